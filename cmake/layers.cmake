@@ -1,0 +1,32 @@
+# A static library fusescope_NAME of all the sources below the current folder.
+function(fusescope_library name)
+  cmake_parse_arguments(ARG "" "" "PUBLIC;PRIVATE" ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  add_library(fusescope_${name} STATIC ${sources})
+  target_link_libraries(fusescope_${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
+endfunction()
+
+# A GoogleTest program test_NAME of all the *_test.cpp files below the current folder.
+# Tests are compiled as unity builds without optimization, since parsing GoogleTest is most of their cost.
+function(fusescope_test name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
+  add_executable(test_${name} ${sources})
+  target_link_libraries(test_${name} PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
+  target_include_directories(test_${name} PRIVATE ${PROJECT_SOURCE_DIR}/test)
+  target_compile_options(test_${name} PRIVATE -O0)
+  set_target_properties(test_${name} PROPERTIES
+    UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
+  gtest_discover_tests(test_${name} TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endfunction()
+
+# Adds the folders that match the patterns and have a CMakeLists.txt.
+function(fusescope_add_subdirectories)
+  list(TRANSFORM ARGN APPEND /CMakeLists.txt OUTPUT_VARIABLE patterns)
+  file(GLOB lists CONFIGURE_DEPENDS ${patterns})
+  foreach(list IN LISTS lists)
+    cmake_path(GET list PARENT_PATH folder)
+    add_subdirectory(${folder})
+  endforeach()
+endfunction()

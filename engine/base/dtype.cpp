@@ -1,0 +1,28 @@
+#include "base/dtype.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace fusescope {
+
+std::optional<DType> parse_dtype(std::string_view name) {
+  const auto* found = std::ranges::find(dtype_names, name);
+  if (found == dtype_names.end()) return std::nullopt;
+  return static_cast<DType>(found - dtype_names.begin());
+}
+
+double as_double(const Number& number) {
+  return std::visit([](auto value) { return static_cast<double>(value); }, number);
+}
+
+int64_t as_integer(const Number& number) {
+  const double* real = std::get_if<double>(&number);
+  if (real == nullptr) return std::visit([](auto value) { return static_cast<int64_t>(value); }, number);
+  if (std::isnan(*real)) return 0;
+  if (*real >= 0x1p63) return std::numeric_limits<int64_t>::max();
+  if (*real <= -0x1p63) return std::numeric_limits<int64_t>::min();
+  return static_cast<int64_t>(*real);
+}
+
+}  // namespace fusescope

@@ -1,0 +1,139 @@
+// A fusion: tensors, and the ops that compute them. Every op here has passed its shape and type rule.
+#pragma once
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "algebra/expr.h"
+#include "base/dtype.h"
+#include "base/ids.h"
+
+namespace fusescope {
+
+// clang-format off
+enum class OpKind : uint8_t {
+  // One operand.
+  Set, Neg, Abs, Sign, Signbit, Relu, Sigmoid, Exp, Exp2, Expm1, Log, Log2, Log10, Log1p, Sqrt, Rsqrt,
+  Reciprocal, Sin, Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Tanh, Erf, Erfc, Floor, Ceil, Round, Trunc,
+  Isnan, Isinf, Isfinite, LogicalNot, BitwiseNot, Real, Imag, Cast, Bitcast,
+  // Two.
+  Add, Sub, Mul, Div, TruncDiv, Pow, Atan2, Fmod, Remainder, Maximum, Minimum, Eq, Ne, Lt, Le, Gt, Ge,
+  LogicalAnd, LogicalOr, BitwiseAnd, BitwiseOr, BitwiseXor, ShiftLeft, ShiftRight,
+  // Three.
+  Where, Clamp, Lerp, Threshold,
+  // Reductions.
+  Sum, Prod, Max, Min, Mean, VarMean, Welford, Mma, Matmul, Linear,
+  // Data movement.
+  Broadcast, Squeeze, Permute, Expand, Reshape, Flatten, Slice, Pad, Cat, Shift, GatherWindow, ViewAsReal,
+  IndexSelect, TakeAlongAxis,
+  // No tensor operand.
+  Full, Iota, Uniform, Normal,
+};
+// clang-format on
+
+constexpr bool is_elementwise(OpKind kind) { return kind <= OpKind::Threshold; }
+constexpr bool is_reduction(OpKind kind) { return kind >= OpKind::Sum && kind <= OpKind::Linear; }
+
+/// The places at the two ends of an axis that `shift` or an untrimmed window leaves unspecified.
+/// They hold 0, and reductions skip them.
+struct Margin {
+  int64_t start = 0;
+  int64_t stop = 0;
+
+  bool operator==(const Margin&) const = default;
+};
+
+struct Tensor {
+  std::string name;
+  DType dtype = DType::F32;
+  std::vector<Expr> shape;
+  std::vector<Margin> margins;  ///< One an axis.
+  OpId producer;                ///< None for an input.
+
+  // Inputs only.
+  std::vector<Expr> strides;                       ///< In elements; empty when dense and row-major.
+  std::optional<std::pair<double, double>> range;  ///< Bounds of generated data, inclusive.
+  std::optional<Number> value;                     ///< Present for a run-time scalar, which has rank 0.
+
+  [[nodiscard]] size_t rank() const { return shape.size(); }
+  [[nodiscard]] bool is_scalar() const { return value.has_value(); }
+};
+
+/// A tensor or run-time scalar, a literal, or a size.
+using Operand = std::variant<TensorId, Number, Expr>;
+
+/// Everything but operands. The op's rule has filled in defaults and made axes non-negative.
+struct Attributes {
+  /// Reductions and `mma`: ascending. `broadcast`, `squeeze`: ascending. `permute`: as given.
+  std::vector<int> axes;
+  int axis = 0;   ///< `cat`, `index_select`, `take_along_axis`.
+  int first = 0;  ///< `flatten`.
+  int last = 0;
+  bool keepdim = false;
+  std::optional<DType> dtype;
+  std::optional<Number>
+      init;  ///< Combined once with each result of `sum`, `prod`, `max`, `min`, `mean`, `mma`.
+  double correction = 1;
+  std::vector<Expr> shape;  ///< With any -1 resolved.
+  /// `slice`: one entry an axis. `iota`: one start and one step.
+  std::vector<Expr> start;
+  std::vector<Expr> stop;
+  std::vector<Expr> step;
+  std::vector<std::pair<Expr, Expr>> widths;  ///< `pad`, `gather_window`: one pair an axis.
+  std::optional<Number> value;                ///< `pad`, `full`.
+  std::vector<int64_t> offsets;               ///< `shift`: one an axis, as is `pad`.
+  std::vector<int64_t> pad;
+  std::vector<int64_t> window;  ///< `gather_window`: one an axis, as is `strides`.
+  std::vector<int64_t> strides;
+  bool trim = true;
+  int64_t seed = 0;
+
+  bool operator==(const Attributes&) const = default;
+};
+
+struct Op {
+  OpKind kind = OpKind::Set;
+  std::vector<Operand> in;
+  std::vector<TensorId> out;
+  Attributes attributes;
+  /// The promoted type of the operands. Tensor operands are converted to it, and then to its
+  /// `arithmetic_type`, in which the op is computed and accumulated; literals, sizes and run-time
+  /// scalars go straight to the arithmetic type. The result is then rounded to its tensor's type.
+  /// Conditions, indices and the operands of logical ops, `cast` and `bitcast` are not promoted.
+  DType promoted = DType::F32;
+};
+
+struct Output {
+  TensorId tensor;
+  TensorId overwrites;            ///< An input of the same type and shape, or none.
+  std::vector<int> stride_order;  ///< For each axis its rank in memory, 0 innermost; empty for row-major.
+};
+
+struct Size {
+  std::string name;
+  int64_t value = 0;
+};
+
+struct Fusion {
+  std::string name;
+  std::vector<Size> sizes;  ///< With the values in use.
+  Table<TensorId, Tensor> tensors;
+  Table<OpId, Op> ops;  ///< Producers come before their readers.
+  std::vector<TensorId> inputs;
+  std::vector<Output> outputs;  ///< Distinct results of ops.
+
+  [[nodiscard]] TensorId find(std::string_view tensor_name) const;
+  [[nodiscard]] const Output* output_of(TensorId tensor) const;
+  /// The named sizes, and the integer run-time scalars, which can be split factors.
+  [[nodiscard]] SizeValues size_values() const;
+};
+
+/// The strides of an input or output in memory, in elements. Any other tensor gets row-major ones.
+std::vector<Expr> strides_of(const Fusion& fusion, TensorId tensor);
+std::vector<Expr> row_major_strides(std::span<const Expr> shape);
+
+/// The op's spelling in files.
+std::string_view name_of(OpKind kind);
+
+}  // namespace fusescope

@@ -1,0 +1,197 @@
+// The kernel IR. The CUDA printer prints it and the simulator runs it, so its meaning is written here.
+#pragma once
+#include <array>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/diagnostic.h"
+#include "kernel/value.h"
+
+namespace fusescope::ir {
+
+using FunctionId = Id<struct FunctionTag>;
+
+enum class Role : uint8_t {
+  Input,
+  Output,
+  InOut,      ///< An input (`tensor`) that an output (`overwritten_by`) replaces.
+  Temporary,  ///< Starts unwritten.
+  Counter,    ///< Global i32, for Arrive and grid barriers. Zero before the first run; runs leave it usable.
+  /// One global i32, zero before a run. Any thread may store k + 1 to raise `Program::reports[k]`.
+  Status,
+  Parameter,  ///< Of a Function: another name for the place that a Call passes.
+};
+
+/// Who reads what another wrote, within one kernel. Barriers are placed from this.
+enum class Sharing : uint8_t { Thread, Block, Grid };
+
+/// A flat array. A local one of size 1 is a plain variable.
+struct Buffer {
+  std::string name;  ///< A suggestion, and the user's own text: printers make it legal and unique.
+  DType type = DType::F32;
+  Memory memory = Memory::Local;
+  Role role = Role::Temporary;
+  Expr size = 1;      ///< In elements, of sizes only. A constant for local buffers.
+  int alignment = 0;  ///< Bytes that wide accesses rely on, at most 16; 0 for the element's own.
+  TensorId tensor;    ///< The tensor that it holds, if any.
+  TensorId overwritten_by;
+  /// A buffer in the same memory, at least as large and no longer needed, whose bytes this one takes.
+  /// That buffer reuses no other. Local buffers have the same type, and it is still in scope.
+  BufferId reuses;
+  Sharing sharing = Sharing::Thread;
+  Origin origin;
+};
+
+/// `buffer[index]`
+struct Element {
+  BufferId buffer;
+  Expr index;
+};
+
+struct Statement;
+using Block = std::vector<Statement>;
+
+/// Runs `body` with `index` = 0 … extent - 1. Every thread has the same extent. In a finished program
+/// `type` is Serial or Unroll. Earlier, a loop may have any type; a launched one has a Hardware symbol
+/// as its index and runs its body once, with no test against the extent.
+struct For {
+  Expr index;
+  Expr extent;
+  Parallel type = Parallel::Serial;
+  Block body;
+};
+
+struct If {
+  Expr condition;
+  Block then;
+  Block otherwise;
+};
+
+/// Brings a local or shared temporary into scope until the block ends, with nothing written.
+/// Global buffers are always in scope; an Allocate of one marks where its contents stop being needed.
+struct Allocate {
+  BufferId buffer;
+};
+
+struct Store {
+  Element target;
+  Value value;  ///< Of the buffer's type.
+};
+
+/// Defines an Index symbol until the block ends, from an integer value.
+struct Let {
+  Expr symbol;
+  Value value;
+};
+
+/// One access of `count` consecutive elements of one type: 2, 4, 8 or 16 bytes, both ends aligned to that.
+/// An `async` copy (cp.async: global to shared, 4 bytes or more) lands at the AsyncWait that covers it.
+struct Copy {
+  Element target;
+  Element source;
+  int count = 1;
+  bool async = false;
+};
+
+/// Closes a group of this thread's async copies. A group may be empty.
+struct AsyncCommit {};
+
+/// Waits until at most `pending` of this thread's newest groups are unfinished.
+struct AsyncWait {
+  int pending = 0;
+};
+
+/// Every thread of the block, or of the grid, must reach it. It orders their memory accesses.
+struct Barrier {
+  Sharing scope = Sharing::Block;
+  std::vector<BufferId> orders;  ///< The buffers that it is there for.
+  BufferId counter;              ///< For a grid barrier: one element, the same for the whole kernel.
+};
+
+/// Reached by every thread of a block; it is also a block barrier. Counts the block in at `counter`, and
+/// defines the Index symbol `is_last`: 1 in the last of the `blocks` to arrive there, else 0. That block
+/// sees what the others wrote before they arrived. Nobody waits for another block.
+struct Arrive {
+  Element counter;
+  Expr blocks;
+  Expr is_last;
+};
+
+/// Runs a function's body with each parameter standing for the array that starts at its argument.
+struct Call {
+  FunctionId function;
+  std::vector<Element> arguments;
+};
+
+/// Defines the Index symbol as a 0 that the CUDA compiler cannot see through. With `refresh`, hides it
+/// anew. A defining one is the kernel's first statement.
+struct MagicZero {
+  Expr symbol;
+  bool refresh = false;
+};
+
+struct Statement {
+  std::variant<For, If, Allocate, Store, Let, Copy, AsyncCommit, AsyncWait, Barrier, Arrive, Call, MagicZero>
+      node;
+  Origin origin;
+
+  template <class Node>
+  [[nodiscard]] const Node* as() const {
+    return std::get_if<Node>(&node);
+  }
+  template <class Node>
+  Node* as() {
+    return std::get_if<Node>(&node);
+  }
+};
+
+/// A device function. Its body mentions Hardware symbols, its own indices and `sizes`, and calls nothing.
+struct Function {
+  std::string name;
+  std::string summary;               ///< One line, printed as its comment.
+  std::vector<BufferId> parameters;  ///< Role::Parameter, with the memory of their arguments.
+  std::vector<Expr> sizes;           ///< The Size symbols that it takes from its caller.
+  Block body;
+};
+
+struct Kernel {
+  std::string name;
+  std::string reason;  ///< Why the kernel before it had to end; empty for the first.
+  /// Grid and block sizes, indexed by `index_of(Parallel)`: expressions of sizes, at least 1.
+  std::array<Expr, 6> launch = {1, 1, 1, 1, 1, 1};
+  bool cooperative = false;  ///< It has a grid barrier, so all its blocks must be resident.
+  // Its parameters, in this order.
+  std::vector<BufferId> globals;
+  std::vector<TensorId> scalars;
+  std::vector<Expr> sizes;  ///< Size symbols, passed in the index type.
+  Block body;
+};
+
+struct Scalar {
+  TensorId tensor;
+  std::string name;
+  DType type = DType::F32;
+};
+
+/// What the code assumes of the sizes, to be checked before a launch.
+struct Requirement {
+  Expr condition;
+  std::string reason;
+};
+
+/// Kernels that run one after another. It may have none, when every output is empty.
+struct Program {
+  std::string name;
+  DType index_type = DType::I32;  ///< Of every Expr; I32 or I64.
+  Table<BufferId, Buffer> buffers;
+  Table<FunctionId, Function> functions;
+  std::vector<Scalar> scalars;
+  std::vector<Kernel> kernels;
+  /// The caller's tensors: a buffer for each tensor input, then for each output that overwrites none.
+  std::vector<BufferId> arguments;
+  std::vector<Requirement> requirements;
+  std::vector<Diagnostic> reports;  ///< What a run can raise through the Status buffer.
+};
+
+}  // namespace fusescope::ir

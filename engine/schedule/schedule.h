@@ -1,0 +1,101 @@
+// A fusion with its schedule. A value: `apply` (step.h) returns a new one and leaves the old as it was.
+#pragma once
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "fusion/fusion.h"
+#include "schedule/domain.h"
+
+namespace fusescope {
+
+using StageId = Id<struct StageTag>;
+struct Nest;
+
+/// One op within a stage. Steps add copies (`set`) and the two halves of an rfactor.
+struct Part {
+  enum class Phase : uint8_t {
+    Whole,
+    /// Reduces `op.in` and stores the raw accumulators: one tensor, or Welford's mean, m2 and count.
+    Partial,
+    /// Reduces such accumulators, then finishes the op.
+    Final,
+  };
+  Op op;
+  Phase phase = Phase::Whole;
+  /// When not empty, the accumulators that this part reduces in place of the op's own operands.
+  std::vector<TensorId> partials;
+};
+
+enum class CopyVia : uint8_t { Plain, CpAsync };
+
+/// Where a stage is computed, as the steps asked. `Nest` has what follows from it.
+struct Placement {
+  bool folded = false;
+  int position = 0;     ///< How many of its own loops it shares with its readers.
+  int extra_loops = 0;  ///< Further loops of its readers, for which it has no axis, that it sits inside.
+  bool by_hand = false;
+  int step = -1;
+
+  [[nodiscard]] bool is_inlined() const { return position > 0 || extra_loops > 0; }
+};
+
+/// How a stage's results are stored, as the steps asked.
+struct Storage {
+  Memory memory = Memory::Auto;
+  std::vector<AxisId> layout;  ///< Outermost first; empty for the default.
+  int64_t padding = 0;         ///< Spare elements after the last axis.
+  int64_t swizzle = 0;         ///< Elements that a swizzle moves together; 0 for none.
+  int pipeline_depth = 1;
+  int step = -1;
+};
+
+/// The unit of scheduling: one loop nest, which computes one op, or several grouped reductions.
+struct Stage {
+  std::vector<Part> parts;  ///< Empty once `group` has moved them to another stage.
+  Domain domain;
+  Placement placement;
+  Storage storage;
+  CopyVia via = CopyVia::Plain;
+  int cut_step = -1;  ///< The step that ends the kernel after it, if any.
+  int step = -1;      ///< The step that made it.
+
+  [[nodiscard]] bool is_cut() const { return cut_step >= 0; }
+  [[nodiscard]] bool is_reduction() const { return fusescope::is_reduction(parts.front().op.kind); }
+  /// The tensor by which messages name it.
+  [[nodiscard]] TensorId tensor() const { return parts.front().op.out.front(); }
+  [[nodiscard]] std::vector<TensorId> results() const;
+  /// The tensors and scalars that it reads, each once.
+  [[nodiscard]] std::vector<TensorId> operands() const;
+};
+
+struct ScheduledTensor {
+  std::string name;
+  DType dtype = DType::F32;
+  std::vector<Expr> shape;
+  std::vector<Margin> margins;
+  StageId stage;    ///< None for an input.
+  TensorId output;  ///< The fusion's output that it is stored as, if any: itself, until `cache_fork`.
+};
+
+struct Schedule {
+  std::shared_ptr<const Fusion> fusion;
+  Table<TensorId, ScheduledTensor> tensors;
+  Table<StageId, Stage> stages;
+  std::vector<StageId> order;  ///< The stages that have parts: producers first, otherwise in file order.
+  std::vector<std::string> specialized;  ///< Sizes that are compiled in as constants.
+  bool magic_zero = false;
+  std::vector<std::string> steps;    ///< Those applied so far, in their canonical spelling.
+  std::shared_ptr<const Nest> nest;  ///< Which loops are shared; see nest.h.
+
+  [[nodiscard]] TensorId find(std::string_view name) const;
+  [[nodiscard]] const std::string& name_of(StageId stage) const {
+    return tensors[stages[stage].tensor()].name;
+  }
+  [[nodiscard]] bool is_output(StageId stage) const;
+};
+
+/// The empty schedule: every tensor whole and serial.
+Schedule unscheduled(std::shared_ptr<const Fusion> fusion);
+
+}  // namespace fusescope

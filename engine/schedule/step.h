@@ -1,0 +1,65 @@
+// Steps: the table that describes them, and applying one.
+#pragma once
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/diagnostic.h"
+#include "schedule/schedule.h"
+
+namespace fusescope {
+
+/// One place in a step's argument list. Parsing, completion, menus and the manual all read these.
+struct StepParameter {
+  enum class Kind : uint8_t {
+    Tensor,
+    Axis,      ///< A position among the first tensor's loop axes; negative ones count from the end.
+    Position,  ///< A number of loops, 0 to all; -1 is all.
+    Factor,
+    Integer,
+    Size,
+    NewName,
+    Choice,  ///< One of `choices`.
+    Flag,    ///< The word `name` itself.
+  };
+  std::string_view name;  ///< As in the usage line: `T`, `AXIS`, `outer`.
+  Kind kind = Kind::Tensor;
+  std::string_view keyword;  ///< A word that comes before it: `as`, `in`, `via`, `pad`.
+  bool optional = false;
+  bool repeated = false;
+  std::vector<std::string_view> choices;
+};
+
+struct StepCall;
+
+struct StepSpec {
+  std::string_view name;
+  std::vector<StepParameter> parameters;
+  std::string_view summary;
+  Result<void> (*rule)(StepCall& call) = nullptr;
+
+  /// `split T AXIS FACTOR [outer] [trim]`
+  [[nodiscard]] std::string usage() const;
+};
+
+std::span<const StepSpec> step_table();
+
+struct Applied {
+  Schedule schedule;
+  std::vector<Diagnostic> notes;  ///< What the step skipped, or also had to do.
+};
+
+/// Applies one line. A failure is an Error (it does not parse) or a Refusal; neither has a `place`.
+Result<Applied> apply_step(const Schedule& before, std::string_view line);
+
+/// Applies the lines in order. A failure's `place.path` names the step.
+Result<Applied> apply_steps(const Schedule& before, std::span<const std::string> lines);
+
+/// The words that could finish the last word of `line`, or follow it if it ends in a space.
+std::vector<std::string> complete_step(const Schedule& schedule, std::string_view line);
+
+/// A name as a step spells it: in double quotes if it has spaces or quotes.
+std::string step_word(std::string_view name);
+
+}  // namespace fusescope
