@@ -1,0 +1,13 @@
+#pragma once
+#include <string>
+
+#include "kernel/program.h"
+#include "target/target.h"
+
+namespace fusescope {
+
+/// A .cu file that nvcc alone builds: the kernels of both variants, and a host function that runs `best`
+/// where its requirements hold and `general` (see `LowerOptions::general`) elsewhere.
+std::string export_cuda(const ir::Program& best, const ir::Program& general, const Target& target);
+
+}  // namespace fusescope

@@ -1,0 +1,26 @@
+// The kernel IR as CUDA C++.
+#pragma once
+#include <string>
+#include <vector>
+
+#include "kernel/program.h"
+#include "kernel/source_map.h"
+#include "target/target.h"
+
+namespace fusescope {
+
+/// What a launcher must know of a printed kernel. Its parameters are as `ir::Kernel` lists them.
+struct CudaEntry {
+  std::string name;     ///< `extern "C"`
+  Expr dynamic_shared;  ///< Bytes; 0 when its shared memory is static.
+};
+
+struct CudaSource {
+  Listing listing;
+  std::vector<CudaEntry> entries;  ///< One for each of `Program::kernels`.
+};
+
+/// Source that includes no header, and builds under NVRTC and nvcc. The program must be finished.
+CudaSource print_cuda(const ir::Program& program, const Target& target);
+
+}  // namespace fusescope

@@ -1,0 +1,9 @@
+#pragma once
+
+namespace fusescope {
+
+/// `fusescope worker`: serves a `Gpu` on standard input and output until the input ends. Returns the
+/// exit status. It ends after a kernel's fault too, since CUDA is then unusable in this process.
+int worker_main();
+
+}  // namespace fusescope

@@ -1,0 +1,1 @@
+fusescope_library(target PUBLIC fusescope_base)
