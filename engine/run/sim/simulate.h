@@ -1,0 +1,37 @@
+// The simulator: runs the kernel IR on the host, and finds the faults that a GPU may hide.
+#pragma once
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <stop_token>
+#include <vector>
+
+#include "kernel/program.h"
+
+namespace fusescope {
+
+struct SimArguments {
+  /// The memory of each of `Program::arguments`. A run writes its outputs there.
+  std::vector<std::span<std::byte>> buffers;
+  std::vector<Number> scalars;  ///< One for each of `Program::scalars`.
+  SizeValues sizes;
+};
+
+struct SimOptions {
+  uint64_t seed = 0;     ///< Picks the order of blocks, and so the last one at an Arrive.
+  int host_threads = 0;  ///< 0 for as many as the machine has and the work repays. Results are the same.
+  /// The CUDA line of a statement of the program, or 0. Only asked when there is a fault to report.
+  std::function<int(const ir::Statement*)> line_of;
+  std::stop_token stop;
+};
+
+/// Runs a finished program. Fails with the first Fault found, or with the Note `cancelled`. What the
+/// kernels raise through the Status buffer is a failure too.
+Result<void> simulate(const ir::Program& program, const SimArguments& arguments,
+                      const SimOptions& options = {});
+
+/// A rough guess, in a few microseconds and the same on every machine, of how long `simulate` would take.
+double estimate_simulation_seconds(const ir::Program& program, const SizeValues& sizes);
+
+}  // namespace fusescope
