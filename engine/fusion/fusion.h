@@ -6,8 +6,10 @@
 #include <vector>
 
 #include "algebra/expr.h"
+#include "base/diagnostic.h"
 #include "base/dtype.h"
 #include "base/ids.h"
+#include "fusion/term.h"
 
 namespace fusescope {
 
@@ -115,6 +117,13 @@ struct Size {
   int64_t value = 0;
 };
 
+/// Something that an op needs of the sizes, and that holds only for some values.
+struct SizeCondition {
+  Expr holds;
+  TensorId tensor;
+  std::string otherwise;  ///< What is wrong when it does not hold.
+};
+
 struct Fusion {
   std::string name;
   std::vector<Size> sizes;  ///< With the values in use.
@@ -122,6 +131,8 @@ struct Fusion {
   Table<OpId, Op> ops;  ///< Producers come before their readers.
   std::vector<TensorId> inputs;
   std::vector<Output> outputs;  ///< Distinct results of ops.
+  Table<OpId, Fields> written;  ///< Each op's attributes as the user gave them, for saving and editing.
+  std::vector<SizeCondition> conditions;
 
   [[nodiscard]] TensorId find(std::string_view tensor_name) const;
   [[nodiscard]] const Output* output_of(TensorId tensor) const;
@@ -132,6 +143,19 @@ struct Fusion {
 /// The strides of an input or output in memory, in elements. Any other tensor gets row-major ones.
 std::vector<Expr> strides_of(const Fusion& fusion, TensorId tensor);
 std::vector<Expr> row_major_strides(std::span<const Expr> shape);
+
+/// `f32[M, N]`
+std::string type_text(DType dtype, std::span<const Expr> shape);
+
+/// Checks what depends on the values of sizes: extents, strides, slice bounds and reshapes.
+Result<void> check_sizes(const Fusion& fusion);
+/// Sets a named size, or an integer run-time scalar. Call `check_sizes` once all are set.
+Result<Fusion> with_size(Fusion fusion, std::string_view name, int64_t value);
+
+/// Whether the two compute the same thing from the same layout, with tensors and ops in the same order.
+/// Names, the values of sizes and run-time scalars, and ranges of generated data do not count.
+bool same_structure(const Fusion& a, const Fusion& b);
+uint64_t structural_hash(const Fusion& fusion);
 
 /// The op's spelling in files.
 std::string_view name_of(OpKind kind);

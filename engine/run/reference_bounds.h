@@ -1,0 +1,25 @@
+// What the reference knows of one element: its value, and how far a correct kernel may stray from it.
+#pragma once
+#include <cstdint>
+
+namespace fusescope {
+
+/// Which members count depends on the element type.
+struct Bounds {
+  /// The best estimate of a float, or of a complex number's real part.
+  double value = 0;
+  /// A float lies within [low, high], which is empty when it can only be NaN.
+  double low = 0;
+  double high = 0;
+  /// A complex number lies within `radius` of (value, imag). An infinite radius allows anything.
+  double imag = 0;
+  double radius = 0;
+  /// A bool or integer lies within [least, most].
+  int64_t integer = 0;
+  int64_t least = 0;
+  int64_t most = 0;
+  bool maybe_nan = false;
+  bool zero_sign_known = false;  ///< If it is a zero, it has the sign of `value`.
+};
+
+}  // namespace fusescope
