@@ -1,0 +1,99 @@
+// Everything that can be asked of a workspace. Each command is one line of text, the same in the
+// console, the command palette and scripts.
+#pragma once
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/diagnostic.h"
+#include "base/text.h"
+
+namespace fusescope {
+
+/// The comments give each action's arguments. A NODE is a history node's number or name.
+enum class Action : uint8_t {
+  // The document. Those that would lose unsaved work ask a `Question` first.
+  New,     ///< [NAME]
+  Open,    ///< PATH
+  Sample,  ///< NAME
+  Save,    ///< [PATH]
+  Reload,
+  Export,  ///< cuda|json|loops|ptx|sass|fusion|domains PATH; graphs as .svg, .png or .dot
+  Quit,
+  Answer,  ///< WORD [PATH]: one of the open question's choices.
+
+  // The fusion. The schedule is replayed after each.
+  Define,    ///< LINE: adds a size, input, op or output, as `Outline` spells them.
+  Redefine,  ///< ROW LINE: replaces that row of the outline, counted from 1.
+  Undefine,  ///< ROW
+  Resize,    ///< SIZE VALUE
+  Arch,      ///< NAME, or auto
+
+  // The history.
+  Step,  ///< LINE: applies it after the current node, which starts a branch if another step is there.
+  Undo,  ///< Takes back the last edit of the fusion or history if nothing came after; else goes to the
+         ///< parent.
+  Redo,
+  Goto,        ///< NODE
+  NameNode,    ///< NODE [TEXT]
+  NoteNode,    ///< NODE [TEXT]
+  EditStep,    ///< NODE LINE
+  DeleteStep,  ///< NODE: what came after it is replayed without it.
+  Prune,       ///< NODE: deletes it and all that came after.
+  Compare,     ///< [NODE [NODE]]: one is compared with the current node; none closes the comparison.
+
+  // Views. See also `select_command`.
+  Select,    ///< none | step NODE | tensor T | axis T AXIS | loop T AXIS | line VIEW NUMBER
+  Show,      ///< loops|cuda|ptx|sass|pass [PASS]: the code view to keep up to date, besides Loops and CUDA.
+  Mapping,   ///< exact|permissive|loop
+  Collapse,  ///< on|off
+  Focus,     ///< auto|all|RADIUS [T]; without T it follows the selection.
+  Suggest,   ///< [T [AXIS]]: fills `Snapshot::suggestions`; AXIS is a loop position.
+  Preview,   ///< [LINE]: fills or clears `Snapshot::preview`.
+
+  // Running.
+  Run,      ///< [NODE]: checks it at full size and times it.
+  RunPath,  ///< Runs every node from the start to the current one.
+  Sweep,    ///< SIZE [VALUE...]; by default, powers of two around its value.
+  Cancel,   ///< [JOB]: by default, every run and sweep.
+
+  SetTheme,  ///< [light|dark]; by default, the other one.
+  Set,       ///< KEY VALUE: a setting that is remembered between sessions.
+  Help,      ///< [WORD]
+  Clear,     ///< Empties the console.
+};
+
+struct Command {
+  Action action = Action::Help;
+  std::vector<std::string> arguments;  ///< Unquoted. A LINE, TEXT or VALUE is one argument.
+
+  bool operator==(const Command&) const = default;
+};
+
+/// `command(Action::Goto, node.value)`, `command(Action::Step, "split y 1 8")`
+template <class... Arguments>
+Command command(Action action, const Arguments&... arguments) {
+  return {action, {cat(arguments)...}};
+}
+
+struct CommandSpec {
+  Action action = Action::Help;
+  std::string_view name;
+  std::string_view parameters;  ///< `NODE [TEXT]`
+  std::string_view title;       ///< For menus and the palette.
+  std::string_view shortcut;    ///< `Ctrl+Shift+Z`, `F5`, or empty. It runs the command without arguments.
+
+  [[nodiscard]] bool needs_arguments() const { return !parameters.empty() && parameters.front() != '['; }
+};
+
+/// In the order of `Action`.
+std::span<const CommandSpec> command_table();
+const CommandSpec& spec_of(Action action);
+
+/// Steps and definitions need no command name before them.
+Result<Command> parse_command(std::string_view line);
+/// A line that `parse_command` reads back as the same command.
+std::string to_string(const Command& command);
+
+}  // namespace fusescope

@@ -1,0 +1,100 @@
+// The history tree as it is shown, and what is known of each node.
+#pragma once
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "algebra/expr.h"
+#include "base/diagnostic.h"
+
+namespace fusescope {
+
+/// Stays the same through edits, saving and opening. The start, which has no step, is 0.
+using NodeId = Id<struct NodeTag>;
+
+enum class Verdict : uint8_t {
+  Pending,
+  Right,
+  Wrong,      ///< A run failed its check, or we failed.
+  Problem,    ///< It cannot be launched yet.
+  Unchecked,  ///< It could not be run here.
+};
+
+/// Of the kernel that uses most, where there are several.
+struct Resources {
+  int kernels = 0;
+  int64_t threads = 0;  ///< A block.
+  int registers = 0;
+  int spill_bytes = 0;
+  int64_t shared_bytes = 0;
+  double occupancy = 0;  ///< 0 to 1: resident threads over a multiprocessor's most; the lowest.
+};
+
+struct KernelFacts {
+  std::string name;
+  std::string launch;  ///< "grid 16384, block 512"
+  Resources resources;
+};
+
+/// Worked out in the background, and never saved.
+struct NodeFacts {
+  Verdict verdict = Verdict::Pending;
+  bool reduced = false;                 ///< The verdict is from smaller sizes than the fusion's.
+  std::string summary;                  ///< "right in the simulator at reduced sizes (M 8, N 4096)"
+  std::vector<Diagnostic> diagnostics;  ///< Behind a verdict other than Right.
+  std::optional<Resources> resources;
+  std::vector<KernelFacts> kernels;
+};
+
+struct KernelTime {
+  std::string name;
+  double median_us = 0;
+
+  bool operator==(const KernelTime&) const = default;
+};
+
+/// Measured on a GPU, and saved with its node.
+struct Timing {
+  double median_us = 0;
+  double min_us = 0;
+  double max_us = 0;
+  double spread_us = 0;  ///< The interquartile range.
+  int samples = 0;
+  std::vector<KernelTime> kernels;
+  std::string card;
+  SizeValues sizes;      ///< At which it was measured.
+  bool reduced = false;  ///< The fusion's own sizes would have passed the time limit.
+  int64_t bytes = 0;     ///< Of the inputs and outputs, at those sizes.
+  std::string subject;   ///< A digest of the ops and steps that were timed.
+
+  [[nodiscard]] double bytes_per_second() const {
+    return median_us > 0 ? 1e6 * double(bytes) / median_us : 0;
+  }
+  bool operator==(const Timing&) const = default;
+};
+
+struct HistoryRow {
+  NodeId id;
+  NodeId parent;     ///< None for the start.
+  int depth = 0;     ///< How many steps lead to it, its own included.
+  int indent = 0;    ///< A node's last child keeps its indent; earlier ones are branches, one further in.
+  std::string step;  ///< Empty for the start.
+  std::string name;
+  std::string note;
+  bool on_path = false;  ///< It is the current node, or leads to it.
+  bool ahead = false;    ///< Redo reaches it.
+  /// Why its step no longer applies. The steps after it are replayed without it.
+  std::shared_ptr<const Diagnostic> refusal;
+  std::shared_ptr<const NodeFacts> facts;  ///< Never null.
+  std::shared_ptr<const Timing> timing;    ///< Null if never timed.
+  /// Empty if the timing is of today's card, sizes, ops and steps; otherwise how it differs.
+  std::string timing_caveat;
+};
+
+/// "92.1 µs", "1.35 ms"
+std::string duration_text(double microseconds);
+/// "M 16384, N 4096"
+std::string sizes_text(const SizeValues& sizes);
+
+}  // namespace fusescope
