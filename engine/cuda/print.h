@@ -9,7 +9,8 @@
 
 namespace fusescope {
 
-/// What a launcher must know of a printed kernel. Its parameters are as `ir::Kernel` lists them.
+/// What a launcher must know of a printed kernel. Its parameters are as `ir::Kernel` lists them,
+/// with each scalar in its `cuda::passed_type`.
 struct CudaEntry {
   std::string name;     ///< `extern "C"`
   Expr dynamic_shared;  ///< Bytes; 0 when its shared memory is static.
@@ -23,4 +24,10 @@ struct CudaSource {
 /// Source that includes no header, and builds under NVRTC and nvcc. The program must be finished.
 CudaSource print_cuda(const ir::Program& program, const Target& target);
 
+namespace cuda {
+
+/// The program's functions and kernels alone, without the helpers that they name.
+CudaSource print_definitions(const ir::Program& program, bool extern_c);
+
+}  // namespace cuda
 }  // namespace fusescope

@@ -18,7 +18,13 @@ struct SharedLayout {
   [[nodiscard]] const SharedSlot* find(ir::BufferId buffer) const;
 };
 
-/// Places every shared buffer that the kernel, or a function that it calls, allocates.
+/// In bytes: the element's own, or more where wide accesses need it.
+int alignment_of(const ir::Buffer& buffer);
+
+/// The shared buffers that `body`, or a function that it calls, allocates; each once, in order.
+std::vector<ir::BufferId> allocated_shared(const ir::Program& program, const ir::Block& body);
+
+/// Places the kernel's `allocated_shared`.
 SharedLayout shared_layout(const ir::Program& program, const ir::Kernel& kernel);
 
 }  // namespace fusescope

@@ -34,7 +34,7 @@ struct GpuArguments {
 struct GpuOptions {
   bool time = true;
   int repeats = 0;  ///< Further runs from the same inputs, each of which must give the first one's bits.
-  /// For the first run of the kernels, and again for the repeats and for the timing. Starting the
+  /// For the first run of the kernels, and again for each repeat and for the timing. Starting the
   /// worker and moving tensors do not count.
   double time_limit_seconds = 10;
   std::stop_token stop;

@@ -1,0 +1,257 @@
+#include "cuda/export.h"
+
+#include <algorithm>
+#include <map>
+
+#include "algebra/print.h"
+#include "cuda/helpers.h"
+#include "cuda/print.h"
+#include "cuda/spelling.h"
+#include "kernel/shared_layout.h"
+
+namespace fusescope {
+namespace {
+
+using namespace ir;
+using cuda::comment;
+using cuda::type_name;
+
+constexpr std::string_view queue_source = R"(// Work for one stream, which stops at its first error.
+struct Queue {
+  struct Shape {
+    i64 x, y, z;
+    bool fits() const { return max(x, max(y, z)) <= 0x7fffffff; }
+  };
+
+  cudaStream_t stream;
+  cudaError_t error = cudaSuccess;
+
+  void* allocate(i64 bytes, bool zeroed) {
+    void* memory = nullptr;
+    if (error == cudaSuccess && bytes > 0) error = cudaMallocAsync(&memory, bytes, stream);
+    if (error == cudaSuccess && bytes > 0 && zeroed) error = cudaMemsetAsync(memory, 0, bytes, stream);
+    return memory;
+  }
+
+  void release(void* memory) {
+    const cudaError_t released = memory != nullptr ? cudaFreeAsync(memory, stream) : cudaSuccess;
+    if (error == cudaSuccess) error = released;
+  }
+
+  template <class... Parameters, class... Arguments>
+  void launch(void (*kernel)(Parameters...), Shape grid, Shape block, i64 shared_bytes, bool cooperative,
+              Arguments... arguments) {
+    if (error == cudaSuccess && !(grid.fits() && block.fits() && shared_bytes <= 0x7fffffff)) {
+      error = cudaErrorInvalidConfiguration;
+    }
+    if (error == cudaSuccess && shared_bytes > 48 * 1024) {
+      error = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, int(shared_bytes));
+    }
+    if (error != cudaSuccess) return;
+    cudaLaunchAttribute attribute = {};
+    attribute.id = cudaLaunchAttributeCooperative;
+    attribute.val.cooperative = cooperative;
+    const cudaLaunchConfig_t config = {dim3(grid.x, grid.y, grid.z), dim3(block.x, block.y, block.z),
+                                       size_t(shared_bytes), stream, &attribute, 1};
+    error = cudaLaunchKernelEx(&config, kernel, static_cast<Parameters>(arguments)...);
+  }
+)";
+
+constexpr std::string_view status_source = R"(
+  // Waits for the stream, to learn whether a kernel raised a report.
+  void check(const void* status) {
+    int raised = 0;
+    if (error == cudaSuccess) error = cudaMemcpyAsync(&raised, status, 4, cudaMemcpyDeviceToHost, stream);
+    if (error == cudaSuccess) error = cudaStreamSynchronize(stream);
+    if (error == cudaSuccess && raised != 0) error = cudaErrorAssert;
+  }
+)";
+
+/// In the launcher's signature, which a caller must be able to repeat without our types.
+std::string_view plain_type(DType type) {
+  switch (type) {
+    case DType::I8: return "signed char";
+    case DType::U8: return "unsigned char";
+    case DType::I64: return "long long";
+    default: return cuda::passed_type(type) == type ? type_name(type) : "void";
+  }
+}
+
+struct Variant {
+  std::string_view name;
+  const Program& program;
+  CudaSource source;
+};
+
+class Exporter {
+ public:
+  Exporter(const Program& best, const Program& general)
+      : best_{"best", best, cuda::print_definitions(best, false)},
+        general_{"general", general, cuda::print_definitions(general, false)} {}
+
+  std::string text(const Target& target) {
+    const Program& program = general_.program;
+    const std::string name = cuda::identifier("launch_" + program.name);
+    const std::string space = cuda::identifier(name + "_kernels");
+    print_launcher(name, space);
+    const std::string& launcher = out_.listing().text;
+
+    std::string inner;
+    for (const Variant* variant : {&best_, &general_}) {
+      inner += cat("namespace ", variant->name, " {\n\n", variant->source.listing.text, "\n}  // namespace ",
+                   variant->name, "\n\n");
+    }
+    const bool reports = !best_.program.reports.empty() || !program.reports.empty();
+    inner += cat(queue_source, reports ? status_source : "", "};\n\n");
+    return cat(comment(cat(program.name.empty() ? "A fusion" : program.name, ", exported by fusescope. Call ",
+                           name, ", at the end of this file.")),
+               "\n// Build with: nvcc -arch=", target.name, " -c FILE.cu\n\nnamespace ", space, " {\n\n",
+               cuda::helpers_for(inner + launcher, std::nullopt), inner, "}  // namespace ", space, "\n\n",
+               launcher);
+  }
+
+ private:
+  void print_launcher(const std::string& name, const std::string& space) {
+    for (const std::string_view word : {"stream", "queue", "Queue", "best", "general"}) names_.claim(word);
+    names_.claim(space);
+    const Program& program = general_.program;
+    std::vector<std::pair<std::string, std::string>> parameters;
+    for (const BufferId id : program.arguments) {
+      const Buffer& buffer = program.buffers[id];
+      argument_names_.push_back(names_.claim(buffer.name));
+      parameters.emplace_back(cat(buffer.role == Role::Input ? "const " : "", plain_type(buffer.type), "* ",
+                                  argument_names_.back()),
+                              cat(name_of(buffer.type), "[", to_string(buffer.size), "]",
+                                  buffer.role == Role::Output  ? ", written"
+                                  : buffer.role == Role::InOut ? ", overwritten"
+                                                               : ""));
+    }
+    for (const Scalar& scalar : program.scalars) {
+      const std::string& held = names_.define(scalar.tensor, scalar.name);
+      parameters.emplace_back(cat(plain_type(cuda::passed_type(scalar.type)), " ", held), "");
+      size_names_[scalar.name] = cat("i64(", held, ")");  // An integer input may be a split factor.
+    }
+    for (const std::string& size : sizes()) {
+      if (size_names_.contains(size)) continue;
+      parameters.emplace_back("long long " + (size_names_[size] = names_.claim(size)), "");
+    }
+
+    out_.lines(
+        "// Queues the fusion on `stream`. Tensors are in device memory, and outputs overlap nothing. "
+        "Returns\n"
+        "// cudaErrorInvalidValue for sizes that neither variant was made for.");
+    if (!program.reports.empty()) {
+      out_.lines("// Waits for the stream, and returns cudaErrorAssert if a kernel reports one of these:");
+      for (const Diagnostic& report : program.reports) out_.line(code(comment("  " + report.message)));
+    }
+    out_.line(code("cudaError_t ", name, "("));
+    for (const auto& [declaration, note] : parameters) {
+      out_.line(code("    ", declaration, ",", note.empty() ? "" : "  " + comment(note)));
+    }
+    out_.line(code("    cudaStream_t stream = nullptr) {"));
+    ++out_.depth;
+    out_.line(code("using namespace ", space, ";"));
+    out_.line(code("Queue queue{stream};"));
+    print_variant(best_);
+    print_variant(general_);
+    out_.line(code("return cudaErrorInvalidValue;"));
+    --out_.depth;
+    out_.line(code("}"));
+  }
+
+  /// By name, so that the signature does not depend on the schedule.
+  [[nodiscard]] std::vector<std::string> sizes() const {
+    std::vector<std::string> found;
+    const auto add = [&](const Expr& expr) {
+      for (const Expr& symbol : symbols_in(expr)) found.push_back(symbol.symbol().name);
+    };
+    for (const Program* program : {&best_.program, &general_.program}) {
+      for (const Buffer& buffer : program->buffers) add(buffer.size);
+      for (const Requirement& requirement : program->requirements) add(requirement.condition);
+      for (const Kernel& kernel : program->kernels) {
+        std::ranges::for_each(kernel.launch, add);
+        std::ranges::for_each(kernel.sizes, add);
+      }
+    }
+    std::ranges::sort(found);
+    return found;
+  }
+
+  void print_variant(const Variant& variant) {
+    const Program& program = variant.program;
+    std::map<BufferId, std::string> pointers;
+    std::vector<std::string> conditions;
+    for (const Requirement& requirement : program.requirements) {
+      conditions.push_back(operand(spell(requirement.condition), Binding::And).text);
+    }
+    for (size_t at = 0; at < program.arguments.size(); ++at) {
+      const int alignment = alignment_of(program.buffers[program.arguments[at]]);
+      pointers[program.arguments[at]] = argument_names_.at(at);
+      if (alignment > 1)
+        conditions.push_back(cat("size_t(", argument_names_[at], ") % ", alignment, " == 0"));
+    }
+    out_.lines(cat("if (", conditions.empty() ? "true" : join(conditions, " &&\n    "), ") {"));
+    ++out_.depth;
+    const size_t mark = names_.mark();
+    std::vector<BufferId> allocated;
+    for (const Kernel& kernel : program.kernels) {
+      for (const BufferId id : kernel.globals) {
+        const BufferId owner = program.buffers[id].reuses ? program.buffers[id].reuses : id;
+        if (!pointers.contains(owner)) {
+          const Buffer& buffer = program.buffers[owner];
+          out_.line(code("void* const ", pointers[owner] = names_.claim(buffer.name), " = queue.allocate(",
+                         spell(buffer.size * size_of(buffer.type)),
+                         buffer.role == Role::Temporary ? ", false" : ", true", ");"));
+          allocated.push_back(owner);
+        }
+        pointers[id] = pointers[owner];
+      }
+    }
+    for (size_t at = 0; at < program.kernels.size(); ++at) print_launch(variant, at, pointers);
+    for (const BufferId id : allocated) {
+      if (program.buffers[id].role == Role::Status) out_.line(code("queue.check(", pointers[id], ");"));
+      out_.line(code("queue.release(", pointers[id], ");"));
+    }
+    out_.line(code("return queue.error;"));
+    names_.release(mark);
+    --out_.depth;
+    out_.line(code("}"));
+  }
+
+  void print_launch(const Variant& variant, size_t position,
+                    const std::map<BufferId, std::string>& pointers) {
+    const Kernel& kernel = variant.program.kernels[position];
+    const CudaEntry& entry = variant.source.entries[position];
+    const auto shape = [&](std::span<const Expr> sizes) {
+      return code("{", join(sizes, ", ", [&](const Expr& size) { return spell(size).text; }), "}");
+    };
+    std::vector<Code> arguments = {code(variant.name, "::", entry.name),
+                                   shape(std::span(kernel.launch).first(3)),
+                                   shape(std::span(kernel.launch).last(3)), spell(entry.dynamic_shared),
+                                   code(kernel.cooperative ? "true" : "false")};
+    for (const BufferId id : kernel.globals) arguments.push_back(code(pointers.at(id)));
+    for (const TensorId id : kernel.scalars) arguments.push_back(code(names_.of(id, variant.program)));
+    for (const Expr& size : kernel.sizes) arguments.push_back(spell(size));
+    out_.line(code(call("queue.launch", arguments), ";"));
+  }
+
+  [[nodiscard]] Code spell(const Expr& expr) const {
+    const auto name = [this](const Symbol& symbol) { return size_names_.at(symbol.name); };
+    return expr_code(to_c(expr, {.name = name, .wide = true}), expr);
+  }
+
+  Variant best_;
+  Variant general_;
+  Names names_{cuda::identifier};
+  std::vector<std::string> argument_names_;
+  std::map<std::string, std::string> size_names_;
+  ListingWriter out_;
+};
+
+}  // namespace
+
+std::string export_cuda(const ir::Program& best, const ir::Program& general, const Target& target) {
+  return Exporter(best, general).text(target);
+}
+
+}  // namespace fusescope

@@ -1,0 +1,454 @@
+#include "cuda/helpers.h"
+
+#include <algorithm>
+#include <cctype>
+#include <unordered_map>
+#include <vector>
+
+#include "base/text.h"
+
+namespace fusescope::cuda {
+namespace {
+
+struct Helper {
+  std::string_view name;
+  std::string_view text;
+};
+
+// A helper may name those before it. `$` stands for `__device__ __forceinline__`.
+// clang-format off
+constexpr Helper helpers[] = {
+{"i8", "using i8 = signed char;"},
+{"u8", "using u8 = unsigned char;"},
+{"i64", "using i64 = long long;"},
+{"u64", "using u64 = unsigned long long;"},
+{"infinity", "$ float infinity() { return __int_as_float(0x7f800000); }"},
+{"not_a_number", "$ float not_a_number() { return __int_as_float(0x7fffffff); }"},
+
+{"floor_div", R"(template <class A, class B>
+__host__ $ auto floor_div(A a, B b) {
+  return b <= 0 ? 0 : a / b - (a % b < 0);
+})"},
+{"floor_mod", R"(template <class A, class B>
+__host__ $ auto floor_mod(A a, B b) {
+  return b <= 0 ? 0 : a % b + (a % b < 0 ? b : 0);
+})"},
+{"ceil_div", R"(template <class A, class B>
+__host__ $ auto ceil_div(A a, B b) {
+  return b <= 0 ? 0 : a / b + (a % b > 0);
+})"},
+
+{"f16", R"(struct f16 {
+  unsigned short bits;
+  f16() = default;
+  $ explicit f16(float x) { asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x)); }
+  $ explicit operator float() const {
+    float x;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
+    return x;
+  }
+};)"},
+{"bf16", R"(struct bf16 {
+  unsigned short bits;
+  bf16() = default;
+  $ explicit bf16(float x) {
+#if __CUDA_ARCH__ >= 800
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+#else
+    const unsigned word = __float_as_uint(x);
+    bits = x != x ? 0x7fff : (word + 0x7fff + (word >> 16 & 1)) >> 16;
+#endif
+  }
+  $ explicit operator float() const { return __uint_as_float(unsigned(bits) << 16); }
+};)"},
+{"round_to_fp8", R"(// To nearest even, saturating at the code `Largest`.
+template <int Mantissa, int Bias, unsigned Largest>
+$ u8 round_to_fp8(float x) {
+  if (x != x) return 0x7f;
+  constexpr int dropped = 23 - Mantissa;
+  const unsigned word = __float_as_uint(fabsf(x));
+  const unsigned rounded = (word + (1 << (dropped - 1)) - 1 + (word >> dropped & 1)) >> dropped;
+  const unsigned code = word >> 23 > 127 - Bias ? rounded - ((127 - Bias) << Mantissa)
+                                                : unsigned(rintf(fabsf(x) * (1 << (Bias - 1 + Mantissa))));
+  return (__float_as_uint(x) >> 24 & 0x80) | min(code, Largest);
+})"},
+{"f8e4m3", R"(struct f8e4m3 {
+  u8 bits;
+  f8e4m3() = default;
+  $ explicit f8e4m3(float x) {
+#if __CUDA_ARCH__ >= 890
+    unsigned short pair;
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %1;" : "=h"(pair) : "f"(x));
+    bits = u8(pair);
+#else
+    bits = round_to_fp8<3, 7, 0x7e>(x);
+#endif
+  }
+  $ explicit operator float() const {
+    f16 scaled;
+    scaled.bits = (bits & 0x7f) == 0x7f ? 0x7fff : (bits & 0x80) << 8 | (bits & 0x7f) << 7;
+    return float(scaled) * 256.0f;
+  }
+};)"},
+{"f8e5m2", R"(struct f8e5m2 {
+  u8 bits;
+  f8e5m2() = default;
+  $ explicit f8e5m2(float x) {
+#if __CUDA_ARCH__ >= 890
+    unsigned short pair;
+    asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %1;" : "=h"(pair) : "f"(x));
+    bits = u8(pair);
+#else
+    bits = round_to_fp8<2, 15, 0x7b>(x);
+#endif
+  }
+  $ explicit operator float() const {
+    f16 wider;
+    wider.bits = bits << 8;
+    return float(wider);
+  }
+};)"},
+
+{"bit_cast", R"(template <class To, class From>
+$ To bit_cast(From x) {
+  union {
+    From from;
+    To to;
+  } both = {x};
+  return both.to;
+})"},
+{"float_to_int", R"(// Truncates and saturates; NaN gives 0.
+$ int float_to_int(float x) {
+  int whole;
+  asm("cvt.rzi.s32.f32 %0, %1;" : "=r"(whole) : "f"(x));
+  return whole;
+})"},
+{"double_to_int", R"(// Truncates and saturates; NaN gives 0.
+$ int double_to_int(double x) {
+  int whole;
+  asm("cvt.rzi.s32.f64 %0, %1;" : "=r"(whole) : "d"(x));
+  return x != x ? 0 : whole;
+})"},
+{"float_to_i64", R"(// Truncates and saturates; NaN gives 0.
+$ i64 float_to_i64(float x) {
+  i64 whole;
+  asm("cvt.rzi.s64.f32 %0, %1;" : "=l"(whole) : "f"(x));
+  return x != x ? 0 : whole;
+})"},
+{"double_to_i64", R"(// Truncates and saturates; NaN gives 0.
+$ i64 double_to_i64(double x) {
+  i64 whole;
+  asm("cvt.rzi.s64.f64 %0, %1;" : "=l"(whole) : "d"(x));
+  return x != x ? 0 : whole;
+})"},
+
+{"as_unsigned", R"(// Unsigned arithmetic wraps, where signed overflow would be undefined.
+$ unsigned as_unsigned(int x) { return x; }
+$ u64 as_unsigned(i64 x) { return x; })"},
+{"wrap_add", "template <class T>\n$ T wrap_add(T a, T b) { return T(as_unsigned(a) + as_unsigned(b)); }"},
+{"wrap_sub", "template <class T>\n$ T wrap_sub(T a, T b) { return T(as_unsigned(a) - as_unsigned(b)); }"},
+{"wrap_mul", "template <class T>\n$ T wrap_mul(T a, T b) { return T(as_unsigned(a) * as_unsigned(b)); }"},
+{"wrap_neg", "template <class T>\n$ T wrap_neg(T a) { return T(0 - as_unsigned(a)); }"},
+{"wrap_abs", "template <class T>\n$ T wrap_abs(T a) { return a < 0 ? wrap_neg(a) : a; }"},
+{"int_div", "template <class T>\n$ T int_div(T a, T b) { return b == 0 ? 0 : b == -1 ? wrap_neg(a) : a / b; }"},
+{"int_fmod", "template <class T>\n$ T int_fmod(T a, T b) { return b == 0 || b == -1 ? 0 : a % b; }"},
+{"int_remainder", R"(template <class T>
+$ T int_remainder(T a, T b) {
+  const T rest = int_fmod(a, b);
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+})"},
+{"int_pow", R"(template <class T>
+$ T int_pow(T base, T exponent) {
+  if (exponent < 0) return base != 1 && base != -1 ? 0 : exponent % 2 != 0 ? base : 1;
+  T power = 1;
+  for (; exponent != 0; exponent /= 2, base = wrap_mul(base, base)) {
+    if (exponent % 2 != 0) power = wrap_mul(power, base);
+  }
+  return power;
+})"},
+{"shift_left", R"(template <class T>
+$ T shift_left(T a, T count) {
+  return as_unsigned(count) < 8 * sizeof(T) ? T(as_unsigned(a) << count) : 0;
+})"},
+{"shift_right", R"(template <class T>
+$ T shift_right(T a, T count) {
+  return a >> (as_unsigned(count) < 8 * sizeof(T) ? count : 8 * sizeof(T) - 1);
+})"},
+{"random_bits", R"(// 53 bits of SplitMix64's stream for this seed, at this position.
+$ i64 random_bits(i64 seed, i64 counter) {
+  const auto mix = [](u64 z) {
+    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9ULL;
+    z = (z ^ z >> 27) * 0x94d049bb133111ebULL;
+    return z ^ z >> 31;
+  };
+  return mix(mix(seed) + (u64(counter) + 1) * 0x9e3779b97f4a7c15ULL) >> 11;
+})"},
+
+{"float_remainder", R"(// With the divisor's sign.
+template <class T>
+$ T float_remainder(T a, T b) {
+  const T rest = fmod(a, b);
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+})"},
+{"maxf_nan", R"(// NaN if either is.
+$ float maxf_nan(float a, float b) {
+#if __CUDA_ARCH__ >= 800
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+#else
+  return a != a || b != b ? a + b : fmaxf(a, b);
+#endif
+})"},
+{"minf_nan", R"(// NaN if either is.
+$ float minf_nan(float a, float b) {
+#if __CUDA_ARCH__ >= 800
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+#else
+  return a != a || b != b ? a + b : fminf(a, b);
+#endif
+})"},
+{"max_nan", "$ double max_nan(double a, double b) { return a != a || b != b ? a + b : fmax(a, b); }"},
+{"min_nan", "$ double min_nan(double a, double b) { return a != a || b != b ? a + b : fmin(a, b); }"},
+
+{"Complex", R"(template <class T>
+struct alignas(2 * sizeof(T)) Complex {
+  T re, im;
+  Complex() = default;
+  $ explicit Complex(T re, T im = 0) : re(re), im(im) {}
+  template <class U>
+  $ explicit Complex(Complex<U> z) : re(T(z.re)), im(T(z.im)) {}
+
+  $ Complex operator-() const { return Complex(-re, -im); }
+  $ Complex operator+(Complex z) const { return Complex(re + z.re, im + z.im); }
+  $ Complex operator-(Complex z) const { return Complex(re - z.re, im - z.im); }
+  $ Complex operator*(Complex z) const {
+    return Complex(re * z.re - im * z.im, re * z.im + im * z.re);
+  }
+  $ bool operator==(Complex z) const { return re == z.re && im == z.im; }
+  $ bool operator!=(Complex z) const { return re != z.re || im != z.im; }
+};)"},
+{"c64", "using c64 = Complex<float>;"},
+{"c128", "using c128 = Complex<double>;"},
+{"complex_div", R"(// Scales by the divisor's larger part, so that its square cannot overflow.
+template <class T>
+$ Complex<T> complex_div(Complex<T> a, Complex<T> b) {
+  if (b.re == 0 && b.im == 0) return Complex<T>(a.re / b.re, a.im / b.re);
+  if (fabs(b.re) < fabs(b.im)) {
+    a = Complex<T>(a.im, -a.re);
+    b = Complex<T>(b.im, -b.re);
+  }
+  const T ratio = b.im / b.re;
+  const T scale = b.re + b.im * ratio;
+  return Complex<T>((a.re + a.im * ratio) / scale, (a.im - a.re * ratio) / scale);
+})"},
+{"complex_abs", "template <class T>\n$ T complex_abs(Complex<T> z) { return hypot(z.re, z.im); }"},
+{"complex_exp", R"(template <class T>
+$ Complex<T> complex_exp(Complex<T> z) {
+  if (z.im == 0) return Complex<T>(exp(z.re), z.im);
+  const T root = exp(z.re / 2);  // The product may be finite where exp(z.re) is not.
+  return Complex<T>(root * cos(z.im) * root, root * sin(z.im) * root);
+})"},
+{"complex_log", R"(template <class T>
+$ Complex<T> complex_log(Complex<T> z) {
+  return Complex<T>(log(complex_abs(z)), atan2(z.im, z.re));
+})"},
+{"complex_sqrt", R"(template <class T>
+$ Complex<T> complex_sqrt(Complex<T> z) {
+  if (isinf(z.im) || (z.re == 0 && z.im == 0)) return Complex<T>(fabs(z.im), z.im);
+  const T larger = sqrt(fabs(z.re) / 2 + complex_abs(z) / 2);
+  const T smaller = fabs(z.im) / (2 * larger);
+  return z.re >= 0 ? Complex<T>(larger, copysign(smaller, z.im)) : Complex<T>(smaller, copysign(larger, z.im));
+})"},
+{"complex_pow", R"(template <class T>
+$ Complex<T> complex_pow(Complex<T> base, Complex<T> exponent) {
+  if (exponent == Complex<T>(0)) return Complex<T>(1);
+  if (base == Complex<T>(0) && exponent.re > 0) return Complex<T>(0);
+  return complex_exp(exponent * complex_log(base));
+})"},
+{"complex_sinh", R"(template <class T>
+$ Complex<T> complex_sinh(Complex<T> z) {
+  return Complex<T>(z.re == 0 ? z.re : sinh(z.re) * cos(z.im), z.im == 0 ? z.im : cosh(z.re) * sin(z.im));
+})"},
+{"complex_cosh", R"(template <class T>
+$ Complex<T> complex_cosh(Complex<T> z) {
+  return Complex<T>(cosh(z.re) * cos(z.im), z.re == 0 || z.im == 0 ? 0 : sinh(z.re) * sin(z.im));
+})"},
+{"complex_tanh", R"(template <class T>
+$ Complex<T> complex_tanh(Complex<T> z) {
+  if (fabs(z.re) > 22) return Complex<T>(copysign(T(1), z.re), 2 * sin(2 * z.im) * exp(-2 * fabs(z.re)));
+  const T s = sinh(z.re);
+  const T c = cos(z.im);
+  return Complex<T>(s * cosh(z.re) / (s * s + c * c), sin(z.im) * c / (s * s + c * c));
+})"},
+{"complex_sin", R"(template <class T>
+$ Complex<T> complex_sin(Complex<T> z) {
+  const Complex<T> turned = complex_sinh(Complex<T>(-z.im, z.re));
+  return Complex<T>(turned.im, -turned.re);
+})"},
+{"complex_cos", R"(template <class T>
+$ Complex<T> complex_cos(Complex<T> z) { return complex_cosh(Complex<T>(-z.im, z.re)); })"},
+{"complex_tan", R"(template <class T>
+$ Complex<T> complex_tan(Complex<T> z) {
+  const Complex<T> turned = complex_tanh(Complex<T>(-z.im, z.re));
+  return Complex<T>(turned.im, -turned.re);
+})"},
+{"complex_shuffle_xor", R"(template <class T>
+$ Complex<T> complex_shuffle_xor(Complex<T> z, int mask) {
+  const T re = __shfl_xor_sync(0xffffffff, z.re, mask);
+  return Complex<T>(re, __shfl_xor_sync(0xffffffff, z.im, mask));
+})"},
+
+{"copy_2_bytes", R"($ void copy_2_bytes(void* to, const void* from) {
+  *static_cast<unsigned short*>(to) = *static_cast<const unsigned short*>(from);
+})"},
+{"copy_4_bytes", R"($ void copy_4_bytes(void* to, const void* from) {
+  *static_cast<unsigned*>(to) = *static_cast<const unsigned*>(from);
+})"},
+{"copy_8_bytes", R"($ void copy_8_bytes(void* to, const void* from) {
+  *static_cast<uint2*>(to) = *static_cast<const uint2*>(from);
+})"},
+{"copy_16_bytes", R"($ void copy_16_bytes(void* to, const void* from) {
+  *static_cast<uint4*>(to) = *static_cast<const uint4*>(from);
+})"},
+{"copy_async", R"(// From global to shared memory. It has landed after the async_wait that covers it.
+template <int Bytes>
+$ void copy_async(void* to, const void* from) {
+#if __CUDA_ARCH__ >= 800
+  const unsigned address = __cvta_generic_to_shared(to);
+  if (Bytes == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(from) : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(address), "l"(from), "n"(Bytes) : "memory");
+  }
+#else
+  struct alignas(Bytes) Words {
+    unsigned words[Bytes / 4];
+  };
+  *static_cast<Words*>(to) = *static_cast<const Words*>(from);
+#endif
+})"},
+{"async_commit", R"($ void async_commit() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.commit_group;" ::: "memory");
+#else
+  // Copies are synchronous before sm_80.
+#endif
+})"},
+{"async_wait", R"(template <int Pending>
+$ void async_wait() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+#else
+  // Copies are synchronous before sm_80.
+#endif
+})"},
+
+{"arrive", R"(// Counts this block in. True in the last of `blocks` to arrive, which then sees what the others wrote.
+// The counter wraps to 0, ready for the next launch.
+$ bool arrive(int* counter, unsigned blocks) {
+  __syncthreads();
+  bool last = false;
+  if (threadIdx.x + threadIdx.y + threadIdx.z == 0) {
+    __threadfence();
+    last = atomicInc(reinterpret_cast<unsigned*>(counter), blocks - 1) == blocks - 1;
+    __threadfence();
+  }
+  return __syncthreads_or(last);
+})"},
+{"grid_barrier", R"(// Waits for every block. Together they add 2^31, so the last to arrive flips the counter's top bit.
+$ void grid_barrier(int* counter) {
+  __syncthreads();
+  if (threadIdx.x + threadIdx.y + threadIdx.z == 0) {
+    const unsigned others = gridDim.x * gridDim.y * gridDim.z - 1;
+    const unsigned share = blockIdx.x + blockIdx.y + blockIdx.z == 0 ? 0x80000000 - others : 1;
+    __threadfence();
+    const unsigned before = atomicAdd(reinterpret_cast<unsigned*>(counter), share);
+    while ((before ^ *reinterpret_cast<volatile unsigned*>(counter)) >> 31 == 0) {
+    }
+    __threadfence();
+  }
+  __syncthreads();
+})"},
+{"magic_zero", R"(// A 0 that neither compiler stage can prove, so that addresses are recomputed and not kept in registers.
+$ int magic_zero() {
+  int zero;
+  asm volatile("{ .reg .u32 bytes; mov.u32 bytes, %%dynamic_smem_size; shr.u32 %0, bytes, 30; }" : "=r"(zero));
+  return zero;
+})"},
+};
+// clang-format on
+
+const std::unordered_map<std::string_view, size_t>& positions() {
+  static const auto by_name = [] {
+    std::unordered_map<std::string_view, size_t> found;
+    for (const Helper& helper : helpers) found.emplace(helper.name, &helper - helpers);
+    return found;
+  }();
+  return by_name;
+}
+
+bool is_word_letter(char letter) {
+  return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_';
+}
+
+/// Marks the helpers that `source` names outside its comments and strings.
+void mark_named(std::string_view source, std::vector<bool>& needed) {
+  for (size_t at = 0; at < source.size();) {
+    size_t end = at;
+    while (end < source.size() && is_word_letter(source[end])) ++end;
+    if (end > at) {
+      const auto found = positions().find(source.substr(at, end - at));
+      if (found != positions().end()) needed[found->second] = true;
+      at = end;
+    } else if (source.substr(at).starts_with("//")) {
+      at = source.find('\n', at);
+    } else if (source[at] == '"') {
+      at = std::min(source.find('"', at + 1), source.size()) + 1;
+    } else {
+      ++at;
+    }
+  }
+}
+
+std::string expand(std::string_view text, std::optional<int> capability) {
+  constexpr std::string_view test = "#if __CUDA_ARCH__ >= ";
+  std::string expanded;
+  bool keep = true;
+  while (!text.empty()) {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    if (capability && line.starts_with(test)) {
+      keep = *capability * 10 >= *parse_integer(line.substr(test.size()));
+    } else if (capability && line.starts_with('#')) {
+      keep = line == "#endif" || !keep;
+    } else if (keep) {
+      const size_t mark = line.find('$');
+      expanded += line.substr(0, mark);
+      if (mark != std::string_view::npos)
+        expanded += cat("__device__ __forceinline__", line.substr(mark + 1));
+      expanded += '\n';
+    }
+  }
+  return expanded;
+}
+
+}  // namespace
+
+bool is_helper(std::string_view name) { return positions().contains(name); }
+
+std::string helpers_for(std::string_view source, std::optional<int> capability) {
+  std::vector<bool> needed(std::size(helpers));
+  mark_named(source, needed);
+  std::string text;
+  for (size_t at = std::size(helpers); at-- > 0;) {
+    if (!needed[at]) continue;
+    const std::string definition = expand(helpers[at].text, capability);
+    mark_named(definition, needed);
+    const bool aliases_meet = definition.starts_with("using") && text.starts_with("using");
+    text = cat(definition, aliases_meet ? "" : "\n", text);
+  }
+  return text;
+}
+
+}  // namespace fusescope::cuda

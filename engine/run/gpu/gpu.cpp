@@ -1,0 +1,284 @@
+#include "run/gpu/gpu.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <climits>
+#include <condition_variable>
+#include <mutex>
+
+#include "base/process.h"
+#include "base/text.h"
+#include "kernel/listing_writer.h"
+#include "run/gpu/job.h"
+
+namespace fusescope {
+namespace {
+
+using namespace gpu;
+
+/// For everything but kernels: starting the driver, allocating, and each part of a transfer.
+constexpr double worker_patience_seconds = 120;
+
+/// Ends a conversation early. `Gpu`'s functions turn it into their result.
+struct Interruption {
+  Diagnostic diagnostic;
+  bool worker_survives = false;
+};
+
+[[noreturn]] void interrupt(Severity severity, std::string code, std::string message,
+                            std::vector<std::string> notes = {}) {
+  throw Interruption{{.severity = severity,
+                      .code = std::move(code),
+                      .message = std::move(message),
+                      .notes = std::move(notes)}};
+}
+
+Diagnostic cancellation() {
+  return {.severity = Severity::Note, .code = "cancelled", .message = "the run was cancelled"};
+}
+
+Diagnostic explain(const Failure& failure, const ir::Program* program) {
+  const bool known =
+      program != nullptr && failure.launch >= 0 && failure.launch < std::ssize(program->kernels);
+  const std::string kernel = known ? cat("`", program->kernels[failure.launch].name, "`") : "a kernel";
+  const auto diagnostic = [&](Severity severity, const char* code, std::string_view what, const char* note) {
+    return Diagnostic{
+        .severity = severity, .code = code, .message = cat(what, ": ", failure.cause), .notes = {note}};
+  };
+  switch (failure.trouble) {
+    case Trouble::NoGpu:
+      return diagnostic(Severity::Unavailable, "no-gpu", "no usable GPU",
+                        "the simulator needs none: --device sim");
+    case Trouble::Memory:
+      return diagnostic(Severity::Problem, "gpu-memory", "the GPU has too little free memory",
+                        "use smaller sizes, or inline tensors so that they are not stored whole");
+    case Trouble::Launch:
+      return diagnostic(Severity::Problem, "gpu-launch", kernel + " cannot be launched",
+                        "smaller blocks, or fewer elements for each thread, need fewer resources");
+    case Trouble::NotResident:
+      return diagnostic(Severity::Problem, "grid-not-resident",
+                        kernel + " needs all its blocks on the GPU at once",
+                        "use fewer blocks, or `cut` the kernel where data crosses them");
+    case Trouble::Fault: break;
+  }
+  return diagnostic(Severity::Fault, "gpu-fault", kernel + " faulted on the GPU",
+                    "the simulator names the line and the thread: --device sim");
+}
+
+/// One exchange with a running worker.
+struct Conversation {
+  Process& worker;
+  std::stop_token stop;
+  const ir::Program* program = nullptr;
+
+  void check(Transfer transfer, std::optional<double> time_limit = {}) const {
+    if (transfer == Transfer::Done) return;
+    if (transfer == Transfer::Stopped) throw Interruption{cancellation()};
+    if (transfer == Transfer::TimedOut && time_limit) {
+      interrupt(Severity::Fault, "gpu-time-limit", cat("the kernels were stopped after ", *time_limit, " s"),
+                {"loops that are not parallelized run on one thread; smaller sizes finish sooner"});
+    }
+    const std::string end = transfer == Transfer::TimedOut ? "stopped answering" : worker.finish(2);
+    interrupt(Severity::Unavailable, "worker-lost", "the GPU worker " + (end.empty() ? "ended early" : end),
+              worker.complaints());
+  }
+
+  void write(std::span<const std::byte> bytes) const {
+    check(worker.write(bytes, {worker_patience_seconds, stop}));
+  }
+
+  void read(std::span<std::byte> bytes, std::optional<double> time_limit = {}) const {
+    check(worker.read(bytes, {time_limit.value_or(worker_patience_seconds), stop}), time_limit);
+  }
+
+  [[noreturn]] void garbled() const {
+    interrupt(Severity::Unavailable, "worker-lost", "the GPU worker sent something that makes no sense",
+              worker.complaints());
+  }
+
+  template <class Expected>
+  [[nodiscard]] Expected receive(std::optional<double> time_limit = {}) const {
+    uint64_t length = 0;
+    read(std::as_writable_bytes(std::span(&length, 1)), time_limit);
+    if (length > max_message_bytes) garbled();
+    std::string bytes(length, '\0');
+    read(std::as_writable_bytes(std::span(bytes)));
+    std::optional<Message> message = decode(bytes);
+    if (!message) garbled();
+    if (const auto* failure = std::get_if<Failure>(&*message)) {
+      throw Interruption{explain(*failure, program), !failure->is_final()};
+    }
+    if (!std::holds_alternative<Expected>(*message)) garbled();
+    return std::get<Expected>(std::move(*message));
+  }
+
+  void await(Stage stage, std::optional<double> time_limit = {}) const {
+    if (receive<Stage>(time_limit) != stage) garbled();
+  }
+
+  [[nodiscard]] Card greet() const {
+    std::string said(greeting.size(), '\0');
+    read(std::as_writable_bytes(std::span(said)));
+    if (!said.starts_with(greeting_start)) {
+      interrupt(Severity::Unavailable, "worker-start",
+                cat("the command is not a GPU worker: it began with \"", one_line(said), "\""),
+                worker.complaints());
+    }
+    if (said != greeting) {
+      const auto version = [](std::string_view text) { return text.substr(greeting_start.size(), 3); };
+      interrupt(
+          Severity::Unavailable, "worker-version",
+          cat("the GPU worker speaks protocol ", version(said), ", and this program ", version(greeting)),
+          {"use the same release of fusescope on both sides"});
+    }
+    return receive<Card>();
+  }
+};
+
+/// Interpolates between the nearest two.
+double quantile(std::vector<double> samples, double fraction) {
+  std::ranges::sort(samples);
+  const double position = fraction * static_cast<double>(samples.size() - 1);
+  const auto below = static_cast<size_t>(position);
+  const double above = samples[std::min(below + 1, samples.size() - 1)];
+  return samples[below] + (above - samples[below]) * (position - static_cast<double>(below));
+}
+
+GpuTiming receive_timing(const Conversation& conversation, size_t kernels, double time_limit) {
+  const auto timed = conversation.receive<Timed>(time_limit);
+  const auto usable = [](const std::vector<double>& samples) {
+    return !samples.empty() && std::ranges::all_of(samples, [](double sample) { return sample >= 0; });
+  };
+  if (!usable(timed.whole) || timed.launches.size() != kernels ||
+      !std::ranges::all_of(timed.launches, usable)) {
+    conversation.garbled();
+  }
+  GpuTiming timing{.median_us = quantile(timed.whole, 0.5),
+                   .min_us = std::ranges::min(timed.whole),
+                   .max_us = std::ranges::max(timed.whole),
+                   .spread_us = quantile(timed.whole, 0.75) - quantile(timed.whole, 0.25),
+                   .samples = static_cast<int>(timed.whole.size())};
+  for (const std::vector<double>& samples : timed.launches)
+    timing.kernel_us.push_back(quantile(samples, 0.5));
+  return timing;
+}
+
+GpuRun run_job(const Conversation& conversation, PlannedJob plan, const GpuOptions& options) {
+  const ir::Program& program = *conversation.program;
+  const double limit = options.time_limit_seconds;
+  const bool timed = options.time && !program.kernels.empty();
+  plan.job.repeats = options.repeats;
+  plan.job.timing_seconds = timed ? std::min(limit / 4, 1.0) : 0;
+  const std::string request = encode(plan.job);
+  conversation.write(std::as_bytes(std::span(request)));
+  conversation.await(Stage::Ready);
+  for (size_t at = 0; at < plan.buffers.size(); ++at) {
+    if (plan.job.buffers[at].upload) conversation.write(plan.memory[at]);
+  }
+  conversation.await(Stage::Started);
+  conversation.await(Stage::Ran, limit);
+
+  GpuRun run;
+  for (size_t at = 0; at < plan.buffers.size(); ++at) {
+    if (!plan.job.buffers[at].download) continue;
+    if (program.buffers[plan.buffers[at]].role != ir::Role::Status) {
+      conversation.read(plan.memory[at]);
+      continue;
+    }
+    uint32_t raised = 0;
+    conversation.read(std::as_writable_bytes(std::span(&raised, 1)));
+    if (raised > program.reports.size()) conversation.garbled();
+    if (raised > 0) run.faults.push_back(program.reports[raised - 1]);
+  }
+  bool repeatable = true;
+  for (int repeat = 0; repeat < options.repeats; ++repeat) {
+    const int64_t differing = conversation.receive<Repeated>(limit).differing_buffer;
+    if (differing >= std::ssize(plan.buffers)) conversation.garbled();
+    if (differing < 0 || !std::exchange(repeatable, false)) continue;
+    const ir::Buffer& buffer = program.buffers[plan.buffers[differing]];
+    run.faults.push_back(
+        {.severity = Severity::Fault,
+         .code = "gpu-not-repeatable",
+         .message = cat("run ", repeat + 2, " gave other bits in `", buffer.name, "` than the first"),
+         .highlights = {Origin{.tensor = buffer.tensor}},
+         .notes = {"this points to a race, which the simulator can name: --device sim"}});
+  }
+  // The worker keeps the timing short by itself; the extra seconds are for its copies of the inputs.
+  if (timed) run.timing = receive_timing(conversation, program.kernels.size(), limit + 2);
+  return run;
+}
+
+}  // namespace
+
+struct Gpu::State {
+  std::vector<std::string> command;
+  std::unique_ptr<Process> worker;
+  GpuDevice device;
+
+  std::mutex mutex;
+  std::condition_variable_any turn_ended;
+  bool busy = false;
+
+  void start_worker(const std::stop_token& stop) {
+    auto started = Process::start(command);
+    if (!started) interrupt(Severity::Unavailable, "worker-start", started.error().message);
+    worker = std::move(*started);
+    const Card card = Conversation{*worker, stop}.greet();
+    device = {.target = target_of(card),
+              .memory_bytes = card.memory_bytes,
+              .l2_bytes = card.l2_bytes,
+              .peak_bytes_per_second = static_cast<double>(card.peak_bytes_per_second),
+              .driver_version = static_cast<int>(card.driver_version)};
+  }
+
+  /// Waits for its turn, and has a worker ready for `work`.
+  template <class T, class Work>
+  Result<T> with_worker(const std::stop_token& stop, Work work) {
+    std::unique_lock lock(mutex);
+    if (!turn_ended.wait(lock, stop, [this] { return !busy; }) || stop.stop_requested()) {
+      return std::unexpected(cancellation());
+    }
+    busy = true;
+    lock.unlock();
+    Result<T> result;
+    try {
+      if (!worker) start_worker(stop);
+      result = work();
+    } catch (Interruption& interruption) {
+      if (!interruption.worker_survives) worker.reset();
+      result = std::unexpected(std::move(interruption.diagnostic));
+    } catch (const std::exception& error) {
+      worker.reset();
+      result = std::unexpected(as_bug(error));
+    }
+    lock.lock();
+    busy = false;
+    turn_ended.notify_all();
+    return result;
+  }
+};
+
+Gpu::Gpu(std::vector<std::string> command) : state_(std::make_unique<State>(std::move(command))) {}
+Gpu::~Gpu() = default;
+
+Result<GpuDevice> Gpu::device(const std::stop_token& stop) {
+  return state_->with_worker<GpuDevice>(stop, [this] { return state_->device; });
+}
+
+Result<GpuRun> Gpu::run(const ir::Program& program, const CudaSource& source, const Compiled& compiled,
+                        const GpuArguments& arguments, const GpuOptions& options) {
+  return state_->with_worker<GpuRun>(options.stop, [&]() -> Result<GpuRun> {
+    Result<PlannedJob> plan = plan_job(program, source, compiled, arguments, state_->device.target);
+    if (!plan) return std::unexpected(std::move(plan.error()));
+    return run_job({*state_->worker, options.stop, &program}, std::move(*plan), options);
+  });
+}
+
+std::vector<std::string> local_worker_command() {
+  std::string path(PATH_MAX, '\0');
+  path.resize(std::max<ssize_t>(readlink("/proc/self/exe", path.data(), path.size()), 0));
+  return {path.substr(0, path.rfind('/') + 1) + "fusescope", "worker"};
+}
+
+}  // namespace fusescope

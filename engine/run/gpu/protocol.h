@@ -1,0 +1,122 @@
+// What a Gpu and its worker say to each other.
+//
+//   worker: the greeting, then Card or Failure.
+//   Then, for each run:
+//   client: Job.  worker: Ready.  client: the bytes of each buffer that has `upload`.
+//   worker: Started, Ran, the bytes of each buffer that has `download`, a Repeated for each repeat, and Timed
+//           if the job asks for it.
+//
+// A Failure may take the place of any of the worker's messages, and ends the run. A message is its length
+// in 8 bytes, its kind in 1, and its fields in order. Numbers are little-endian; a list starts with its
+// length.
+#pragma once
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <variant>
+#include <vector>
+
+namespace fusescope::gpu {
+
+inline constexpr std::string_view greeting_start = "fusescope worker ";
+/// Any change to the messages takes a new number here. The length stays the same.
+inline constexpr std::string_view greeting = "fusescope worker 001\n";
+inline constexpr uint64_t max_message_bytes = uint64_t{1} << 28;
+
+struct Card {
+  std::string name;
+  int64_t capability = 0;
+  int64_t multiprocessors = 0;
+  int64_t threads_per_multiprocessor = 0;
+  int64_t blocks_per_multiprocessor = 0;
+  int64_t shared_per_block = 0;
+  int64_t shared_per_multiprocessor = 0;
+  int64_t memory_bytes = 0;
+  int64_t l2_bytes = 0;
+  int64_t peak_bytes_per_second = 0;
+  int64_t driver_version = 0;
+
+  auto fields() {
+    return std::tie(name, capability, multiprocessors, threads_per_multiprocessor, blocks_per_multiprocessor,
+                    shared_per_block, shared_per_multiprocessor, memory_bytes, l2_bytes,
+                    peak_bytes_per_second, driver_version);
+  }
+};
+
+enum class Trouble : uint8_t { NoGpu, Memory, Launch, NotResident, Fault };
+
+struct Failure {
+  Trouble trouble = Trouble::NoGpu;
+  std::string cause;
+  int64_t launch = -1;  ///< The one at fault, if known.
+
+  /// After these the worker exits.
+  [[nodiscard]] bool is_final() const { return trouble == Trouble::NoGpu || trouble == Trouble::Fault; }
+  auto fields() { return std::tie(trouble, cause, launch); }
+};
+
+struct JobBuffer {
+  int64_t bytes = 0;
+  bool upload = false;
+  std::array<uint8_t, 16> pattern{};  ///< Without `upload`, it starts as this, repeated.
+  bool input = false;                 ///< Timing keeps it out of the cache.
+  bool download = false;
+  bool kept = false;  ///< Each run finds it as the one before left it.
+
+  auto fields() { return std::tie(bytes, upload, pattern, input, download, kept); }
+};
+
+struct Parameter {
+  int64_t buffer = -1;
+  uint64_t bits = 0;  ///< Without a buffer: the value, in the low bytes.
+
+  auto fields() { return std::tie(buffer, bits); }
+};
+
+struct Launch {
+  std::string entry;
+  std::array<uint32_t, 6> shape{};  ///< The grid, then the block.
+  uint32_t dynamic_shared = 0;
+  bool cooperative = false;
+  std::vector<Parameter> parameters;
+
+  auto fields() { return std::tie(entry, shape, dynamic_shared, cooperative, parameters); }
+};
+
+struct Job {
+  std::string cubin;
+  std::vector<JobBuffer> buffers;
+  std::vector<Launch> launches;
+  int64_t repeats = 0;
+  double timing_seconds = 0;  ///< About how long timing may take; 0 for none.
+
+  auto fields() { return std::tie(cubin, buffers, launches, repeats, timing_seconds); }
+};
+
+enum class Stage : uint8_t { Ready, Started, Ran };
+
+struct Repeated {
+  int64_t differing_buffer = -1;
+
+  auto fields() { return std::tie(differing_buffer); }
+};
+
+/// Samples in microseconds.
+struct Timed {
+  std::vector<double> whole;
+  std::vector<std::vector<double>> launches;
+
+  auto fields() { return std::tie(whole, launches); }
+};
+
+using Message = std::variant<Card, Failure, Job, Stage, Repeated, Timed>;
+
+/// With its length in front.
+std::string encode(Message message);
+/// From the bytes that follow the length. Nothing if they are not exactly one message.
+std::optional<Message> decode(std::string_view bytes);
+
+}  // namespace fusescope::gpu
