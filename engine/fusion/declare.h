@@ -7,9 +7,6 @@
 
 namespace fusescope {
 
-inline constexpr size_t max_rank = 16;
-inline constexpr size_t max_tensors = 20000;
-
 // The fields have the keys of the file format. A failure changes nothing, and its `place.path` is the
 // field at fault, such as `in[1]`.
 Result<void> declare_size(Fusion& fusion, const std::string& name, const Term& value);
@@ -30,6 +27,8 @@ struct Declarations {
 };
 
 Declarations declarations_of(const Fusion& fusion);
+/// That of the input, or of the op that computes the tensor.
+Fields declaration_of(const Fusion& fusion, TensorId tensor);
 /// Declares everything in order, then checks the sizes. A failure's `place.path` is like `ops[2].in[1]`.
 Result<Fusion> declare_all(const Declarations& declarations);
 

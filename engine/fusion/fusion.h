@@ -13,6 +13,9 @@
 
 namespace fusescope {
 
+inline constexpr size_t max_rank = 16;
+inline constexpr size_t max_tensors = 20000;
+
 // clang-format off
 enum class OpKind : uint8_t {
   // One operand.
@@ -146,6 +149,9 @@ std::vector<Expr> row_major_strides(std::span<const Expr> shape);
 
 /// `f32[M, N]`
 std::string type_text(DType dtype, std::span<const Expr> shape);
+
+/// The least and the greatest value of bool or an integer type.
+std::pair<int64_t, int64_t> integer_limits(DType type);
 
 /// Checks what depends on the values of sizes: extents, strides, slice bounds and reshapes.
 Result<void> check_sizes(const Fusion& fusion);

@@ -1,0 +1,1 @@
+fusescope_library(fusion PUBLIC fusescope_algebra)

@@ -1,0 +1,158 @@
+// Editing works on the declarations, and then declares everything again.
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "base/text.h"
+#include "fusion/declare.h"
+#include "fusion/field_reader.h"
+#include "fusion/line.h"
+#include "fusion/text.h"
+
+namespace fusescope {
+namespace {
+
+using Kind = Line::Kind;
+
+std::vector<std::string> names_under(const Fields& fields, std::string_view key) {
+  std::vector<std::string> names;
+  const Term* term = find_field(fields, key);
+  if (term == nullptr) return names;
+  for (const Term& entry : term->list() != nullptr ? *term->list() : Term::List{*term}) {
+    if (entry.word() != nullptr) names.push_back(*entry.word());
+  }
+  return names;
+}
+
+auto naming(std::string_view key, const std::string& name) {
+  return [key, &name](const Fields& fields) { return std::ranges::contains(names_under(fields, key), name); };
+}
+
+void replace_or_add(std::vector<Fields>& list, std::string_view key, const Line& line) {
+  const auto found = std::ranges::find_if(list, naming(key, line.name));
+  if (found == list.end()) return list.push_back(line.fields);
+  *found = line.fields;
+}
+
+/// Moves each op just far enough back that it follows those whose results it reads.
+void sort_ops(std::vector<Fields>& ops) {
+  std::map<std::string, size_t> producers;
+  for (size_t i = 0; i < ops.size(); ++i) {
+    for (const std::string& result : names_under(ops[i], "out")) producers.emplace(result, i);
+  }
+  enum class State : uint8_t { New, Open, Placed };
+  std::vector<State> states(ops.size(), State::New);
+  std::vector<Fields> sorted;
+  std::vector<size_t> pending;
+  for (size_t i = ops.size(); i-- > 0;) pending.push_back(i);
+  while (!pending.empty()) {
+    const size_t op = pending.back();
+    if (states[op] != State::New) {
+      if (states[op] == State::Open) sorted.push_back(std::move(ops[op]));
+      states[op] = State::Placed;
+      pending.pop_back();
+      continue;
+    }
+    states[op] = State::Open;
+    for (const std::string& operand : names_under(ops[op], "in")) {
+      const auto producer = producers.find(operand);
+      if (producer == producers.end()) continue;
+      if (states[producer->second] == State::Open) {
+        reject("", "cycle", cat("`", operand, "` would depend on itself; give the new result another name"));
+      }
+      pending.push_back(producer->second);
+    }
+  }
+  ops = std::move(sorted);
+}
+
+void remove(const Fusion& fusion, Declarations& declarations, const std::string& name) {
+  if (std::erase_if(declarations.sizes, [&](const Field& size) { return size.key == name; }) > 0) return;
+  const Term term = term_of(name);
+  const TensorId named = Item{term, "", fusion}.tensor();
+  const OpId producer = fusion.tensors[named].producer;
+  for (const TensorId removed : producer ? fusion.ops[producer].out : std::vector{named}) {
+    const std::string& removed_name = fusion.tensors[removed].name;
+    const auto reader = std::ranges::find_if(declarations.ops, naming("in", removed_name));
+    if (reader != declarations.ops.end()) {
+      reject("", "still-in-use",
+             cat("`", names_under(*reader, "out").front(), "` reads `", removed_name, "`; remove or change it first"));
+    }
+    std::erase_if(declarations.outputs, naming("name", removed_name));
+  }
+  std::erase_if(declarations.inputs, naming("name", name));
+  std::erase_if(declarations.ops, naming("out", name));
+}
+
+Declarations renamed(Fusion fusion, const std::string& from, const std::string& to) {
+  if (const Result<void> free = check_new_name(fusion, to); !free) throw Rejection(free.error());
+  const Term term = term_of(from);
+  fusion.tensors[Item{term, "", fusion}.tensor()].name = to;
+  return declarations_of(fusion);
+}
+
+Declarations edited(const Fusion& fusion, const Line& line) {
+  Declarations declarations = declarations_of(fusion);
+  switch (line.kind) {
+    case Kind::Blank: break;
+    case Kind::Name: declarations.name = line.name; break;
+    case Kind::Size: {
+      const auto found = std::ranges::find(declarations.sizes, line.name, &Field::key);
+      (found != declarations.sizes.end() ? *found : declarations.sizes.emplace_back(line.name, 0)).value =
+          line.fields.front().value;
+      break;
+    }
+    case Kind::Input:
+      std::erase_if(declarations.ops, naming("out", line.name));
+      replace_or_add(declarations.inputs, "name", line);
+      break;
+    case Kind::Op:
+      std::erase_if(declarations.inputs, naming("name", line.name));
+      replace_or_add(declarations.ops, "out", line);
+      sort_ops(declarations.ops);
+      break;
+    case Kind::Output: replace_or_add(declarations.outputs, "name", line); break;
+    case Kind::Remove: remove(fusion, declarations, line.name); break;
+    case Kind::RemoveOutput:
+      if (std::erase_if(declarations.outputs, naming("name", line.name)) == 0) {
+        reject("", "unknown-output", cat("`", line.name, "` is not an output"));
+      }
+      break;
+    case Kind::Rename: return renamed(fusion, line.name, *line.fields.front().value.word());
+  }
+  return declarations;
+}
+
+/// A file's path, such as `ops[3].in[0]`, means little in the console: this names the declaration instead.
+void name_the_declaration(Diagnostic& error, const Declarations& declarations) {
+  const std::string path = std::exchange(error.place.path, "");
+  const size_t open = path.find('[');
+  if (path.starts_with("sizes") || open == std::string::npos) return;
+  const int64_t position = parse_integer(path.substr(open + 1, path.find(']') - open - 1)).value();
+  if (path.starts_with("ops")) error.place.path = join(names_under(declarations.ops[position], "out"), ", ");
+  if (path.starts_with("inputs")) error.place.path = "input " + names_under(declarations.inputs[position], "name").front();
+  if (path.starts_with("outputs")) {
+    error.place.path = "output " + names_under(declarations.outputs[position], "name").front();
+  }
+}
+
+}  // namespace
+
+Result<Fusion> edit_fusion(const Fusion& fusion, std::string_view line) {
+  return catch_rejection([&] {
+    Fusion result = fusion;
+    while (!line.empty()) {
+      const Declarations declarations = edited(result, take_line(line));
+      Result<Fusion> declared = declare_all(declarations);
+      if (!declared) {
+        name_the_declaration(declared.error(), declarations);
+        declared.error().highlights.clear();  // Their ids are those of a fusion that never came to be.
+        throw Rejection(std::move(declared.error()));
+      }
+      result = std::move(*declared);
+    }
+    return result;
+  });
+}
+
+}  // namespace fusescope

@@ -1,0 +1,29 @@
+// The syntax of one line of the text form. Private to this layer.
+#pragma once
+#include <array>
+#include <string>
+#include <string_view>
+
+#include "fusion/term.h"
+
+namespace fusescope {
+
+struct Line {
+  enum class Kind : uint8_t { Blank, Name, Size, Input, Op, Output, Remove, RemoveOutput, Rename };
+  Kind kind = Kind::Blank;
+  std::string name;  ///< What the line is about; an op's first result.
+  /// A declaration's, with the keys of the file format; `value` for a size and `to` for a rename.
+  Fields fields;
+};
+
+/// Takes one line, up to a `;` or a line break, off the front of `text`. Throws a Rejection with a column.
+Line take_line(std::string_view& text);
+
+/// For inputs, ops and outputs.
+std::string line_text(Line::Kind kind, const Fields& fields);
+
+inline constexpr std::array<std::string_view, 6> line_keywords = {"fusion", "size", "input", "output", "remove", "rename"};
+
+bool is_name_letter(char letter);
+
+}  // namespace fusescope

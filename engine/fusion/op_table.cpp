@@ -1,0 +1,234 @@
+#include "fusion/op_table.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "fusion/rules.h"
+
+namespace fusescope {
+namespace {
+
+constexpr unsigned bits = Bools | Integers;
+constexpr unsigned reals = Integers | Floats;
+constexpr unsigned ordered = Bools | reals;
+constexpr unsigned inexact = Floats | Complexes;
+constexpr unsigned numbers = reals | Complexes;
+constexpr unsigned computable = Bools | numbers;
+constexpr unsigned any = computable | Fp8;
+
+constexpr AttributeSpec needs(std::string_view name, std::string_view example) { return {name, example, true}; }
+
+/// One line of the table. An operand that ends in `?` is optional, and one that ends in `*` may repeat.
+struct Entry {
+  OpKind kind;
+  std::string_view name;
+  std::string_view operands;
+  unsigned accepts;
+  void (*rule)(OpCall&);
+  std::string_view summary;
+  std::initializer_list<AttributeSpec> attributes = {};
+  std::string_view results = "y";
+};
+
+std::vector<std::string_view> words_of(std::string_view text) {
+  std::vector<std::string_view> words;
+  while (!text.empty()) {
+    words.push_back(text.substr(0, text.find(' ')));
+    text.remove_prefix(std::min(text.size(), words.back().size() + 1));
+  }
+  return words;
+}
+
+void add_family(std::vector<OpSpec>& table, std::string_view family, std::initializer_list<Entry> entries) {
+  for (const Entry& entry : entries) {
+    ensure(static_cast<size_t>(entry.kind) == table.size(), "the op table follows OpKind");
+    OpSpec spec = {.kind = entry.kind,
+                   .name = entry.name,
+                   .family = family,
+                   .operands = words_of(entry.operands),
+                   .variadic = entry.operands.ends_with('*'),
+                   .results = words_of(entry.results),
+                   .attributes = entry.attributes,
+                   .accepts = entry.accepts,
+                   .summary = entry.summary,
+                   .rule = entry.rule};
+    for (std::string_view& operand : spec.operands) {
+      if (operand.ends_with('?') || operand.ends_with('*')) {
+        operand.remove_suffix(1);
+      } else {
+        ++spec.required_operands;
+      }
+    }
+    table.push_back(std::move(spec));
+  }
+}
+
+std::vector<OpSpec> make_table() {
+  using enum OpKind;
+  using namespace rules;
+  const AttributeSpec axes = {"axes", "[0]"};
+  const AttributeSpec keepdim = {"keepdim", "false"};
+  const AttributeSpec dtype = {"dtype", "f32"};
+  const AttributeSpec init = {"init", "0"};
+  const AttributeSpec shape = needs("shape", "[8]");
+  const AttributeSpec axis = needs("axis", "0");
+  std::vector<OpSpec> table;
+  // clang-format off
+  add_family(table, "unary", {
+      {Set, "set", "x", any, arithmetic, "A copy."},
+      {Neg, "neg", "x", numbers, arithmetic, "-x."},
+      {Abs, "abs", "x", numbers, real_valued, "The magnitude."},
+      {Sign, "sign", "x", reals, arithmetic, "-1, 0 or 1; 0 for NaN."},
+      {Signbit, "signbit", "x", reals, predicate, "Whether the sign bit is set."},
+      {Relu, "relu", "x", reals, arithmetic, "maximum(x, 0)."},
+      {Sigmoid, "sigmoid", "x", computable, floating, "1 / (1 + exp(-x))."},
+      {Exp, "exp", "x", computable, floating, "e to the power x."},
+      {Exp2, "exp2", "x", ordered, floating, "2 to the power x."},
+      {Expm1, "expm1", "x", ordered, floating, "exp(x) - 1, accurate near 0."},
+      {Log, "log", "x", computable, floating, "The natural logarithm."},
+      {Log2, "log2", "x", ordered, floating, "The logarithm to base 2."},
+      {Log10, "log10", "x", ordered, floating, "The logarithm to base 10."},
+      {Log1p, "log1p", "x", ordered, floating, "log(1 + x), accurate near 0."},
+      {Sqrt, "sqrt", "x", computable, floating, "The square root."},
+      {Rsqrt, "rsqrt", "x", computable, floating, "1 / sqrt(x)."},
+      {Reciprocal, "reciprocal", "x", computable, floating, "1 / x."},
+      {Sin, "sin", "x", computable, floating, "The sine."},
+      {Cos, "cos", "x", computable, floating, "The cosine."},
+      {Tan, "tan", "x", computable, floating, "The tangent."},
+      {Asin, "asin", "x", ordered, floating, "The inverse sine."},
+      {Acos, "acos", "x", ordered, floating, "The inverse cosine."},
+      {Atan, "atan", "x", ordered, floating, "The inverse tangent."},
+      {Sinh, "sinh", "x", computable, floating, "The hyperbolic sine."},
+      {Cosh, "cosh", "x", computable, floating, "The hyperbolic cosine."},
+      {Tanh, "tanh", "x", computable, floating, "The hyperbolic tangent."},
+      {Erf, "erf", "x", ordered, floating, "The error function."},
+      {Erfc, "erfc", "x", ordered, floating, "1 - erf(x), accurate for large x."},
+      {Floor, "floor", "x", reals, arithmetic, "Rounds down."},
+      {Ceil, "ceil", "x", reals, arithmetic, "Rounds up."},
+      {Round, "round", "x", reals, arithmetic, "Rounds to nearest, halves to even."},
+      {Trunc, "trunc", "x", reals, arithmetic, "Rounds towards zero."},
+      {Isnan, "isnan", "x", numbers, predicate, "Whether x, or either part of it, is NaN."},
+      {Isinf, "isinf", "x", numbers, predicate, "Whether x, or either part of it, is infinite."},
+      {Isfinite, "isfinite", "x", numbers, predicate, "Whether x is neither NaN nor infinite."},
+      {LogicalNot, "logical_not", "x", ordered, logical, "Whether x is 0."},
+      {BitwiseNot, "bitwise_not", "x", bits, arithmetic, "Flips every bit."},
+      {Real, "real", "x", numbers, real_valued, "The real part."},
+      {Imag, "imag", "x", Complexes, real_valued, "The imaginary part."}});
+  add_family(table, "cast", {
+      {Cast, "cast", "x", any, cast, "The value in another type.", {needs("dtype", "f32")}},
+      {Bitcast, "bitcast", "x", reals | Fp8, bitcast, "The same bits as another type of the same size.",
+       {needs("dtype", "i32")}}});
+  add_family(table, "binary", {
+      {Add, "add", "a b", computable, arithmetic, "a + b."},
+      {Sub, "sub", "a b", numbers, arithmetic, "a - b."},
+      {Mul, "mul", "a b", computable, arithmetic, "a times b."},
+      {Div, "div", "a b", computable, floating, "a / b, with a float result for integers too."},
+      {TruncDiv, "trunc_div", "a b", reals, arithmetic, "a / b, rounded towards zero."},
+      {Pow, "pow", "a b", numbers, arithmetic, "a to the power b."},
+      {Atan2, "atan2", "a b", ordered, floating, "The angle of the point with x = b and y = a."},
+      {Fmod, "fmod", "a b", reals, arithmetic, "The remainder with the sign of a."},
+      {Remainder, "remainder", "a b", reals, arithmetic, "The remainder with the sign of b."},
+      {Maximum, "maximum", "a b", ordered, arithmetic, "The larger; NaN if either is."},
+      {Minimum, "minimum", "a b", ordered, arithmetic, "The smaller; NaN if either is."},
+      {Eq, "eq", "a b", computable, predicate, "a == b."},
+      {Ne, "ne", "a b", computable, predicate, "a != b."},
+      {Lt, "lt", "a b", ordered, predicate, "a < b."},
+      {Le, "le", "a b", ordered, predicate, "a <= b."},
+      {Gt, "gt", "a b", ordered, predicate, "a > b."},
+      {Ge, "ge", "a b", ordered, predicate, "a >= b."},
+      {LogicalAnd, "logical_and", "a b", ordered, logical, "Whether neither is 0."},
+      {LogicalOr, "logical_or", "a b", ordered, logical, "Whether at least one is not 0."},
+      {BitwiseAnd, "bitwise_and", "a b", bits, arithmetic, "The bits set in both."},
+      {BitwiseOr, "bitwise_or", "a b", bits, arithmetic, "The bits set in either."},
+      {BitwiseXor, "bitwise_xor", "a b", bits, arithmetic, "The bits set in exactly one."},
+      {ShiftLeft, "shift_left", "a b", Integers, arithmetic, "a << b."},
+      {ShiftRight, "shift_right", "a b", Integers, arithmetic, "a >> b, keeping the sign."}});
+  add_family(table, "ternary", {
+      {Where, "where", "condition a b", computable, where, "a where the condition holds, else b."},
+      {Clamp, "clamp", "x low high", reals, arithmetic, "minimum(maximum(x, low), high)."},
+      {Lerp, "lerp", "a b weight", inexact, arithmetic, "a + weight (b - a)."},
+      {Threshold, "threshold", "x limit value", reals, arithmetic, "value where x <= limit, else x."}});
+  add_family(table, "reduction", {
+      {Sum, "sum", "x", numbers, reduce, "The sum; i64 for bools and integers.", {axes, keepdim, dtype, init}},
+      {Prod, "prod", "x", numbers, reduce, "The product; i64 for bools and integers.",
+       {axes, keepdim, dtype, {"init", "1"}}},
+      {Max, "max", "x", ordered, reduce, "The largest element; NaN if any is.",
+       {axes, keepdim, dtype, {"init", "-inf"}}},
+      {Min, "min", "x", ordered, reduce, "The smallest element; NaN if any is.",
+       {axes, keepdim, dtype, {"init", "inf"}}},
+      {Mean, "mean", "x", inexact, reduce, "The sum divided by the count.", {axes, keepdim, dtype, init}},
+      {VarMean, "var_mean", "x", Floats, var_mean, "The variance, m2 / max(count - correction, 0), and the mean.",
+       {axes, keepdim, {"correction", "1"}}, "var mean"},
+      {Welford, "welford", "x mean0? m20? count0?", Floats, welford,
+       "The mean, the sum of squared deviations and the count, continued from an initial three.",
+       {axes, keepdim}, "mean m2 count"}});
+  add_family(table, "matrix", {
+      {Mma, "mma", "a b", reals, mma, "The sum over `axes` of a times b, in f32, i32 or f64.",
+       {needs("axes", "[-1]"), init}},
+      {Matmul, "matmul", "a b", numbers, matmul, "The matrix product, with batches and vectors as in PyTorch.",
+       {dtype}},
+      {Linear, "linear", "x weight bias?", numbers, linear, "x times the transposed weight, plus the bias.",
+       {dtype}}});
+  add_family(table, "movement", {
+      {Broadcast, "broadcast", "x", any, broadcast, "Inserts a 1 at each of the result's `axes`.",
+       {needs("axes", "[0]")}},
+      {Squeeze, "squeeze", "x", any, squeeze, "Drops axes that are a literal 1.", {needs("axes", "[0]")}},
+      {Permute, "permute", "x", any, permute, "Axis i of the result is `axes[i]` of x.", {needs("axes", "[1, 0]")}},
+      {Expand, "expand", "x", any, expand, "Repeats along axes that are 1 or new; -1 keeps an extent.", {shape}},
+      {Reshape, "reshape", "x", any, reshape, "The same elements in row-major order; one extent may be -1.",
+       {needs("shape", "[-1]")}},
+      {Flatten, "flatten", "x", any, flatten, "Merges the axes from `first` to `last`.",
+       {{"first", "0"}, {"last", "-1"}}},
+      {Slice, "slice", "x", any, slice, "Along each axis, from `start` to just before `stop`.",
+       {needs("start", "[0]"), needs("stop", "[1]"), {"step", "[1]"}}},
+      {Pad, "pad", "x", any, pad, "Adds `value` before and after each axis.",
+       {needs("widths", "[[1, 1]]"), {"value", "0"}}},
+      {Cat, "cat", "a b*", any, concatenate, "Joins any number of tensors along an axis.", {axis}},
+      {Shift, "shift", "x", any, shift, "y[i] = x[i - offset], and 0 outside.",
+       {needs("offsets", "[1]"), {"pad", "[1]"}}},
+      {GatherWindow, "gather_window", "x", any, gather_window,
+       "Sliding windows: the axes of the positions, then those of the window.",
+       {needs("window", "[3]"), {"widths", "[[0, 0]]"}, {"strides", "[1]"}, {"trim", "true"}}},
+      {ViewAsReal, "view_as_real", "x", Complexes, view_as_real, "The two parts as a last axis of 2."}});
+  add_family(table, "index", {
+      {IndexSelect, "index_select", "x index", any, index_select, "The slices of x that a vector of indices names.",
+       {axis}},
+      {TakeAlongAxis, "take_along_axis", "x index", any, take_along_axis,
+       "For each element of the index, that place along `axis`.", {axis}}});
+  add_family(table, "creation", {
+      {Full, "full", "", computable, full, "One value everywhere.", {shape, needs("value", "0.0"), dtype}},
+      {Iota, "iota", "", reals, iota, "start + i step, along one axis.",
+       {shape, {"start", "0"}, {"step", "1"}, {"dtype", "i64"}}},
+      {Uniform, "uniform", "", Floats, rules::random, "Random numbers in [0, 1).", {shape, {"seed", "0"}, dtype}},
+      {Normal, "normal", "", Floats, rules::random, "Standard normal random numbers.",
+       {shape, {"seed", "0"}, dtype}}});
+  // clang-format on
+  return table;
+}
+
+}  // namespace
+
+std::string OpSpec::usage(bool full) const {
+  const size_t shown = full || variadic ? operands.size() : required_operands;
+  std::vector<std::string> arguments(operands.begin(), operands.begin() + shown);
+  for (const AttributeSpec& attribute : attributes) {
+    if (full || attribute.required) arguments.push_back(cat(attribute.name, "=", attribute.example));
+  }
+  return cat(join(results, ", "), " = ", name, "(", join(arguments, ", "), ")");
+}
+
+std::span<const OpSpec> op_table() {
+  static const std::vector<OpSpec> table = make_table();
+  return table;
+}
+
+const OpSpec& spec_of(OpKind kind) { return op_table()[static_cast<size_t>(kind)]; }
+
+const OpSpec* find_op(std::string_view name) {
+  const auto found = std::ranges::find(op_table(), lower_case(name), &OpSpec::name);
+  return found == op_table().end() ? nullptr : &*found;
+}
+
+std::string_view name_of(OpKind kind) { return spec_of(kind).name; }
+
+}  // namespace fusescope

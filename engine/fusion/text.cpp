@@ -1,0 +1,132 @@
+#include "fusion/text.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "fusion/declare.h"
+#include "fusion/field_reader.h"
+#include "fusion/line.h"
+#include "fusion/op_table.h"
+
+namespace fusescope {
+namespace {
+
+using Kind = Line::Kind;
+
+/// What may come after `before`, which ends between two words.
+std::vector<std::string> candidates_after(const Fusion& fusion, std::string_view before) {
+  std::vector<std::string> words;
+  const auto add_names = [&](const std::vector<std::string>& names) {
+    for (const std::string& name : names) words.push_back(name_text(name));
+  };
+  const auto trimmed = [](std::string_view text) {
+    text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+    return text.substr(0, text.find_last_not_of(' ') + 1);
+  };
+  before = trimmed(before);
+  const auto spaces = std::ranges::count(before, ' ');
+  const size_t open = before.find('(');
+  if (before.empty()) return {line_keywords.begin(), line_keywords.end()};
+  if (before.ends_with("dtype=") || (before.starts_with("input ") && spaces == 1 && !before.contains('['))) {
+    return {dtype_names.begin(), dtype_names.end()};
+  }
+  if (before == "size" || std::ranges::count(before, '[') > std::ranges::count(before, ']')) {
+    add_names(size_names(fusion));
+  } else if (before == "output" || before == "rename" || before == "remove" || before == "remove output" ||
+             before.ends_with("overwrites=")) {
+    add_names(tensor_names(fusion));
+  } else if (before.starts_with("input ") && before.ends_with(']')) {
+    words = {"strides=", "range="};
+  } else if (before.starts_with("output ") && spaces == 1) {
+    words = {"overwrites=", "stride_order="};
+  } else if (open != std::string_view::npos && (before.ends_with('(') || before.ends_with(','))) {
+    const size_t start = before.rfind('=', open) + 1;
+    const OpSpec* spec = find_op(trimmed(before.substr(start, open - start)));
+    if (spec == nullptr) return {};
+    for (const AttributeSpec& attribute : spec->attributes) words.push_back(cat(attribute.name, "="));
+    if (!spec->operands.empty()) add_names(tensor_names(fusion));
+  } else if (open == std::string_view::npos && before.ends_with('=') && !before.starts_with("size ") &&
+             !before.starts_with("input ")) {
+    for (const OpSpec& spec : op_table()) words.emplace_back(spec.name);
+  }
+  return words;
+}
+
+Result<void> declare(Fusion& fusion, const Line& line) {
+  switch (line.kind) {
+    case Kind::Blank: return {};
+    case Kind::Name: fusion.name = line.name; return {};
+    case Kind::Size: return declare_size(fusion, line.name, line.fields.front().value);
+    case Kind::Input: return declare_input(fusion, line.fields);
+    case Kind::Op: return declare_op(fusion, line.fields);
+    case Kind::Output: return declare_output(fusion, line.fields);
+    default: reject("", "syntax", "`remove` and `rename` only edit a fusion that exists");
+  }
+}
+
+}  // namespace
+
+std::string to_text(const Fusion& fusion) {
+  const Declarations declarations = declarations_of(fusion);
+  std::string text = fusion.name.empty() ? "" : cat("fusion ", name_text(fusion.name), "\n");
+  for (const Size& size : fusion.sizes) text += cat("size ", name_text(size.name), " = ", size.value, "\n");
+  for (const Fields& input : declarations.inputs) text += line_text(Kind::Input, input) + "\n";
+
+  constexpr size_t widest_aligned = 60;
+  std::vector<std::string> lines;
+  size_t width = 0;
+  for (const Fields& op : declarations.ops) {
+    lines.push_back(line_text(Kind::Op, op));
+    if (lines.back().size() <= widest_aligned) width = std::max(width, lines.back().size());
+  }
+  for (const OpId op : fusion.ops.ids()) {
+    std::string& line = lines[op.index()];
+    line.resize(std::max(width, line.size()), ' ');
+    const auto type = [&](TensorId id) { return type_text(fusion.tensors[id].dtype, fusion.tensors[id].shape); };
+    text += cat(line, "  # ", join(fusion.ops[op].out, ", ", type), "\n");
+  }
+  for (const Fields& output : declarations.outputs) text += line_text(Kind::Output, output) + "\n";
+  return text;
+}
+
+std::string declaration_text(const Fusion& fusion, TensorId tensor) {
+  return line_text(fusion.tensors[tensor].producer ? Kind::Op : Kind::Input, declaration_of(fusion, tensor));
+}
+
+Result<Fusion> parse_fusion_text(std::string_view text) {
+  Fusion fusion;
+  for (std::string_view rest = text; !rest.empty();) {
+    const std::string_view before = text.substr(0, text.size() - rest.size());
+    Result<void> declared =
+        catch_rejection([&] { return declare(fusion, take_line(rest)); }).and_then([](Result<void> inner) { return inner; });
+    if (declared) continue;
+    Place& place = declared.error().place;
+    place.line = static_cast<int>(std::ranges::count(before, '\n')) + 1;
+    place.column = std::max(place.column, 1) + static_cast<int>(before.size() - (before.rfind('\n') + 1));
+    return std::unexpected(declared.error());
+  }
+  // Once more, so that inputs get their ids first, as they do in a file.
+  return declare_all(declarations_of(fusion));
+}
+
+bool is_fusion_line(std::string_view line) {
+  line.remove_prefix(std::min(line.find_first_not_of(" \t"), line.size()));
+  if (std::ranges::contains(line_keywords, line.substr(0, line.find_first_of(" \t")))) return true;
+  bool quoted = false;
+  for (size_t i = 0; i < line.size() && (quoted || line[i] != '#'); ++i) {
+    if (line[i] == '=' && !quoted) return true;
+    if (line[i] == '"') quoted = !quoted;
+    if (line[i] == '\\') ++i;
+  }
+  return false;
+}
+
+std::vector<std::string> complete_fusion_line(const Fusion& fusion, std::string_view line) {
+  size_t start = line.size();
+  while (start > 0 && is_name_letter(line[start - 1])) --start;
+  std::vector<std::string> words = candidates_after(fusion, line.substr(0, start));
+  std::erase_if(words, [&](const std::string& word) { return !word.starts_with(line.substr(start)); });
+  return words;
+}
+
+}  // namespace fusescope
