@@ -1,0 +1,319 @@
+#include "io/fusion_file.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#define JSON_DIAGNOSTIC_POSITIONS 1
+#include <nlohmann/json.hpp>
+
+#include "base/text.h"
+#include "fusion/declare.h"
+#include "io/files.h"
+
+namespace fusescope {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int64_t current_format = 1;
+constexpr int max_depth = 64;
+
+std::vector<std::string> known_keys() { return {"format", "name", "sizes", "inputs", "ops", "outputs", "schedule"}; }
+
+std::string json_string(const std::string& text) {
+  return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+/// The text with its comments blanked out, so that positions stay.
+std::string without_comments(std::string_view json) {
+  std::string text(json);
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '"') {
+      while (++at < text.size() && text[at] != '"') at += static_cast<size_t>(text[at] == '\\');
+    } else if (json.substr(at, 2) == "//" || json.substr(at, 2) == "/*") {
+      const bool block = json[at + 1] == '*';
+      const size_t close = block ? json.find("*/", at + 2) : json.find_first_of("\r\n", at);
+      if (block && close == std::string_view::npos) break;
+      const size_t end = std::min(close, json.size()) + (block ? 2 : 0);
+      std::replace_if(&text[at], &text[end], [](char letter) { return letter != '\n'; }, ' ');
+      at = end - 1;
+    }
+  }
+  return text;
+}
+
+class Reader {
+ public:
+  Reader(std::string_view text, const std::string& file_name)
+      : text_(without_comments(text.substr(text.starts_with("\xef\xbb\xbf") ? 3 : 0))), file_name_(file_name) {
+    for (size_t at = 0; at < text_.size(); ++at) {
+      if (text_[at] == '\n') line_starts_.push_back(at + 1);
+    }
+  }
+
+  Result<FusionFile> read() {
+    try {
+      parse();
+      return read_document();
+    } catch (Failure& failure) {
+      return std::unexpected(std::move(failure.diagnostic));
+    }
+  }
+
+ private:
+  struct Failure : std::exception {
+    Diagnostic diagnostic;
+    explicit Failure(Diagnostic reason) : diagnostic(std::move(reason)) {}
+  };
+
+  [[nodiscard]] Place place_at(size_t offset, std::string path) const {
+    offset = std::min(offset, text_.size());
+    const auto line = std::ranges::upper_bound(line_starts_, offset);
+    const std::string_view before = std::string_view(text_).substr(line[-1], offset - line[-1]);
+    const auto letters = std::ranges::count_if(before, [](char byte) { return (byte & 0xc0) != 0x80; });
+    return {file_name_, static_cast<int>(line - line_starts_.begin()), static_cast<int>(letters) + 1, std::move(path)};
+  }
+
+  /// The place of the deepest value that exists along a path such as `ops[2].in[0]`.
+  [[nodiscard]] Place place_of(const std::string& path) const {
+    const Json* value = &document_;
+    for (size_t at = 0; at < path.size();) {
+      const size_t end = std::min(path.find_first_of(".[]", at), path.size());
+      const std::string part = path.substr(at, end - at);
+      at = end + 1;
+      if (part.empty()) continue;
+      const auto index = static_cast<size_t>(parse_integer(part).value_or(-1));
+      const Json* inner = value->is_array() && index < value->size() ? &(*value)[index] : member(*value, part);
+      if (inner == nullptr) break;
+      value = inner;
+    }
+    return place_at(value->start_pos(), path);
+  }
+
+  [[noreturn]] void fail(const std::string& path, std::string code, std::string message) const {
+    throw Failure({.code = std::move(code), .message = std::move(message), .place = place_of(path)});
+  }
+
+  void expect(bool holds, const Json& value, const std::string& path, std::string_view what) const {
+    if (holds) return;
+    const std::string found = value.is_array() ? "a list" : value.is_object() ? "an object" : value.dump();
+    fail(path, "wrong-value-kind", cat("expected ", what, ", but found ", found));
+  }
+
+  static const Json* member(const Json& object, const std::string& key) {
+    if (!object.is_object()) return nullptr;
+    if (object.contains(key)) return &object[key];
+    for (auto entry = object.begin(); entry != object.end(); ++entry) {
+      if (lower_case(entry.key()) == key) return &entry.value();
+    }
+    return nullptr;
+  }
+
+  void parse() {
+    if (text_.starts_with("\xff\xfe") || text_.starts_with("\xfe\xff")) {
+      throw Failure({.code = "bad-json", .message = "the file is UTF-16; save it as UTF-8", .place = {file_name_}});
+    }
+    // The library lets a repeated key replace the first without a word, and gives its callback no position.
+    std::vector<std::set<std::string>> open_objects;
+    std::optional<std::string> repeated;
+    const auto watch = [&](int depth, Json::parse_event_t event, const Json& parsed) {
+      if (depth > max_depth) {
+        throw Failure({.code = "nesting-limit",
+                       .message = cat("the JSON nests more than ", max_depth, " levels deep"),
+                       .place = {file_name_}});
+      }
+      if (event == Json::parse_event_t::object_start) open_objects.emplace_back();
+      if (event == Json::parse_event_t::object_end) open_objects.pop_back();
+      if (event == Json::parse_event_t::key && !open_objects.back().insert(parsed.get<std::string>()).second && !repeated) {
+        repeated = parsed.get<std::string>();
+      }
+      if (event == Json::parse_event_t::object_end && repeated) {
+        throw Failure({.code = "repeated-key",
+                       .message = cat("this object has the key `", *repeated, "` twice"),
+                       .place = place_at(parsed.start_pos(), "")});
+      }
+      return true;
+    };
+    try {
+      document_ = Json::parse(text_, watch);
+    } catch (const Json::parse_error& error) {
+      const std::string_view what = error.what();
+      throw Failure({.code = "bad-json",
+                     .message = cat("this is not JSON: ", what.substr(what.find(": ") + 2)),
+                     .place = place_at(std::max<size_t>(error.byte, 1) - 1, "")});
+    } catch (const Json::out_of_range& error) {
+      const std::string_view what = error.what();
+      throw Failure({.code = "bad-json", .message = cat(what.substr(what.find("] ") + 2)), .place = {file_name_}});
+    }
+  }
+
+  [[nodiscard]] Term read_term(const Json& value, const std::string& path) const {
+    if (value.is_string()) return term_of(value.get<std::string>());
+    if (value.is_boolean()) return term_of(value.get<bool>());
+    if (value.is_number_float()) return term_of(value.get<double>());
+    if (value.is_number_integer()) {
+      expect(!value.is_number_unsigned() || value.get<int64_t>() >= 0, value, path, "an integer that fits i64");
+      return term_of(value.get<int64_t>());
+    }
+    expect(value.is_array(), value, path, "a number, a string or a list");
+    Term::List list;
+    for (const Json& entry : value) list.push_back(read_term(entry, cat(path, "[", list.size(), "]")));
+    return {std::move(list)};
+  }
+
+  /// A null counts as a key left out.
+  [[nodiscard]] Fields read_fields(const Json& object, const std::string& path) const {
+    expect(object.is_object(), object, path, "an object");
+    Fields fields;
+    for (auto entry = object.begin(); entry != object.end(); ++entry) {
+      if (entry->is_null()) continue;
+      fields.emplace_back(path == "sizes" ? entry.key() : lower_case(entry.key()), read_term(*entry, path + "." + entry.key()));
+    }
+    return fields;
+  }
+
+  [[nodiscard]] const Json* optional_key(const std::string& key) const {
+    const Json* value = member(document_, key);
+    return value != nullptr && !value->is_null() ? value : nullptr;
+  }
+
+  [[nodiscard]] const Json& required_key(const std::string& key) const {
+    if (const Json* value = member(document_, key)) return *value;
+    std::string hint;
+    for (auto entry = document_.begin(); entry != document_.end(); ++entry) {
+      if (nearest(entry.key(), known_keys()) == key) hint = cat("; is `", entry.key(), "` a misspelling of it?");
+    }
+    fail("", "missing-key", cat("the file has no `", key, "`", hint));
+  }
+
+  [[nodiscard]] std::vector<Fields> read_list(const std::string& key) const {
+    const Json& list = required_key(key);
+    expect(list.is_array(), list, key, "a list");
+    std::vector<Fields> entries;
+    for (const Json& entry : list) {
+      const bool only_a_name = key == "outputs" && entry.is_string();
+      entries.push_back(only_a_name ? Fields{{"name", entry.get<std::string>()}}
+                                    : read_fields(entry, cat(key, "[", entries.size(), "]")));
+    }
+    return entries;
+  }
+
+  void check_format() const {
+    expect(document_.is_object(), document_, "", "an object with `format`, `inputs`, `ops` and `outputs`");
+    const Json& format = required_key("format");
+    if (format.is_number() && format.get<double>() > current_format) {
+      fail("format", "newer-format",
+           cat("the file has format ", format.dump(), ", and this fusescope reads format ", current_format,
+               "; a newer fusescope wrote it"));
+    }
+    expect(format == current_format, format, "format", cat("the number ", current_format));
+  }
+
+  [[nodiscard]] Fusion read_fusion() const {
+    Declarations declarations;
+    if (const Json* name = optional_key("name")) {
+      expect(name->is_string(), *name, "name", "a string");
+      declarations.name = name->get<std::string>();
+    }
+    if (const Json* sizes = optional_key("sizes")) declarations.sizes = read_fields(*sizes, "sizes");
+    declarations.inputs = read_list("inputs");
+    declarations.ops = read_list("ops");
+    declarations.outputs = read_list("outputs");
+    Result<Fusion> fusion = declare_all(declarations);
+    if (fusion) return std::move(*fusion);
+    fusion.error().place = place_of(fusion.error().place.path);
+    throw Failure(std::move(fusion.error()));
+  }
+
+  void read_schedule(FusionFile& file) const {
+    const Json* steps = optional_key("schedule");
+    if (steps == nullptr) return;
+    expect(steps->is_array(), *steps, "schedule", "a list of steps");
+    for (const Json& step : *steps) {
+      const std::string path = cat("schedule[", file.schedule.size(), "]");
+      expect(step.is_string(), step, path, "a step such as \"split y 0 128\"");
+      file.schedule.push_back(step.get<std::string>());
+      file.step_places.push_back(place_at(step.start_pos(), path));
+    }
+  }
+
+  void read_extra_keys(FusionFile& file) const {
+    for (auto entry = document_.begin(); entry != document_.end(); ++entry) {
+      const std::string key = lower_case(entry.key());
+      if (std::ranges::contains(known_keys(), key)) {
+        if (member(document_, key) != &entry.value()) fail(entry.key(), "repeated-key", cat("`", key, "` is given twice"));
+        continue;
+      }
+      std::string json = entry->is_structured() ? text_.substr(entry->start_pos(), entry->end_pos() - entry->start_pos())
+                                                : entry->dump();
+      std::erase(json, '\r');
+      file.extra.push_back({entry.key(), std::move(json)});
+      if (nearest(key, known_keys()) == "schedule" && optional_key("schedule") == nullptr) {
+        file.notes.push_back({.severity = Severity::Note,
+                              .code = "unknown-key",
+                              .message = cat("`", entry.key(), "` is kept but not used; did you mean `schedule`?"),
+                              .place = place_of(entry.key())});
+      }
+    }
+  }
+
+  [[nodiscard]] FusionFile read_document() const {
+    check_format();
+    FusionFile file = {.fusion = read_fusion()};
+    read_schedule(file);
+    read_extra_keys(file);
+    return file;
+  }
+
+  std::string text_;
+  std::string file_name_;
+  std::vector<size_t> line_starts_ = {0};
+  Json document_;
+};
+
+std::string term_json(const Term& term) {
+  if (term.list() != nullptr) return cat("[", join(*term.list(), ", ", term_json), "]");
+  return term.word() != nullptr ? json_string(*term.word()) : to_string(*term.number());
+}
+
+std::string fields_json(const Fields& fields) {
+  const auto member = [](const Field& field) { return cat(json_string(field.key), ": ", term_json(field.value)); };
+  return cat("{", join(fields, ", ", member), "}");
+}
+
+template <class Item, class Spell>
+std::string one_a_line(const std::vector<Item>& items, Spell spell) {
+  return items.empty() ? "[]" : cat("[\n    ", join(items, ",\n    ", spell), "\n  ]");
+}
+
+}  // namespace
+
+Result<FusionFile> parse_fusion_file(std::string_view text, const std::string& file_name) {
+  return Reader(text, file_name).read();
+}
+
+Result<FusionFile> load_fusion_file(const std::string& path) {
+  return read_file(path).and_then([&](const std::string& text) { return parse_fusion_file(text, path); });
+}
+
+std::string to_json(const FusionFile& file) {
+  const Declarations fusion = declarations_of(file.fusion);
+  const auto output_json = [](const Fields& output) {
+    return output.size() == 1 ? term_json(output.front().value) : fields_json(output);
+  };
+  std::vector<ExtraKey> keys = {{"format", cat(current_format)}};
+  if (!fusion.name.empty()) keys.push_back({"name", json_string(fusion.name)});
+  if (!fusion.sizes.empty()) keys.push_back({"sizes", fields_json(fusion.sizes)});
+  keys.push_back({"inputs", one_a_line(fusion.inputs, fields_json)});
+  keys.push_back({"ops", one_a_line(fusion.ops, fields_json)});
+  keys.push_back({"outputs", cat("[", join(fusion.outputs, ", ", output_json), "]")});
+  if (!file.schedule.empty()) keys.push_back({"schedule", one_a_line(file.schedule, json_string)});
+  keys.insert(keys.end(), file.extra.begin(), file.extra.end());
+  const auto member = [](const ExtraKey& entry) { return cat(json_string(entry.key), ": ", entry.json); };
+  return cat("{\n  ", join(keys, ",\n  ", member), "\n}\n");
+}
+
+Result<void> save_fusion_file(const std::string& path, const FusionFile& file) { return write_file(path, to_json(file)); }
+
+}  // namespace fusescope
