@@ -1,1 +1,1 @@
-fusescope_library(fusion PUBLIC fusescope_algebra)
+fusescope_library(fusion PUBLIC fusescope_base fusescope_algebra)

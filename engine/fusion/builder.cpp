@@ -40,7 +40,8 @@ Var FusionBuilder::add_input(const std::string& name, const Fields& fields) {
   return {*this, declared ? fusion_.inputs.back() : TensorId()};
 }
 
-Var FusionBuilder::input(const std::string& name, DType type, const std::vector<Expr>& shape, const Fields& options) {
+Var FusionBuilder::input(const std::string& name, DType type, const std::vector<Expr>& shape,
+                         const Fields& options) {
   return add_input(name, joined({{"dtype", type}, {"shape", shape}}, options));
 }
 
@@ -57,7 +58,8 @@ std::vector<Var> FusionBuilder::op(OpKind kind, const std::vector<Argument>& ope
   std::vector<Var> results(spec_of(kind).results.size(), Var(*this, TensorId()));
   if (mistake_) return results;
   std::vector<std::string> names;
-  for (size_t number = fusion_.tensors.size(); names.size() < results.size() && number < 2 * max_tensors; ++number) {
+  for (size_t number = fusion_.tensors.size(); names.size() < results.size() && number < 2 * max_tensors;
+       ++number) {
     if (check_new_name(fusion_, cat("t", number))) names.push_back(cat("t", number));
   }
   const Overloaded spell = {[&](Var tensor) {
@@ -78,7 +80,9 @@ Var FusionBuilder::full(const std::vector<Expr>& shape, Number value, DType type
 }
 
 Var FusionBuilder::iota(const Expr& length, const Expr& start, const Expr& step, DType type) {
-  return op(OpKind::Iota, {}, {{"shape", std::vector{length}}, {"start", start}, {"step", step}, {"dtype", type}}).front();
+  return op(OpKind::Iota, {},
+            {{"shape", std::vector{length}}, {"start", start}, {"step", step}, {"dtype", type}})
+      .front();
 }
 
 Var FusionBuilder::uniform(const std::vector<Expr>& shape, int64_t seed, DType type) {
@@ -96,12 +100,15 @@ Result<Fusion> FusionBuilder::build() && {
 
 Var call_op(OpKind kind, const std::vector<Argument>& operands, const Fields& attributes) {
   for (const Argument& operand : operands) {
-    if (const Var* tensor = std::get_if<Var>(&operand.value)) return tensor->builder().op(kind, operands, attributes).front();
+    if (const Var* tensor = std::get_if<Var>(&operand.value))
+      return tensor->builder().op(kind, operands, attributes).front();
   }
   throw InternalError("call_op needs a tensor operand to find its builder");
 }
 
-std::vector<Expr> Var::shape() const { return id_ ? builder_->fusion_.tensors[id_].shape : std::vector<Expr>(); }
+std::vector<Expr> Var::shape() const {
+  return id_ ? builder_->fusion_.tensors[id_].shape : std::vector<Expr>();
+}
 
 Var Var::named(const std::string& name) const {
   Fusion& fusion = builder_->fusion_;
@@ -114,11 +121,21 @@ Var Var::named(const std::string& name) const {
 Var Var::to(DType type) const { return call_op(OpKind::Cast, {*this}, {{"dtype", type}}); }
 Var Var::bitcast(DType type) const { return call_op(OpKind::Bitcast, {*this}, {{"dtype", type}}); }
 
-Var Var::sum(const std::vector<int>& axes, bool keepdim) const { return call_op(OpKind::Sum, {*this}, reducing(axes, keepdim)); }
-Var Var::prod(const std::vector<int>& axes, bool keepdim) const { return call_op(OpKind::Prod, {*this}, reducing(axes, keepdim)); }
-Var Var::max(const std::vector<int>& axes, bool keepdim) const { return call_op(OpKind::Max, {*this}, reducing(axes, keepdim)); }
-Var Var::min(const std::vector<int>& axes, bool keepdim) const { return call_op(OpKind::Min, {*this}, reducing(axes, keepdim)); }
-Var Var::mean(const std::vector<int>& axes, bool keepdim) const { return call_op(OpKind::Mean, {*this}, reducing(axes, keepdim)); }
+Var Var::sum(const std::vector<int>& axes, bool keepdim) const {
+  return call_op(OpKind::Sum, {*this}, reducing(axes, keepdim));
+}
+Var Var::prod(const std::vector<int>& axes, bool keepdim) const {
+  return call_op(OpKind::Prod, {*this}, reducing(axes, keepdim));
+}
+Var Var::max(const std::vector<int>& axes, bool keepdim) const {
+  return call_op(OpKind::Max, {*this}, reducing(axes, keepdim));
+}
+Var Var::min(const std::vector<int>& axes, bool keepdim) const {
+  return call_op(OpKind::Min, {*this}, reducing(axes, keepdim));
+}
+Var Var::mean(const std::vector<int>& axes, bool keepdim) const {
+  return call_op(OpKind::Mean, {*this}, reducing(axes, keepdim));
+}
 
 std::array<Var, 2> Var::var_mean(const std::vector<int>& axes, bool keepdim, double correction) const {
   const std::vector<Var> results =
@@ -131,14 +148,27 @@ std::array<Var, 3> Var::welford(const std::vector<int>& axes, bool keepdim) cons
   return {results[0], results[1], results[2]};
 }
 
-Var Var::broadcast(const std::vector<int>& axes) const { return call_op(OpKind::Broadcast, {*this}, {{"axes", axes}}); }
-Var Var::squeeze(const std::vector<int>& axes) const { return call_op(OpKind::Squeeze, {*this}, {{"axes", axes}}); }
-Var Var::permute(const std::vector<int>& axes) const { return call_op(OpKind::Permute, {*this}, {{"axes", axes}}); }
-Var Var::expand(const std::vector<Expr>& extents) const { return call_op(OpKind::Expand, {*this}, {{"shape", extents}}); }
-Var Var::reshape(const std::vector<Expr>& extents) const { return call_op(OpKind::Reshape, {*this}, {{"shape", extents}}); }
-Var Var::flatten(int first, int last) const { return call_op(OpKind::Flatten, {*this}, {{"first", first}, {"last", last}}); }
+Var Var::broadcast(const std::vector<int>& axes) const {
+  return call_op(OpKind::Broadcast, {*this}, {{"axes", axes}});
+}
+Var Var::squeeze(const std::vector<int>& axes) const {
+  return call_op(OpKind::Squeeze, {*this}, {{"axes", axes}});
+}
+Var Var::permute(const std::vector<int>& axes) const {
+  return call_op(OpKind::Permute, {*this}, {{"axes", axes}});
+}
+Var Var::expand(const std::vector<Expr>& extents) const {
+  return call_op(OpKind::Expand, {*this}, {{"shape", extents}});
+}
+Var Var::reshape(const std::vector<Expr>& extents) const {
+  return call_op(OpKind::Reshape, {*this}, {{"shape", extents}});
+}
+Var Var::flatten(int first, int last) const {
+  return call_op(OpKind::Flatten, {*this}, {{"first", first}, {"last", last}});
+}
 
-Var Var::slice(const std::vector<Expr>& start, const std::vector<Expr>& stop, const std::vector<Expr>& step) const {
+Var Var::slice(const std::vector<Expr>& start, const std::vector<Expr>& stop,
+               const std::vector<Expr>& step) const {
   Fields fields = {{"start", start}, {"stop", stop}};
   if (!step.empty()) fields.emplace_back("step", step);
   return call_op(OpKind::Slice, {*this}, fields);
@@ -156,13 +186,19 @@ Var Var::gather_window(const std::vector<int64_t>& window, const Fields& options
   return call_op(OpKind::GatherWindow, {*this}, joined({{"window", window}}, options));
 }
 
-Var Var::index_select(int axis, Var index) const { return call_op(OpKind::IndexSelect, {*this, index}, {{"axis", axis}}); }
-Var Var::take_along_axis(Var index, int axis) const { return call_op(OpKind::TakeAlongAxis, {*this, index}, {{"axis", axis}}); }
+Var Var::index_select(int axis, Var index) const {
+  return call_op(OpKind::IndexSelect, {*this, index}, {{"axis", axis}});
+}
+Var Var::take_along_axis(Var index, int axis) const {
+  return call_op(OpKind::TakeAlongAxis, {*this, index}, {{"axis", axis}});
+}
 
 Var ops::cat(const std::vector<Var>& tensors, int axis) {
   return call_op(OpKind::Cat, std::vector<Argument>(tensors.begin(), tensors.end()), {{"axis", axis}});
 }
 
-Var ops::mma(Var a, Var b, const std::vector<int>& axes) { return call_op(OpKind::Mma, {a, b}, {{"axes", axes}}); }
+Var ops::mma(Var a, Var b, const std::vector<int>& axes) {
+  return call_op(OpKind::Mma, {a, b}, {{"axes", axes}});
+}
 
 }  // namespace fusescope

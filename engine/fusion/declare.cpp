@@ -21,7 +21,8 @@ void require_new_name(const Fusion& fusion, std::string_view name, std::string_v
   }
   const bool is_size = std::ranges::contains(fusion.sizes, name, &Size::name);
   if (is_size || fusion.find(name)) {
-    reject(path, "repeated-name", cat("there is already a ", is_size ? "size" : "tensor", " named `", name, "`"));
+    reject(path, "repeated-name",
+           cat("there is already a ", is_size ? "size" : "tensor", " named `", name, "`"));
   }
   if (fusion.tensors.size() + fusion.sizes.size() >= max_tensors) {
     reject(path, "tensor-limit", cat("a fusion can have at most ", max_tensors, " tensors and sizes"));
@@ -47,7 +48,8 @@ bool holds(DType type, const Number& number) {
 void read_scalar(const FieldReader& reader, Tensor& input) {
   for (const std::string_view key : {"shape", "strides", "range"}) {
     if (reader.find(key)) {
-      reject(key, "scalar-with-shape", cat("an input with a `value` is a run-time scalar and has no `", key, "`"));
+      reject(key, "scalar-with-shape",
+             cat("an input with a `value` is a run-time scalar and has no `", key, "`"));
     }
   }
   if (is_complex(input.dtype) || (is_float(input.dtype) && size_of(input.dtype) == 1)) {
@@ -68,14 +70,16 @@ void read_range(const Item& range, Tensor& input) {
     }
   }
   input.range = {as_double(ends[0].number()), as_double(ends[1].number())};
-  if (input.range->first > input.range->second) reject(range.path, "empty-range", "the range ends before it starts");
+  if (input.range->first > input.range->second)
+    reject(range.path, "empty-range", "the range ends before it starts");
 }
 
 void read_layout(const FieldReader& reader, Tensor& input) {
   const std::optional<Item> shape = reader.find("shape");
   if (!shape) reject("", "missing-key", "an input needs a `shape`, or a `value` if it is a run-time scalar");
   for (const Item& extent : shape->items()) input.shape.push_back(extent.expr());
-  if (input.rank() > max_rank) reject("shape", "rank-limit", cat("a tensor can have at most ", max_rank, " axes"));
+  if (input.rank() > max_rank)
+    reject("shape", "rank-limit", cat("a tensor can have at most ", max_rank, " axes"));
   require_extents(input);
   input.margins.resize(input.rank());
   if (const std::optional<Item> strides = reader.find("strides")) {
@@ -104,9 +108,12 @@ void read_operands(OpCall& call) {
   const bool exact = spec.required_operands == spec.operands.size();
   const bool too_few = count < spec.required_operands;
   reject("in", "operand-count",
-         cat("`", spec.name, "` takes ", exact ? "" : too_few ? "at least " : "at most ",
-             count_of(too_few ? spec.required_operands : spec.operands.size(), "operand"), ", but has ", count,
-             "; as in ", spec.usage(true)));
+         cat("`", spec.name, "` takes ",
+             exact     ? ""
+             : too_few ? "at least "
+                       : "at most ",
+             count_of(too_few ? spec.required_operands : spec.operands.size(), "operand"), ", but has ",
+             count, "; as in ", spec.usage(true)));
 }
 
 std::vector<std::string> read_result_names(const OpCall& call) {
@@ -114,7 +121,8 @@ std::vector<std::string> read_result_names(const OpCall& call) {
   if (items.size() != call.spec.results.size()) {
     reject("out", "result-count",
            cat("`", call.spec.name, "` has ", count_of(call.spec.results.size(), "result"), " (",
-               join(call.spec.results, ", "), "), but ", count_of(items.size(), "name is", "names are"), " given"));
+               join(call.spec.results, ", "), "), but ", count_of(items.size(), "name is", "names are"),
+               " given"));
   }
   std::vector<std::string> names;
   for (const Item& item : items) {
@@ -131,7 +139,8 @@ TensorId read_overwritten(const Item& item, const Tensor& result) {
   const TensorId id = item.tensor();
   const Tensor& input = item.fusion.tensors[id];
   if (input.producer || input.is_scalar()) {
-    reject(item.path, "bad-overwrite", cat("`", input.name, "` is not a tensor input, so it cannot be overwritten"));
+    reject(item.path, "bad-overwrite",
+           cat("`", input.name, "` is not a tensor input, so it cannot be overwritten"));
   }
   if (input.dtype != result.dtype || !std::ranges::equal(input.shape, result.shape, same_extent)) {
     reject(item.path, "bad-overwrite",
@@ -224,7 +233,8 @@ Result<void> declare_op(Fusion& fusion, const Fields& fields) {
       if (const std::optional<Item> item = call.find(attribute.name)) {
         written.emplace_back(attribute.name, attribute.name == "dtype" ? term_of(item->dtype()) : item->term);
       } else if (attribute.required) {
-        reject("", "missing-key", cat("`", call.spec.name, "` needs `", attribute.name, "`, as in ", call.spec.usage()));
+        reject("", "missing-key",
+               cat("`", call.spec.name, "` needs `", attribute.name, "`, as in ", call.spec.usage()));
       }
     }
     const std::vector<std::string> names = read_result_names(call);

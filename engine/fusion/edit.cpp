@@ -76,7 +76,8 @@ void remove(const Fusion& fusion, Declarations& declarations, const std::string&
     const auto reader = std::ranges::find_if(declarations.ops, naming("in", removed_name));
     if (reader != declarations.ops.end()) {
       reject("", "still-in-use",
-             cat("`", names_under(*reader, "out").front(), "` reads `", removed_name, "`; remove or change it first"));
+             cat("`", names_under(*reader, "out").front(), "` reads `", removed_name,
+                 "`; remove or change it first"));
     }
     std::erase_if(declarations.outputs, naming("name", removed_name));
   }
@@ -130,7 +131,8 @@ void name_the_declaration(Diagnostic& error, const Declarations& declarations) {
   if (path.starts_with("sizes") || open == std::string::npos) return;
   const int64_t position = parse_integer(path.substr(open + 1, path.find(']') - open - 1)).value();
   if (path.starts_with("ops")) error.place.path = join(names_under(declarations.ops[position], "out"), ", ");
-  if (path.starts_with("inputs")) error.place.path = "input " + names_under(declarations.inputs[position], "name").front();
+  if (path.starts_with("inputs"))
+    error.place.path = "input " + names_under(declarations.inputs[position], "name").front();
   if (path.starts_with("outputs")) {
     error.place.path = "output " + names_under(declarations.outputs[position], "name").front();
   }

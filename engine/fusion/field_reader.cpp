@@ -12,7 +12,8 @@
 namespace fusescope {
 
 void reject(std::string_view path, std::string_view code, std::string message) {
-  throw Rejection({.code = std::string(code), .message = std::move(message), .place = {.path = std::string(path)}});
+  throw Rejection(
+      {.code = std::string(code), .message = std::move(message), .place = {.path = std::string(path)}});
 }
 
 void Item::expected(std::string_view what) const {
@@ -139,7 +140,8 @@ int Item::axis(size_t rank) const {
 std::vector<Item> Item::items() const {
   if (term.list() == nullptr) return {*this};
   std::vector<Item> entries;
-  for (const Term& entry : *term.list()) entries.push_back({entry, cat(path, "[", entries.size(), "]"), fusion});
+  for (const Term& entry : *term.list())
+    entries.push_back({entry, cat(path, "[", entries.size(), "]"), fusion});
   return entries;
 }
 

@@ -13,8 +13,8 @@ namespace {
 /// Keeps every byte offset, and the products that lead to it, within 64 bits.
 constexpr double most_elements = 0x1p56;
 
-[[noreturn]] void reject_sizes(const Fusion& fusion, TensorId id, std::string_view code, const std::string& what,
-                               std::span<const Expr> involved) {
+[[noreturn]] void reject_sizes(const Fusion& fusion, TensorId id, std::string_view code,
+                               const std::string& what, std::span<const Expr> involved) {
   const Tensor& tensor = fusion.tensors[id];
   std::vector<std::string> values;
   for (const Size& size : fusion.sizes) {
@@ -25,7 +25,8 @@ constexpr double most_elements = 0x1p56;
   throw Rejection(
       {.code = std::string(code),
        .message = cat("`", tensor.name, "`: ", what, values.empty() ? "" : " when ", join(values, " and ")),
-       .place = {.path = tensor.producer ? cat("ops[", tensor.producer.value, "]") : cat("inputs[", position, "]")},
+       .place = {.path = tensor.producer ? cat("ops[", tensor.producer.value, "]")
+                                         : cat("inputs[", position, "]")},
        .highlights = {{.tensor = id}}});
 }
 
@@ -53,12 +54,14 @@ void check_tensor(const Fusion& fusion, TensorId id, const SizeValues& sizes) {
   double reach = 0;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] < 0) {
-      reject_sizes(fusion, id, "negative-extent", cat("the extent ", to_string(tensor.shape[axis]), " is ", shape[axis]),
+      reject_sizes(fusion, id, "negative-extent",
+                   cat("the extent ", to_string(tensor.shape[axis]), " is ", shape[axis]),
                    {&tensor.shape[axis], 1});
     }
     if (!strides.empty() && strides[axis] < 0) {
       reject_sizes(fusion, id, "negative-stride",
-                   cat("the stride ", to_string(tensor.strides[axis]), " is ", strides[axis]), {&tensor.strides[axis], 1});
+                   cat("the stride ", to_string(tensor.strides[axis]), " is ", strides[axis]),
+                   {&tensor.strides[axis], 1});
     }
     const auto extent = static_cast<double>(std::max<int64_t>(shape[axis], 1));
     elements *= extent;
@@ -69,8 +72,8 @@ void check_tensor(const Fusion& fusion, TensorId id, const SizeValues& sizes) {
   }
   if (!strides.empty() && std::ranges::contains(fusion.outputs, id, &Output::overwrites) &&
       !elements_are_distinct(shape, strides)) {
-    reject_sizes(fusion, id, "bad-overwrite", "it cannot be overwritten, since its strides overlay its elements",
-                 tensor.strides);
+    reject_sizes(fusion, id, "bad-overwrite",
+                 "it cannot be overwritten, since its strides overlay its elements", tensor.strides);
   }
 }
 
@@ -114,13 +117,16 @@ std::vector<Expr> strides_of(const Fusion& fusion, TensorId tensor) {
   std::vector<Expr> strides(described.rank(), 1);
   for (size_t axis = 0; axis < described.rank(); ++axis) {
     for (size_t inner = 0; inner < described.rank(); ++inner) {
-      if (output->stride_order[inner] < output->stride_order[axis]) strides[axis] = strides[axis] * described.shape[inner];
+      if (output->stride_order[inner] < output->stride_order[axis])
+        strides[axis] = strides[axis] * described.shape[inner];
     }
   }
   return strides;
 }
 
-std::string type_text(DType dtype, std::span<const Expr> shape) { return cat(name_of(dtype), shape_text(shape)); }
+std::string type_text(DType dtype, std::span<const Expr> shape) {
+  return cat(name_of(dtype), shape_text(shape));
+}
 
 std::pair<int64_t, int64_t> integer_limits(DType type) {
   switch (type) {
@@ -157,11 +163,12 @@ Result<Fusion> with_size(Fusion fusion, std::string_view name, int64_t value) {
       reject("", "unknown-size", cat("the fusion has no size `", name, "`", hint));
     }
     const TensorId scalar = fusion.find(name);
-    const auto [least, most] =
-        scalar ? integer_limits(fusion.tensors[scalar].dtype) : std::pair<int64_t, int64_t>(0, Range::highest);
+    const auto [least, most] = scalar ? integer_limits(fusion.tensors[scalar].dtype)
+                                      : std::pair<int64_t, int64_t>(0, Range::highest);
     if (value < least || value > most) {
       reject("", "bad-size",
-             cat("`", name, "` cannot be ", value, "; it is at ", value < least ? cat("least ", least) : cat("most ", most)));
+             cat("`", name, "` cannot be ", value, "; it is at ",
+                 value < least ? cat("least ", least) : cat("most ", most)));
     }
     if (scalar) {
       fusion.tensors[scalar].value = value;

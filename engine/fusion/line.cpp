@@ -26,7 +26,8 @@ std::optional<Number> number_spelled(std::string_view text) {
 size_t bare_length(std::string_view text) {
   int depth = 0;
   for (size_t i = 0; i < text.size(); ++i) {
-    if (std::string_view("[]=#;\"\r\n").contains(text[i]) || (depth == 0 && (text[i] == ',' || text[i] == ')'))) {
+    if (std::string_view("[]=#;\"\r\n").contains(text[i]) ||
+        (depth == 0 && (text[i] == ',' || text[i] == ')'))) {
       return i;
     }
     depth += static_cast<int>(text[i] == '(') - static_cast<int>(text[i] == ')');

@@ -22,7 +22,8 @@ Line take_line(std::string_view& text);
 /// For inputs, ops and outputs.
 std::string line_text(Line::Kind kind, const Fields& fields);
 
-inline constexpr std::array<std::string_view, 6> line_keywords = {"fusion", "size", "input", "output", "remove", "rename"};
+inline constexpr std::array<std::string_view, 6> line_keywords = {"fusion", "size",   "input",
+                                                                  "output", "remove", "rename"};
 
 bool is_name_letter(char letter);
 

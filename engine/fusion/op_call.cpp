@@ -45,9 +45,9 @@ const Tensor* OpCall::find_tensor(size_t operand) const {
 
 const Tensor& OpCall::tensor(size_t operand) const {
   if (const Tensor* found = find_tensor(operand)) return *found;
-  reject_operand(operand, "not-a-tensor",
-                 cat("`", spec.name, "` needs a tensor here, not ", describe(operand),
-                     "; `set` or `full` makes one"));
+  reject_operand(
+      operand, "not-a-tensor",
+      cat("`", spec.name, "` needs a tensor here, not ", describe(operand), "; `set` or `full` makes one"));
 }
 
 DType OpCall::type_of(size_t operand) const {
@@ -123,11 +123,11 @@ void OpCall::broadcast_into(std::vector<Expr>& shape, std::span<const Expr> othe
     if (extent.is(1)) extent = other[axis];
     if (other[axis].is(1) || same_extent(extent, other[axis])) continue;
     const bool symbolic = !extent.is_constant() || !other[axis].is_constant();
-    reject_operand(operand, "shape-mismatch",
-                   cat(describe(operand), " does not broadcast with ", shape_text(shape), ": its axis ", axis,
-                       " is ", to_string(other[axis]), " where ", to_string(extent), " is needed",
-                       symbolic ? "; sizes must be equal whatever their values, and only a literal 1 broadcasts"
-                                : ""));
+    reject_operand(
+        operand, "shape-mismatch",
+        cat(describe(operand), " does not broadcast with ", shape_text(shape), ": its axis ", axis, " is ",
+            to_string(other[axis]), " where ", to_string(extent), " is needed",
+            symbolic ? "; sizes must be equal whatever their values, and only a literal 1 broadcasts" : ""));
   }
   shape = std::move(wider);
 }

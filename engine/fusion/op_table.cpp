@@ -16,7 +16,9 @@ constexpr unsigned numbers = reals | Complexes;
 constexpr unsigned computable = Bools | numbers;
 constexpr unsigned any = computable | Fp8;
 
-constexpr AttributeSpec needs(std::string_view name, std::string_view example) { return {name, example, true}; }
+constexpr AttributeSpec needs(std::string_view name, std::string_view example) {
+  return {name, example, true};
+}
 
 /// One line of the table. An operand that ends in `?` is optional, and one that ends in `*` may repeat.
 struct Entry {

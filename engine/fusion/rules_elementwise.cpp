@@ -56,12 +56,15 @@ void logical(OpCall& call) {
   add_elementwise_result(call, set_promoted(call, DType::Bool));
 }
 
-void real_valued(OpCall& call) { add_elementwise_result(call, real_type(set_promoted(call, call.promote()))); }
+void real_valued(OpCall& call) {
+  add_elementwise_result(call, real_type(set_promoted(call, call.promote())));
+}
 
 void where(OpCall& call) {
   if (call.type_of(0) != DType::Bool) {
-    call.reject_operand(0, "unsupported-type",
-                        cat("the condition must be bool, but is ", call.describe(0), "; `ne` compares it with 0"));
+    call.reject_operand(
+        0, "unsupported-type",
+        cat("the condition must be bool, but is ", call.describe(0), "; `ne` compares it with 0"));
   }
   add_elementwise_result(call, set_promoted(call, call.promote(1)));
 }
@@ -76,8 +79,8 @@ void bitcast(OpCall& call) {
   const DType to = *call.read_dtype();
   if (size_of(from) != size_of(to)) {
     reject("dtype", "bitcast-size",
-           cat("`bitcast` keeps the size, but ", name_of(from), " has ", count_of(size_of(from), "byte"), " and ",
-               name_of(to), " has ", size_of(to), "; `cast` converts values"));
+           cat("`bitcast` keeps the size, but ", name_of(from), " has ", count_of(size_of(from), "byte"),
+               " and ", name_of(to), " has ", size_of(to), "; `cast` converts values"));
   }
   add_elementwise_result(call, to);
 }

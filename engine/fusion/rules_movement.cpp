@@ -156,8 +156,10 @@ void reshape(OpCall& call) {
   const Tensor& operand = moved(call);
   std::vector<Expr>& shape = call.op.attributes.shape;
   for (const Item& extent : call.get("shape").items()) shape.push_back(extent.expr());
-  const std::string mismatch = cat(call.describe(0), " does not have as many elements as ", shape_text(shape));
-  if (std::ranges::count(shape, Expr(-1)) > 1) reject("shape", "ambiguous-shape", "only one extent may be -1");
+  const std::string mismatch =
+      cat(call.describe(0), " does not have as many elements as ", shape_text(shape));
+  if (std::ranges::count(shape, Expr(-1)) > 1)
+    reject("shape", "ambiguous-shape", "only one extent may be -1");
   if (const auto open = std::ranges::find(shape, Expr(-1)); open != shape.end()) {
     *open = 1;
     if (product(shape).is(0)) reject("shape", "ambiguous-shape", "beside a 0, the -1 could be any extent");
@@ -201,8 +203,8 @@ void slice(OpCall& call) {
                  cat("the step ", to_string(step), " must be at least 1"));
     call.require(both(less_equal(0, start), both(less_equal(start, stop), less_equal(stop, extent))),
                  stops[axis].path, "bad-slice",
-                 cat("the slice from ", to_string(start), " to ", to_string(stop), " does not lie within axis ",
-                     axis, " of ", call.describe(0)));
+                 cat("the slice from ", to_string(start), " to ", to_string(stop),
+                     " does not lie within axis ", axis, " of ", call.describe(0)));
     call.op.attributes.start.push_back(start);
     call.op.attributes.stop.push_back(stop);
     call.op.attributes.step.push_back(step);
@@ -239,8 +241,9 @@ void concatenate(OpCall& call) {
     std::vector<Expr> other = call.tensor(i).shape;
     if (other.size() == shape.size()) other[axis] = shape[axis] = shape[axis] + other[axis];
     if (!std::ranges::equal(other, shape, same_extent)) {
-      call.reject_operand(i, "shape-mismatch",
-                          cat(call.describe(i), " must match ", call.describe(0), " on every axis but ", axis));
+      call.reject_operand(
+          i, "shape-mismatch",
+          cat(call.describe(i), " must match ", call.describe(0), " on every axis but ", axis));
     }
   }
   call.op.promoted = call.promote();
@@ -252,7 +255,8 @@ void shift(OpCall& call) {
   Attributes& attributes = call.op.attributes;
   attributes.offsets = bounded_per_axis(call.get("offsets"), operand.rank(), -largest_offset);
   for (const int64_t offset : attributes.offsets) attributes.pad.push_back(std::abs(offset));
-  if (const std::optional<Item> pad = call.find("pad")) attributes.pad = bounded_per_axis(*pad, operand.rank(), 0);
+  if (const std::optional<Item> pad = call.find("pad"))
+    attributes.pad = bounded_per_axis(*pad, operand.rank(), 0);
 
   Tensor& result = call.add_result(operand.dtype, operand.shape);
   result.margins = operand.margins;
@@ -279,7 +283,8 @@ void gather_window(OpCall& call) {
   attributes.window = bounded_per_axis(call.get("window"), rank, 1);
   attributes.strides.assign(rank, 1);
   attributes.widths.resize(rank);
-  if (const std::optional<Item> strides = call.find("strides")) attributes.strides = bounded_per_axis(*strides, rank, 1);
+  if (const std::optional<Item> strides = call.find("strides"))
+    attributes.strides = bounded_per_axis(*strides, rank, 1);
   if (const std::optional<Item> trim = call.find("trim")) attributes.trim = trim->flag();
   const std::optional<Item> widths = call.find("widths");
 
@@ -297,9 +302,10 @@ void gather_window(OpCall& call) {
       }
     }
     if (operand.margins[axis].start > 0) {
-      call.reject_operand(0, "window-on-margin",
-                          cat("axis ", axis, " of ", call.describe(0),
-                              " starts with places that a shift left empty; pad that shift fully, or `slice`"));
+      call.reject_operand(
+          0, "window-on-margin",
+          cat("axis ", axis, " of ", call.describe(0),
+              " starts with places that a shift left empty; pad that shift fully, or `slice`"));
     }
     lost += operand.margins[axis].stop;
     result.shape[rank + axis] = attributes.window[axis];
@@ -341,7 +347,8 @@ void take_along_axis(OpCall& call) {
   const Tensor& index = index_operand(call);
   std::vector<Expr> shape = call.tensor(0).shape;
   if (index.rank() != shape.size()) {
-    call.reject_operand(1, "wrong-rank", cat("the index ", call.describe(1), " must have the rank of ", call.describe(0)));
+    call.reject_operand(1, "wrong-rank",
+                        cat("the index ", call.describe(1), " must have the rank of ", call.describe(0)));
   }
   shape[call.op.attributes.axis] = 1;
   call.broadcast_into(shape, index.shape, 1);

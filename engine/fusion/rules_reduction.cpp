@@ -51,16 +51,18 @@ void promote_factors(OpCall& call) {
 const Tensor& factor(const OpCall& call, size_t operand) {
   const Tensor& tensor = call.tensor(operand);
   if (tensor.rank() == 0) {
-    call.reject_operand(operand, "wrong-rank", cat(call.describe(operand), " has no axis; `mul` scales by it"));
+    call.reject_operand(operand, "wrong-rank",
+                        cat(call.describe(operand), " has no axis; `mul` scales by it"));
   }
   return tensor;
 }
 
 void match_inner(const OpCall& call, const Expr& left, const Expr& right) {
   if (same_extent(left, right)) return;
-  call.reject_operand(1, "shape-mismatch",
-                      cat("cannot multiply ", call.describe(0), " by ", call.describe(1), ": the summed axis is ",
-                          to_string(left), " in one and ", to_string(right), " in the other"));
+  call.reject_operand(
+      1, "shape-mismatch",
+      cat("cannot multiply ", call.describe(0), " by ", call.describe(1), ": the summed axis is ",
+          to_string(left), " in one and ", to_string(right), " in the other"));
 }
 
 }  // namespace
@@ -89,7 +91,8 @@ void welford(OpCall& call) {
   add_reduced(call, call.tensor(0), DType::I64);
   if (call.op.in.size() == 1) return;
   if (call.op.in.size() != 4) {
-    reject("in", "operand-count", "`welford` starts from all three of a mean, an m2 and a count, or from none");
+    reject("in", "operand-count",
+           "`welford` starts from all three of a mean, an m2 and a count, or from none");
   }
   const std::vector<Expr>& shape = call.results.front().shape;
   for (size_t i = 1; i < 4; ++i) {
@@ -101,7 +104,8 @@ void welford(OpCall& call) {
     if (i < 3 && !is_integer(call.type_of(i))) call.accept(call.type_of(i), cat("in[", i, "]"));
   }
   if (!is_integer(call.type_of(3))) {
-    call.reject_operand(3, "unsupported-type", "the initial count must be an integer, but is " + call.describe(3));
+    call.reject_operand(3, "unsupported-type",
+                        "the initial count must be an integer, but is " + call.describe(3));
   }
 }
 
@@ -122,7 +126,9 @@ void matmul(OpCall& call) {
   const std::span<const Expr> a = factor(call, 0).shape;
   const std::span<const Expr> b = factor(call, 1).shape;
   promote_factors(call);
-  const auto batch = [](std::span<const Expr> shape) { return shape.first(std::max<size_t>(shape.size(), 2) - 2); };
+  const auto batch = [](std::span<const Expr> shape) {
+    return shape.first(std::max<size_t>(shape.size(), 2) - 2);
+  };
   match_inner(call, a.back(), b[batch(b).size()]);
   std::vector<Expr> shape(batch(a).begin(), batch(a).end());
   call.broadcast_into(shape, batch(b), 1);
@@ -144,8 +150,9 @@ void linear(OpCall& call) {
     std::vector<Expr> with_bias = shape;
     call.broadcast_into(with_bias, call.tensor(2).shape, 2);
     if (with_bias != shape) {
-      call.reject_operand(2, "shape-mismatch",
-                          cat("the bias ", call.describe(2), " is larger than the product ", shape_text(shape)));
+      call.reject_operand(
+          2, "shape-mismatch",
+          cat("the bias ", call.describe(2), " is larger than the product ", shape_text(shape)));
     }
   }
   call.add_result(call.read_dtype().value_or(call.op.promoted), shape);

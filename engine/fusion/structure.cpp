@@ -19,10 +19,10 @@ class Signature {
     }
     for (const Op& op : fusion.ops) {
       // Binding every member makes a new attribute a compile error here. The result's type covers `dtype`.
-      const auto& [axes, axis, first, last, keepdim, dtype, init, correction, shape, start, stop, step, widths,
-                   value, offsets, pad, window, strides, trim, seed] = op.attributes;
-      add(op.kind, op.in, op.out, op.promoted, axes, axis, first, last, keepdim, init, Number(correction), shape,
-          start, stop, step, widths, value, offsets, pad, window, strides, trim, seed);
+      const auto& [axes, axis, first, last, keepdim, dtype, init, correction, shape, start, stop, step,
+                   widths, value, offsets, pad, window, strides, trim, seed] = op.attributes;
+      add(op.kind, op.in, op.out, op.promoted, axes, axis, first, last, keepdim, init, Number(correction),
+          shape, start, stop, step, widths, value, offsets, pad, window, strides, trim, seed);
     }
     for (const Output& output : fusion.outputs) {
       add(output.tensor, output.overwrites, strides_of(fusion, output.tensor));
@@ -53,7 +53,8 @@ class Signature {
   /// Sizes are known by their position.
   void put(const Expr& expr) {
     text += to_string(substitute(expr, [&](const Symbol& size) {
-      return size_symbol(cat("s", std::ranges::find(fusion_.sizes, size.name, &Size::name) - fusion_.sizes.begin()));
+      return size_symbol(
+          cat("s", std::ranges::find(fusion_.sizes, size.name, &Size::name) - fusion_.sizes.begin()));
     }));
   }
 

@@ -82,7 +82,9 @@ std::string to_text(const Fusion& fusion) {
   for (const OpId op : fusion.ops.ids()) {
     std::string& line = lines[op.index()];
     line.resize(std::max(width, line.size()), ' ');
-    const auto type = [&](TensorId id) { return type_text(fusion.tensors[id].dtype, fusion.tensors[id].shape); };
+    const auto type = [&](TensorId id) {
+      return type_text(fusion.tensors[id].dtype, fusion.tensors[id].shape);
+    };
     text += cat(line, "  # ", join(fusion.ops[op].out, ", ", type), "\n");
   }
   for (const Fields& output : declarations.outputs) text += line_text(Kind::Output, output) + "\n";
@@ -97,8 +99,9 @@ Result<Fusion> parse_fusion_text(std::string_view text) {
   Fusion fusion;
   for (std::string_view rest = text; !rest.empty();) {
     const std::string_view before = text.substr(0, text.size() - rest.size());
-    Result<void> declared =
-        catch_rejection([&] { return declare(fusion, take_line(rest)); }).and_then([](Result<void> inner) { return inner; });
+    Result<void> declared = catch_rejection([&] {
+                              return declare(fusion, take_line(rest));
+                            }).and_then([](Result<void> inner) { return inner; });
     if (declared) continue;
     Place& place = declared.error().place;
     place.line = static_cast<int>(std::ranges::count(before, '\n')) + 1;

@@ -30,8 +30,9 @@ struct Descriptor {
 
 std::unexpected<Diagnostic> system_failure(std::string_view verb, const std::string& path) {
   const std::string reason = std::generic_category().message(errno);
-  return std::unexpected(Diagnostic{
-      .code = cat("cannot-", verb), .message = cat("cannot ", verb, " the file: ", reason), .place = {.file = path}});
+  return std::unexpected(Diagnostic{.code = cat("cannot-", verb),
+                                    .message = cat("cannot ", verb, " the file: ", reason),
+                                    .place = {.file = path}});
 }
 
 bool write_all(int descriptor, std::string_view contents) {
@@ -58,9 +59,10 @@ Result<std::string> read_file(const std::string& path, int64_t max_bytes) {
     if (count < 0 && errno != EINTR) return system_failure("read", path);
     if (count > 0) contents.append(block.data(), static_cast<size_t>(count));
   }
-  return std::unexpected(Diagnostic{.code = "file-too-large",
-                                    .message = "the file is larger than the limit of " + byte_count(max_bytes),
-                                    .place = {.file = path}});
+  return std::unexpected(
+      Diagnostic{.code = "file-too-large",
+                 .message = "the file is larger than the limit of " + byte_count(max_bytes),
+                 .place = {.file = path}});
 }
 
 Result<void> write_file(const std::string& path, std::string_view contents) {

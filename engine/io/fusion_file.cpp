@@ -19,7 +19,9 @@ using Json = nlohmann::ordered_json;
 constexpr int64_t current_format = 1;
 constexpr int max_depth = 64;
 
-std::vector<std::string> known_keys() { return {"format", "name", "sizes", "inputs", "ops", "outputs", "schedule"}; }
+std::vector<std::string> known_keys() {
+  return {"format", "name", "sizes", "inputs", "ops", "outputs", "schedule"};
+}
 
 std::string json_string(const std::string& text) {
   return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
@@ -46,7 +48,8 @@ std::string without_comments(std::string_view json) {
 class Reader {
  public:
   Reader(std::string_view text, const std::string& file_name)
-      : text_(without_comments(text.substr(text.starts_with("\xef\xbb\xbf") ? 3 : 0))), file_name_(file_name) {
+      : text_(without_comments(text.substr(text.starts_with("\xef\xbb\xbf") ? 3 : 0))),
+        file_name_(file_name) {
     for (size_t at = 0; at < text_.size(); ++at) {
       if (text_[at] == '\n') line_starts_.push_back(at + 1);
     }
@@ -72,7 +75,8 @@ class Reader {
     const auto line = std::ranges::upper_bound(line_starts_, offset);
     const std::string_view before = std::string_view(text_).substr(line[-1], offset - line[-1]);
     const auto letters = std::ranges::count_if(before, [](char byte) { return (byte & 0xc0) != 0x80; });
-    return {file_name_, static_cast<int>(line - line_starts_.begin()), static_cast<int>(letters) + 1, std::move(path)};
+    return {file_name_, static_cast<int>(line - line_starts_.begin()), static_cast<int>(letters) + 1,
+            std::move(path)};
   }
 
   /// The place of the deepest value that exists along a path such as `ops[2].in[0]`.
@@ -84,7 +88,8 @@ class Reader {
       at = end + 1;
       if (part.empty()) continue;
       const auto index = static_cast<size_t>(parse_integer(part).value_or(-1));
-      const Json* inner = value->is_array() && index < value->size() ? &(*value)[index] : member(*value, part);
+      const Json* inner =
+          value->is_array() && index < value->size() ? &(*value)[index] : member(*value, part);
       if (inner == nullptr) break;
       value = inner;
     }
@@ -112,7 +117,8 @@ class Reader {
 
   void parse() {
     if (text_.starts_with("\xff\xfe") || text_.starts_with("\xfe\xff")) {
-      throw Failure({.code = "bad-json", .message = "the file is UTF-16; save it as UTF-8", .place = {file_name_}});
+      throw Failure(
+          {.code = "bad-json", .message = "the file is UTF-16; save it as UTF-8", .place = {file_name_}});
     }
     // The library lets a repeated key replace the first without a word, and gives its callback no position.
     std::vector<std::set<std::string>> open_objects;
@@ -125,7 +131,8 @@ class Reader {
       }
       if (event == Json::parse_event_t::object_start) open_objects.emplace_back();
       if (event == Json::parse_event_t::object_end) open_objects.pop_back();
-      if (event == Json::parse_event_t::key && !open_objects.back().insert(parsed.get<std::string>()).second && !repeated) {
+      if (event == Json::parse_event_t::key &&
+          !open_objects.back().insert(parsed.get<std::string>()).second && !repeated) {
         repeated = parsed.get<std::string>();
       }
       if (event == Json::parse_event_t::object_end && repeated) {
@@ -144,7 +151,8 @@ class Reader {
                      .place = place_at(std::max<size_t>(error.byte, 1) - 1, "")});
     } catch (const Json::out_of_range& error) {
       const std::string_view what = error.what();
-      throw Failure({.code = "bad-json", .message = cat(what.substr(what.find("] ") + 2)), .place = {file_name_}});
+      throw Failure(
+          {.code = "bad-json", .message = cat(what.substr(what.find("] ") + 2)), .place = {file_name_}});
     }
   }
 
@@ -153,7 +161,8 @@ class Reader {
     if (value.is_boolean()) return term_of(value.get<bool>());
     if (value.is_number_float()) return term_of(value.get<double>());
     if (value.is_number_integer()) {
-      expect(!value.is_number_unsigned() || value.get<int64_t>() >= 0, value, path, "an integer that fits i64");
+      expect(!value.is_number_unsigned() || value.get<int64_t>() >= 0, value, path,
+             "an integer that fits i64");
       return term_of(value.get<int64_t>());
     }
     expect(value.is_array(), value, path, "a number, a string or a list");
@@ -168,7 +177,8 @@ class Reader {
     Fields fields;
     for (auto entry = object.begin(); entry != object.end(); ++entry) {
       if (entry->is_null()) continue;
-      fields.emplace_back(path == "sizes" ? entry.key() : lower_case(entry.key()), read_term(*entry, path + "." + entry.key()));
+      fields.emplace_back(path == "sizes" ? entry.key() : lower_case(entry.key()),
+                          read_term(*entry, path + "." + entry.key()));
     }
     return fields;
   }
@@ -182,7 +192,8 @@ class Reader {
     if (const Json* value = member(document_, key)) return *value;
     std::string hint;
     for (auto entry = document_.begin(); entry != document_.end(); ++entry) {
-      if (nearest(entry.key(), known_keys()) == key) hint = cat("; is `", entry.key(), "` a misspelling of it?");
+      if (nearest(entry.key(), known_keys()) == key)
+        hint = cat("; is `", entry.key(), "` a misspelling of it?");
     }
     fail("", "missing-key", cat("the file has no `", key, "`", hint));
   }
@@ -242,18 +253,21 @@ class Reader {
     for (auto entry = document_.begin(); entry != document_.end(); ++entry) {
       const std::string key = lower_case(entry.key());
       if (std::ranges::contains(known_keys(), key)) {
-        if (member(document_, key) != &entry.value()) fail(entry.key(), "repeated-key", cat("`", key, "` is given twice"));
+        if (member(document_, key) != &entry.value())
+          fail(entry.key(), "repeated-key", cat("`", key, "` is given twice"));
         continue;
       }
-      std::string json = entry->is_structured() ? text_.substr(entry->start_pos(), entry->end_pos() - entry->start_pos())
-                                                : entry->dump();
+      std::string json = entry->is_structured()
+                             ? text_.substr(entry->start_pos(), entry->end_pos() - entry->start_pos())
+                             : entry->dump();
       std::erase(json, '\r');
       file.extra.push_back({entry.key(), std::move(json)});
       if (nearest(key, known_keys()) == "schedule" && optional_key("schedule") == nullptr) {
-        file.notes.push_back({.severity = Severity::Note,
-                              .code = "unknown-key",
-                              .message = cat("`", entry.key(), "` is kept but not used; did you mean `schedule`?"),
-                              .place = place_of(entry.key())});
+        file.notes.push_back(
+            {.severity = Severity::Note,
+             .code = "unknown-key",
+             .message = cat("`", entry.key(), "` is kept but not used; did you mean `schedule`?"),
+             .place = place_of(entry.key())});
       }
     }
   }
@@ -278,7 +292,9 @@ std::string term_json(const Term& term) {
 }
 
 std::string fields_json(const Fields& fields) {
-  const auto member = [](const Field& field) { return cat(json_string(field.key), ": ", term_json(field.value)); };
+  const auto member = [](const Field& field) {
+    return cat(json_string(field.key), ": ", term_json(field.value));
+  };
   return cat("{", join(fields, ", ", member), "}");
 }
 
@@ -314,6 +330,8 @@ std::string to_json(const FusionFile& file) {
   return cat("{\n  ", join(keys, ",\n  ", member), "\n}\n");
 }
 
-Result<void> save_fusion_file(const std::string& path, const FusionFile& file) { return write_file(path, to_json(file)); }
+Result<void> save_fusion_file(const std::string& path, const FusionFile& file) {
+  return write_file(path, to_json(file));
+}
 
 }  // namespace fusescope

@@ -67,7 +67,8 @@ std::optional<std::vector<int64_t>> read_shape(std::string_view tuple) {
   return shape;
 }
 
-Result<HostTensor> read_elements(HostTensor tensor, const NumpyType& type, bool big_endian, std::string data) {
+Result<HostTensor> read_elements(HostTensor tensor, const NumpyType& type, bool big_endian,
+                                 std::string data) {
   const size_t part = is_complex(type.dtype) ? type.bytes / 2 : type.bytes;
   for (size_t at = 0; big_endian && at < data.size(); at += part) std::reverse(&data[at], &data[at + part]);
   if (static_cast<size_t>(size_of(type.dtype)) == type.bytes && type.code != "u8" && type.code != "b1") {
@@ -75,7 +76,8 @@ Result<HostTensor> read_elements(HostTensor tensor, const NumpyType& type, bool 
     return tensor;
   }
   for (size_t i = 0; i < data.size() / type.bytes; ++i) {
-    const auto value = static_cast<int64_t>(little_endian(std::string_view(data).substr(i * type.bytes, type.bytes)));
+    const auto value =
+        static_cast<int64_t>(little_endian(std::string_view(data).substr(i * type.bytes, type.bytes)));
     if (value < 0) return bad_npy(cat("element ", i, " is too large for i64"));
     tensor.set(static_cast<int64_t>(i), type.code == "i2" ? int64_t{static_cast<int16_t>(value)} : value);
   }
@@ -85,10 +87,12 @@ Result<HostTensor> read_elements(HostTensor tensor, const NumpyType& type, bool 
 }  // namespace
 
 Result<HostTensor> parse_npy(std::string_view bytes) {
-  if (bytes.starts_with("PK")) return bad_npy("this is a .npz or .pt archive; save one array with numpy.save");
+  if (bytes.starts_with("PK"))
+    return bad_npy("this is a .npz or .pt archive; save one array with numpy.save");
   if (!bytes.starts_with(magic) || bytes.size() < 12) return bad_npy("this is not a .npy file");
   const int version = static_cast<unsigned char>(bytes[magic.size()]);
-  if (version < 1 || version > 3) return bad_npy(cat("the file has .npy version ", version, "; 1 to 3 are read"));
+  if (version < 1 || version > 3)
+    return bad_npy(cat("the file has .npy version ", version, "; 1 to 3 are read"));
   const size_t start = version == 1 ? 10 : 12;
   const size_t length = little_endian(bytes.substr(8, start - 8));
   if (length > bytes.size() - start) return bad_npy("the file ends within its header");
@@ -106,7 +110,8 @@ Result<HostTensor> parse_npy(std::string_view bytes) {
   const std::string_view bare = code.substr(std::min(code.find_first_not_of("<>|="), code.size()));
   const auto* type = std::ranges::find(numpy_types, bare, &NumpyType::code);
   if (type == numpy_types.end()) {
-    return bad_npy(cat("elements of type `", code, "` are not numbers that a fusion takes; save bf16 and fp8 as float32"));
+    return bad_npy(cat("elements of type `", code,
+                       "` are not numbers that a fusion takes; save bf16 and fp8 as float32"));
   }
 
   double reach = 1;
@@ -114,8 +119,8 @@ Result<HostTensor> parse_npy(std::string_view bytes) {
   if (reach > 0x1p56) return bad_npy("the shape is impossibly large");
   const size_t needed = static_cast<size_t>(element_count(*shape)) * type->bytes;
   if (needed != data.size()) {
-    return bad_npy(cat("the shape [", join(*shape, ", "), "] needs ", count_of(needed, "byte"), " of data, but the file has ",
-                       data.size()));
+    return bad_npy(cat("the shape [", join(*shape, ", "), "] needs ", count_of(needed, "byte"),
+                       " of data, but the file has ", data.size()));
   }
   std::vector<int64_t> strides;
   for (size_t axis = 0; order.starts_with("True") && axis < shape->size(); ++axis) {
@@ -135,15 +140,19 @@ std::string to_npy(const HostTensor& tensor) {
   const bool numpy_lacks = is_narrow_float(tensor.dtype) && tensor.dtype != DType::F16;
   const HostTensor dense = converted(tensor, numpy_lacks ? DType::F32 : tensor.dtype);
   const NumpyType& type = *std::ranges::find(numpy_types, dense.dtype, &NumpyType::dtype);
-  std::string header = cat("{'descr': '", type.bytes == 1 ? '|' : '<', type.code, "', 'fortran_order': False, 'shape': (",
-                           join(dense.shape, ", "), dense.shape.size() == 1 ? "," : "", "), }");
+  std::string header =
+      cat("{'descr': '", type.bytes == 1 ? '|' : '<', type.code, "', 'fortran_order': False, 'shape': (",
+          join(dense.shape, ", "), dense.shape.size() == 1 ? "," : "", "), }");
   // The data starts at a multiple of 64 bytes.
   header.append(63 - ((10 + header.size()) % 64), ' ');
   header += '\n';
   const std::string_view data(reinterpret_cast<const char*>(dense.bytes.data()), dense.bytes.size());
-  return cat(magic, '\1', '\0', static_cast<char>(header.size() & 0xff), static_cast<char>(header.size() >> 8), header, data);
+  return cat(magic, '\1', '\0', static_cast<char>(header.size() & 0xff),
+             static_cast<char>(header.size() >> 8), header, data);
 }
 
-Result<void> save_npy(const std::string& path, const HostTensor& tensor) { return write_file(path, to_npy(tensor)); }
+Result<void> save_npy(const std::string& path, const HostTensor& tensor) {
+  return write_file(path, to_npy(tensor));
+}
 
 }  // namespace fusescope

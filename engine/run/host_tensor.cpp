@@ -38,7 +38,8 @@ int64_t storage_size(std::span<const int64_t> shape, std::span<const int64_t> st
 
 std::vector<int64_t> coordinates_of(int64_t linear_index, std::span<const int64_t> shape) {
   std::vector<int64_t> coordinates(shape.size());
-  for (size_t axis = shape.size(); axis-- > 0; linear_index /= shape[axis]) coordinates[axis] = linear_index % shape[axis];
+  for (size_t axis = shape.size(); axis-- > 0; linear_index /= shape[axis])
+    coordinates[axis] = linear_index % shape[axis];
   return coordinates;
 }
 
@@ -59,7 +60,8 @@ int64_t HostTensor::element_count() const { return fusescope::element_count(shap
 int64_t HostTensor::offset_of(int64_t linear_index) const {
   if (shape.empty()) return 0;
   int64_t offset = 0;
-  for (size_t axis = shape.size(); axis-- > 1; linear_index /= shape[axis]) offset += linear_index % shape[axis] * strides[axis];
+  for (size_t axis = shape.size(); axis-- > 1; linear_index /= shape[axis])
+    offset += linear_index % shape[axis] * strides[axis];
   return offset + linear_index * strides.front();
 }
 
@@ -93,11 +95,14 @@ int64_t HostTensor::integer(int64_t offset) const {
 
 void HostTensor::set(int64_t offset, Number value, double imaginary) {
   // An i64 is rounded once, not first to f64.
-  const auto single = [&] { return std::visit([](auto number) { return static_cast<float>(number); }, value); };
+  const auto single = [&] {
+    return std::visit([](auto number) { return static_cast<float>(number); }, value);
+  };
   const auto low_bits = [&] {
     using Limits = std::numeric_limits<int32_t>;
     const int64_t whole = as_integer(value);
-    return std::holds_alternative<double>(value) ? std::clamp<int64_t>(whole, Limits::min(), Limits::max()) : whole;
+    return std::holds_alternative<double>(value) ? std::clamp<int64_t>(whole, Limits::min(), Limits::max())
+                                                 : whole;
   };
   switch (dtype) {
     case DType::Bool: return write<uint8_t>(*this, offset, as_double(value) != 0 || imaginary != 0 ? 1 : 0);
@@ -114,7 +119,9 @@ void HostTensor::set(int64_t offset, Number value, double imaginary) {
     case DType::C64:
       write(*this, 2 * offset, single());
       return write(*this, 2 * offset + 1, static_cast<float>(imaginary));
-    case DType::C128: write(*this, 2 * offset, as_double(value)); return write(*this, 2 * offset + 1, imaginary);
+    case DType::C128:
+      write(*this, 2 * offset, as_double(value));
+      return write(*this, 2 * offset + 1, imaginary);
   }
 }
 

@@ -44,7 +44,8 @@ class NormalSampler {
 
   double operator()(uint64_t bits) const {
     const size_t cell = bits % cells;
-    const double magnitude = quantiles_[cell] + unit_interval(bits << 1) * (quantiles_[cell + 1] - quantiles_[cell]);
+    const double magnitude =
+        quantiles_[cell] + unit_interval(bits << 1) * (quantiles_[cell + 1] - quantiles_[cell]);
     return std::bit_cast<double>(std::bit_cast<uint64_t>(magnitude) | (bits & uint64_t{1} << 63));
   }
 
@@ -55,7 +56,8 @@ class NormalSampler {
 };
 
 bool only_moves_values(OpKind kind) {
-  return kind == OpKind::Set || kind == OpKind::Cast || (kind >= OpKind::Broadcast && kind <= OpKind::TakeAlongAxis);
+  return kind == OpKind::Set || kind == OpKind::Cast ||
+         (kind >= OpKind::Broadcast && kind <= OpKind::TakeAlongAxis);
 }
 
 /// For each tensor, the smallest extent that its values index, directly or through copies.
@@ -93,7 +95,9 @@ void fill_normal(HostTensor& tensor, int64_t begin, int64_t end, uint64_t stream
 }
 
 void fill_normal(HostTensor& tensor, int64_t begin, int64_t end, uint64_t stream) {
-  const auto narrow = [type = tensor.dtype](double x) { return float_to_narrow(static_cast<float>(x), type); };
+  const auto narrow = [type = tensor.dtype](double x) {
+    return float_to_narrow(static_cast<float>(x), type);
+  };
   const auto bf16 = [](double x) { return float_to_bf16(static_cast<float>(x)); };
   const int64_t parts = is_complex(tensor.dtype) ? 2 : 1;
   switch (real_type(tensor.dtype)) {
@@ -128,7 +132,8 @@ void fill_uniform(HostTensor& tensor, int64_t begin, int64_t end, uint64_t strea
 
 HostTensor zeros_for(const Fusion& fusion, TensorId id, const SizeValues& sizes) {
   const Tensor& tensor = fusion.tensors[id];
-  return HostTensor::zeros(tensor.dtype, evaluate(tensor.shape, sizes), evaluate(strides_of(fusion, id), sizes));
+  return HostTensor::zeros(tensor.dtype, evaluate(tensor.shape, sizes),
+                           evaluate(strides_of(fusion, id), sizes));
 }
 
 Result<void> check_memory(const Fusion& fusion, const SizeValues& sizes) {
@@ -137,13 +142,15 @@ Result<void> check_memory(const Fusion& fusion, const SizeValues& sizes) {
   int64_t bytes = 0;
   for (const TensorId id : held) {
     const Tensor& tensor = fusion.tensors[id];
-    bytes += storage_size(evaluate(tensor.shape, sizes), evaluate(strides_of(fusion, id), sizes)) * size_of(tensor.dtype);
+    bytes += storage_size(evaluate(tensor.shape, sizes), evaluate(strides_of(fusion, id), sizes)) *
+             size_of(tensor.dtype);
     if (bytes <= max_host_bytes) continue;
-    return std::unexpected(Diagnostic{.code = "memory-limit",
-                                      .message = cat("with `", tensor.name, "`, the inputs and outputs need ", byte_count(bytes),
-                                                     "; the limit is ", byte_count(max_host_bytes)),
-                                      .highlights = {{.tensor = id}},
-                                      .notes = {"smaller sizes would fit"}});
+    return std::unexpected(
+        Diagnostic{.code = "memory-limit",
+                   .message = cat("with `", tensor.name, "`, the inputs and outputs need ", byte_count(bytes),
+                                  "; the limit is ", byte_count(max_host_bytes)),
+                   .highlights = {{.tensor = id}},
+                   .notes = {"smaller sizes would fit"}});
   }
   return {};
 }
@@ -184,15 +191,16 @@ Result<Inputs> generate_inputs(const Fusion& fusion, uint64_t seed, const std::s
 Result<HostTensor> fit_input(const Fusion& fusion, TensorId input, const HostTensor& data) {
   const Tensor& declared = fusion.tensors[input];
   const auto refuse = [&](std::string code, const std::string& why) {
-    return std::unexpected(Diagnostic{
-        .code = std::move(code),
-        .message = cat("the data does not fit `", declared.name, "` ", type_text(declared.dtype, declared.shape), ": ", why),
-        .highlights = {{.tensor = input}}});
+    return std::unexpected(Diagnostic{.code = std::move(code),
+                                      .message = cat("the data does not fit `", declared.name, "` ",
+                                                     type_text(declared.dtype, declared.shape), ": ", why),
+                                      .highlights = {{.tensor = input}}});
   };
   const SizeValues sizes = fusion.size_values();
   const std::vector<int64_t> shape = evaluate(declared.shape, sizes);
   if (shape != data.shape) {
-    return refuse("input-shape", cat("its shape is [", join(data.shape, ", "), "], not [", join(shape, ", "), "]"));
+    return refuse("input-shape",
+                  cat("its shape is [", join(data.shape, ", "), "], not [", join(shape, ", "), "]"));
   }
   if (is_complex(data.dtype) && !is_complex(declared.dtype)) return refuse("input-type", "it is complex");
 
@@ -203,7 +211,8 @@ Result<HostTensor> fit_input(const Fusion& fusion, TensorId input, const HostTen
   for (int64_t i = 0; data.dtype != declared.dtype && i < count; ++i) {
     const double value = data.real(data.offset_of(i));
     if (rounds ? std::isinf(dense.real(i)) != std::isinf(value) : dense.real(i) != value) {
-      return refuse("input-type", cat(element(i), " is ", value, ", which ", name_of(declared.dtype), " cannot hold"));
+      return refuse("input-type",
+                    cat(element(i), " is ", value, ", which ", name_of(declared.dtype), " cannot hold"));
     }
   }
   HostTensor fitted = converted(dense, declared.dtype, evaluate(declared.strides, sizes));

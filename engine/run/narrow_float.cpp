@@ -45,7 +45,8 @@ uint16_t float_to_narrow(float value, DType type) {
   const Format format = format_of(type);
   if (std::isnan(value)) return format.sign - 1;
   const float magnitude = std::min(std::abs(value), 0x1p20F);
-  const int exponent = std::max(static_cast<int>(std::bit_cast<uint32_t>(magnitude) >> 23) - 127, 1 - format.bias);
+  const int exponent =
+      std::max(static_cast<int>(std::bit_cast<uint32_t>(magnitude) >> 23) - 127, 1 - format.bias);
   // Adding 2^23 rounds to an integer, halves to even. A significand that rounds up carries into the exponent.
   const float significand = (magnitude * power_of_two(format.mantissa_bits - exponent) + 0x1p23F) - 0x1p23F;
   int bits = static_cast<int>(significand) + ((exponent + format.bias - 1) << format.mantissa_bits);
