@@ -132,6 +132,17 @@ Expr negate(const Expr& condition);
 std::vector<Expr> conjuncts(const Expr& condition);
 Expr all_of(std::span<const Expr> conditions);
 
+/// `coefficient * part`, where `part` is 1 or neither a constant nor a sum.
+struct SumTerm {
+  int64_t coefficient = 1;
+  Expr part = 1;
+
+  [[nodiscard]] Expr value() const { return part * coefficient; }
+};
+/// The terms that add up to `expr`. Its constant, if not 0, is the last.
+std::vector<SumTerm> terms_of(const Expr& expr);
+Expr sum_of(std::vector<SumTerm> terms);
+
 /// Rebuilds `expr` with new operands, simplified again.
 Expr with_operands(const Expr& expr, std::span<const Expr> operands);
 /// Replaces each symbol for which `replacement` has an answer, and simplifies.

@@ -1,0 +1,1 @@
+fusescope_library(algebra PUBLIC fusescope_base)

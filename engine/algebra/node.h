@@ -1,0 +1,41 @@
+// What the simplifier's files share. Nothing outside `algebra` includes this.
+#pragma once
+#include "algebra/expr.h"
+
+namespace fusescope {
+
+struct ExprNode {
+  ExprKind kind = ExprKind::Symbol;
+  int64_t constant = 0;
+  std::vector<Expr> operands;
+  std::vector<int64_t> coefficients;
+  std::unique_ptr<Symbol> symbol;
+  Expr quotient;  ///< Of a Mod: the matching Div, by which sums put the two together again.
+  Range range;
+  int64_t multiple = 1;
+  uint64_t hash = 0;
+};
+
+/// Makes the node as given, and works out its range, multiple and hash.
+Expr finish_node(ExprNode node);
+Expr make_node(ExprKind kind, std::vector<Expr> operands);
+
+int64_t saturating_add(int64_t a, int64_t b);
+int64_t saturating_multiply(int64_t a, int64_t b);
+int64_t floor_quotient(int64_t a, int64_t b);
+int64_t floor_remainder(int64_t a, int64_t b);
+
+/// The factors of a term's `part`.
+std::span<const Expr> factors_of(const Expr& part);
+/// `a / b` where `b` is a factor of `a` as polynomials.
+std::optional<Expr> exact_quotient(const Expr& a, const Expr& b);
+std::optional<SumTerm> term_quotient(const SumTerm& a, const SumTerm& b);
+
+/// `x = coarse + fine`, where `grain` divides `coarse` and `0 <= fine < grain`.
+struct Grained {
+  Expr coarse;
+  Expr fine;
+};
+std::optional<Grained> split_at_grain(const Expr& x, const SumTerm& grain);
+
+}  // namespace fusescope

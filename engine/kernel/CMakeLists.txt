@@ -1,0 +1,1 @@
+fusescope_library(kernel PUBLIC fusescope_algebra fusescope_target)

@@ -1,0 +1,1 @@
+fusescope_test(algebra fusescope_algebra)
