@@ -20,7 +20,8 @@ struct Patience {
 
 enum class Transfer : uint8_t { Done, Closed, TimedOut, Stopped };
 
-/// A child whose standard input and output are ours. It is killed when this is destroyed.
+/// A child whose standard input and output are ours. When this is destroyed its input ends, and it is
+/// killed unless it then exits.
 class Process {
  public:
   /// Looks `command[0]` up in PATH. With `input`, the child reads that from a file instead of what we

@@ -1,5 +1,7 @@
 #include "cuda/assembly.h"
 
+#include <unistd.h>
+
 #include <map>
 
 #include "base/process.h"
@@ -77,8 +79,10 @@ Assembly ptx_listing(const Compiled& compiled) {
 }
 
 Result<Assembly> sass_listing(const Compiled& compiled) {
+  // A program that was copied to another machine has to make do with the PATH there.
+  const char* const program = access(NVDISASM_PROGRAM, X_OK) == 0 ? NVDISASM_PROGRAM : "nvdisasm";
   const Result<std::string> printed =
-      output_of({NVDISASM_PROGRAM, "--print-code", "--print-line-info-inline", "/dev/stdin"}, compiled.cubin);
+      output_of({program, "--print-code", "--print-line-info-inline", "/dev/stdin"}, compiled.cubin);
   if (!printed) return std::unexpected(printed.error());
   Assembly assembly;
   std::vector<int> current;

@@ -77,6 +77,12 @@ std::string_view plain_type(DType type) {
   }
 }
 
+bool divides_by_size(const Expr& expr) {
+  const bool divides = expr.kind() == ExprKind::Div || expr.kind() == ExprKind::Mod;
+  return (divides && !expr.operands()[1].is_constant()) ||
+         std::ranges::any_of(expr.operands(), divides_by_size);
+}
+
 struct Variant {
   std::string_view name;
   const Program& program;
@@ -131,9 +137,11 @@ class Exporter {
       parameters.emplace_back(cat(plain_type(cuda::passed_type(scalar.type)), " ", held), "");
       size_names_[scalar.name] = cat("i64(", held, ")");  // An integer input may be a split factor.
     }
+    std::vector<std::string> negative;
     for (const std::string& size : sizes()) {
       if (size_names_.contains(size)) continue;
       parameters.emplace_back("long long " + (size_names_[size] = names_.claim(size)), "");
+      negative.push_back(size_names_[size] + " < 0");
     }
 
     out_.lines(
@@ -151,6 +159,7 @@ class Exporter {
     out_.line(code("    cudaStream_t stream = nullptr) {"));
     ++out_.depth;
     out_.line(code("using namespace ", space, ";"));
+    if (!negative.empty()) out_.line(code("if (", join(negative, " || "), ") return cudaErrorInvalidValue;"));
     out_.line(code("Queue queue{stream};"));
     print_variant(best_);
     print_variant(general_);
@@ -237,7 +246,10 @@ class Exporter {
 
   [[nodiscard]] Code spell(const Expr& expr) const {
     const auto name = [this](const Symbol& symbol) { return size_names_.at(symbol.name); };
-    return expr_code(to_c(expr, {.name = name, .wide = true}), expr);
+    // On the host, dividing by 0 traps. What may be negative is divided by helpers that check for it.
+    const auto unbounded = [](const Symbol& size) { return size_symbol(size.name, Range::lowest); };
+    const Expr safe = divides_by_size(expr) ? substitute(expr, unbounded) : expr;
+    return expr_code(to_c(safe, {.name = name, .wide = true}), safe);
   }
 
   Variant best_;

@@ -59,7 +59,11 @@ __host__ $ auto ceil_div(A a, B b) {
     bits = x != x ? 0x7fff : (word + 0x7fff + (word >> 16 & 1)) >> 16;
 #endif
   }
-  $ explicit operator float() const { return __uint_as_float(unsigned(bits) << 16); }
+  $ explicit operator float() const {
+    float x;  // Unlike a shift, this is one instruction for either half of a register.
+    asm("mov.b32 %0, {0, %1};" : "=f"(x) : "h"(bits));
+    return x;
+  }
 };)"},
 {"round_to_fp8", R"(// To nearest even, saturating at the code `Largest`.
 template <int Mantissa, int Bias, unsigned Largest>

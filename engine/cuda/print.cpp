@@ -101,7 +101,7 @@ class DefinitionPrinter {
     const Expr threads = product(std::span(kernel.launch).last(3));
     std::string start = cat(extern_c_ ? "extern \"C\" " : "", "__global__ void");
     if (threads.is_constant() && threads.constant() <= Target{}.max_threads_per_block) {
-      start += cat(" __launch_bounds__(", threads.constant(), ", 1)");
+      start += cat(" __launch_bounds__(", threads.constant(), ")");
     }
     out().line(code(start));
     print_signature(entry.name, parameters);

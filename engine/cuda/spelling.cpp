@@ -33,7 +33,7 @@ constexpr std::string_view math_functions =
 constexpr std::string_view macros =
     "assert errno linux unix stdin stdout stderr math_errhandling offsetof alloca BUFSIZ CUDARTAPI EOF "
     "INFINITY MAXFLOAT NAN NDEBUG NFDBITS NULL NZERO SNAN SNANF SNANL SNANF32 SNANF32X SNANF64 SNANF64X "
-    "WCONTINUED WEXITED WNOHANG WNOWAIT WSTOPPED WUNTRACED";
+    "WCONTINUED WEXITED WNOHANG WNOWAIT WSTOPPED WUNTRACED L_ctermid L_cuserid L_tmpnam P_tmpdir";
 
 bool is_reserved(const std::string& name) {
   static const auto reserved = [] {
@@ -51,10 +51,11 @@ bool is_reserved(const std::string& name) {
   return reserved.contains(name) || is_helper(name);
 }
 
-/// `M_PI`, `INT_MAX`, `cudaStreamDefault`
+/// `M_PIf`, `INT_MAX` and `cudaStreamDefault`, but not `N_outer`.
 bool looks_like_macro(std::string_view name) {
   const size_t capitals = name.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ");
-  return name.starts_with("cuda") || (capitals > 0 && capitals < name.size() && name[capitals] == '_');
+  if (capitals == 0 || capitals >= name.size() - 1) return name.starts_with("cuda");
+  return name[capitals] == '_' && std::islower(static_cast<unsigned char>(name[capitals + 1])) == 0;
 }
 
 /// Removes the first code point of `text`, which is not ASCII, and returns it in hexadecimal.
@@ -112,7 +113,7 @@ std::string identifier(std::string_view text) {
   const auto separate = [&] {
     if (!name.empty() && name.back() != '_') name += '_';
   };
-  while (!text.empty() && name.size() < 200) {
+  while (!text.empty()) {
     const auto letter = static_cast<unsigned char>(text.front());
     if (letter >= 0x80) {
       separate();

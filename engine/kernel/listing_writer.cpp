@@ -172,7 +172,9 @@ std::vector<const ir::ValueNode*> named_values(const ir::Value& value) {
 
 std::string one_line(std::string_view text) {
   std::string line(text);
-  std::ranges::replace_if(line, [](unsigned char letter) { return letter < ' ' || letter == 127; }, ' ');
+  // NVRTC takes the byte 0xff, which UTF-8 never has, for the end of the file.
+  std::ranges::replace_if(
+      line, [](unsigned char byte) { return byte < ' ' || byte == 0x7f || byte == 0xff; }, ' ');
   return line;
 }
 
@@ -181,7 +183,7 @@ std::string Names::claim(std::string_view suggestion) {
   std::string name = base;
   if (taken_.contains(name)) {
     int& suffix = last_suffix_.try_emplace(base, 1).first->second;
-    while (taken_.contains(name)) name = cat(base, base.ends_with('_') ? "" : "_", ++suffix);
+    while (taken_.contains(name)) name = legal_(cat(base, base.ends_with('_') ? "" : "_", ++suffix));
   }
   taken_.insert(name);
   claimed_.push_back({name, std::move(base)});

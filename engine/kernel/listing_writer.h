@@ -69,7 +69,7 @@ std::string one_line(std::string_view text);
 /// Gives out names that differ from every other in scope.
 class Names {
  public:
-  /// `legal` turns any text into a name; adding `_2` to its result must give a name too.
+  /// `legal` turns any text into a name, and keeps a final number.
   explicit Names(std::string (*legal)(std::string_view)) : legal_(legal) {}
 
   std::string claim(std::string_view suggestion);

@@ -2,24 +2,21 @@
 
 #include <algorithm>
 
+#include "kernel/walk.h"
+
 namespace fusescope {
 namespace {
 
 void collect_shared(const ir::Program& program, const ir::Block& block, std::vector<ir::BufferId>& found) {
-  for (const ir::Statement& statement : block) {
-    if (const auto* loop = statement.as<ir::For>()) {
-      collect_shared(program, loop->body, found);
-    } else if (const auto* branch = statement.as<ir::If>()) {
-      collect_shared(program, branch->then, found);
-      collect_shared(program, branch->otherwise, found);
-    } else if (const auto* call = statement.as<ir::Call>()) {
+  ir::for_each_statement(block, [&](const ir::Statement& statement) {
+    if (const auto* call = statement.as<ir::Call>()) {
       collect_shared(program, program.functions[call->function].body, found);
     } else if (const auto* allocate = statement.as<ir::Allocate>()) {
       const ir::BufferId id = allocate->buffer;
       if (program.buffers[id].memory == Memory::Shared && !std::ranges::contains(found, id))
         found.push_back(id);
     }
-  }
+  });
 }
 
 }  // namespace

@@ -72,6 +72,8 @@ void Driver::describe(CUdevice device) {
   // The clock is in kHz and the bus in bits, with two transfers a cycle.
   card.peak_bytes_per_second = attribute(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) * 1000 * 2 *
                                attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8;
+  const int64_t f32_lanes = card.capability <= 80 ? 64 : 128;
+  card.peak_flops = attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE) * 1000 * 2 * f32_lanes * card.multiprocessors;
   const Target& oldest = known_targets().front();
   if (card.capability < oldest.capability) {
     throw Failure{Trouble::NoGpu,

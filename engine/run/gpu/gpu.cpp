@@ -229,6 +229,7 @@ struct Gpu::State {
               .memory_bytes = card.memory_bytes,
               .l2_bytes = card.l2_bytes,
               .peak_bytes_per_second = static_cast<double>(card.peak_bytes_per_second),
+              .peak_flops = static_cast<double>(card.peak_flops),
               .driver_version = static_cast<int>(card.driver_version)};
   }
 

@@ -20,6 +20,7 @@ struct GpuDevice {
   int64_t memory_bytes = 0;
   int64_t l2_bytes = 0;
   double peak_bytes_per_second = 0;  ///< From the memory's clock and bus width; not measured.
+  double peak_flops = 0;             ///< In f32, from the clock and the lanes; not measured.
   int driver_version = 0;            ///< 13000 for CUDA 13.0.
 };
 

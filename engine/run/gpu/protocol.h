@@ -37,12 +37,13 @@ struct Card {
   int64_t memory_bytes = 0;
   int64_t l2_bytes = 0;
   int64_t peak_bytes_per_second = 0;
+  int64_t peak_flops = 0;
   int64_t driver_version = 0;
 
   auto fields() {
     return std::tie(name, capability, multiprocessors, threads_per_multiprocessor, blocks_per_multiprocessor,
                     shared_per_block, shared_per_multiprocessor, memory_bytes, l2_bytes,
-                    peak_bytes_per_second, driver_version);
+                    peak_bytes_per_second, peak_flops, driver_version);
   }
 };
 

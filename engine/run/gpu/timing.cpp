@@ -155,8 +155,8 @@ Timed Timer::time(const Job& job, const Kernels& kernels, std::span<const CUdevi
   const double whole_us = std::max(std::accumulate(first_run.begin(), first_run.end(), 0.0), 1.0);
   const double budget_us = job.timing_seconds * 1e6 / (kernels.size() > 1 ? 2 : 1);
   Timed timed;
-  if (2 * whole_us >
-      budget_us) {  // No time for more, and neither cache nor launch gaps matter at this length.
+  if (2 * whole_us > budget_us) {
+    // No time for more, and neither cache nor launch gaps matter at this length.
     timed.whole = {whole_us};
     for (const double time : first_run) timed.launches.push_back({time});
     return timed;

@@ -1,0 +1,1 @@
+fusescope_test(cuda fusescope_cuda)

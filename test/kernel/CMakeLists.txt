@@ -1,0 +1,1 @@
+fusescope_test(kernel fusescope_kernel)

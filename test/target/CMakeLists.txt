@@ -1,0 +1,1 @@
+fusescope_test(target fusescope_target)
