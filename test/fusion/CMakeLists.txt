@@ -1,0 +1,1 @@
+fusescope_test(fusion fusescope_fusion)

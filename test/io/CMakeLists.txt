@@ -1,0 +1,1 @@
+fusescope_test(io fusescope_io)
