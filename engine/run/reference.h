@@ -38,6 +38,8 @@ class Reference {
   Result<std::shared_ptr<const std::vector<OutputSample>>> samples(const std::stop_token& stop = {});
   /// A Fault for each index op that met an index out of range in the elements evaluated so far.
   [[nodiscard]] std::vector<Diagnostic> index_faults() const;
+  /// The same with the names of another fusion of this structure.
+  [[nodiscard]] std::vector<Diagnostic> index_faults(const Fusion& names) const;
 
  private:
   struct State;
@@ -47,7 +49,7 @@ class Reference {
 /// Generated inputs and their references, by structure, sizes, scalars, ranges and seed. Thread-safe.
 class ReferenceCache {
  public:
-  /// The least recently used entries go once their inputs take more than `max_bytes`; the newest stays.
+  /// The least recently used entries go once inputs and samples take more than `max_bytes`; the newest stays.
   explicit ReferenceCache(int64_t max_bytes = int64_t{1} << 30);
   ReferenceCache(const ReferenceCache&) = delete;
   ReferenceCache& operator=(const ReferenceCache&) = delete;

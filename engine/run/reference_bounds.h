@@ -8,7 +8,7 @@ namespace fusescope {
 struct Bounds {
   /// The best estimate of a float, or of a complex number's real part.
   double value = 0;
-  /// A float lies within [low, high], which is empty when it can only be NaN.
+  /// A float lies within [low, high], in which -0 is below +0. It is empty when it can only be NaN.
   double low = 0;
   double high = 0;
   /// A complex number lies within `radius` of (value, imag). An infinite radius allows anything.
@@ -19,7 +19,6 @@ struct Bounds {
   int64_t least = 0;
   int64_t most = 0;
   bool maybe_nan = false;
-  bool zero_sign_known = false;  ///< If it is a zero, it has the sign of `value`.
 };
 
 }  // namespace fusescope

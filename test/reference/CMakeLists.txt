@@ -1,0 +1,1 @@
+fusescope_test(reference fusescope_run)
