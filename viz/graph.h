@@ -18,7 +18,7 @@ struct Cell {
   };
   Style style = Style::Text;
   std::string text;
-  std::string detail;  ///< Quieter: a second line in a tree, and after the text in a table.
+  std::string detail;  ///< Quieter, after the text.
   Tone tone = Tone::Plain;
   int mapping_class = -1;
   std::string tag;  ///< The name of its mapping class.
@@ -26,10 +26,11 @@ struct Cell {
   bool changed = false;
   bool bar_before = false;  ///< In a table: the inline position is just left of it.
   std::vector<Origin> origins;
+  std::string name;
   std::string tooltip;
 };
 
-/// A split or a merge: joins cells of a card's tree.
+/// Joins cells of a card's tree: a split, a merge, or without text a plain wire.
 struct Joint {
   std::vector<int> inputs;
   std::vector<int> outputs;
@@ -40,7 +41,7 @@ struct Joint {
 /// A heading, then a tree that grows downwards, then a table. Any of the three may be empty.
 struct Card {
   std::vector<Cell> heading;
-  std::vector<Cell> tree;
+  std::vector<Cell> tree;     ///< Roots in their order.
   std::vector<Joint> joints;  ///< Each comes after those that make its inputs.
   /// The tree's last row. Leaf k stands over column k + 1 of the table.
   std::vector<int> leaves;
@@ -69,7 +70,6 @@ struct Cluster {
 };
 
 struct Graph {
-  std::string name;
   std::string caption;
   std::vector<Card> cards;
   std::vector<Edge> edges;

@@ -1,0 +1,163 @@
+#include "viz/graphviz.h"
+
+#include <graphviz/gvc.h>
+
+#include <array>
+#include <memory>
+#include <mutex>
+
+#include "base/text.h"
+
+extern "C" gvplugin_library_t gvplugin_dot_layout_LTX_library;
+
+namespace fusescope::viz {
+namespace {
+
+constexpr float points_per_inch = 72;
+
+/// Graphviz to ourselves, and a graph that has been read and can be laid out.
+class Session {
+ public:
+  enum class Plugins : uint8_t { Linked, Installed };
+
+  Session(Plugins plugins, const std::string& dot) : lock_(turn()), context_(context(plugins)) {
+    agseterr(AGMAX);  // Keeps its remarks off standard error.
+    graph_ = agmemread(dot.c_str());
+    ensure(graph_ != nullptr, "Graphviz cannot read our graph");
+  }
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session() {
+    gvFreeLayout(context_, graph_);
+    agclose(graph_);
+  }
+
+  [[nodiscard]] Agraph_t* graph() const { return graph_; }
+  bool lay_out() { return gvLayout(context_, graph_, "dot") == 0; }
+
+  std::optional<std::string> render(const char* format) {
+    char* data = nullptr;
+    size_t size = 0;
+    const bool rendered = gvRenderData(context_, graph_, format, &data, &size) == 0;
+    const std::unique_ptr<char, void (*)(char*)> owner(data, gvFreeRenderData);
+    if (!rendered || size == 0) return std::nullopt;
+    return std::string(data, size);
+  }
+
+ private:
+  static std::mutex& turn() {
+    static std::mutex mutex;
+    return mutex;
+  }
+
+  /// Contexts share Graphviz's globals, so none is ever freed.
+  static GVC_t* context(Plugins plugins) {
+    static const std::array<lt_symlist_t, 2> linked = {
+        {{"gvplugin_dot_layout_LTX_library", &gvplugin_dot_layout_LTX_library}, {nullptr, nullptr}}};
+    static std::array<GVC_t*, 2> contexts = {};
+    GVC_t*& context = contexts[static_cast<size_t>(plugins)];
+    if (context == nullptr) context = gvContextPlugins(linked.data(), plugins == Plugins::Installed ? 1 : 0);
+    return context;
+  }
+
+  std::scoped_lock<std::mutex> lock_;
+  GVC_t* context_;
+  Agraph_t* graph_ = nullptr;
+};
+
+std::string size_attributes(Point size) {
+  return cat("width=", fixed(size.x / points_per_inch, 4), ",height=", fixed(size.y / points_per_inch, 4));
+}
+
+/// A label that takes the room of ours. Without a font, Graphviz knows the widths of Courier.
+std::string stand_in(Point size) {
+  const std::string line = std::string(static_cast<size_t>(size.x / 6) + 1, 'x') + "\\l";
+  std::string label;
+  for (int height = 0; static_cast<float>(height) < size.y; height += 12) label += line;
+  return cat("fontname=Courier fontsize=10 label=\"", label, "\"");
+}
+
+std::string to_dot(const Skeleton& skeleton) {
+  std::string dot =
+      "digraph { newrank=true ranksep=0.3 nodesep=0.3 nslimit=8 nslimit1=8\n"
+      "node [shape=box fixedsize=true label=\"\"] edge [arrowsize=0.7]\n";
+  std::vector<std::string> members(skeleton.cluster_label_sizes.size());
+  for (size_t i = 0; i < skeleton.nodes.size(); ++i) {
+    const Skeleton::Node& node = skeleton.nodes[i];
+    dot += cat("n", i, " [", size_attributes(node.size), "]\n");
+    if (node.cluster >= 0) members[node.cluster] += cat(" n", i);
+  }
+  for (size_t i = 0; i < members.size(); ++i) {
+    if (members[i].empty()) continue;
+    dot += cat("subgraph cluster", i, " { margin=14 labeljust=l ", stand_in(skeleton.cluster_label_sizes[i]),
+               members[i], " }\n");
+  }
+  for (size_t i = 0; i < skeleton.links.size(); ++i) {
+    const Skeleton::Link& link = skeleton.links[i];
+    dot += cat("n", link.from, " -> n", link.to, " [key=e", i, link.both_ways ? " dir=both " : " ",
+               link.label_size.x > 0 ? stand_in(link.label_size) : "", "]\n");
+  }
+  return dot + "}";
+}
+
+Diagnostic failure(std::string_view what) {
+  const std::unique_ptr<char, void (*)(void*)> reason(aglasterr(), free);
+  return {.severity = Severity::Unavailable,
+          .code = "graphviz-failed",
+          .message = cat("Graphviz could not ", what),
+          .notes = reason ? std::vector<std::string>{reason.get()} : std::vector<std::string>{}};
+}
+
+}  // namespace
+
+Result<Placed> place_with_dot(const Skeleton& skeleton) {
+  Session session(Session::Plugins::Linked, to_dot(skeleton));
+  if (!session.lay_out()) return std::unexpected(failure("lay out the graph"));
+  Agraph_t* graph = session.graph();
+  const boxf whole = GD_bb(graph);
+  const auto flip = [&](pointf p) {
+    return Point{static_cast<float>(p.x - whole.LL.x), static_cast<float>(whole.UR.y - p.y)};
+  };
+  const auto node_at = [&](auto index) { return agnode(graph, cat("n", index).data(), 0); };
+
+  Placed placed{.size = flip({whole.UR.x, whole.LL.y})};
+  for (size_t i = 0; i < skeleton.nodes.size(); ++i) {
+    const Point centre = flip(ND_coord(node_at(i)));
+    const Point size = skeleton.nodes[i].size;
+    placed.nodes.push_back({centre.x - size.x / 2, centre.y - size.y / 2});
+  }
+  for (size_t i = 0; i < skeleton.cluster_label_sizes.size(); ++i) {
+    Rect& rect = placed.clusters.emplace_back();
+    Agraph_t* cluster = agsubg(graph, cat("cluster", i).data(), 0);
+    if (cluster == nullptr) continue;
+    const Point low = flip(GD_bb(cluster).LL);
+    const Point high = flip(GD_bb(cluster).UR);
+    rect = {low.x, high.y, high.x - low.x, low.y - high.y};
+  }
+  for (size_t i = 0; i < skeleton.links.size(); ++i) {
+    const Skeleton::Link& link = skeleton.links[i];
+    Agedge_t* edge = agedge(graph, node_at(link.from), node_at(link.to), cat("e", i).data(), 0);
+    Placed::Route& route = placed.routes.emplace_back();
+    if (ED_spl(edge) == nullptr || ED_spl(edge)->size == 0) return std::unexpected(failure("route an edge"));
+    const bezier& spline = ED_spl(edge)->list[0];
+    for (size_t k = 0; k < spline.size; ++k) route.points.push_back(flip(spline.list[k]));
+    if (spline.eflag != 0) route.head = flip(spline.ep);
+    if (spline.sflag != 0) route.tail = flip(spline.sp);
+    if (ED_label(edge) != nullptr) route.label = flip(ED_label(edge)->pos);
+  }
+  return placed;
+}
+
+Result<std::string> render_xdot_as_png(const std::string& operations, Point size, float scale) {
+  // One invisible node gives the page its size.
+  Session session(
+      Session::Plugins::Installed,
+      cat("digraph { pad=0 dpi=", fixed(points_per_inch * scale, 2),
+          " page_size [style=invis shape=box fixedsize=true label=\"\" ", size_attributes(size), "] }"));
+  agsafeset_text(session.graph(), std::string("_background").data(), operations.c_str(), "");
+  std::optional<std::string> png = session.lay_out() ? session.render("png:cairo") : std::nullopt;
+  if (!png) return std::unexpected(failure("draw a PNG; its pango plug-in may be missing"));
+  return std::move(*png);
+}
+
+}  // namespace fusescope::viz

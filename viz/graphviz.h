@@ -1,0 +1,46 @@
+// The calls into Graphviz. It keeps global state, so they take turns.
+#pragma once
+#include <string>
+#include <vector>
+
+#include "base/diagnostic.h"
+#include "viz/drawing.h"
+
+namespace fusescope::viz {
+
+/// Sizes and connections only: users' text never reaches the layout.
+struct Skeleton {
+  struct Node {
+    Point size;
+    int cluster = -1;
+  };
+  struct Link {
+    int from = 0;
+    int to = 0;
+    Point label_size;
+    bool both_ways = false;
+  };
+  std::vector<Node> nodes;
+  std::vector<Link> links;
+  std::vector<Point> cluster_label_sizes;
+};
+
+struct Placed {
+  struct Route {
+    std::vector<Point> points;  ///< As a Curve's.
+    std::optional<Point> head;  ///< The tip of the arrow that follows the last point.
+    std::optional<Point> tail;
+    Point label;  ///< Its centre.
+  };
+  Point size;
+  std::vector<Point> nodes;  ///< Top left corners.
+  std::vector<Route> routes;
+  std::vector<Rect> clusters;  ///< Empty rectangles for those without nodes.
+};
+
+Result<Placed> place_with_dot(const Skeleton& skeleton);
+
+/// A PNG of xdot drawing operations, whose y grows upwards, at `scale` pixels a unit.
+Result<std::string> render_xdot_as_png(const std::string& operations, Point size, float scale);
+
+}  // namespace fusescope::viz

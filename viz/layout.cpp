@@ -1,0 +1,116 @@
+#include "viz/layout.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "viz/card_layout.h"
+#include "viz/graphviz.h"
+#include "viz/label_text.h"
+
+namespace fusescope::viz {
+namespace {
+
+constexpr float border = 12;
+constexpr float remark_size = 11;
+constexpr float line_height = 15;
+
+/// Adds `part` to `whole`, with its origin at `corner`.
+void paste(Drawing& whole, Drawing part, Point corner) {
+  const auto move = [&](auto& place) {
+    place.x += corner.x;
+    place.y += corner.y;
+  };
+  for (Box& box : part.boxes) {
+    move(box.rect);
+    whole.boxes.push_back(box);
+  }
+  for (Curve& curve : part.curves) {
+    std::ranges::for_each(curve.points, move);
+    if (curve.arrow) std::ranges::for_each(*curve.arrow, move);
+    whole.curves.push_back(std::move(curve));
+  }
+  for (Label& label : part.labels) {
+    move(label.at);
+    whole.labels.push_back(std::move(label));
+  }
+  for (Element& element : part.elements) {
+    move(element.bounds);
+    whole.elements.push_back(std::move(element));
+  }
+}
+
+Drawing draw_lines(std::string_view title, std::string_view remark, int columns) {
+  Drawing drawing;
+  const auto add = [&](const std::string& text, float size, Tone tone, bool bold) {
+    drawing.labels.push_back({{0, drawing.bounds.height + line_height / 2}, text, size, tone, bold});
+    drawing.bounds.width = std::max(drawing.bounds.width, text_width(text, size));
+    drawing.bounds.height += line_height;
+  };
+  if (!title.empty()) add(displayable(title), remark_size + 1, Tone::Card, true);
+  for (const std::string& line : wrap(remark, columns)) add(line, remark_size, Tone::Canvas, false);
+  return drawing;
+}
+
+std::array<Point, 3> arrow_head(Point base, Point tip) {
+  const Point side{(base.y - tip.y) * 0.42F, (tip.x - base.x) * 0.42F};
+  return {tip, Point{base.x + side.x, base.y + side.y}, Point{base.x - side.x, base.y - side.y}};
+}
+
+void draw_edge(Drawing& drawing, const Edge& edge, const Placed::Route& route) {
+  Curve curve{.points = route.points, .tone = edge.tone, .width = 1.3F, .dashed = edge.dashed};
+  if (route.head) curve.arrow = arrow_head(route.points.back(), *route.head);
+  drawing.curves.push_back(curve);
+  if (!route.tail) return;
+  curve.points.assign(4, route.points.front());
+  curve.arrow = arrow_head(route.points.front(), *route.tail);
+  drawing.curves.push_back(curve);
+}
+
+Point size_of(const Drawing& drawing) { return {drawing.bounds.width, drawing.bounds.height}; }
+
+}  // namespace
+
+Result<Drawing> lay_out(const Graph& graph) {
+  Skeleton skeleton;
+  std::vector<Drawing> cards;
+  std::vector<Drawing> edge_labels;
+  std::vector<Drawing> cluster_labels;
+  for (const Card& card : graph.cards) {
+    skeleton.nodes.push_back({size_of(cards.emplace_back(draw_card(card))), card.cluster});
+  }
+  for (const Edge& edge : graph.edges) {
+    Point size = size_of(edge_labels.emplace_back(draw_lines("", edge.text, 20)));
+    if (size.x > 0) size.x += 8;
+    skeleton.links.push_back({edge.from, edge.to, size, edge.both_ways});
+  }
+  for (const Cluster& cluster : graph.clusters) {
+    skeleton.cluster_label_sizes.push_back(
+        size_of(cluster_labels.emplace_back(draw_lines(cluster.title, cluster.remark, 44))));
+  }
+  const Result<Placed> placed = place_with_dot(skeleton);
+  if (!placed) return std::unexpected(placed.error());
+
+  Drawing inner;
+  for (size_t i = 0; i < graph.clusters.size(); ++i) {
+    const Rect rect = placed->clusters[i];
+    if (rect.width <= 0) continue;
+    inner.boxes.push_back({rect, 10, Tone::Canvas, Tone::Plain, 1.2F, true});
+    paste(inner, std::move(cluster_labels[i]), {rect.x + 10, rect.y + 6});
+  }
+  for (size_t i = 0; i < graph.edges.size(); ++i) {
+    const Placed::Route& route = placed->routes[i];
+    const Point size = size_of(edge_labels[i]);
+    draw_edge(inner, graph.edges[i], route);
+    paste(inner, std::move(edge_labels[i]), {route.label.x - size.x / 2, route.label.y - size.y / 2});
+  }
+  for (size_t i = 0; i < cards.size(); ++i) {
+    paste(inner, std::move(cards[i]), {std::round(placed->nodes[i].x), std::round(placed->nodes[i].y)});
+  }
+  Drawing drawing{
+      .bounds = {0, 0, std::ceil(placed->size.x) + 2 * border, std::ceil(placed->size.y) + 2 * border},
+      .caption = graph.caption};
+  paste(drawing, std::move(inner), {border, border});
+  return drawing;
+}
+
+}  // namespace fusescope::viz
