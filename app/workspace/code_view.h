@@ -23,7 +23,7 @@ struct DiffRow {
   std::string text;
 };
 
-/// Every line of both texts. Lines that differ only in indentation are the same.
+/// Every line of both texts. Lines that differ only in indentation or in a SASS address are the same.
 std::vector<DiffRow> diff_lines(std::string_view before, std::string_view after);
 
 struct CodeView {

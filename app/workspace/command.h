@@ -85,11 +85,25 @@ struct CommandSpec {
   std::string_view shortcut;    ///< `Ctrl+Shift+Z`, `F5`, or empty. It runs the command without arguments.
 
   [[nodiscard]] bool needs_arguments() const { return !parameters.empty() && parameters.front() != '['; }
+  [[nodiscard]] std::string usage() const { return cat(name, parameters.empty() ? "" : " ", parameters); }
+};
+
+/// One word of `CommandSpec::parameters`.
+struct CommandParameter {
+  std::string name;
+  bool optional = false;
+  bool repeated = false;
+  std::vector<std::string> choices;
 };
 
 /// In the order of `Action`.
 std::span<const CommandSpec> command_table();
 const CommandSpec& spec_of(Action action);
+/// Null if there is none.
+const CommandSpec* find_command(std::string_view name);
+std::vector<CommandParameter> parameters_of(const CommandSpec& spec);
+/// Checks what can be known without a document: how many arguments there are, numbers and choices.
+Result<void> check_arguments(const Command& command);
 
 /// Steps and definitions need no command name before them.
 Result<Command> parse_command(std::string_view line);

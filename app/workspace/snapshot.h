@@ -184,8 +184,8 @@ struct Snapshot {
   bool can_undo = false;
   bool can_redo = false;
 
-  /// Of the current node, or for a moment of the one before: these stay until their successors are ready.
-  /// Ids of tensors and axes anywhere in the snapshot are those of `analysis->schedule`.
+  /// Of the current node. Ids of tensors and axes are those of `analysis->schedule`, except in the two
+  /// graphs, which stay until their successors are laid out, and in the console's older entries.
   std::shared_ptr<const Analysis> analysis;
   /// By `index_of(CodeKind)`. Null while it is being made, or until Action::Show asks for it.
   std::array<std::shared_ptr<const CodeView>, code_kind_names.size()> code;

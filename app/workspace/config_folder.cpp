@@ -1,0 +1,146 @@
+#include "workspace/config_folder.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "io/files.h"
+#include "workspace/json_text.h"
+#include "workspace/words.h"
+#include "workspace/workspace.h"
+
+namespace fusescope {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+/// An empty object where the file is missing or is no JSON object.
+Json read_object(const std::string& path) {
+  Json json = Json::parse(read_file(path).value_or(""), nullptr, false);
+  return json.is_object() ? json : Json::object();
+}
+
+std::string text_of(const Json& value) { return value.is_string() ? value.get<std::string>() : ""; }
+
+std::vector<std::string> texts_of(const Json& list) {
+  std::vector<std::string> texts;
+  for (const Json& item : list) {
+    if (item.is_string()) texts.push_back(text_of(item));
+  }
+  return texts;
+}
+
+void make_folders(const std::string& path) {
+  std::error_code ignored;  // The write that follows reports it.
+  fs::create_directories(path, ignored);
+}
+
+}  // namespace
+
+std::string user_config_folder() {
+  if (const std::string config = environment("XDG_CONFIG_HOME"); config.starts_with('/'))
+    return config + "/fusescope";
+  const std::string home = environment("HOME");
+  return home.empty() ? "" : home + "/.config/fusescope";
+}
+
+std::optional<int64_t> file_stamp(const std::string& path) {
+  std::error_code error;
+  const fs::file_time_type time = fs::last_write_time(path, error);
+  if (error) return std::nullopt;
+  return time.time_since_epoch().count() ^ static_cast<int64_t>(fs::file_size(path, error));
+}
+
+std::string absolute_path(const std::string& path) {
+  const std::string expanded = path.starts_with("~/") ? environment("HOME") + path.substr(1) : path;
+  std::error_code error;
+  const fs::path resolved = fs::weakly_canonical(fs::absolute(expanded, error), error);
+  return error ? expanded : resolved.string();
+}
+
+bool ConfigFolder::Slot::lock(const std::string& folder) {
+  descriptor = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor >= 0 && flock(descriptor, LOCK_EX | LOCK_NB) == 0) {
+    path = folder;
+    return true;
+  }
+  release(false);
+  return false;
+}
+
+void ConfigFolder::Slot::release(bool remove) {
+  std::error_code ignored;
+  if (remove && !path.empty()) fs::remove_all(path, ignored);
+  if (descriptor >= 0) close(descriptor);
+  *this = {};
+}
+
+ConfigFolder::~ConfigFolder() {
+  own_.release(false);
+  orphan_.release(false);
+}
+
+Settings ConfigFolder::load_settings() const {
+  if (folder_.empty()) return {};
+  Json json = read_object(folder_ + "/settings.json");
+  Settings settings{.theme = text_of(json["theme"]) == "light" ? Theme::Light : Theme::Dark,
+                    .recent_files = texts_of(json["recent_files"]),
+                    .console_history = texts_of(json["console_history"])};
+  for (const auto& item : json["values"].items()) settings.values[item.key()] = text_of(item.value());
+  return settings;
+}
+
+Result<void> ConfigFolder::save_settings(const Settings& settings) const {
+  if (folder_.empty()) return {};
+  Json json = {{"theme", settings.theme == Theme::Light ? "light" : "dark"},
+               {"recent_files", settings.recent_files},
+               {"console_history", settings.console_history},
+               {"values", Json::object()}};
+  for (const auto& [key, value] : settings.values) json["values"][key] = value;
+  make_folders(folder_);
+  return write_file(folder_ + "/settings.json", json_text(json, 2) + "\n");
+}
+
+Result<void> ConfigFolder::keep_unsaved(const UnsavedWork& work) {
+  if (folder_.empty()) return {};
+  if (own_.path.empty()) {
+    make_folders(folder_ + "/unsaved");
+    std::string pattern = folder_ + "/unsaved/XXXXXX";
+    if (mkdtemp(pattern.data()) == nullptr || !own_.lock(pattern)) {
+      return bad_command("cannot-write", cat("cannot make a folder in ", folder_, "/unsaved"));
+    }
+  }
+  return write_file(own_.path + "/about.json",
+                    json_text({{"path", work.path}, {"title", work.title}, {"digest", work.digest}}))
+      .and_then([&] { return write_file(own_.path + "/fusion.json", work.text); });
+}
+
+void ConfigFolder::forget_unsaved() { own_.release(true); }
+
+std::optional<UnsavedWork> ConfigFolder::claim_orphan() {
+  if (folder_.empty()) return std::nullopt;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder_ + "/unsaved", ignored)) {
+    // One without the file may be a living session's, about to be locked.
+    if (!fs::exists(entry.path() / "fusion.json", ignored) || !orphan_.lock(entry.path().string())) continue;
+    Json about = read_object(orphan_.path + "/about.json");
+    if (Result<std::string> text = read_file(orphan_.path + "/fusion.json")) {
+      return UnsavedWork{text_of(about["path"]), text_of(about["title"]), std::move(*text),
+                         about["digest"].is_number_unsigned() ? about["digest"].get<uint64_t>() : 0};
+    }
+    orphan_.release(false);
+  }
+  return std::nullopt;
+}
+
+void ConfigFolder::release_orphan(bool remove) { orphan_.release(remove); }
+
+}  // namespace fusescope

@@ -1,0 +1,58 @@
+// What is kept between sessions: the settings, and copies of unsaved work.
+#pragma once
+#include <optional>
+#include <string>
+
+#include "workspace/snapshot.h"
+
+namespace fusescope {
+
+struct UnsavedWork {
+  std::string path;  ///< Of the file that it belongs to; empty if it was never saved.
+  std::string title;
+  std::string text;     ///< As a fusion file.
+  uint64_t digest = 0;  ///< Of the file at `path`, as it was when the work began.
+};
+
+/// With an empty `folder` it keeps nothing and finds nothing.
+class ConfigFolder {
+ public:
+  explicit ConfigFolder(std::string folder) : folder_(std::move(folder)) {}
+  ConfigFolder(const ConfigFolder&) = delete;
+  ConfigFolder& operator=(const ConfigFolder&) = delete;
+  ~ConfigFolder();
+
+  /// The defaults, where there are none or they cannot be read.
+  [[nodiscard]] Settings load_settings() const;
+  [[nodiscard]] Result<void> save_settings(const Settings& settings) const;
+
+  /// Replaces this session's copy. It outlives the session unless `forget_unsaved` is called.
+  Result<void> keep_unsaved(const UnsavedWork& work);
+  void forget_unsaved();
+
+  /// The copy that a session which has ended left behind, if there is one. Until `release_orphan`, no
+  /// other session is offered it.
+  std::optional<UnsavedWork> claim_orphan();
+  void release_orphan(bool remove);
+
+ private:
+  /// A folder under `unsaved/`. Its owner holds a lock on it, which the system drops when the owner dies.
+  struct Slot {
+    std::string path;
+    int descriptor = -1;
+
+    bool lock(const std::string& folder);
+    void release(bool remove);
+  };
+
+  std::string folder_;
+  Slot own_;
+  Slot orphan_;
+};
+
+/// Changes when the file does; none if it is not there.
+std::optional<int64_t> file_stamp(const std::string& path);
+/// Without `.` and `..`, and with a leading `~/` standing for the home folder.
+std::string absolute_path(const std::string& path);
+
+}  // namespace fusescope

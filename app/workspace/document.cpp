@@ -1,0 +1,255 @@
+#include "workspace/document.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "workspace/json_text.h"
+
+namespace fusescope {
+namespace {
+
+/// A value of ours in the file, which knows its place for messages.
+class Entry {
+ public:
+  Entry(const Json& value, std::string path) : value_(value), path_(std::move(path)) {}
+
+  [[noreturn]] void reject(const std::string& cause) const {
+    throw Diagnostic{.code = "bad-history", .message = cause, .place = {.path = path_}};
+  }
+
+  [[nodiscard]] bool has(const std::string& key) const { return object().contains(key); }
+  Entry operator[](const std::string& key) const {
+    if (!has(key)) reject(cat("`", key, "` is missing"));
+    return {value_.at(key), cat(path_, ".", key)};
+  }
+  [[nodiscard]] std::vector<std::string> keys() const {
+    std::vector<std::string> result;
+    for (const auto& item : object().items()) result.push_back(item.key());
+    return result;
+  }
+  [[nodiscard]] std::vector<Entry> items() const {
+    if (!value_.is_array()) reject("a list is expected here");
+    std::vector<Entry> result;
+    for (const Json& item : value_) result.emplace_back(item, cat(path_, "[", result.size(), "]"));
+    return result;
+  }
+
+  [[nodiscard]] std::string text() const {
+    if (!value_.is_string()) reject("a string is expected here");
+    return value_.get<std::string>();
+  }
+  [[nodiscard]] double number() const {
+    if (!value_.is_number() || value_.get<double>() < 0)
+      reject("a number that is not negative is expected here");
+    return value_.get<double>();
+  }
+  [[nodiscard]] int64_t count(int64_t most = std::numeric_limits<int64_t>::max()) const {
+    if (!value_.is_number_unsigned() || std::cmp_greater(value_.get<uint64_t>(), most)) {
+      reject(cat("a whole number from 0 to ", most, " is expected here"));
+    }
+    return value_.get<int64_t>();
+  }
+  [[nodiscard]] NodeId node() const { return NodeId(count(1'000'000'000)); }
+  [[nodiscard]] std::string text_or_empty(const std::string& key) const {
+    return has(key) ? (*this)[key].text() : "";
+  }
+  [[nodiscard]] bool flag(const std::string& key) const {
+    if (has(key) && !value_.at(key).is_boolean()) (*this)[key].reject("true or false is expected here");
+    return value_.value(key, false);
+  }
+
+ private:
+  [[nodiscard]] const Json& object() const {
+    if (!value_.is_object()) reject("an object is expected here");
+    return value_;
+  }
+
+  const Json& value_;
+  std::string path_;
+};
+
+Timing read_timing(const Entry& entry) {
+  Timing timing{.median_us = entry["median_us"].number(),
+                .min_us = entry["min_us"].number(),
+                .max_us = entry["max_us"].number(),
+                .spread_us = entry["spread_us"].number(),
+                .samples = static_cast<int>(entry["samples"].count(1'000'000'000)),
+                .card = entry["card"].text(),
+                .reduced = entry.flag("reduced"),
+                .bytes = entry["bytes"].count(),
+                .subject = entry["subject"].text()};
+  for (const std::string& name : entry["sizes"].keys()) timing.sizes[name] = entry["sizes"][name].count();
+  for (const Entry& kernel : entry["kernels"].items()) {
+    timing.kernels.push_back({kernel["name"].text(), kernel["median_us"].number()});
+  }
+  return timing;
+}
+
+Json timing_json(const Timing& timing) {
+  Json json = {{"median_us", timing.median_us}, {"min_us", timing.min_us},   {"max_us", timing.max_us},
+               {"spread_us", timing.spread_us}, {"samples", timing.samples}, {"card", timing.card},
+               {"sizes", Json::object()},       {"bytes", timing.bytes},     {"subject", timing.subject},
+               {"kernels", Json::array()}};
+  for (const auto& [name, value] : timing.sizes) json["sizes"][name] = value;
+  for (const KernelTime& kernel : timing.kernels) {
+    json["kernels"].push_back({{"name", kernel.name}, {"median_us", kernel.median_us}});
+  }
+  if (timing.reduced) json["reduced"] = true;
+  return json;
+}
+
+/// Returns the skipped nodes.
+std::set<NodeId> read_history(const Entry& entry, Document& document) {
+  History& history = document.history;
+  std::set<NodeId> skipped;
+  NodeId last;
+  for (const Entry& item : entry["nodes"].items()) {
+    const NodeId id = item["id"].node();
+    if (id <= last) item["id"].reject("the ids of nodes must grow");
+    last = id;
+    HistoryNode node{.name = item.text_or_empty("name"), .note = item.text_or_empty("note")};
+    if (id != start_node) {
+      node.parent = item["parent"].node();
+      if (!history.nodes.contains(node.parent))
+        item["parent"].reject(cat("no earlier node has the id ", node.parent.value));
+      node.step = item["step"].text();
+      history.next_id = id.value + 1;
+    }
+    history.nodes[id] = std::move(node);
+    if (item.flag("skipped")) skipped.insert(id);
+    if (item.has("timing"))
+      document.timings[id] = std::make_shared<const Timing>(read_timing(item["timing"]));
+  }
+  history.current = entry["current"].node();
+  if (!history.nodes.contains(history.current))
+    entry["current"].reject(cat("no node has the id ", history.current.value));
+  return skipped;
+}
+
+std::string history_text(const Document& document, const std::set<NodeId>& skipped) {
+  const auto node_text = [&](const std::pair<const NodeId, HistoryNode>& entry) {
+    const auto& [id, node] = entry;
+    Json json = {{"id", id.value}};
+    if (node.parent) {
+      json["parent"] = node.parent.value;
+      json["step"] = node.step;
+    }
+    if (skipped.contains(id)) json["skipped"] = true;
+    if (!node.name.empty()) json["name"] = node.name;
+    if (!node.note.empty()) json["note"] = node.note;
+    if (document.timings.contains(id)) json["timing"] = timing_json(*document.timings.at(id));
+    return "      " + json_text(json);
+  };
+  return cat("{\n    \"current\": ", document.history.current.value, ",\n    \"nodes\": [\n",
+             join(document.history.nodes, ",\n", node_text), "\n    ]\n  }");
+}
+
+std::vector<NodeId> applied_path(const History& history, const std::set<NodeId>& skipped) {
+  std::vector<NodeId> path = history.path_to(history.current);
+  std::erase_if(path, [&](NodeId id) { return skipped.contains(id); });
+  return path;
+}
+
+/// Makes the node that `steps` lead to the current one, sharing the steps that the history has already.
+std::vector<NodeId> graft(History& history, const std::vector<std::string>& steps,
+                          const std::set<NodeId>& skipped) {
+  const std::vector<NodeId> saved = applied_path(history, skipped);
+  const auto has_step = [&](NodeId id, const std::string& step) { return history.nodes.at(id).step == step; };
+  std::vector<NodeId> path(saved.begin(), std::ranges::mismatch(saved, steps, has_step).in1);
+  if (path.size() == saved.size() && path.size() == steps.size()) return path;
+
+  std::map<NodeId, std::vector<NodeId>> children = history.children();
+  history.current = path.empty() ? start_node : path.back();
+  while (path.size() < steps.size()) {
+    const std::string& step = steps[path.size()];
+    const std::vector<NodeId>& known = children[history.current];
+    const auto same = std::ranges::find_if(known, [&](NodeId id) { return has_step(id, step); });
+    history.current = same != known.end() ? *same : history.add(history.current, step);
+    path.push_back(history.current);
+  }
+  return path;
+}
+
+void read_notes(const Entry& notes, const std::vector<NodeId>& path, ReadDocument& read) {
+  for (const std::string& key : notes.keys()) {
+    const std::optional<int64_t> number = parse_integer(key);
+    if (!number || *number < 0)
+      notes[key].reject("the key of a note must be a step's number, counted from 1");
+    // Steps get deleted by hand. Their notes go to the last one, so that saving loses no words.
+    const size_t position = std::min(static_cast<size_t>(*number), path.size());
+    std::string& note = read.document.history.nodes.at(position == 0 ? start_node : path[position - 1]).note;
+    note += cat(note.empty() ? "" : "\n", notes[key].text());
+  }
+}
+
+/// Whether `schedule` and `notes` can say it all.
+bool is_plain(const Document& document, const std::set<NodeId>& skipped) {
+  const History& history = document.history;
+  const auto plain = [&](const auto& entry) {
+    const auto& [id, node] = entry;
+    return node.parent.value == id.value - 1 && node.name.empty() && !document.timings.contains(id);
+  };
+  return skipped.empty() && history.current == history.nodes.rbegin()->first &&
+         std::ranges::all_of(history.nodes, plain);
+}
+
+}  // namespace
+
+Result<ReadDocument> read_document(std::string_view text, const std::string& file_name) {
+  Result<FusionFile> file = parse_fusion_file(text, file_name);
+  if (!file) return std::unexpected(file.error());
+  ReadDocument read{.document = {.fusion = std::make_shared<const Fusion>(std::move(file->fusion))},
+                    .notes = std::move(file->notes)};
+  Document& document = read.document;
+  Json ours = Json::object();
+  for (ExtraKey& extra : file->extra) {
+    if (extra.key == "description" || extra.key == "notes" || extra.key == "history") {
+      ours[extra.key] = Json::parse(extra.json, nullptr, false);
+    } else {
+      document.foreign.push_back(std::move(extra));
+    }
+  }
+  const auto entry = [&](const char* key) { return Entry(ours.at(key), key); };
+  try {
+    if (ours.contains("description")) document.description = entry("description").text();
+    const bool has_history = ours.contains("history");
+    const std::set<NodeId> skipped =
+        has_history ? read_history(entry("history"), document) : std::set<NodeId>{};
+    const size_t saved_nodes = document.history.nodes.size();
+    const std::vector<NodeId> path = graft(document.history, file->schedule, skipped);
+    if (has_history && document.history.nodes.size() > saved_nodes) {
+      read.notes.push_back(
+          {.severity = Severity::Note,
+           .code = "schedule-edited",
+           .message = "`schedule` was edited by hand; its new steps are now a branch of the history"});
+    }
+    for (size_t i = 0; i < path.size() && i < file->step_places.size(); ++i)
+      read.places[path[i]] = file->step_places[i];
+    if (ours.contains("notes")) read_notes(entry("notes"), path, read);
+  } catch (Diagnostic& error) {
+    error.place.file = file_name;
+    error.notes.emplace_back("without this key, the fusion and its `schedule` can be opened");
+    return std::unexpected(std::move(error));
+  }
+  return read;
+}
+
+std::string document_text(const Document& document, const std::set<NodeId>& skipped) {
+  const History& history = document.history;
+  FusionFile file{.fusion = *document.fusion};
+  for (const NodeId id : applied_path(history, skipped)) file.schedule.push_back(history.nodes.at(id).step);
+  if (!document.description.empty()) file.extra.push_back({"description", json_text(document.description)});
+  if (is_plain(document, skipped)) {
+    std::vector<std::string> notes;
+    for (const auto& [id, node] : history.nodes) {
+      if (!node.note.empty()) notes.push_back(cat("    \"", id.value, "\": ", json_text(node.note)));
+    }
+    if (!notes.empty()) file.extra.push_back({"notes", cat("{\n", join(notes, ",\n"), "\n  }")});
+  } else {
+    file.extra.push_back({"history", history_text(document, skipped)});
+  }
+  file.extra.insert(file.extra.end(), document.foreign.begin(), document.foreign.end());
+  return to_json(file);
+}
+
+}  // namespace fusescope

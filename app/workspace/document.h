@@ -1,0 +1,34 @@
+// All that a fusion file holds, and its text. docs/history-format.md describes the keys.
+#pragma once
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+
+#include "io/fusion_file.h"
+#include "workspace/history.h"
+
+namespace fusescope {
+
+struct Document {
+  std::shared_ptr<const Fusion> fusion = std::make_shared<const Fusion>();
+  std::string description;
+  History history;
+  /// Those of deleted nodes stay, for undo, but are not saved.
+  std::map<NodeId, std::shared_ptr<const Timing>> timings;
+  std::vector<ExtraKey> foreign;  ///< Other tools' keys, which are written back as they are.
+};
+
+struct ReadDocument {
+  Document document;
+  std::map<NodeId, Place> places;  ///< Of the nodes that stand for the steps of `schedule`.
+  std::vector<Diagnostic> notes;
+};
+
+/// Steps are not applied here, so one that makes no sense is no failure.
+Result<ReadDocument> read_document(std::string_view text, const std::string& file_name);
+
+/// `skipped` are the nodes whose steps do not apply. They are kept out of `schedule`.
+std::string document_text(const Document& document, const std::set<NodeId>& skipped);
+
+}  // namespace fusescope

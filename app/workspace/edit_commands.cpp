@@ -1,0 +1,194 @@
+// Changing the fusion and the history, and moving about in it.
+#include <algorithm>
+
+#include "fusion/text.h"
+#include "workspace/outline.h"
+#include "workspace/session.h"
+#include "workspace/words.h"
+
+namespace fusescope {
+namespace {
+
+constexpr size_t most_undone_edits = 100;
+
+/// Puts an edited fusion and history in place, so that Undo can take them back.
+void commit(Session& session, std::shared_ptr<const Fusion> fusion, History history) {
+  Document& document = session.document;
+  const std::set<NodeId> refused_before = session.replay.refused();
+  const NodeId current = history.current;
+  if (session.undo.size() == most_undone_edits) session.undo.erase(session.undo.begin());
+  session.undo.push_back({std::exchange(document.fusion, std::move(fusion)),
+                          std::exchange(document.history, std::move(history)), current});
+  session.redo.clear();
+  session.replay_history();
+  session.mark_changed();
+
+  std::set<NodeId> marked = session.replay.refused();
+  std::erase_if(marked, [&](NodeId node) { return refused_before.contains(node); });
+  if (marked.empty()) return;
+  session.tell(
+      {.severity = Severity::Note,
+       .code = "steps-marked",
+       .message = cat(count_of(std::ssize(marked), "step no longer applies", "steps no longer apply"),
+                      "; the history keeps ", marked.size() == 1 ? "it" : "them", ", marked"),
+       .notes = {cat("`", document.history.nodes.at(*marked.begin()).step,
+                     "`: ", session.replay[*marked.begin()].refusal->message)}});
+}
+
+Result<void> commit_fusion(Session& session, Result<Fusion> edited) {
+  if (!edited) return std::unexpected(edited.error());
+  if (Result<void> fits = check_sizes(*edited); !fits) return fits;
+  const Fusion& old = *session.document.fusion;
+  if (to_text(old) == to_text(*edited)) return {};
+  History history = session.document.history;
+  // Steps follow a tensor that was only renamed.
+  if (old.tensors.size() == edited->tensors.size() && same_structure(old, *edited)) {
+    for (const TensorId tensor : old.tensors.ids()) {
+      const std::string& from = old.tensors[tensor].name;
+      if (edited->find(from)) continue;
+      for (auto& [id, node] : history.nodes)
+        node.step = rename_in_step(node.step, from, edited->tensors[tensor].name);
+    }
+  }
+  commit(session, std::make_shared<const Fusion>(std::move(*edited)), std::move(history));
+  return {};
+}
+
+Result<void> choose_arch(Session& session, const std::string& name) {
+  if (name == "auto" || (session.gpu_target && session.gpu_target->name == name)) {
+    session.chosen_target.reset();
+  } else if (Result<Target> target = find_target(name)) {
+    session.chosen_target = std::move(*target);
+  } else {
+    return std::unexpected(target.error());
+  }
+  session.rows_stale = true;
+  return {};
+}
+
+Result<void> add_step(Session& session, const std::string& line) {
+  History& history = session.document.history;
+  const NodeId parent = history.current;
+  Replayed attempt = session.replay.attempt(parent, line);
+  if (attempt.refusal) return std::unexpected(*attempt.refusal);
+  for (const Diagnostic& note : attempt.notes) session.tell(note);
+  for (const auto& [id, node] : history.nodes) {
+    if (node.parent != parent || session.replay[id].key != attempt.key) continue;
+    session.go_to(id);
+    return {};
+  }
+  const NodeId added = history.add(parent, attempt.schedule->steps.back());
+  session.replay.adopt(added, parent, std::move(attempt));
+  session.redo.clear();
+  session.go_to(added);
+  session.mark_changed();
+  return {};
+}
+
+Result<void> undo(Session& session) {
+  Document& document = session.document;
+  const NodeId current = document.history.current;
+  if (session.undo.empty() || (session.undo.back().reached_from != current && current != start_node)) {
+    if (current == start_node) return bad_command("nothing-to-undo", "there is nothing to undo");
+    session.go_to(document.history.nodes.at(current).parent);
+    return {};
+  }
+  const Edit& edit = session.undo.back();
+  session.redo.push_back(
+      {std::exchange(document.fusion, edit.fusion), document.history, edit.history.current});
+  document.history.restore(edit.history);
+  session.undo.pop_back();
+  session.replay_history();
+  session.mark_changed();
+  return {};
+}
+
+Result<void> redo(Session& session) {
+  Document& document = session.document;
+  const NodeId current = document.history.current;
+  if (session.redo.empty() || session.redo.back().reached_from != current) {
+    const NodeId next = session.next_after(current, document.history.children());
+    if (!next) return bad_command("nothing-to-redo", "there is nothing to redo");
+    session.go_to(next);
+    return {};
+  }
+  Edit edit = std::move(session.redo.back());
+  session.redo.pop_back();
+  const NodeId reached = edit.history.current;
+  session.undo.push_back({std::exchange(document.fusion, edit.fusion),
+                          std::exchange(document.history, std::move(edit.history)), reached});
+  session.replay_history();
+  session.mark_changed();
+  return {};
+}
+
+Result<void> label_node(Session& session, Action action, NodeId id, const std::string& text) {
+  History& history = session.document.history;
+  std::string& label = action == Action::NameNode ? history.nodes.at(id).name : history.nodes.at(id).note;
+  if (label == text) return {};
+  if (action == Action::NameNode && (parse_integer(text) || std::ranges::contains(history.names(), text))) {
+    return bad_command("name-taken",
+                       cat("`", text, "` cannot be this node's name, since it ",
+                           parse_integer(text) ? "reads as a node's number" : "already names one"));
+  }
+  label = text;
+  session.redo.clear();
+  session.mark_changed();
+  return {};
+}
+
+Result<void> edit_node(Session& session, Action action, NodeId id, const std::string& line) {
+  if (id == start_node) return bad_command("no-step", "the start of the history has no step");
+  History history = session.document.history;
+  if (action == Action::EditStep) {
+    const Replayed attempt = session.replay.attempt(history.nodes.at(id).parent, line);
+    if (attempt.refusal) {
+      Diagnostic refusal = *attempt.refusal;
+      // Both are for the node before it, and would be taken for the current one.
+      refusal.highlights.clear();
+      for (const Fix& fix : std::exchange(refusal.fixes, {}))
+        refusal.notes.push_back(cat("`", fix.step, "`: ", fix.why));
+      return std::unexpected(std::move(refusal));
+    }
+    if (std::exchange(history.nodes.at(id).step, attempt.schedule->steps.back()) ==
+        attempt.schedule->steps.back())
+      return {};
+  } else if (action == Action::DeleteStep) {
+    history.remove(id);
+  } else {
+    history.prune(id);
+  }
+  commit(session, session.document.fusion, std::move(history));
+  return {};
+}
+
+}  // namespace
+
+Result<void> run_edit_command(Session& session, const Command& command) {
+  const Fusion& fusion = *session.document.fusion;
+  const Arguments& arguments = command.arguments;
+  const std::string second = arguments.size() > 1 ? arguments[1] : "";
+  switch (command.action) {
+    case Action::Define: return commit_fusion(session, edit_fusion(fusion, arguments[0]));
+    case Action::Redefine:
+    case Action::Undefine:
+      return commit_fusion(session, replace_row(fusion, *parse_integer(arguments[0]), second));
+    case Action::Resize:
+      return commit_fusion(session, with_size(fusion, arguments[0], *parse_integer(second)));
+    case Action::Arch: return choose_arch(session, arguments[0]);
+    case Action::Step: return add_step(session, arguments[0]);
+    case Action::Undo: return undo(session);
+    case Action::Redo: return redo(session);
+    default: break;
+  }
+  const Result<NodeId> node = session.document.history.find(arguments[0]);
+  if (!node) return std::unexpected(node.error());
+  if (command.action == Action::Goto) {
+    session.go_to(*node);
+    return {};
+  }
+  const bool labels = command.action == Action::NameNode || command.action == Action::NoteNode;
+  return (labels ? label_node : edit_node)(session, command.action, *node, second);
+}
+
+}  // namespace fusescope

@@ -1,0 +1,77 @@
+#include "cuda/export.h"
+#include "io/files.h"
+#include "viz/export.h"
+#include "viz/fusion_graph.h"
+#include "workspace/make_code_view.h"
+#include "workspace/select.h"
+#include "workspace/session.h"
+#include "workspace/words.h"
+
+namespace fusescope {
+namespace {
+
+using Contents = std::function<Result<std::string>()>;
+
+Result<std::string> standalone_cuda(const Translation& translation) {
+  if (const std::vector<Diagnostic> problems = translation.problems(); !problems.empty())
+    return std::unexpected(problems.front());
+  const Result<Lowered> general = lower(*translation.schedule, translation.target, {.general = true});
+  if (!general) return std::unexpected(general.error());
+  return export_cuda(translation.lowered->program, general->program, translation.target);
+}
+
+/// Takes from the session all that it needs, so that it can run as a job.
+Result<Contents> plan_export(Session& session, const std::string& what, const std::string& path) {
+  const History& history = session.document.history;
+  const auto translation = session.translation_of(history.current);
+  if (what == "cuda") return [translation] { return standalone_cuda(*translation); };
+  if (what == "json") {
+    return [translation] {
+      return to_json({.fusion = *translation->schedule->fusion, .schedule = translation->schedule->steps});
+    };
+  }
+  if (const Result<CodeKind> kind = code_kind_named(what)) {
+    return
+        [translation, kind = *kind, &cache = session.simulations.compile_cache()]() -> Result<std::string> {
+          CodeView view = code_view_of(*translation, kind, cache);
+          if (view.failure) return std::unexpected(*view.failure);
+          return std::move(view.listing.text);
+        };
+  }
+  const Result<viz::ImageFormat> format = viz::image_format_of(path);
+  if (!format) return std::unexpected(format.error());
+  refresh(session);
+  const NodeId parent = history.nodes.at(history.current).parent;
+  return [translation, domains = what == "domains", format = *format, options = session.shown.graph_options,
+          theme = session.settings.theme, before = parent ? session.replay[parent].schedule : nullptr] {
+    const Schedule& schedule = *translation->schedule;
+    return viz::export_graph(domains ? viz::domain_graph(schedule, options, before.get())
+                                     : viz::fusion_graph(schedule, translation->lowered.get(), options.focus),
+                             format, theme);
+  };
+}
+
+}  // namespace
+
+Result<void> start_export(Session& session, const std::string& what, const std::string& path) {
+  if (path == session.file.path) {
+    return bad_command("export-over-document",
+                       cat(path, " is the open file; export under another name, or use `save`"));
+  }
+  Result<Contents> contents = plan_export(session, what, path);
+  if (!contents) return std::unexpected(contents.error());
+  session.jobs.start(JobKind::Export, "Exporting " + what,
+                     [&session, path, contents = std::move(*contents)](const JobContext& job) {
+                       const Result<std::string> text = contents();
+                       if (job.stop.stop_requested()) return;
+                       job.deliver([&session, path, written = text.and_then([&](const std::string& bytes) {
+                         return write_file(path, bytes);
+                       })] {
+                         if (!written) return session.fail(written.error());
+                         session.say("Exported " + path);
+                       });
+                     });
+  return {};
+}
+
+}  // namespace fusescope

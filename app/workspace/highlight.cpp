@@ -1,0 +1,304 @@
+// Each kind of selection is first turned into tensors, axes and steps, and a test for a line of code.
+// The test is then put to every listing. PTX and SASS follow the CUDA lines that they came from.
+#include "workspace/highlight.h"
+
+#include <algorithm>
+#include <set>
+
+#include "viz/mapping_classes.h"
+#include "viz/tensor_text.h"
+#include "workspace/line_owners.h"
+
+namespace fusescope {
+namespace {
+
+void gather_statements(const ir::Block& block, std::set<const ir::Statement*>& statements) {
+  for (const ir::Statement& statement : block) {
+    statements.insert(&statement);
+    if (const auto* loop = statement.as<ir::For>()) gather_statements(loop->body, statements);
+    if (const auto* branch = statement.as<ir::If>()) {
+      gather_statements(branch->then, statements);
+      gather_statements(branch->otherwise, statements);
+    }
+  }
+}
+
+/// Statements of different programs correspond if they do the same kind of thing for the same tensor.
+enum class Role : uint8_t { Declares, Loops, Guards, Orders, Computes };
+
+Role role_of(const SourceLine& line) {
+  const ir::Statement* statement = line.statement;
+  if (statement == nullptr || statement->as<ir::Allocate>() != nullptr) return Role::Declares;
+  if (statement->as<ir::For>() != nullptr) return Role::Loops;
+  if (statement->as<ir::If>() != nullptr) return Role::Guards;
+  return statement->as<ir::Barrier>() != nullptr ? Role::Orders : Role::Computes;
+}
+
+class Highlighter {
+ public:
+  Highlighter(const Snapshot& snapshot, std::span<const Schedule* const> schedules)
+      : snapshot_(snapshot),
+        schedule_(*snapshot.analysis->schedule),
+        schedules_(schedules),
+        loops_(*snapshot.analysis) {}
+
+  Highlight find() {
+    const Selection& selection = snapshot_.selection;
+    switch (selection.kind) {
+      case Selection::Kind::None: return {};
+      case Selection::Kind::Step: find_step(selection.node); break;
+      case Selection::Kind::Tensor: find_tensor(selection.tensor); break;
+      case Selection::Kind::Axis:
+      case Selection::Kind::Loop:
+        find_axis(*axis_of(schedule_, {selection.tensor, selection.axis}),
+                  selection.kind == Selection::Kind::Loop);
+        break;
+      case Selection::Kind::Line: find_line(*snapshot_.code_view(selection.view), selection.line); break;
+    }
+    for (const int step : steps_) {
+      if (step >= 0) nodes_.insert(snapshot_.analysis->step_nodes[step]);
+    }
+    // Each result of a stage has a row of its own, with the stage's axes.
+    for (const auto& [tensor, axis] : std::set(axes_)) {
+      for (const TensorId result : results_of(tensor)) axes_.emplace(result, axis);
+    }
+    result_.nodes.assign(nodes_.begin(), nodes_.end());
+    result_.tensors.assign(tensors_.begin(), tensors_.end());
+    result_.axes.assign(axes_.begin(), axes_.end());
+    return std::move(result_);
+  }
+
+ private:
+  using LineTest = std::function<bool(const CodeView&, const SourceLine&, const ListingScope&)>;
+
+  [[nodiscard]] const std::string& name_of(TensorId tensor) const { return schedule_.tensors[tensor].name; }
+  [[nodiscard]] std::vector<TensorId> results_of(TensorId tensor) const {
+    const StageId stage = schedule_.tensors[tensor].stage;
+    return stage ? schedule_.stages[stage].results() : std::vector{tensor};
+  }
+  [[nodiscard]] bool computes(const SourceLine& line, TensorId tensor) const {
+    return line.origin.tensor &&
+           viz::stage_tensor(schedule_, line.origin.tensor) == viz::stage_tensor(schedule_, tensor);
+  }
+  std::vector<int>& lines_of(CodeKind kind) { return result_.lines[index_of(kind)]; }
+
+  void light_lines(const LineTest& test) {
+    for (const CodeKind kind : {CodeKind::Loops, CodeKind::Cuda, CodeKind::Pass}) {
+      const CodeView* view = snapshot_.code_view(kind);
+      if (view == nullptr) continue;
+      ListingScope scope(schedule_, loops_);
+      int number = 0;
+      for (const SourceLine& line : view->listing.lines) {
+        ++number;
+        scope.enter(line);
+        if (test(*view, line, scope)) lines_of(kind).push_back(number);
+      }
+    }
+    light_assembly([&](const std::vector<int>& sources) {
+      return std::ranges::any_of(sources,
+                                 [&](int source) { return result_.has_line(CodeKind::Cuda, source); });
+    });
+  }
+
+  void light_assembly(const std::function<bool(const std::vector<int>&)>& test) {
+    for (const CodeKind kind : {CodeKind::Ptx, CodeKind::Sass}) {
+      const CodeView* view = snapshot_.code_view(kind);
+      lines_of(kind).clear();
+      for (size_t i = 0; view != nullptr && i < view->cuda_lines.size(); ++i) {
+        if (test(view->cuda_lines[i])) lines_of(kind).push_back(static_cast<int>(i) + 1);
+      }
+    }
+  }
+
+  /// The emitted loops that the axes have become, or are a part of.
+  [[nodiscard]] std::set<AxisRef> loops_from(const std::set<AxisRef>& axes) const {
+    std::set<AxisRef> loops;
+    for (const auto& [tensor, axis] : axes) {
+      const Domain domain = viz::domain_of(schedule_, tensor);
+      const Table<AxisId, bool> made = domain.descent(std::span(&axis, 1));
+      for (const AxisId loop : domain.loops) {
+        if (!made[loop] || loops.contains({tensor, loop})) continue;
+        for (const AxisRef& shared : loops_.sharing({tensor, loop})) loops.insert(shared);
+      }
+    }
+    return loops;
+  }
+
+  /// Whether the line is one of the loops, or uses the index of one, or moves a whole vector of one.
+  [[nodiscard]] bool concerns(const SourceLine& line, const ListingScope& scope,
+                              const std::set<AxisRef>& loops) const {
+    const auto wanted = [&](const AxisRef& axis) { return loops.contains(axis); };
+    const std::optional<AxisRef> own = axis_of(schedule_, line.origin);
+    if ((own && wanted(*own)) || std::ranges::any_of(scope.axes_used(), wanted)) return true;
+    if (line.statement == nullptr || line.statement->as<ir::Copy>() == nullptr) return false;
+    return std::ranges::any_of(loops_.of_tensor(line.origin.tensor), [&](const AxisRef& axis) {
+      return wanted(axis) && is_vector(loops_.chip(axis)->loop.parallel);
+    });
+  }
+
+  void add_steps_behind(AxisRef axis) {
+    const Domain domain = viz::domain_of(schedule_, axis.first);
+    const Table<AxisId, bool> sources = domain.ancestry(std::span(&axis.second, 1));
+    for (const AxisId id : domain.axes.ids()) {
+      if (sources[id]) steps_.insert(domain.axes[id].step);
+    }
+    steps_.insert(domain.axes[axis.second].parallel_step);
+  }
+
+  void find_step(NodeId node) {
+    const std::vector<NodeId>& path = snapshot_.analysis->step_nodes;
+    nodes_.insert(node);
+    const auto step = static_cast<int>(std::ranges::find(path, node) - path.begin());
+    if (step == std::ssize(path)) {
+      result_.description = cat("node ", node.value, ", which is no step of this schedule");
+      return;
+    }
+    result_.description = cat("step ", step + 1, ", ", schedule_.steps[step]);
+    const Schedule& after = *schedules_[step + 1];
+    std::set<TensorId> placed;
+    for (const StageId stage : after.order) {
+      const TensorId tensor = after.stages[stage].tensor();
+      const viz::StageChange change = viz::change_of(after, tensor, schedules_[step]);
+      if (!change.any()) continue;
+      for (const TensorId result : after.stages[stage].results()) tensors_.insert(result);
+      if (change.stage) placed.insert(tensor);
+      // Later steps may have rebuilt the domain, and then its ids mean other axes.
+      const Domain& then = after.stages[stage].domain;
+      const Domain now = viz::domain_of(schedule_, tensor);
+      for (size_t k = 0; k < then.loops.size(); ++k) {
+        const AxisId axis = then.loops[k];
+        const bool kept = axis.index() < now.axes.size() && now.axes[axis].name == then.axes[axis].name &&
+                          now.axes[axis].extent == then.axes[axis].extent;
+        if (change.loops[k] && kept) axes_.emplace(viz::stage_tensor(schedule_, tensor), axis);
+      }
+    }
+    const std::set<AxisRef> loops = loops_from(axes_);
+    light_lines([&](const CodeView&, const SourceLine& line, const ListingScope& scope) {
+      return line.origin.step == step || concerns(line, scope, loops) ||
+             (placed.contains(line.origin.tensor) && role_of(line) != Role::Loops);
+    });
+  }
+
+  void find_tensor(TensorId tensor) {
+    result_.description = "tensor " + name_of(tensor);
+    tensors_.insert(tensor);
+    for (size_t step = 0; step + 1 < schedules_.size(); ++step) {
+      const Schedule& after = *schedules_[step + 1];
+      if (tensor.index() < after.tensors.size() && viz::change_of(after, tensor, schedules_[step]).any())
+        steps_.insert(static_cast<int>(step));
+    }
+    light_lines([&](const CodeView& view, const SourceLine& line, const ListingScope&) {
+      // A shared loop belongs to no one tensor.
+      const std::optional<AxisRef> axis = axis_of(schedule_, line.origin);
+      if (role_of(line) == Role::Loops && axis && loops_.sharing(*axis).size() > 1) return false;
+      return computes(line, tensor) || std::ranges::contains(tensors_touched(view, line), tensor);
+    });
+  }
+
+  void find_axis(AxisRef axis, bool with_body) {
+    result_.description =
+        cat(with_body ? "loop " : "axis ", viz::domain_of(schedule_, axis.first).axes[axis.second].name,
+            " of ", name_of(axis.first));
+    const std::set<AxisRef> loops = loops_from({axis});
+    axes_.insert(axis);
+    add_steps_behind(axis);
+    if (!with_body) {
+      tensors_.insert(axis.first);
+      const viz::MappingClasses classes(schedule_, snapshot_.graph_options.mapping);
+      if (const int number = classes.of(axis.first, axis.second); number >= 0) {
+        axes_.insert(classes.members(number).begin(), classes.members(number).end());
+      }
+      return light_lines([&](const CodeView&, const SourceLine& line, const ListingScope& scope) {
+        return concerns(line, scope, loops);
+      });
+    }
+    axes_.insert(loops.begin(), loops.end());
+    for (const AxisRef& member : loops) tensors_.insert(member.first);
+    std::set<const ir::Statement*> inside;
+    light_lines([&](const CodeView&, const SourceLine& line, const ListingScope& scope) {
+      const std::optional<AxisRef> own = axis_of(schedule_, line.origin);
+      if (role_of(line) == Role::Loops && own && loops.contains(*own))
+        gather_statements(line.statement->as<ir::For>()->body, inside);
+      return inside.contains(line.statement) || concerns(line, scope, loops) ||
+             runs_within_launched(line, loops);
+    });
+  }
+
+  /// A launched loop has no `for` in finished code, so its body is known by the tensors that share it.
+  [[nodiscard]] bool runs_within_launched(const SourceLine& line, const std::set<AxisRef>& loops) const {
+    if (line.statement == nullptr) return false;
+    const std::optional<AxisRef> own = axis_of(schedule_, line.origin);
+    for (const AxisRef& axis : loops_.of_tensor(line.origin.tensor)) {
+      if (loops.contains(axis) && is_launched(loops_.chip(axis)->loop.parallel))
+        return role_of(line) != Role::Declares || loops_.chip(axis)->loop.inlined;
+      if (role_of(line) == Role::Loops && axis == own) break;
+    }
+    return false;
+  }
+
+  void find_line(const CodeView& view, int number) {
+    const SourceLine& chosen = view.listing.lines[number - 1];
+    const Origin& origin = chosen.origin;
+    const bool is_assembly = view.kind == CodeKind::Ptx || view.kind == CodeKind::Sass;
+    result_.description = cat(code_kind_names[index_of(view.kind)], " line ", number,
+                              origin.tensor ? ", of " + name_of(origin.tensor) : "");
+    const std::optional<AxisRef> axis = axis_of(schedule_, origin);
+    steps_.insert(origin.step);
+    if (origin.tensor) tensors_.insert(origin.tensor);
+    if (axis) {
+      for (const AxisRef& shared : loops_.sharing(*axis)) axes_.insert(shared);
+      add_steps_behind(*axis);
+    }
+    const CodeKind home = is_assembly ? CodeKind::Cuda : view.kind;
+    light_lines([&](const CodeView& other, const SourceLine& line, const ListingScope&) {
+      if (other.kind == home) {
+        if (is_assembly)
+          return std::ranges::contains(view.cuda_lines[number - 1], &line - other.listing.lines.data() + 1);
+        return &line == &chosen || (chosen.statement != nullptr && line.statement == chosen.statement);
+      }
+      if (!origin.tensor || role_of(line) != role_of(chosen)) return false;
+      const std::optional<AxisRef> own = axis_of(schedule_, line.origin);
+      return role_of(line) == Role::Loops && axis ? own && axes_.contains(*own)
+                                                  : line.origin.tensor == origin.tensor;
+    });
+    if (!is_assembly) return;
+    // A helper's line serves every caller, so only the whole chain of lines is exact.
+    const std::vector<int>& chain = view.cuda_lines[number - 1];
+    light_assembly([&](const std::vector<int>& sources) { return !chain.empty() && sources == chain; });
+    if (chain.empty()) lines_of(view.kind) = {number};
+  }
+
+  const Snapshot& snapshot_;
+  const Schedule& schedule_;
+  std::span<const Schedule* const> schedules_;
+  SharedLoops loops_;
+  Highlight result_;
+  std::set<NodeId> nodes_;
+  std::set<int> steps_;
+  std::set<TensorId> tensors_;
+  std::set<AxisRef> axes_;
+};
+
+}  // namespace
+
+Highlight highlight_of(const Snapshot& snapshot, std::span<const Schedule* const> schedules) {
+  return Highlighter(snapshot, schedules).find();
+}
+
+bool Highlight::has(NodeId node) const { return std::ranges::binary_search(nodes, node); }
+bool Highlight::has(TensorId tensor) const { return std::ranges::binary_search(tensors, tensor); }
+
+bool Highlight::has(const Origin& origin) const {
+  return origin.axis ? std::ranges::binary_search(axes, std::pair(origin.tensor, origin.axis))
+                     : has(origin.tensor);
+}
+
+bool Highlight::has_any(std::span<const Origin> origins) const {
+  return std::ranges::any_of(origins, [this](const Origin& origin) { return has(origin); });
+}
+
+bool Highlight::has_line(CodeKind view, int line) const {
+  return std::ranges::binary_search(lines[index_of(view)], line);
+}
+
+}  // namespace fusescope

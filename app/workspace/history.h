@@ -1,0 +1,47 @@
+// The tree of steps that have been tried. A value: it knows nothing of what the steps do.
+#pragma once
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "workspace/history_rows.h"
+
+namespace fusescope {
+
+inline constexpr NodeId start_node{0};
+
+struct HistoryNode {
+  NodeId parent;
+  std::string step;
+  std::string name;
+  std::string note;
+
+  bool operator==(const HistoryNode&) const = default;
+};
+
+struct History {
+  /// A parent's id is below its children's, so this order is one in which steps can be replayed.
+  std::map<NodeId, HistoryNode> nodes = {{start_node, {}}};
+  NodeId current = start_node;
+  int32_t next_id = 1;
+
+  NodeId add(NodeId parent, std::string step);
+  /// Its children become its parent's.
+  void remove(NodeId node);
+  /// Removes it and all that comes after it.
+  void prune(NodeId node);
+  /// Brings back the nodes, steps and parents of `earlier`, and keeps what was added or written since.
+  void restore(const History& earlier);
+
+  /// From the first step to `node`; the start is left out.
+  [[nodiscard]] std::vector<NodeId> path_to(NodeId node) const;
+  /// Oldest first. Leaves have no entry.
+  [[nodiscard]] std::map<NodeId, std::vector<NodeId>> children() const;
+  /// By number or name; `start` and `current` are understood too.
+  [[nodiscard]] Result<NodeId> find(std::string_view word) const;
+  /// The names that `find` knows.
+  [[nodiscard]] std::vector<std::string> names() const;
+};
+
+}  // namespace fusescope

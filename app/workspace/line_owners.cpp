@@ -1,0 +1,148 @@
+#include "workspace/line_owners.h"
+
+#include <algorithm>
+
+#include "viz/tensor_text.h"
+
+namespace fusescope {
+namespace {
+
+std::pair<SymbolKind, uint64_t> variable_of(const Expr& symbol) {
+  return {symbol.symbol().kind, symbol.symbol().id};
+}
+
+void add_uses(std::vector<IndexUse>& uses, const std::vector<IndexUse>& more) {
+  for (const IndexUse& use : more) {
+    if (!std::ranges::contains(uses, use.axis, &IndexUse::axis)) uses.push_back(use);
+  }
+}
+
+}  // namespace
+
+SharedLoops::SharedLoops(const Analysis& analysis)
+    : schedule_(*analysis.schedule), rows_(schedule_.tensors.size()) {
+  for (const TensorRow& row : analysis.tensors) {
+    rows_[row.tensor] = &row;
+    if (viz::stage_tensor(schedule_, row.tensor) != row.tensor) continue;
+    for (const AxisChip& axis : row.axes) {
+      if (axis.loop.loop >= 0) loops_[axis.loop.loop].emplace_back(row.tensor, axis.loop.axis);
+    }
+  }
+}
+
+const AxisChip* SharedLoops::chip(AxisRef axis) const {
+  if (rows_[axis.first] == nullptr) return nullptr;
+  for (const AxisChip& each : rows_[axis.first]->axes) {
+    if (each.loop.axis == axis.second) return &each;
+  }
+  return nullptr;
+}
+
+std::vector<AxisRef> SharedLoops::of_tensor(TensorId tensor) const {
+  std::vector<AxisRef> axes;
+  if (!tensor || rows_[tensor] == nullptr) return axes;
+  for (const AxisChip& each : rows_[tensor]->axes)
+    axes.emplace_back(viz::stage_tensor(schedule_, tensor), each.loop.axis);
+  return axes;
+}
+
+std::vector<AxisRef> SharedLoops::sharing(AxisRef axis) const {
+  const AxisChip* own = chip(axis);
+  return own == nullptr || own->loop.loop < 0 ? std::vector{axis} : loops_.at(own->loop.loop);
+}
+
+AxisRef SharedLoops::as_seen_by(TensorId tensor, AxisRef axis) const {
+  const AxisChip* given = chip(axis);
+  if (given == nullptr || given->loop.loop < 0) return axis;
+  for (const AxisRef& own : of_tensor(tensor)) {
+    if (chip(own)->loop.loop == given->loop.loop) return own;
+  }
+  return axis;
+}
+
+void ListingScope::enter(const SourceLine& line) {
+  line_ = &line;
+  if (line.statement == nullptr || !line.is_head) return;
+  if (const auto* loop = line.statement->as<ir::For>()) {
+    std::vector<IndexUse>& meaning = meanings_[variable_of(loop->index)];
+    meaning.clear();
+    if (const std::optional<AxisRef> axis = axis_of(schedule_, line.origin))
+      meaning.push_back({loop->index, *axis});
+  } else if (const auto* let = line.statement->as<ir::Let>()) {
+    std::vector<IndexUse> uses;
+    collect(let->value, uses);
+    meanings_[variable_of(let->symbol)] = std::move(uses);
+  }
+}
+
+void ListingScope::collect(const ir::Value& value, std::vector<IndexUse>& uses) const {
+  if (value->kind == ir::ValueKind::Index || value->kind == ir::ValueKind::Load)
+    add_uses(uses, indices_in(value->index));
+  for (const ir::Value& operand : value->operands) collect(operand, uses);
+}
+
+std::vector<IndexUse> ListingScope::indices_in(const Expr& expr) const {
+  std::vector<IndexUse> uses;
+  for (const Expr& symbol : symbols_in(expr)) {
+    if (symbol.symbol().kind == SymbolKind::Hardware) {
+      // Launched loops leave no `for` behind, but a tensor has at most one axis of each type.
+      for (const AxisRef& axis : loops_.of_tensor(line_->origin.tensor)) {
+        if (index_of(loops_.chip(axis)->loop.parallel) == symbol.symbol().id)
+          add_uses(uses, {{symbol, axis}});
+      }
+    } else if (const auto known = meanings_.find(variable_of(symbol)); known != meanings_.end()) {
+      for (const IndexUse& use : known->second)
+        add_uses(uses, {{use.symbol, loops_.as_seen_by(line_->origin.tensor, use.axis)}});
+    }
+  }
+  return uses;
+}
+
+std::vector<AxisRef> ListingScope::axes_used() const {
+  std::vector<IndexUse> uses;
+  for (const Span& span : line_->spans) add_uses(uses, indices_in(span.expr));
+  const ir::Let* let = line_->is_head ? line_->statement->as<ir::Let>() : nullptr;
+  if (let != nullptr) add_uses(uses, indices_in(let->symbol));
+  std::vector<AxisRef> axes;
+  axes.reserve(uses.size());
+  for (const IndexUse& use : uses) axes.push_back(use.axis);
+  return axes;
+}
+
+std::optional<AxisRef> axis_of(const Schedule& schedule, const Origin& origin) {
+  if (!origin.tensor || !origin.axis) return std::nullopt;
+  return AxisRef{viz::stage_tensor(schedule, origin.tensor), origin.axis};
+}
+
+std::vector<TensorId> tensors_touched(const CodeView& view, const SourceLine& line) {
+  std::vector<TensorId> tensors;
+  const auto add = [&](ir::BufferId buffer) {
+    const TensorId tensor = buffer ? view.program->buffers[buffer].tensor : TensorId();
+    if (tensor && !std::ranges::contains(tensors, tensor)) tensors.push_back(tensor);
+  };
+  for (const Span& span : line.spans) add(span.buffer);
+  if (!line.is_head) return tensors;
+  // A plain variable has no index, and so no span.
+  const std::function<void(const ir::Value&)> add_loads = [&](const ir::Value& value) {
+    if (value->kind == ir::ValueKind::Load) add(value->buffer);
+    if (value->kind == ir::ValueKind::Scalar && !std::ranges::contains(tensors, value->scalar))
+      tensors.push_back(value->scalar);
+    std::ranges::for_each(value->operands, add_loads);
+  };
+  const ir::Statement& statement = *line.statement;
+  if (const auto* store = statement.as<ir::Store>()) {
+    add(store->target.buffer);
+    add_loads(store->value);
+  } else if (const auto* let = statement.as<ir::Let>()) {
+    add_loads(let->value);
+  } else if (const auto* allocate = statement.as<ir::Allocate>()) {
+    add(allocate->buffer);
+  } else if (const auto* barrier = statement.as<ir::Barrier>()) {
+    std::ranges::for_each(barrier->orders, add);
+  } else if (const auto* call = statement.as<ir::Call>()) {
+    std::ranges::for_each(call->arguments, add, &ir::Element::buffer);
+  }
+  return tensors;
+}
+
+}  // namespace fusescope

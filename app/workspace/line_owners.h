@@ -1,0 +1,65 @@
+// Which tensors and loop axes each line of a listing belongs to.
+#pragma once
+#include <map>
+#include <vector>
+
+#include "workspace/snapshot.h"
+
+namespace fusescope {
+
+/// An axis of the stage that `first` names.
+using AxisRef = std::pair<TensorId, AxisId>;
+
+/// The loop axes of a schedule, grouped by the emitted loop that they share.
+class SharedLoops {
+ public:
+  explicit SharedLoops(const Analysis& analysis);
+
+  /// Null unless it is a loop axis.
+  [[nodiscard]] const AxisChip* chip(AxisRef axis) const;
+  /// The tensor's loop axes, outermost first.
+  [[nodiscard]] std::vector<AxisRef> of_tensor(TensorId tensor) const;
+  /// The axis, and those that are the same loop.
+  [[nodiscard]] std::vector<AxisRef> sharing(AxisRef axis) const;
+  /// The tensor's own axis in that loop if it has one, else `axis`.
+  [[nodiscard]] AxisRef as_seen_by(TensorId tensor, AxisRef axis) const;
+
+ private:
+  const Schedule& schedule_;
+  Table<TensorId, const TensorRow*> rows_;
+  std::map<int, std::vector<AxisRef>> loops_;
+};
+
+/// A variable of the code, and the loop axis whose index it is.
+struct IndexUse {
+  Expr symbol;
+  AxisRef axis;
+};
+
+/// Walks down a listing, and knows what the variables in scope stand for.
+class ListingScope {
+ public:
+  ListingScope(const Schedule& schedule, const SharedLoops& loops) : schedule_(schedule), loops_(loops) {}
+
+  /// Each line in turn, before asking about it.
+  void enter(const SourceLine& line);
+  /// The loop indices that `expr`, on the last line entered, is computed from, through any `let`.
+  [[nodiscard]] std::vector<IndexUse> indices_in(const Expr& expr) const;
+  /// The loops whose indices the last line entered uses.
+  [[nodiscard]] std::vector<AxisRef> axes_used() const;
+
+ private:
+  void collect(const ir::Value& value, std::vector<IndexUse>& uses) const;
+
+  const Schedule& schedule_;
+  const SharedLoops& loops_;
+  const SourceLine* line_ = nullptr;
+  std::map<std::pair<SymbolKind, uint64_t>, std::vector<IndexUse>> meanings_;
+};
+
+/// The axis that an origin names, if it has both a tensor and an axis.
+std::optional<AxisRef> axis_of(const Schedule& schedule, const Origin& origin);
+/// The tensors whose buffers the line declares, reads, writes or orders.
+std::vector<TensorId> tensors_touched(const CodeView& view, const SourceLine& line);
+
+}  // namespace fusescope

@@ -1,0 +1,171 @@
+#include "workspace/measure.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "cuda/print.h"
+#include "lower/lower.h"
+#include "schedule/step.h"
+#include "workspace/reduced_sizes.h"
+
+namespace fusescope {
+namespace {
+
+KernelFacts kernel_facts(const ir::Kernel& kernel, const CudaEntry& entry, const Compiled& compiled,
+                         const Target& target, const SizeValues& sizes) {
+  const std::vector<int64_t> launch = evaluate(kernel.launch, sizes);
+  const auto dimensions = [&](Parallel first) {
+    std::span<const int64_t> three = std::span(launch).subspan(index_of(first), 3);
+    while (three.size() > 1 && three.back() == 1) three = three.first(three.size() - 1);
+    return join(three, "×");
+  };
+  const KernelResources* used = compiled.find(entry.name);
+  ensure(used != nullptr, "ptxas reports on every kernel");
+  Resources resources{.kernels = 1,
+                      .threads = launch[index_of(Parallel::TIDx)] * launch[index_of(Parallel::TIDy)] *
+                                 launch[index_of(Parallel::TIDz)],
+                      .registers = used->registers,
+                      .spill_bytes = used->spill_store_bytes,
+                      .shared_bytes = used->static_shared_bytes + evaluate(entry.dynamic_shared, sizes)};
+  const int blocks =
+      blocks_per_multiprocessor(target, resources.threads, resources.registers, resources.shared_bytes);
+  resources.occupancy =
+      static_cast<double>(blocks * resources.threads) / target.max_threads_per_multiprocessor;
+  return {entry.name, cat("grid ", dimensions(Parallel::BIDx), ", block ", dimensions(Parallel::TIDx)),
+          resources};
+}
+
+Result<void> add_resources(NodeFacts& facts, const ir::Program& program, const Target& target,
+                           const SizeValues& sizes, CompileCache& cache) {
+  if (program.kernels.empty()) return {};
+  const CudaSource source = print_cuda(program, target);
+  const auto compiled = cache.compile(source.listing.text, target);
+  if (!compiled) return std::unexpected(compiled.error());
+  Resources most{.occupancy = 1};
+  for (size_t k = 0; k < program.kernels.size(); ++k) {
+    facts.kernels.push_back(kernel_facts(program.kernels[k], source.entries[k], **compiled, target, sizes));
+    const Resources& own = facts.kernels.back().resources;
+    most = {.kernels = most.kernels + 1,
+            .threads = std::max(most.threads, own.threads),
+            .registers = std::max(most.registers, own.registers),
+            .spill_bytes = std::max(most.spill_bytes, own.spill_bytes),
+            .shared_bytes = std::max(most.shared_bytes, own.shared_bytes),
+            .occupancy = std::min(most.occupancy, own.occupancy)};
+  }
+  facts.resources = most;
+  return {};
+}
+
+Verdict verdict_of(Severity severity) {
+  if (severity == Severity::Fault || severity == Severity::Bug) return Verdict::Wrong;
+  return severity == Severity::Problem ? Verdict::Problem : Verdict::Unchecked;
+}
+
+Measurement failed(Measurement measurement, std::vector<Diagnostic> diagnostics) {
+  NodeFacts& facts = measurement.facts;
+  // A kernel that was stopped may be slow and still right.
+  const bool stopped = diagnostics.front().code == "gpu-time-limit";
+  facts.verdict = stopped ? Verdict::Unchecked : verdict_of(diagnostics.front().severity);
+  facts.summary = diagnostics.front().message;
+  facts.diagnostics = std::move(diagnostics);
+  return measurement;
+}
+
+Measurement with_report(Measurement measurement, const RunReport& report, const SizeValues& own_sizes) {
+  SizeValues sizes = own_sizes;
+  for (const Size& size : report.sizes) sizes[size.name] = size.value;
+  measurement.facts.reduced = sizes != own_sizes;
+  measurement.device = report.device == Device::Sim ? "simulator" : report.card;
+  if (const std::optional<GpuTiming>& timing = report.timing) {
+    measurement.timing = {.median_us = timing->median_us,
+                          .min_us = timing->min_us,
+                          .max_us = timing->max_us,
+                          .spread_us = timing->spread_us,
+                          .samples = timing->samples,
+                          .card = report.card,
+                          .sizes = sizes,
+                          .reduced = measurement.facts.reduced,
+                          .bytes = report.bytes_moved};
+    for (const KernelReport& kernel : report.kernels) {
+      measurement.timing->kernels.push_back({kernel.name, kernel.time_us.value_or(0)});
+    }
+  }
+  measurement.facts.summary =
+      cat(report.ok ? "right" : "not yet checked", report.device == Device::Sim ? " in the " : " on the ",
+          measurement.device,
+          measurement.facts.reduced ? cat(" at reduced sizes (", sizes_text(sizes), ")") : "");
+  if (report.ok) measurement.facts.verdict = Verdict::Right;
+  if (report.ok && report.check.compared < report.check.elements) {
+    measurement.facts.summary +=
+        cat("; ", report.check.compared, " of ", report.check.elements, " elements compared");
+  }
+  return measurement;
+}
+
+Measurement run_and_judge(const Measurement& known, const Schedule& schedule, const SizeValues& own_sizes,
+                          const Target& target, const MeasureOptions& options, RunSession& session) {
+  const auto progress = [&](const RunReport& report) {
+    if (options.timed && report.timing) options.timed(with_report(known, report, own_sizes));
+  };
+  const RunReport report = run(schedule, target,
+                               {.time_limit_seconds = options.time_limit_seconds,
+                                .compile = false,
+                                .simulator_seconds = options.simulator_seconds,
+                                .stop = options.stop,
+                                .progress = progress},
+                               session);
+  Measurement measurement = with_report(known, report, own_sizes);
+  if (report.ok) return measurement;
+  std::vector<Diagnostic> diagnostics = report.diagnostics;
+  std::erase_if(diagnostics, [](const Diagnostic& each) { return each.severity == Severity::Note; });
+  if (diagnostics.empty()) diagnostics.push_back({Severity::Note, "cancelled", "the run was cancelled"});
+  measurement.timing.reset();
+  return failed(std::move(measurement), std::move(diagnostics));
+}
+
+Measurement measure_or_throw(const Schedule& schedule, const Target& target, const MeasureOptions& options,
+                             RunSession& session) {
+  if (schedule.fusion->outputs.empty()) {
+    return failed({}, {{Severity::Problem, "no-output", "the fusion has no output yet"}});
+  }
+  const Result<Lowered> lowered = lower(schedule, target);
+  if (!lowered) return failed({}, {lowered.error()});
+  if (!lowered->problems.empty()) return failed({}, lowered->problems);
+  const SizeValues sizes = schedule.fusion->size_values();
+  Measurement known;
+  const Result<void> compiled =
+      add_resources(known.facts, lowered->program, target, sizes, session.compile_cache());
+  if (!compiled) return failed(known, {compiled.error()});
+
+  const double work = serial_work(lowered->program, sizes, target);
+  const double sure_work = options.time_limit_seconds / slowest_statement_seconds;
+  if (work > sure_work && session.gpu().device(options.stop)) {
+    // The bound on a statement's time is loose, so a short run says whether the full one would fit.
+    if (const std::optional<Reduced> small = reduce_work(schedule, target, sure_work / 100)) {
+      Measurement trial = run_and_judge(known, small->schedule, sizes, target, options, session);
+      if (!trial.timing) return trial;
+      const double expected_us = trial.timing->median_us * work / small->work;
+      if (expected_us > 1e6 * options.time_limit_seconds / 4) {
+        if (options.may_reduce) return trial;
+        return failed(
+            known,
+            {{Severity::Fault, "gpu-time-limit",
+              cat("it would take an estimated ", duration_text(expected_us), ", too near the time limit")}});
+      }
+    }
+  }
+  return run_and_judge(known, schedule, sizes, target, options, session);
+}
+
+}  // namespace
+
+Measurement measure(const Schedule& schedule, const Target& target, const MeasureOptions& options,
+                    RunSession& session) {
+  try {
+    return measure_or_throw(schedule, target, options, session);
+  } catch (const std::exception& error) {
+    return failed({}, {as_bug(error)});
+  }
+}
+
+}  // namespace fusescope

@@ -1,0 +1,73 @@
+#include "workspace/outline.h"
+
+#include <algorithm>
+
+#include "fusion/text.h"
+#include "schedule/step.h"
+#include "workspace/words.h"
+
+namespace fusescope {
+namespace {
+
+bool is_keyword(const StepSpec& spec, const std::string& word) {
+  return std::ranges::any_of(spec.parameters, [&](const StepParameter& parameter) {
+    return parameter.keyword == word || std::ranges::count(parameter.choices, word) > 0 ||
+           (parameter.kind == StepParameter::Kind::Flag && parameter.name == word);
+  });
+}
+
+}  // namespace
+
+Outline outline_of(const Fusion& fusion) {
+  using Kind = OutlineRow::Kind;
+  Outline outline;
+  for (const Size& size : fusion.sizes) {
+    outline.push_back({Kind::Size, cat("size ", name_text(size.name), " = ", size.value)});
+  }
+  for (const TensorId input : fusion.inputs)
+    outline.push_back({Kind::Input, declaration_text(fusion, input), input});
+  for (const Op& op : fusion.ops)
+    outline.push_back({Kind::Op, declaration_text(fusion, op.out[0]), op.out[0]});
+  // The outputs are the text's last lines.
+  const std::string text = to_text(fusion);
+  const std::vector<std::string_view> lines = lines_of(text);
+  auto line = lines.end() - std::ssize(fusion.outputs);
+  for (const Output& output : fusion.outputs)
+    outline.push_back({Kind::Output, std::string(*line++), output.tensor});
+  return outline;
+}
+
+Result<Fusion> replace_row(const Fusion& fusion, int64_t row, const std::string& line) {
+  Outline outline = outline_of(fusion);
+  if (row < 1 || row > std::ssize(outline)) {
+    return bad_command("unknown-row", cat("there is no row ", row, ": the fusion has ",
+                                          count_of(std::ssize(outline), "row")));
+  }
+  outline[row - 1].line = line;
+  Result<Fusion> edited =
+      parse_fusion_text(join(outline, "\n", [](const OutlineRow& each) { return each.line; }));
+  if (edited) {
+    edited->name = fusion.name;
+  } else if (const int at = edited.error().place.line; at != row && at >= 1 && at <= std::ssize(outline)) {
+    edited.error().notes.push_back(
+        cat("this follows from the edit, in the row `", outline[at - 1].line, "`"));
+  }
+  return edited;
+}
+
+std::string rename_in_step(const std::string& step, const std::string& from, const std::string& to) {
+  const std::vector<Word> words = console_words(step);
+  if (words.empty()) return step;
+  const auto spec = std::ranges::find(step_table(), words.front().text, &StepSpec::name);
+  if (spec == step_table().end()) return step;
+  std::string renamed = step;
+  for (size_t i = words.size() - 1; i > 0; --i) {
+    const bool could_be_syntax = i > 1 && (is_keyword(*spec, from) || parse_integer(from));
+    if (words[i].text == from && !could_be_syntax) {
+      renamed.replace(words[i].begin, words[i].end - words[i].begin, step_word(to));
+    }
+  }
+  return renamed;
+}
+
+}  // namespace fusescope

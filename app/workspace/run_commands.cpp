@@ -1,0 +1,250 @@
+// Runs, sweeps, and the checks of history nodes that go on in the background.
+#include <algorithm>
+
+#include "workspace/measure.h"
+#include "workspace/reduced_sizes.h"
+#include "workspace/session.h"
+#include "workspace/words.h"
+
+namespace fusescope {
+namespace {
+
+constexpr double background_simulator_seconds = 0.2;
+
+/// What a job needs of a node, taken while on the owner's thread.
+struct Subject {
+  NodeId node;
+  Replayed replayed;
+  std::string title;
+};
+
+Subject subject_of(const Session& session, NodeId id) {
+  const HistoryNode& node = session.document.history.nodes.at(id);
+  const std::string& label = node.name.empty() ? node.step : node.name;
+  return {id, session.replay[id], label.empty() ? "the start" : cat("`", label, "`")};
+}
+
+/// For a job of the runs' lane, which comes after the search for a GPU.
+Target run_target(Session& session, const std::optional<Target>& chosen, const std::stop_token& stop) {
+  return chosen ? *chosen : session.runs.preferred_target(stop);
+}
+
+void show_run(Session& session, const Subject& subject, Measurement measurement) {
+  if (measurement.timing) measurement.timing->subject = subject.replayed.subject_text();
+  session.shown.last_run = std::make_shared<const RunSummary>(
+      subject.node, measurement.device, std::make_shared<const NodeFacts>(std::move(measurement.facts)),
+      measurement.timing ? std::make_shared<const Timing>(std::move(*measurement.timing)) : nullptr);
+}
+
+void record_run(Session& session, const Subject& subject, const Target& target, Measurement measurement,
+                bool one_of_many) {
+  show_run(session, subject, std::move(measurement));
+  const RunSummary& run = *session.shown.last_run;
+  session.facts[code_key(subject.replayed, target)] = run.facts;
+  session.rows_stale = true;
+  // Schedules on the way to a good one often have a problem, and their rows show it.
+  if (one_of_many && run.facts->verdict == Verdict::Problem)
+    return session.say(cat("Skipped ", subject.title, ": ", run.facts->summary));
+  if (run.facts->verdict != Verdict::Right) {
+    Diagnostic first = run.facts->diagnostics.front();
+    if (subject.node != session.document.history.current) {
+      first.place.path = subject.title;
+      first.highlights.clear();
+      first.fixes.clear();
+    }
+    return session.fail(std::move(first));
+  }
+  if (!run.timing)
+    return session.say(cat("Ran ", subject.title, ": ", run.facts->summary, ". Only a GPU gives a time."));
+  session.say(cat("Ran ", subject.title, ": ", duration_text(run.timing->median_us), ", ",
+                  fixed(run.timing->bytes_per_second() / 1e9, 1), " GB/s, ", run.facts->summary, "."));
+  session.document.timings[subject.node] = run.timing;
+  const auto refusal = session.shown.refusal;
+  session.mark_changed();
+  session.shown.refusal = refusal;
+}
+
+void start_runs(Session& session, const std::vector<NodeId>& nodes) {
+  std::vector<Subject> subjects;
+  subjects.reserve(nodes.size());
+  for (const NodeId node : nodes) subjects.push_back(subject_of(session, node));
+  const std::string title = "Running " + subjects.front().title;
+  session.jobs.start(
+      JobKind::Run, title, [&session, subjects, chosen = session.chosen_target](const JobContext& job) {
+        const Target target = run_target(session, chosen, job.stop);
+        const bool many = subjects.size() > 1;
+        for (size_t i = 0; i < subjects.size() && !job.stop.stop_requested(); ++i) {
+          const Subject& subject = subjects[i];
+          if (many)
+            job.report("Running " + subject.title,
+                       static_cast<double>(i) / static_cast<double>(subjects.size()));
+          const auto timed = [&](Measurement early) {
+            job.deliver([&session, subject, early = std::move(early)] { show_run(session, subject, early); });
+          };
+          Measurement measurement = measure(
+              *subject.replayed.schedule, target,
+              {.time_limit_seconds = session.options.time_limit_seconds, .stop = job.stop, .timed = timed},
+              session.runs);
+          job.deliver([&session, subject, target, many, measurement = std::move(measurement)] {
+            record_run(session, subject, target, measurement, many);
+          });
+        }
+      });
+}
+
+/// From a sixteenth of `value` to four times it.
+std::vector<int64_t> values_around(int64_t value) {
+  std::vector<int64_t> values;
+  for (int shift = 4; shift > 0; --shift) {
+    if (value >> shift > 0) values.push_back(value >> shift);
+  }
+  for (int shift = 0; shift <= 2; ++shift)
+    values.push_back(std::clamp<int64_t>(value, 1, int64_t{1} << 60) << shift);
+  return values;
+}
+
+SweepPoint sweep_point(const Schedule& schedule, const std::string& size, int64_t value, const Target& target,
+                       const MeasureOptions& options, RunSession& runs) {
+  const Result<Schedule> sized = resized(schedule, size, value);
+  if (!sized) return {.value = value, .failure = sized.error().message};
+  Measurement measurement = measure(*sized, target, options, runs);
+  return {value, measurement.timing, measurement.timing ? "" : measurement.facts.summary};
+}
+
+void add_point(Session& session, const SweepPoint& point) {
+  auto sweep = std::make_shared<Sweep>(*session.shown.sweep);
+  sweep->points.push_back(point);
+  session.say(cat("  ", sweep->size, " ", point.value, ": ",
+                  point.timing ? duration_text(point.timing->median_us) : point.failure));
+  session.shown.sweep = std::move(sweep);
+}
+
+Result<void> start_sweep(Session& session, const Arguments& arguments) {
+  const std::string& size = arguments[0];
+  const std::vector<Size>& sizes = session.document.fusion->sizes;
+  std::vector<std::string> names;
+  names.reserve(sizes.size());
+  for (const Size& each : sizes) names.push_back(each.name);
+  const Result<size_t> position = choose(size, names, "size");
+  if (!position) return std::unexpected(position.error());
+  std::vector<int64_t> values;
+  for (size_t i = 1; i < arguments.size(); ++i) values.push_back(*parse_integer(arguments[i]));
+  if (values.empty()) values = values_around(sizes[*position].value);
+  std::ranges::sort(values);
+
+  const Subject subject = subject_of(session, session.document.history.current);
+  session.jobs.start(
+      JobKind::Run, "Sweeping " + size,
+      [&session, subject, size, values, chosen = session.chosen_target](const JobContext& job) {
+        if (Result<GpuDevice> gpu = session.runs.gpu().device(job.stop); !gpu) {
+          gpu.error().notes.emplace_back("a sweep measures time, which only a GPU gives");
+          return job.deliver([&session, error = gpu.error()] { session.fail(error); });
+        }
+        job.deliver([&session, node = subject.node, size] {
+          session.shown.sweep = std::make_shared<const Sweep>(node, size);
+        });
+        const Target target = run_target(session, chosen, job.stop);
+        const MeasureOptions options{
+            .time_limit_seconds = session.options.time_limit_seconds, .may_reduce = false, .stop = job.stop};
+        for (size_t i = 0; i < values.size() && !job.stop.stop_requested(); ++i) {
+          job.report(cat("Sweeping ", size, " = ", values[i]),
+                     static_cast<double>(i) / static_cast<double>(values.size()));
+          job.deliver([&session, point = sweep_point(*subject.replayed.schedule, size, values[i], target,
+                                                     options, session.runs)] { add_point(session, point); });
+        }
+      });
+  return {};
+}
+
+Result<void> cancel_job(Session& session, const Arguments& arguments) {
+  const int64_t number = arguments.empty() ? 0 : *parse_integer(arguments[0]);
+  const int id = std::in_range<int>(number) ? static_cast<int>(number) : 0;
+  // A job may end just before its button is pressed, so there being none is no failure.
+  const bool was_running = session.jobs.is_running(JobKind::Run);
+  if (arguments.empty()) session.jobs.cancel(JobKind::Run);
+  if (session.jobs.kind_of(id) == JobKind::Check) session.made_from.checks_paused = session.revision;
+  if (session.jobs.kind_of(id) == JobKind::Code) {
+    session.wishes.code = CodeKind::Cuda;
+    session.made_from.code = 0;
+  }
+  if (session.jobs.kind_of(id) != JobKind::Probe) session.jobs.cancel(id);
+  if (was_running && !session.jobs.is_running(JobKind::Run)) {
+    if (session.shown.last_run && session.shown.last_run->facts->verdict == Verdict::Pending)
+      session.shown.last_run = nullptr;
+    session.say("Cancelled.");
+  }
+  return {};
+}
+
+/// The current node, then those before it, nearest first, then the rest.
+NodeId next_unchecked(const Session& session) {
+  const History& history = session.document.history;
+  const auto unchecked = [&](NodeId node) { return !session.facts.contains(session.key_of(node)); };
+  for (NodeId node = history.current; node; node = history.nodes.at(node).parent) {
+    if (unchecked(node)) return node;
+  }
+  for (const auto& [id, node] : history.nodes) {
+    if (unchecked(id)) return id;
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<void> run_run_command(Session& session, const Command& command) {
+  const History& history = session.document.history;
+  if (command.action == Action::Sweep) return start_sweep(session, command.arguments);
+  if (command.action == Action::Cancel) return cancel_job(session, command.arguments);
+  if (command.action == Action::RunPath) {
+    std::vector<NodeId> nodes = history.path_to(history.current);
+    std::erase_if(nodes, [&](NodeId node) { return session.replay[node].refusal != nullptr; });
+    nodes.insert(nodes.begin(), start_node);
+    start_runs(session, nodes);
+    return {};
+  }
+  return history.find(command.arguments.empty() ? "current" : command.arguments[0])
+      .transform([&](NodeId node) { start_runs(session, {node}); });
+}
+
+void look_for_gpu(Session& session) {
+  if (session.options.worker_command.empty()) {
+    session.shown.gpu = {.state = GpuStatus::State::Absent, .reason = "none was asked for"};
+    return;
+  }
+  session.jobs.start(JobKind::Probe, "Looking for a GPU", [&session](const JobContext& job) {
+    job.deliver([&session, device = session.runs.gpu().device(job.stop)] {
+      session.rows_stale = true;
+      if (!device) {
+        session.shown.gpu = {.state = GpuStatus::State::Absent, .reason = device.error().message};
+        return;
+      }
+      session.gpu_target = device->target;
+      session.shown.gpu = {.state = GpuStatus::State::Present,
+                           .card = device->target.card,
+                           .peak_bytes_per_second = device->peak_bytes_per_second};
+    });
+  });
+}
+
+void check_next_node(Session& session) {
+  const bool paused = session.made_from.checks_paused == session.revision || session.shown.quit;
+  if (!session.options.check_in_background || paused || session.jobs.is_running(JobKind::Check)) return;
+  const NodeId node = next_unchecked(session);
+  if (!node) return;
+  const Subject subject = subject_of(session, node);
+  session.jobs.start(JobKind::Check, "Checking " + subject.title,
+                     [&session, subject, target = session.target()](const JobContext& job) {
+                       Measurement measurement =
+                           measure(*subject.replayed.schedule, target,
+                                   {.simulator_seconds = background_simulator_seconds, .stop = job.stop},
+                                   session.simulations);
+                       job.deliver([&session, key = code_key(subject.replayed, target),
+                                    facts = std::make_shared<const NodeFacts>(std::move(measurement.facts))] {
+                         // What a Run has found meanwhile says more.
+                         session.facts.try_emplace(key, facts);
+                         session.rows_stale = true;
+                       });
+                     });
+}
+
+}  // namespace fusescope

@@ -1,0 +1,169 @@
+#include "workspace/session.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "base/hash.h"
+#include "workspace/words.h"
+
+namespace fusescope {
+namespace {
+
+constexpr size_t most_console_entries = 1000;
+constexpr size_t most_remembered_lines = 500;
+constexpr size_t most_translations = 8;
+
+Result<void> run_console_command(Session& session, const Command& command) {
+  const Arguments& arguments = command.arguments;
+  Settings& settings = session.settings;
+  if (command.action == Action::Help) {
+    return help_text(arguments.empty() ? "" : arguments[0]).transform([&](std::string text) {
+      session.say(std::move(text));
+    });
+  }
+  if (command.action == Action::Clear) {
+    session.shown.console = std::make_shared<const std::vector<ConsoleEntry>>();
+    return {};
+  }
+  if (command.action == Action::SetTheme) {
+    const bool light = arguments.empty() ? settings.theme == Theme::Dark : arguments[0] == "light";
+    settings.theme = light ? Theme::Light : Theme::Dark;
+  } else {
+    settings.values[arguments[0]] = arguments[1];
+  }
+  session.settings_changed = true;
+  return {};
+}
+
+/// `Action` lists each file's commands together.
+Result<void> dispatch(Session& session, const Command& command) {
+  if (Result<void> usable = check_arguments(command); !usable) return usable;
+  if (command.action <= Action::Answer) return run_file_command(session, command);
+  if (command.action <= Action::Prune) return run_edit_command(session, command);
+  if (command.action <= Action::Preview) return run_view_command(session, command);
+  if (command.action <= Action::Cancel) return run_run_command(session, command);
+  return run_console_command(session, command);
+}
+
+}  // namespace
+
+Session::Session(WorkspaceOptions workspace_options, TaskThread& owner)
+    : options(std::move(workspace_options)),
+      config(options.config_folder),
+      settings(config.load_settings()),
+      runs(options.worker_command),
+      jobs(owner, [this](JobKind, const Diagnostic& bug) { fail(bug); }) {
+  shown.settings = std::make_shared<const Settings>(settings);
+  shown.console = std::make_shared<const std::vector<ConsoleEntry>>();
+  shown.fusion_graph = shown.domain_graph = std::make_shared<const viz::Drawing>();
+  replay_history();
+}
+
+const Target& Session::target() const {
+  if (chosen_target) return *chosen_target;
+  return gpu_target ? *gpu_target : default_target();
+}
+
+uint64_t code_key(const Replayed& replayed, const Target& target) {
+  return hash_mix(hash_mix(replayed.key, hash_text(target.name)), target.multiprocessors);
+}
+
+std::shared_ptr<const Translation> Session::translation_of(NodeId node) {
+  const uint64_t key = key_of(node);
+  for (const auto& [known, translation] : translations) {
+    if (known == key) return translation;
+  }
+  if (translations.size() == most_translations) translations.pop_back();
+  return translations.emplace_front(key, translate(replay[node].schedule, target())).second;
+}
+
+Result<TensorId> Session::find_tensor(std::string_view name) const {
+  std::vector<std::string> names;
+  for (const ScheduledTensor& tensor : schedule().tensors) names.push_back(tensor.name);
+  return choose(name, names, "tensor").transform([](size_t position) { return TensorId(position); });
+}
+
+NodeId Session::next_after(NodeId node, const std::map<NodeId, std::vector<NodeId>>& children) const {
+  const auto found = children.find(node);
+  if (found == children.end()) return {};
+  const auto last = last_child.find(node);
+  const bool remembered = last != last_child.end() && std::ranges::contains(found->second, last->second);
+  return remembered ? last->second : found->second.back();
+}
+
+void Session::replay_history() {
+  using Clock = std::chrono::steady_clock;
+  constexpr auto interval = std::chrono::milliseconds(200);
+  Clock::time_point next_report = Clock::now() + interval;
+  replay.update(document.fusion, document.history, [&](double progress) {
+    if (Clock::now() < next_report || !publish) return;
+    // All else in the snapshot still shows the document as it was.
+    shown.jobs = jobs.list();
+    shown.jobs.push_back({.title = "Replaying the history", .progress = progress, .background = true});
+    publish();
+    next_report = Clock::now() + interval;
+  });
+  rows_stale = true;
+}
+
+void Session::mark_changed() {
+  ++revision;
+  shown.document.dirty = true;
+  shown.refusal = nullptr;
+  rows_stale = true;
+}
+
+void Session::go_to(NodeId node) {
+  History& history = document.history;
+  for (const NodeId step : history.path_to(node)) last_child[history.nodes.at(step).parent] = step;
+  history.current = node;
+  shown.refusal = nullptr;
+  rows_stale = true;
+}
+
+void Session::log(ConsoleEntry entry) {
+  const std::vector<ConsoleEntry>& old = *shown.console;
+  std::vector<ConsoleEntry> entries(old.begin() + (old.size() == most_console_entries ? 1 : 0), old.end());
+  entries.push_back(std::move(entry));
+  shown.console = std::make_shared<const std::vector<ConsoleEntry>>(std::move(entries));
+}
+
+void Session::tell(Diagnostic diagnostic) {
+  std::string text = to_string(diagnostic);
+  log({ConsoleEntry::Kind::Diagnostic, std::move(text),
+       std::make_shared<const Diagnostic>(std::move(diagnostic))});
+}
+
+void Session::fail(Diagnostic diagnostic) {
+  tell(std::move(diagnostic));
+  shown.refusal = shown.console->back().diagnostic;
+  ++shown.failures;
+}
+
+void execute(Session& session, const Command& command) {
+  try {
+    if (Result<void> done = dispatch(session, command); !done) session.fail(std::move(done.error()));
+  } catch (const std::exception& error) {
+    session.fail(as_bug(error));
+  }
+}
+
+void execute_line(Session& session, const std::string& line) {
+  const std::string text(without_outer_space(line));
+  if (text.empty()) return;
+  session.log({ConsoleEntry::Kind::Input, text});
+  std::vector<std::string>& remembered = session.settings.console_history;
+  std::erase(remembered, text);
+  remembered.push_back(text);
+  if (remembered.size() > most_remembered_lines) remembered.erase(remembered.begin());
+  session.settings_changed = true;
+  if (text.starts_with('#')) return;
+
+  Result<Command> command = parse_command(text);
+  if (!command) return session.fail(std::move(command.error()));
+  session.typed = true;
+  execute(session, *command);
+  session.typed = false;
+}
+
+}  // namespace fusescope

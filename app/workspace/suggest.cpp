@@ -1,0 +1,98 @@
+#include "workspace/suggest.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "schedule/step.h"
+
+namespace fusescope {
+namespace {
+
+class Menu {
+ public:
+  Menu(const Schedule& schedule, TensorId tensor)
+      : schedule_(schedule), tensor_(tensor), word_(step_word(schedule.tensors[tensor].name)) {}
+
+  std::vector<Suggestion> for_axis(int position) {
+    const StageId stage = schedule_.tensors[tensor_].stage;
+    const auto count = static_cast<int>(schedule_.stages[stage].domain.loops.size());
+    for (const int factor : {2, 4, 8, 16, 32, 64, 128, 256, 512, 1024}) {
+      add("Split", cat("by ", factor), "split", position, factor);
+    }
+    for (const int parts : {2, 4, 8}) add("Split", cat("into ", parts), "split", position, parts, "outer");
+    for (const std::string_view type : parallel_names)
+      add("Parallelize", cat(type), "parallelize", position, type);
+    if (position > 0) add("Merge", "with the axis before", "merge", position - 1);
+    if (position + 1 < count) add("Merge", "with the axis after", "merge", position);
+    const auto move = [&](const char* label, int to) {
+      std::vector<int> order(count);
+      std::iota(order.begin(), order.end(), 0);
+      order.erase(order.begin() + position);
+      order.insert(order.begin() + to, position);
+      add("Move", label, "reorder", join(order, " "));
+    };
+    if (position > 1) move("outermost", 0);
+    if (position > 0) move("left", position - 1);
+    if (position + 1 < count) move("right", position + 1);
+    if (position + 2 < count) move("innermost", count - 1);
+    add("Inline", "this tensor, inside this loop", "inline", position + 1);
+    add("Inline", "the others, inside this loop", "inline_at", position + 1);
+    add("Reduce", "this axis first (rfactor)", "rfactor", position, "as", free_name("partial"));
+    return std::move(steps_);
+  }
+
+  std::vector<Suggestion> for_tensor() {
+    add("Copy to the others", "splits, merges and order", "propagate");
+    add("Copy to the others", "parallel types", "parallelize_like");
+    add("Inline", "as deep as it goes", "inline_most");
+    add_line("Inline", "every tensor, as deep as it goes", "inline_most");
+    add("Inline", "not at all", "inline", 0);
+    add("Inline", "fold into its readers", "fold");
+    for (const std::string_view memory : memory_names) add("Memory", cat(memory), "memory", memory);
+    add("Cache", "after: its readers use a copy", "cache_after", "as", free_name("cache"));
+    add("Cache", "before: compute, then copy", "cache_before", "as", free_name("local"));
+    add("Cache", "fork: store the output from a copy", "cache_fork", "as", free_name("out"));
+    add("Kernel", "end it after this tensor", "cut");
+    add_line("Kernel", "compile the sizes in", "specialize");
+    return std::move(steps_);
+  }
+
+ private:
+  void add_line(const char* group, std::string label, std::string step) {
+    Result<Applied> applied = apply_step(schedule_, step);
+    steps_.push_back({group, std::move(label), std::move(step)});
+    if (!applied) steps_.back().refusal = std::move(applied.error());
+  }
+
+  template <class... Arguments>
+  void add(const char* group, std::string label, std::string_view name, const Arguments&... arguments) {
+    add_line(group, std::move(label), cat(name, " ", word_, cat(" ", arguments)...));
+  }
+
+  [[nodiscard]] std::string free_name(std::string_view ending) const {
+    const std::string stem = cat(schedule_.tensors[tensor_].name, "_", ending);
+    std::string name = stem;
+    for (int number = 2;
+         schedule_.find(name) || std::ranges::count(schedule_.fusion->sizes, name, &Size::name) > 0;
+         ++number) {
+      name = cat(stem, number);
+    }
+    return step_word(name);
+  }
+
+  const Schedule& schedule_;
+  TensorId tensor_;
+  std::string word_;
+  std::vector<Suggestion> steps_;
+};
+
+}  // namespace
+
+Suggestions suggest_steps(const Schedule& schedule, TensorId tensor, int position) {
+  Menu menu(schedule, tensor);
+  // An input has no loops of its own, so its axes offer what the whole of it does.
+  const bool whole = position < 0 || !schedule.tensors[tensor].stage;
+  return {tensor, position, whole ? menu.for_tensor() : menu.for_axis(position)};
+}
+
+}  // namespace fusescope
