@@ -96,6 +96,7 @@ struct RunOptions {
 /// Nothing starts until it is needed. Safe to share between threads.
 class RunSession {
  public:
+  /// With an empty command no GPU is ever used.
   explicit RunSession(std::vector<std::string> worker_command = local_worker_command());
   ~RunSession();
 

@@ -1,0 +1,340 @@
+#include "run/run.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "cuda/print.h"
+#include "kernel/shared_layout.h"
+#include "lower/lower.h"
+#include "run/check.h"
+#include "run/session.h"
+#include "run/sim/simulate.h"
+#include "run/sizing.h"
+
+namespace fusescope {
+namespace {
+
+/// Thrown to end a run early.
+struct RunEnded {
+  std::vector<Diagnostic> why;
+};
+
+template <class T>
+T or_end_run(Result<T> result) {
+  if (!result) throw RunEnded{{std::move(result.error())}};
+  if constexpr (!std::is_void_v<T>) return std::move(*result);
+}
+
+bool meets_requirements(const ir::Program& program, const Fusion& fusion) {
+  const SizeValues sizes = fusion.size_values();
+  return std::ranges::all_of(program.requirements, [&](const ir::Requirement& requirement) {
+    return evaluate(requirement.condition, sizes) != 0;
+  });
+}
+
+/// Includes making the inputs and checking the outputs.
+double seconds_in_simulator(const ir::Program& program, const Fusion& fusion) {
+  constexpr double seconds_per_byte = 5e-9;
+  return estimate_simulation_seconds(program, fusion.size_values()) +
+         (seconds_per_byte * static_cast<double>(least_bytes_moved(fusion)));
+}
+
+KernelReport describe_kernel(const ir::Program& program, const ir::Kernel& kernel, const SizeValues& sizes) {
+  KernelReport report{.name = kernel.name,
+                      .cooperative = kernel.cooperative,
+                      .shared_bytes = evaluate(shared_layout(program, kernel).bytes, sizes)};
+  for (size_t axis = 0; axis < report.grid.size(); ++axis) {
+    report.grid[axis] = evaluate(kernel.launch[index_of(Parallel::BIDx) + axis], sizes);
+    report.block[axis] = evaluate(kernel.launch[index_of(Parallel::TIDx) + axis], sizes);
+  }
+  return report;
+}
+
+class Runner {
+ public:
+  Runner(Fusion fusion, const Target& target, const RunOptions& options, RunSession& session)
+      : fusion_(std::move(fusion)), target_(target), options_(options), session_(session.state()) {}
+
+  /// `kernels` runs the program, once the device is known.
+  RunReport finish(const std::function<void()>& kernels) {
+    report_.arch = target_.name;
+    try {
+      take_inputs();
+      choose_device();
+      if (report_.device == Device::Reference) {
+        evaluate_reference();
+      } else {
+        kernels();
+      }
+    } catch (const RunEnded& ended) {
+      add(ended.why);
+    } catch (const std::bad_alloc&) {
+      add({{.severity = Severity::Unavailable,
+            .code = "host-memory",
+            .message = "this machine has too little memory for these sizes"}});
+    } catch (const std::exception& error) {
+      add({as_bug(error)});
+    }
+    report_.sizes = fusion_.sizes;
+    report_.cancelled = std::ranges::contains(report_.diagnostics, cancelled().code, &Diagnostic::code);
+    report_.ok = !report_.cancelled && std::ranges::all_of(report_.diagnostics, [](const Diagnostic& found) {
+      return found.severity == Severity::Note;
+    });
+    return std::move(report_);
+  }
+
+  void run_schedule(const Schedule& schedule) {
+    Lowered lowered =
+        or_end_run(lower(scalars_given_ ? or_end_run(replayed_on(schedule, fusion_)) : schedule, target_));
+    if (!lowered.problems.empty()) throw RunEnded{std::move(lowered.problems)};
+    add(lowered.notes);
+    if (options_.device == Device::Auto && report_.device == Device::Sim && given_.empty())
+      reduce_sizes(schedule, lowered.program);
+    run_kernels(lowered.program);
+  }
+
+  void run_kernels(const ir::Program& program) {
+    report_.sizes = fusion_.sizes;
+    report_.bytes_moved = least_bytes_moved(fusion_);
+    for (const ir::Kernel& kernel : program.kernels)
+      report_.kernels.push_back(describe_kernel(program, kernel, fusion_.size_values()));
+    if (options_.compile || report_.device == Device::Gpu) compile(program);
+    publish();
+
+    const std::shared_ptr<Reference> reference = make_reference();
+    std::vector<HostTensor> outputs = blank_outputs(fusion_, reference->inputs());
+    SimArguments arguments = bind_arguments(program, reference->inputs(), outputs);
+    if (report_.device == Device::Gpu) {
+      run_on_gpu(program, {arguments.buffers, arguments.scalars, arguments.sizes});
+    } else {
+      const auto line_of = [&](const ir::Statement* at) { return source(program).listing.line_of(at); };
+      or_end_run(
+          simulate(program, arguments, {.seed = options_.seed, .line_of = line_of, .stop = options_.stop}));
+    }
+    publish();
+    check(*reference, outputs);
+    keep(std::move(outputs));
+  }
+
+ private:
+  void add(const std::vector<Diagnostic>& found) {
+    report_.diagnostics.insert(report_.diagnostics.end(), found.begin(), found.end());
+  }
+
+  void publish() const {
+    if (options_.stop.stop_requested()) throw RunEnded{{cancelled()}};
+    if (options_.progress) options_.progress(report_);
+  }
+
+  /// Scalars first, since they may be sizes of the others.
+  void take_inputs() {
+    std::vector<std::string> names;
+    for (const TensorId input : fusion_.inputs) names.push_back(fusion_.tensors[input].name);
+    for (const bool scalars : {true, false}) {
+      for (const auto& [name, data] : options_.inputs) {
+        if (!std::ranges::contains(names, name)) {
+          throw RunEnded{
+              {{.code = "unknown-input",
+                .message = cat("the fusion has no input `", name, "`", did_you_mean(name, names))}}};
+        }
+        const TensorId id = fusion_.find(name);
+        Tensor& declared = fusion_.tensors[id];
+        if (declared.is_scalar() != scalars) continue;
+        const HostTensor& fitted = given_[id] = or_end_run(fit_input(fusion_, id, data));
+        if (!scalars) continue;
+        declared.value = is_float(declared.dtype) || is_complex(declared.dtype) ? Number(fitted.real(0))
+                                                                                : Number(fitted.integer(0));
+        scalars_given_ = true;
+        or_end_run(check_sizes(fusion_));
+      }
+    }
+  }
+
+  void choose_device() {
+    if (options_.device == Device::Sim || options_.device == Device::Reference) {
+      report_.device = options_.device;
+      return;
+    }
+    const bool insists = options_.device == Device::Gpu;
+    Result<GpuDevice> gpu = session_.device(options_.stop, insists);
+    if (gpu && gpu->target.capability != target_.capability) {
+      gpu =
+          std::unexpected(Diagnostic{.severity = Severity::Unavailable,
+                                     .code = "other-architecture",
+                                     .message = cat("the GPU, ", gpu->target.card, ", is ", gpu->target.name,
+                                                    " and cannot run code for ", target_.name)});
+    }
+    if (!gpu && (insists || options_.stop.stop_requested())) throw RunEnded{{gpu.error()}};
+    report_.device = gpu ? Device::Gpu : Device::Sim;
+    if (gpu) {
+      report_.card = gpu->target.card;
+      report_.peak_bytes_per_second = gpu->peak_bytes_per_second;
+    } else if (gpu.error().code != "no-gpu") {
+      gpu.error().severity = Severity::Note;
+      gpu.error().notes.emplace_back("the simulator is used instead");
+      add({gpu.error()});
+    }
+  }
+
+  /// Keeps the very same kernels for as long as their requirements allow, so that they are what is checked.
+  void reduce_sizes(const Schedule& schedule, ir::Program& program) {
+    bool lowered_anew = false;
+    for (double seconds = 0;
+         (seconds = seconds_in_simulator(program, fusion_)) > options_.simulator_seconds;) {
+      if (options_.stop.stop_requested()) throw RunEnded{{cancelled()}};
+      std::optional<Fusion> smaller = with_a_smaller_size(fusion_, [&](const Fusion& tried) {
+        return meets_requirements(program, tried) && seconds_in_simulator(program, tried) < seconds;
+      });
+      if (!smaller) {
+        smaller = with_a_smaller_size(fusion_, [&](const Fusion& tried) {
+          Lowered lowered = or_end_run(lower(or_end_run(replayed_on(schedule, tried)), target_));
+          if (!lowered.problems.empty() || seconds_in_simulator(lowered.program, tried) >= seconds)
+            return false;
+          program = std::move(lowered.program);
+          return lowered_anew = true;
+        });
+      }
+      if (!smaller) break;
+      fusion_ = std::move(*smaller);
+      report_.reduced_sizes = true;
+    }
+    if (!report_.reduced_sizes) return;
+    add({{.severity = Severity::Note,
+          .code = "reduced-sizes",
+          .message = cat("simulated at reduced sizes, ", sizes_text(fusion_.sizes), ", since ",
+                         sizes_text(schedule.fusion->sizes), " would take long")}});
+    if (lowered_anew)
+      report_.diagnostics.back().notes.emplace_back("the kernels were made anew for these sizes");
+  }
+
+  const CudaSource& source(const ir::Program& program) {
+    if (!source_) source_ = print_cuda(program, target_);
+    return *source_;
+  }
+
+  void compile(const ir::Program& program) {
+    auto compiled = session_.compiled.compile(source(program).listing.text, target_);
+    if (!compiled && compiled.error().severity == Severity::Error) {
+      compiled.error().severity = Severity::Bug;
+      compiled.error().message.insert(0, "the generated CUDA does not compile: ");
+    }
+    compiled_ = or_end_run(std::move(compiled));
+    for (size_t at = 0; at < report_.kernels.size(); ++at) {
+      KernelReport& kernel = report_.kernels[at];
+      kernel.name = source_->entries[at].name;
+      const KernelResources* const resources = compiled_->find(kernel.name);
+      if (resources == nullptr) continue;
+      kernel.resources = *resources;
+      const int64_t threads = kernel.block[0] * kernel.block[1] * kernel.block[2];
+      const int blocks =
+          blocks_per_multiprocessor(target_, threads, resources->registers, kernel.shared_bytes);
+      const int64_t warps = (threads + warp_size - 1) / warp_size;
+      kernel.occupancy =
+          static_cast<double>(blocks * warps * warp_size) / target_.max_threads_per_multiprocessor;
+    }
+  }
+
+  std::shared_ptr<Reference> make_reference() {
+    if (given_.empty()) return or_end_run(session_.references.get(fusion_, options_.seed, options_.stop));
+    Inputs inputs = or_end_run(generate_inputs(fusion_, options_.seed, options_.stop));
+    for (auto& [id, data] : given_) inputs[position_of(id)] = std::move(data);
+    return std::make_shared<Reference>(fusion_, std::move(inputs));
+  }
+
+  [[nodiscard]] size_t position_of(TensorId input) const {
+    return std::ranges::find(fusion_.inputs, input) - fusion_.inputs.begin();
+  }
+
+  [[nodiscard]] SimArguments bind_arguments(const ir::Program& program, const Inputs& inputs,
+                                            std::vector<HostTensor>& outputs) const {
+    SimArguments arguments{.sizes = fusion_.size_values()};
+    for (const TensorId input : fusion_.inputs) {
+      if (fusion_.tensors[input].is_scalar()) continue;
+      const auto overwriter = std::ranges::find(fusion_.outputs, input, &Output::overwrites);
+      // Inputs are shared with other runs. Neither device writes one that no output overwrites.
+      HostTensor& tensor = overwriter != fusion_.outputs.end()
+                               ? outputs[overwriter - fusion_.outputs.begin()]
+                               : const_cast<HostTensor&>(inputs[position_of(input)]);
+      arguments.buffers.emplace_back(tensor.bytes);
+    }
+    for (size_t at = 0; at < outputs.size(); ++at) {
+      if (!fusion_.outputs[at].overwrites) arguments.buffers.emplace_back(outputs[at].bytes);
+    }
+    for (const ir::Scalar& scalar : program.scalars)
+      arguments.scalars.push_back(fusion_.tensors[scalar.tensor].value.value());
+    return arguments;
+  }
+
+  void run_on_gpu(const ir::Program& program, const GpuArguments& arguments) {
+    const GpuRun done = or_end_run(session_.gpu.run(program, *source_, *compiled_, arguments,
+                                                    {.time = options_.time,
+                                                     .repeats = options_.repeats,
+                                                     .time_limit_seconds = options_.time_limit_seconds,
+                                                     .stop = options_.stop}));
+    if (!done.faults.empty()) throw RunEnded{done.faults};
+    report_.timing = done.timing;
+    if (!done.timing) return;
+    if (done.timing->median_us > 0)
+      report_.bytes_per_second = static_cast<double>(report_.bytes_moved) / done.timing->median_us * 1e6;
+    for (size_t at = 0; at < done.timing->kernel_us.size(); ++at)
+      report_.kernels.at(at).time_us = done.timing->kernel_us[at];
+  }
+
+  void check(Reference& reference, std::span<const HostTensor> outputs) {
+    const CheckReport checked = or_end_run(check_outputs(fusion_, reference, outputs, options_.stop));
+    report_.check = {.done = true, .passed = checked.ok(), .text = checked.summary()};
+    for (const OutputCheck& output : checked.outputs) {
+      report_.check.elements += output.elements;
+      report_.check.compared += output.compared;
+    }
+    add(checked.faults);
+  }
+
+  void evaluate_reference() {
+    const std::shared_ptr<Reference> reference = make_reference();
+    report_.bytes_moved = least_bytes_moved(fusion_);
+    std::vector<HostTensor> outputs;
+    for (const Output& output : fusion_.outputs)
+      outputs.push_back(or_end_run(reference->tensor(output.tensor, options_.stop)));
+    add(reference->index_faults());
+    keep(std::move(outputs));
+  }
+
+  void keep(std::vector<HostTensor> outputs) {
+    for (size_t at = 0; at < outputs.size(); ++at)
+      report_.outputs.push_back({fusion_.tensors[fusion_.outputs[at].tensor].name, std::move(outputs[at])});
+  }
+
+  Fusion fusion_;  ///< With the sizes and scalars that it runs with.
+  const Target& target_;
+  const RunOptions& options_;
+  RunSession::State& session_;
+  std::map<TensorId, HostTensor> given_;
+  bool scalars_given_ = false;
+  std::optional<CudaSource> source_;
+  std::shared_ptr<const Compiled> compiled_;
+  RunReport report_;
+};
+
+}  // namespace
+
+int RunReport::exit_status() const {
+  int status = cancelled ? 1 : 0;
+  for (const Diagnostic& diagnostic : diagnostics)
+    status = std::max(status, fusescope::exit_status(diagnostic.severity));
+  return status;
+}
+
+RunReport run(const Schedule& schedule, const Target& target, const RunOptions& options,
+              RunSession& session) {
+  Runner runner(*schedule.fusion, target, options, session);
+  return runner.finish([&] { runner.run_schedule(schedule); });
+}
+
+RunReport run_program(const ir::Program& program, const std::shared_ptr<const Fusion>& fusion,
+                      const Target& target, const RunOptions& options, RunSession& session) {
+  Runner runner(*fusion, target, options, session);
+  return runner.finish([&] { runner.run_kernels(program); });
+}
+
+}  // namespace fusescope

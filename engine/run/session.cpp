@@ -1,0 +1,35 @@
+#include "run/session.h"
+
+namespace fusescope {
+
+RunSession::State::State(std::vector<std::string> worker_command)
+    : has_worker(!worker_command.empty()), gpu(std::move(worker_command)) {}
+
+Result<GpuDevice> RunSession::State::device(const std::stop_token& stop, bool ask_again) {
+  if (!has_worker) {
+    return std::unexpected(
+        Diagnostic{.severity = Severity::Unavailable, .code = "no-gpu", .message = "no GPU is in use"});
+  }
+  {
+    const std::scoped_lock lock(mutex_);
+    if (device_ && (device_->has_value() || !ask_again)) return *device_;
+  }
+  Result<GpuDevice> found = gpu.device(stop);
+  const std::scoped_lock lock(mutex_);
+  if (found || !stop.stop_requested()) device_ = found;
+  return found;
+}
+
+RunSession::RunSession(std::vector<std::string> worker_command)
+    : state_(std::make_unique<State>(std::move(worker_command))) {}
+RunSession::~RunSession() = default;
+
+Gpu& RunSession::gpu() { return state_->gpu; }
+CompileCache& RunSession::compile_cache() { return state_->compiled; }
+
+Target RunSession::preferred_target(const std::stop_token& stop) {
+  const Result<GpuDevice> device = state_->device(stop);
+  return device ? device->target : default_target();
+}
+
+}  // namespace fusescope

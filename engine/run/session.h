@@ -1,0 +1,27 @@
+// The inside of a RunSession.
+#pragma once
+#include <mutex>
+#include <optional>
+
+#include "run/reference.h"
+#include "run/run.h"
+
+namespace fusescope {
+
+struct RunSession::State {
+  explicit State(std::vector<std::string> worker_command);
+
+  /// Remembers that there is none, unless `ask_again`.
+  Result<GpuDevice> device(const std::stop_token& stop, bool ask_again = false);
+
+  const bool has_worker;
+  Gpu gpu;
+  CompileCache compiled;
+  ReferenceCache references;
+
+ private:
+  std::mutex mutex_;
+  std::optional<Result<GpuDevice>> device_;
+};
+
+}  // namespace fusescope

@@ -1,0 +1,115 @@
+#include "run/sim/block.h"
+
+#include <algorithm>
+
+#include "run/inputs.h"
+#include "run/sim/control.h"
+#include "run/sim/faults.h"
+
+namespace fusescope::sim {
+namespace {
+
+/// Writes the three coordinates of a block, or of one lane's thread, into their registers.
+void set_position(Warp& warp, const KernelCode& code, Parallel first, int lane, int64_t linear) {
+  for (size_t at = index_of(first); at < index_of(first) + 3; ++at) {
+    const Source position = code.position[at];
+    warp.at<int64_t>(position.at)[lane & position.lanes] = linear % code.launch[at];
+    linear /= code.launch[at];
+  }
+}
+
+/// The barrier at which all the warps wait, or null if all have ended.
+const Instruction* common_barrier(const ThreadBlock& block) {
+  const auto waiter =
+      std::ranges::find_if(block.warps, [](const Warp& warp) { return warp.waiting != nullptr; });
+  if (waiter == block.warps.end()) return nullptr;
+  for (const Warp& warp : block.warps) {
+    if (warp.waiting != waiter->waiting)
+      fail_barrier(*waiter, *waiter->waiting, warp.first_thread, warp.waiting);
+  }
+  return waiter->waiting;
+}
+
+void arrive(ThreadBlock& block, const Instruction& instruction) {
+  Launch& launch = *block.launch;
+  Clock& clock = block.clock;
+  Warp& first = block.warps[0];
+  const int64_t element = first.index(instruction.a, 0);
+  if (element < 0 || element >= instruction.array->size)
+    fail_address({first, 0, instruction, *instruction.array, element, true}, 1);
+
+  Arrivals& arrivals = launch.arrivals[{instruction.array->buffer, element}];
+  // Otherwise it could have been counted in the round before, in place of another block.
+  if (!clock.follows(arrivals.completed_in)) fail_arrivals(launch, arrivals, element, &block);
+  arrivals.expected = first.index(instruction.b, 0);
+  arrivals.site = instruction.site;
+  arrivals.ordered.push_back({clock.run_start, clock.now});
+  arrivals.ordered.insert(arrivals.ordered.end(), clock.learnt.begin(), clock.learnt.end());
+  const bool last = ++arrivals.count == arrivals.expected;
+  if (last) {
+    clock.learn(std::exchange(arrivals.ordered, {}));
+    arrivals.count = 0;
+    arrivals.completed_in = clock.now;
+  }
+  for (Warp& warp : block.warps) *warp.at<int64_t>(instruction.out) = last ? 1 : 0;
+}
+
+}  // namespace
+
+std::unique_ptr<ThreadBlock> make_block(Launch& launch) {
+  const KernelCode& code = launch.code;
+  auto block = std::make_unique<ThreadBlock>(&launch);
+  for (int first = 0; first < code.threads; first += warp_size) {
+    const int lanes = std::min(code.threads - first, warp_size);
+    Warp& warp = block->warps.emplace_back(block.get(), code.frame, first, code.width);
+    warp.present = ~Mask{0} >> (warp_size - lanes);
+    for (int lane = 0; lane < lanes; ++lane) set_position(warp, code, Parallel::TIDx, lane, first + lane);
+  }
+  for (const RegionShape& shape : code.shared) {
+    const int64_t cells = shape.bytes / shape.cell_bytes;
+    Region& region = block->shared.emplace_back(Region{.storage = Zeros<std::byte>(shape.bytes),
+                                                       .cell_bytes = shape.cell_bytes,
+                                                       .cells = cells,
+                                                       .tags = Zeros<uint32_t>(cells),
+                                                       .shadow = Shadow(cells, true),
+                                                       .watched = true});
+    region.data = &region.storage[0];
+    region.shadow.remember_reads(false);
+  }
+  return block;
+}
+
+void reset_block(ThreadBlock& block, int64_t id) {
+  const KernelCode& code = block.launch->code;
+  block.id = id;
+  block.first_interval = block.clock.now;
+  for (Warp& warp : block.warps) {
+    set_position(warp, code, Parallel::BIDx, 0, id);
+    warp.activate(warp.present);
+    warp.next = code.instructions.data();
+    warp.copies.clear();
+  }
+}
+
+const Instruction* run_phase(ThreadBlock& block) {
+  Launch& launch = *block.launch;
+  if (launch.machine.options.stop.stop_requested()) throw Halt{cancelled()};
+  block.clock.run_start = block.clock.now;
+  block.clock.learnt.clear();
+  if (!launch.parallel) launch.runs.emplace_back(block.clock.now, block.id);
+  while (true) {
+    for (Warp& warp : block.warps) {
+      for (const Instruction* next = warp.next; next != nullptr;) next = next->run(*next, warp);
+    }
+    if (launch.suspicion && launch.suspicion->shared) throw Halt{launch.suspicion->fault};
+    const Instruction* const barrier = common_barrier(block);
+    const auto is = [&](Rendezvous kind) {
+      return barrier != nullptr && barrier->number == std::to_underlying(kind);
+    };
+    if (is(Rendezvous::Arrive)) arrive(block, *barrier);
+    block.clock.tick();
+    if (barrier == nullptr || is(Rendezvous::GridBarrier)) return barrier;
+  }
+}
+
+}  // namespace fusescope::sim

@@ -1,0 +1,19 @@
+// Runs one block: each warp up to its next barrier, then the barrier, and so on.
+#pragma once
+#include <memory>
+
+#include "run/sim/machine.h"
+
+namespace fusescope::sim {
+
+/// Registers and shared memory for one block of the launch at a time.
+std::unique_ptr<ThreadBlock> make_block(Launch& launch);
+
+/// Puts its warps at the start of the kernel, as the block `id`.
+void reset_block(ThreadBlock& block, int64_t id);
+
+/// Runs it from the interval `block.clock.now` to a grid barrier, which is returned, or to its end.
+/// The clock is then at an unused interval.
+const Instruction* run_phase(ThreadBlock& block);
+
+}  // namespace fusescope::sim

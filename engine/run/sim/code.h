@@ -1,0 +1,107 @@
+// The compact form that the simulator runs: straight instructions over a frame of registers, one frame a
+// warp.
+#pragma once
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <vector>
+
+#include "kernel/program.h"
+
+namespace fusescope::sim {
+
+struct Warp;
+struct Instruction;
+
+/// One bit a lane.
+using Mask = uint32_t;
+/// A byte offset into the frame. A value has one entry a lane, in its own type. An index is an int64_t.
+using Register = uint32_t;
+/// Does the instruction's work for a warp. Returns the next one, or null when the warp waits or has ended.
+using Handler = const Instruction* (*)(const Instruction&, Warp&);
+
+struct Source {
+  Register at = 0;
+  /// Lane `l` reads entry `l & lanes`, so an index that the whole warp shares needs one entry.
+  uint32_t lanes = warp_size - 1;
+
+  [[nodiscard]] bool is_uniform() const { return lanes == 0; }
+};
+
+/// A buffer as one kernel sees it.
+struct Array {
+  ir::BufferId buffer;
+  Memory memory = Memory::Local;
+  int64_t size = 0;
+  int element_bytes = 0;
+  int alignment = 0;
+
+  // Local buffers lie in the frame, element by element, with the lanes innermost.
+  Register data = 0;
+  Register written = 0;               ///< For each element, the lanes that have written it.
+  std::vector<const Array*> aliases;  ///< The other buffers that lie in the same bytes.
+
+  // The others lie in a region, which buffers share when one reuses another.
+  size_t region = 0;
+  int cells_per_element = 1;
+  Register life = 0;  ///< Of a shared buffer: a `Life`.
+};
+
+/// Tells a shared buffer's present contents from what the same bytes held before its Allocate.
+struct Life {
+  uint32_t tag = 0;
+  uint32_t interval = 0;     ///< Of the last Allocate.
+  uint32_t allocations = 0;  ///< Within that interval.
+};
+
+struct Instruction {
+  Handler run = nullptr;
+  Register out = 0;
+  Source a;
+  Source b;
+  Source c;
+  int32_t number = 0;  ///< A relative jump, or a count of elements or groups.
+  uint32_t site = 0;
+  const Array* array = nullptr;
+  const Array* source = nullptr;  ///< Of an async copy.
+};
+
+inline const Instruction* after(const Instruction& instruction) { return &instruction + 1; }
+
+/// What an instruction was compiled from.
+struct Site {
+  const ir::Statement* statement = nullptr;
+  const ir::Statement* call = nullptr;  ///< If the statement is a function's.
+  ir::BufferId buffer;
+  Expr index;  ///< Of an overflow check.
+};
+
+struct RegionShape {
+  int64_t bytes = 0;
+  int cell_bytes = 0;  ///< The smallest element of the buffers in it.
+};
+
+/// What a kernel does with a global region.
+struct RegionUse {
+  bool read = false;
+  bool written = false;
+};
+
+struct KernelCode {
+  const ir::Kernel* kernel = nullptr;
+  std::array<int64_t, 6> launch = {};
+  int64_t blocks = 0;
+  int threads = 0;
+  int width = 0;  ///< Lanes in a register: 32, or fewer if the block has no more.
+
+  std::vector<Instruction> instructions;
+  std::vector<std::byte> frame;        ///< As a warp starts: constants, and zeros.
+  std::array<Source, 6> position;      ///< blockIdx and threadIdx.
+  std::deque<Array> arrays;            ///< Instructions point here.
+  std::vector<RegionShape> shared;     ///< Indexed by `Array::region`.
+  std::map<size_t, RegionUse> global;  ///< By `Array::region`, which is the owning buffer's id.
+  bool arrives = false;
+  bool has_grid_barrier = false;
+};
+
+}  // namespace fusescope::sim

@@ -1,0 +1,34 @@
+// The simulator's reports. Each names the buffer, the threads and the CUDA lines.
+#pragma once
+#include "run/sim/machine.h"
+
+namespace fusescope::sim {
+
+/// One thread's access to one element.
+struct Touch {
+  const Warp& warp;
+  int lane = 0;
+  const Instruction& instruction;
+  const Array& array;
+  int64_t element = 0;
+  bool writes = false;
+};
+
+/// The access is out of bounds or misaligned.
+[[noreturn]] void fail_address(const Touch& touch, int count);
+[[noreturn]] void fail_race(const Touch& touch, const Conflict& conflict, const Region& region);
+[[noreturn]] void fail_in_flight(const Touch& touch, Access copy);
+/// `other` is the buffer whose data lies there instead, if any.
+Diagnostic unwritten_read(const Touch& touch, ir::BufferId other);
+
+[[noreturn]] void fail_overflow(const Warp& warp, int lane, const Instruction& check, int64_t value);
+[[noreturn]] void fail_shuffle(const Warp& warp, const Instruction& shuffle);
+/// `absent` is a thread of the same block, which ended or waits at `elsewhere`.
+[[noreturn]] void fail_barrier(const Warp& warp, const Instruction& barrier, int absent,
+                               const Instruction* elsewhere);
+[[noreturn]] void fail_grid_barrier(const ThreadBlock& present, const ThreadBlock& absent);
+/// Too few blocks arrived at the counter, or with `extra`, that block is one too many.
+[[noreturn]] void fail_arrivals(const Launch& launch, const Arrivals& arrivals, int64_t element,
+                                const ThreadBlock* extra);
+
+}  // namespace fusescope::sim

@@ -1,0 +1,135 @@
+#include "run/sim/launch.h"
+
+#include <algorithm>
+#include <atomic>
+#include <thread>
+
+#include "base/hash.h"
+#include "run/sim/block.h"
+#include "run/sim/faults.h"
+
+namespace fusescope::sim {
+namespace {
+
+using Blocks = std::vector<std::unique_ptr<ThreadBlock>>;
+
+/// The block that runs at this position: the seed picks where to start, and the direction.
+int64_t block_at(const Launch& launch, int64_t position) {
+  const uint64_t seed = launch.machine.options.seed;
+  if (seed == 0) return position;
+  const int64_t blocks = launch.code.blocks;
+  const auto start = static_cast<int64_t>(hash_mix(seed, 0) % blocks);
+  return (start + (seed % 2 == 0 ? position : blocks - position)) % blocks;
+}
+
+void end_phase(Launch& launch) {
+  if (launch.suspicion) throw Halt{launch.suspicion->fault};
+  launch.runs.clear();
+}
+
+Blocks run_in_turn(Launch& launch) {
+  Blocks blocks;
+  ThreadBlock& block = *blocks.emplace_back(make_block(launch));
+  block.clock.now = block.clock.phase_start = launch.machine.next_interval;
+  for (int64_t position = 0; position < launch.code.blocks; ++position) {
+    reset_block(block, block_at(launch, position));
+    run_phase(block);
+  }
+  launch.machine.next_interval = block.clock.now;
+  end_phase(launch);
+  return blocks;
+}
+
+/// With grid barriers, every block keeps its state from one phase to the next.
+Blocks run_resident(Launch& launch) {
+  uint32_t& next_interval = launch.machine.next_interval;
+  Blocks blocks;
+  for (const Instruction* barrier = nullptr; blocks.empty() || barrier != nullptr; end_phase(launch)) {
+    const uint32_t phase_start = next_interval;
+    for (int64_t position = 0; position < launch.code.blocks; ++position) {
+      const bool fresh = position == std::ssize(blocks);
+      ThreadBlock& block = *(fresh ? blocks.emplace_back(make_block(launch)) : blocks[position]);
+      block.clock.phase_start = phase_start;
+      block.clock.now = next_interval;
+      if (fresh) reset_block(block, block_at(launch, position));
+      const Instruction* const reached = run_phase(block);
+      next_interval = block.clock.now;
+      if (position == 0) barrier = reached;
+      if (reached == barrier) continue;
+      if (barrier != nullptr) fail_grid_barrier(*blocks[0], block);
+      fail_grid_barrier(block, *blocks[0]);
+    }
+  }
+  return blocks;
+}
+
+/// Empty if anything went wrong. Which fault is met first depends on timing here, so none is reported.
+Blocks run_side_by_side(Launch& launch, int host_threads) {
+  uint32_t& next_interval = launch.machine.next_interval;
+  Blocks blocks;
+  for (int at = 0; at < host_threads; ++at) {
+    blocks.emplace_back(make_block(launch))->clock = {.phase_start = next_interval,
+                                                      .now = next_interval + at,
+                                                      .stride = static_cast<uint32_t>(host_threads)};
+  }
+  const int64_t count = launch.code.blocks;
+  const int64_t batch = std::max<int64_t>(count / (int64_t{64} * host_threads), 1);
+  std::atomic<int64_t> taken = 0;
+  std::atomic<bool> failed = false;
+  const auto work = [&](ThreadBlock& block) {
+    try {
+      for (int64_t first = 0; (first = taken.fetch_add(batch)) < count;) {
+        for (int64_t id = first; id < std::min(first + batch, count) && !failed; ++id) {
+          reset_block(block, id);
+          run_phase(block);
+        }
+      }
+    } catch (...) {
+      failed = true;
+    }
+  };
+  {
+    std::vector<std::jthread> helpers;
+    for (int at = 1; at < host_threads; ++at) helpers.emplace_back(work, std::ref(*blocks[at]));
+    work(*blocks[0]);
+  }
+  for (const auto& block : blocks) next_interval = std::max(next_interval, block->clock.now + 1);
+  return failed ? Blocks() : std::move(blocks);
+}
+
+/// Then no block sees what another does, and running the kernel twice does no harm.
+bool are_blocks_independent(const KernelCode& code) {
+  return !code.arrives && !code.has_grid_barrier && std::ranges::none_of(code.global, [](const auto& use) {
+    return use.second.read && use.second.written;
+  });
+}
+
+}  // namespace
+
+void launch_kernel(const KernelCode& code, Machine& machine, int host_threads) {
+  for (const auto& [id, use] : code.global) {
+    Region& region = machine.global[id];
+    region.watched = use.written && code.blocks * code.threads > 1;
+    if (region.watched && use.read) region.shadow.remember_reads(code.arrives);
+  }
+
+  Launch launch{machine, code};
+  Blocks blocks;
+  host_threads = static_cast<int>(std::min<int64_t>(host_threads, code.blocks));
+  if (host_threads > 1 && are_blocks_independent(code)) {
+    launch.parallel = true;
+    blocks = run_side_by_side(launch, host_threads);
+    launch.parallel = false;
+  }
+  if (blocks.empty()) blocks = code.has_grid_barrier ? run_resident(launch) : run_in_turn(launch);
+
+  for (const auto& [id, use] : code.global) machine.global[id].shadow.forget_reads();
+  for (const auto& [counter, arrivals] : launch.arrivals) {
+    if (arrivals.count != 0) fail_arrivals(launch, arrivals, counter.second, nullptr);
+  }
+  std::set<int64_t> raised;
+  for (const auto& block : blocks) raised.merge(block->raised);
+  if (!raised.empty()) throw Halt{machine.program.reports.at(*raised.begin() - 1)};
+}
+
+}  // namespace fusescope::sim

@@ -1,0 +1,52 @@
+#include "run/sizing.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/text.h"
+#include "run/host_tensor.h"
+#include "schedule/step.h"
+
+namespace fusescope {
+
+Result<Schedule> replayed_on(const Schedule& schedule, Fusion fusion) {
+  return apply_steps(unscheduled(std::make_shared<const Fusion>(std::move(fusion))), schedule.steps)
+      .transform([](Applied&& applied) { return std::move(applied.schedule); });
+}
+
+std::optional<Fusion> with_a_smaller_size(const Fusion& fusion,
+                                          const std::function<bool(const Fusion&)>& wanted) {
+  constexpr uint64_t kept_modulus = 256;
+  std::vector<Size> sizes = fusion.sizes;
+  std::ranges::stable_sort(sizes, std::greater(), &Size::value);
+  for (const Size& size : sizes) {
+    if (size.value < 2) break;
+    const uint64_t half = size.value / 2;
+    const auto cut = static_cast<int64_t>(half - (half % std::min(std::bit_floor(half), kept_modulus)));
+    Result<Fusion> smaller = with_size(fusion, size.name, size.value - cut);
+    if (smaller && check_sizes(*smaller) && wanted(*smaller)) return std::move(*smaller);
+  }
+  return std::nullopt;
+}
+
+int64_t least_bytes_moved(const Fusion& fusion) {
+  const SizeValues sizes = fusion.size_values();
+  int64_t bytes = 0;
+  const auto count = [&](TensorId id) {
+    const Tensor& tensor = fusion.tensors[id];
+    if (tensor.is_scalar()) return;
+    const std::vector<int64_t> shape = evaluate(tensor.shape, sizes);
+    // An expanded input has fewer elements in memory than in its shape; a strided one has more.
+    const int64_t stored = storage_size(shape, evaluate(strides_of(fusion, id), sizes));
+    bytes += std::min(element_count(shape), stored) * size_of(tensor.dtype);
+  };
+  for (const TensorId input : fusion.inputs) count(input);
+  for (const Output& output : fusion.outputs) count(output.tensor);
+  return bytes;
+}
+
+std::string sizes_text(const std::vector<Size>& sizes) {
+  return join(sizes, ", ", [](const Size& size) { return cat(size.name, "=", size.value); });
+}
+
+}  // namespace fusescope

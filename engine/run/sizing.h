@@ -1,0 +1,25 @@
+// The same schedule at other sizes.
+#pragma once
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "schedule/schedule.h"
+
+namespace fusescope {
+
+/// Replays the steps on `fusion`, which differs from the schedule's own only in its sizes and scalars.
+Result<Schedule> replayed_on(const Schedule& schedule, Fusion fusion);
+
+/// The fusion with its largest size about halved, among the changes that `wanted` accepts. The size keeps
+/// its low bits, so what divided it, or left a tail, mostly still does.
+std::optional<Fusion> with_a_smaller_size(const Fusion& fusion,
+                                          const std::function<bool(const Fusion&)>& wanted);
+
+/// Each input read once and each output written once.
+int64_t least_bytes_moved(const Fusion& fusion);
+
+/// `M=64, N=4096`
+std::string sizes_text(const std::vector<Size>& sizes);
+
+}  // namespace fusescope
