@@ -1,0 +1,1 @@
+fusescope_test(sim fusescope_run)
