@@ -1,0 +1,68 @@
+// The commands of `fusescope`. Each returns the exit status, or throws Failure.
+#pragma once
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace fusescope::cli {
+
+/// What every command that reads a fusion takes.
+struct SourceOptions {
+  std::string file;
+  std::vector<std::string> sizes;  ///< `N=64`
+  std::vector<std::string> steps;
+  std::string arch;
+};
+
+/// How `run` and `test` run it.
+struct DeviceOptions {
+  std::string device = "auto";
+  uint64_t seed = 0;
+  double time_limit_seconds = 10;
+  int repeats = 0;
+};
+
+struct RunCommand {
+  SourceOptions source;
+  DeviceOptions device;
+  std::vector<std::string> inputs;  ///< `x=x.npy`
+  std::string save_folder;
+  bool json = false;
+};
+
+struct ShowCommand {
+  SourceOptions source;
+  std::string view;
+};
+
+struct GraphCommand {
+  SourceOptions source;
+  std::string graph;
+  std::string mapping = "exact";
+  std::string output;
+};
+
+struct ExportCommand {
+  SourceOptions source;
+  std::string format;
+  std::string output;  ///< Standard output if empty.
+};
+
+struct TestCommand {
+  std::vector<std::string> paths;
+  SourceOptions source;  ///< Without a file.
+  DeviceOptions device;
+};
+
+int execute(const RunCommand& command);
+int execute(const ShowCommand& command);
+int execute(const GraphCommand& command);
+int execute(const ExportCommand& command);
+int execute(const TestCommand& command);
+int list_steps();
+int list_ops();
+
+/// Replaces this process with `fusescope-window`, passing on the arguments.
+[[noreturn]] void open_window(char** argv);
+
+}  // namespace fusescope::cli

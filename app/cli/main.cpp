@@ -1,0 +1,163 @@
+// Reads the command line. This is the only file that sees CLI11.
+#include <CLI/CLI.hpp>
+#include <filesystem>
+
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/terminal.h"
+#include "run/gpu/worker.h"
+
+namespace fusescope::cli {
+namespace {
+
+constexpr const char* window_help = R"(With no command, fusescope opens its window:
+fusescope [FILE] [--size N=64] [--step STEP] [--arch ARCH]
+fusescope [FILE] --headless [--script S] [--screenshot P.png]
+
+Exit status: 0 fine; 1 a check failed; 2 bad input, a refused step or a schedule
+that cannot be launched; 3 the machine lacks something; 70 a bug in fusescope.)";
+
+CLI::Option* add_repeatable(CLI::App& command, const char* flag, std::vector<std::string>& values,
+                            const char* help) {
+  return command.add_option(flag, values, help)->allow_extra_args(false);
+}
+
+void add_source_flags(CLI::App& command, SourceOptions& source) {
+  add_repeatable(command, "--size", source.sizes, "Set a size; repeatable")->type_name("N=64");
+  add_repeatable(command, "--step", source.steps, "Apply a step after the file's; repeatable")
+      ->type_name("STEP");
+  command.add_option("--arch", source.arch, "Default: the GPU's, else sm_90a")->type_name("ARCH");
+}
+
+void add_source(CLI::App& command, SourceOptions& source) {
+  command.add_option("FILE", source.file, "A fusion file")->required();
+  add_source_flags(command, source);
+}
+
+void add_device_flags(CLI::App& command, DeviceOptions& device, const char* devices) {
+  command.add_option("--device", device.device, devices)->type_name("DEVICE");
+  command.add_option("--seed", device.seed, "For generated inputs; default 0");
+  command.add_option("--time-limit", device.time_limit_seconds, "For kernels on a GPU; default 10")
+      ->type_name("SECONDS")
+      ->check(CLI::Range(0.001, 86400.0).description(""));
+  command.add_option("--repeats", device.repeats, "Further runs on a GPU that must give the same bits")
+      ->check(CLI::Range(0, 1000000).description(""));
+}
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "fusescope " FUSESCOPE_VERSION);
+    app_.footer(window_help);
+    app_.require_subcommand(1);
+
+    CLI::App& run = add("run", "Run a fusion, check it against the reference and time it", run_);
+    add_source(run, run_.source);
+    add_device_flags(run, run_.device, "auto (default), gpu, sim or reference");
+    add_repeatable(run, "--input", run_.inputs, "Read an input instead of generating it")
+        ->type_name("x=x.npy");
+    run.add_option("--save", run_.save_folder, "Write DIR/NAME.npy for each output")->type_name("DIR");
+    run.add_flag("--json", run_.json, "Print the report as JSON");
+
+    CLI::App& show = add("show", "Print a view of a fusion or its kernels", show_);
+    add_source(show, show_.source);
+    show.add_option("VIEW", show_.view, "fusion, schedule, tensors, loops, cuda, ptx or sass")->required();
+
+    CLI::App& graph = add("graph", "Draw a graph", graph_);
+    add_source(graph, graph_.source);
+    graph.add_option("GRAPH", graph_.graph, "fusion or domains")->required();
+    graph.add_option("--mapping", graph_.mapping, "For domains: exact (default), permissive or loop");
+    graph.add_option("-o,--output", graph_.output, "A .svg, .png or .dot file")->required();
+
+    CLI::App& exports = add("export", "Write the kernels, or the fusion with its steps, to a file", export_);
+    add_source(exports, export_.source);
+    exports.add_option("--as", export_.format, "cuda or json")->required();
+    exports.add_option("-o,--output", export_.output, "Default: standard output");
+
+    CLI::App& test = add("test", "Check that fusion files run right", test_);
+    test.add_option("PATH", test_.paths, "Files, or folders to search for .json files")->required();
+    add_source_flags(test, test_.source);
+    add_device_flags(test, test_.device, "auto (default), gpu or sim");
+
+    add_action("steps", "List the schedule steps", list_steps);
+    add_action("ops", "List the ops", list_ops);
+    add_action("worker", "Serve a GPU on standard input and output", worker_main);
+  }
+
+  int execute(int argc, char** argv) {
+    if (is_for_window(argc > 1 ? argv[1] : "")) open_window(argv);
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success& help) {
+      return app_.exit(help);
+    } catch (const CLI::ParseError& error) {
+      fail(usage_error(error.what()));
+    }
+    return action_();
+  }
+
+ private:
+  CLI::App& add_action(const char* name, const char* summary, const std::function<int()>& action) {
+    names_.emplace_back(name);
+    return *app_.add_subcommand(name, summary)->footer("")->callback([this, action] { action_ = action; });
+  }
+
+  template <class Command>
+  CLI::App& add(const char* name, const char* summary, const Command& command) {
+    return add_action(name, summary, [&command] { return cli::execute(command); });
+  }
+
+  /// Fails for a bare word that is neither a command nor a file.
+  [[nodiscard]] bool is_for_window(const std::string& first) const {
+    if (first == "-h" || first == "--help" || first == "--version" || std::ranges::contains(names_, first))
+      return false;
+    std::error_code ignored;
+    if (first.empty() || first.starts_with('-') || first.find_first_of("./") != std::string::npos ||
+        std::filesystem::exists(first, ignored))
+      return true;
+    fail({.code = "bad-argument",
+          .message = cat("there is no command or file `", first, "`", did_you_mean(first, names_)),
+          .notes = {"`fusescope --help` lists the commands"}});
+  }
+
+  [[nodiscard]] Diagnostic usage_error(std::string message) const {
+    const std::vector<CLI::App*> given = app_.get_subcommands();
+    if (given.empty()) return {.code = "bad-argument", .message = std::move(message)};
+    const CLI::App& command = *given.front();
+    std::vector<std::string> flags;
+    for (const CLI::Option* option : command.get_options()) flags.push_back(option->get_name());
+    const std::vector<std::string> extras = command.remaining();
+    const auto flag =
+        std::ranges::find_if(extras, [](const std::string& word) { return word.starts_with('-'); });
+    if (flag != extras.end()) {
+      const std::string name = flag->substr(0, flag->find('='));
+      message = cat("`", command.get_name(), "` has no flag `", name, "`", did_you_mean(name, flags));
+    }
+    return {.code = "bad-argument",
+            .message = std::move(message),
+            .notes = {cat("see `fusescope ", command.get_name(), " --help`")}};
+  }
+
+  CLI::App app_{"A debugger and visualizer for GPU kernel fusion.", "fusescope"};
+  std::vector<std::string> names_;
+  std::function<int()> action_;
+  RunCommand run_;
+  ShowCommand show_;
+  GraphCommand graph_;
+  ExportCommand export_;
+  TestCommand test_;
+};
+
+}  // namespace
+}  // namespace fusescope::cli
+
+int main(int argc, char** argv) {
+  using namespace fusescope;
+  try {
+    return cli::CommandLine().execute(argc, argv);
+  } catch (const cli::Failure& failure) {
+    return cli::tell(failure.why);
+  } catch (const std::exception& error) {
+    return cli::tell(std::array{as_bug(error)});
+  }
+}

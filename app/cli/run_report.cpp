@@ -1,0 +1,152 @@
+#include "cli/run_report.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/text.h"
+#include "run/sizing.h"
+
+namespace fusescope::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string extents_text(std::span<const int64_t> extents) {
+  while (extents.size() > 1 && extents.back() == 1) extents = extents.first(extents.size() - 1);
+  return join(extents, "x");
+}
+
+std::string microseconds(double time) { return cat(fixed(time, time < 100 ? 2 : 1), " us"); }
+
+std::string kernel_text(const KernelReport& kernel) {
+  std::string text = cat("kernel ", kernel.name, ": grid ", extents_text(kernel.grid),
+                         kernel.cooperative ? " (cooperative)" : "", ", block ", extents_text(kernel.block),
+                         ", ", byte_count(kernel.shared_bytes), " shared");
+  if (const auto& used = kernel.resources) {
+    text += cat(", ", count_of(used->registers, "register"));
+    if (used->stack_bytes > 0) text += cat(", ", byte_count(used->stack_bytes), " stack");
+    text += used->spill_store_bytes > 0 ? cat(", ", byte_count(used->spill_store_bytes), " spilled")
+                                        : ", no spills";
+  }
+  if (kernel.occupancy) text += cat(", occupancy ", fixed(100 * *kernel.occupancy, 0), "%");
+  if (kernel.time_us) text += cat(", ", microseconds(*kernel.time_us));
+  return text + '\n';
+}
+
+std::string timing_text(const RunReport& report) {
+  const GpuTiming& timing = *report.timing;
+  std::string text = cat("time: ", microseconds(timing.median_us), ", the median of ", timing.samples,
+                         " runs (spread ", microseconds(timing.spread_us), ")");
+  if (report.bytes_per_second) {
+    text += cat("; ", fixed(*report.bytes_per_second / 1e9, 1), " GB/s");
+    if (report.peak_bytes_per_second > 0) {
+      text += cat(", ", fixed(100 * *report.bytes_per_second / *report.peak_bytes_per_second, 0),
+                  "% of the card's nominal bandwidth");
+    }
+  }
+  return text + '\n';
+}
+
+template <class T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json kernel_json(const KernelReport& kernel) {
+  const auto resource = [&](int KernelResources::* member) {
+    return kernel.resources ? Json(*kernel.resources.*member) : Json();
+  };
+  Json json;
+  json["name"] = kernel.name;
+  json["grid"] = kernel.grid;
+  json["block"] = kernel.block;
+  json["cooperative"] = kernel.cooperative;
+  json["shared_bytes"] = kernel.shared_bytes;
+  json["registers"] = resource(&KernelResources::registers);
+  json["stack_bytes"] = resource(&KernelResources::stack_bytes);
+  json["spill_store_bytes"] = resource(&KernelResources::spill_store_bytes);
+  json["spill_load_bytes"] = resource(&KernelResources::spill_load_bytes);
+  json["occupancy"] = or_null(kernel.occupancy);
+  json["time_us"] = or_null(kernel.time_us);
+  return json;
+}
+
+Json diagnostic_json(const Diagnostic& diagnostic) {
+  Json json;
+  json["severity"] = name_of(diagnostic.severity);
+  json["code"] = diagnostic.code;
+  json["message"] = diagnostic.message;
+  const Place& place = diagnostic.place;
+  if (!place.file.empty()) json["file"] = place.file;
+  if (place.line > 0) json["line"] = place.line;
+  if (place.column > 0) json["column"] = place.column;
+  if (!place.path.empty()) json["path"] = place.path;
+  json["notes"] = diagnostic.notes;
+  json["fixes"] = Json::array();
+  for (const Fix& fix : diagnostic.fixes) json["fixes"].push_back({{"step", fix.step}, {"why", fix.why}});
+  return json;
+}
+
+}  // namespace
+
+std::string where_it_ran(const RunReport& report) {
+  std::string text = report.device == Device::Gpu   ? cat("on ", report.card)
+                     : report.device == Device::Sim ? "in the simulator"
+                                                    : "by the reference";
+  if (report.sizes.empty()) return text;
+  return cat(text, report.reduced_sizes ? " at reduced sizes " : " at ", sizes_text(report.sizes));
+}
+
+std::string report_text(const RunReport& report) {
+  std::string text;
+  for (const KernelReport& kernel : report.kernels) text += kernel_text(kernel);
+  if (report.timing) text += timing_text(report);
+  if (report.check.done) {
+    text +=
+        cat(report.check.passed ? "right " : "WRONG ", where_it_ran(report), ": ", report.check.text, "\n");
+  } else if (!report.outputs.empty()) {
+    text += cat("evaluated ", where_it_ran(report), ": ",
+                join(report.outputs, ", ",
+                     [](const RunOutput& output) {
+                       return cat(output.name, " ", name_of(output.tensor.dtype), "[",
+                                  join(output.tensor.shape, ", "), "]");
+                     }),
+                "\n");
+  }
+  return text;
+}
+
+std::string report_json(const RunReport& report) {
+  Json json;
+  json["ok"] = report.ok;
+  json["device"] = report.device == Device::Auto ? Json() : Json(name_of(report.device));
+  json["card"] = report.card.empty() ? Json() : Json(report.card);
+  json["arch"] = report.arch.empty() ? Json() : Json(report.arch);
+  json["sizes"] = Json::object();
+  for (const Size& size : report.sizes) json["sizes"][size.name] = size.value;
+  json["reduced_sizes"] = report.reduced_sizes;
+  json["kernels"] = Json::array();
+  for (const KernelReport& kernel : report.kernels) json["kernels"].push_back(kernel_json(kernel));
+  json["time_us"] = report.timing ? Json(report.timing->median_us) : Json();
+  json["timing"] = nullptr;
+  if (const auto& timing = report.timing) {
+    json["timing"] = {{"min_us", timing->min_us},
+                      {"max_us", timing->max_us},
+                      {"spread_us", timing->spread_us},
+                      {"samples", timing->samples}};
+  }
+  json["bytes_moved"] = report.bytes_moved;
+  json["bytes_per_second"] = or_null(report.bytes_per_second);
+  json["check"] = nullptr;
+  if (const CheckSummary& check = report.check; check.done) {
+    json["check"] = {{"passed", check.passed},
+                     {"elements", check.elements},
+                     {"compared", check.compared},
+                     {"summary", check.text}};
+  }
+  json["diagnostics"] = Json::array();
+  for (const Diagnostic& diagnostic : report.diagnostics)
+    json["diagnostics"].push_back(diagnostic_json(diagnostic));
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace fusescope::cli

@@ -1,0 +1,16 @@
+// A run's report, for people and for scripts.
+#pragma once
+#include <string>
+
+#include "run/run.h"
+
+namespace fusescope::cli {
+
+/// `in the simulator at reduced sizes M=64, N=4096`
+std::string where_it_ran(const RunReport& report);
+
+/// Several lines, without the diagnostics. Empty if nothing ran.
+std::string report_text(const RunReport& report);
+std::string report_json(const RunReport& report);
+
+}  // namespace fusescope::cli

@@ -1,0 +1,86 @@
+// fusescope show
+#include "algebra/print.h"
+#include "base/text.h"
+#include "cli/source.h"
+#include "cli/terminal.h"
+#include "cuda/assembly.h"
+#include "cuda/print.h"
+#include "fusion/text.h"
+#include "kernel/print.h"
+
+namespace fusescope::cli {
+namespace {
+
+enum class View : uint8_t { Fusion, Schedule, Tensors, Loops, Cuda, Ptx, Sass };
+constexpr std::array<std::string_view, 7> view_names = {"fusion", "schedule", "tensors", "loops",
+                                                        "cuda",   "ptx",      "sass"};
+
+/// `[0 M BIDx] | [1 N.o=ceil(N / 8) reduce]`, with the bar at the inline position.
+std::string loop_axes_text(const Stage& stage) {
+  std::vector<std::string> parts;
+  for (size_t at = 0; at < stage.domain.loops.size(); ++at) {
+    const Axis& axis = stage.domain.loop(at);
+    const std::string extent = to_string(axis.extent);
+    parts.push_back(cat("[", at, ": ", axis.name, extent == axis.name ? "" : cat(" = ", extent),
+                        axis.is_reduction() ? ", reduced" : "",
+                        axis.parallel == Parallel::Serial ? "" : cat(", ", name_of(axis.parallel)), "]"));
+  }
+  if (stage.placement.is_inlined()) parts.emplace(parts.begin() + stage.placement.position, "|");
+  return join(parts, " ");
+}
+
+std::string tensors_text(const Schedule& schedule, const Lowered& lowered) {
+  std::string text;
+  for (const StageId id : schedule.order) {
+    const Stage& stage = schedule.stages[id];
+    for (const TensorId result : stage.results()) {
+      const ScheduledTensor& tensor = schedule.tensors[result];
+      const TensorPlan& plan = lowered.tensors[result];
+      text += cat(name_text(tensor.name), " ", type_text(tensor.dtype, tensor.shape));
+      if (plan.kernel >= 0) text += cat(", in kernel ", plan.kernel + 1);
+      if (!stage.placement.folded && !stage.domain.loops.empty())
+        text += cat("\n  loops: ", loop_axes_text(stage));
+      text += cat("\n  ", plan.memory == Memory::Auto ? "not stored" : name_of(plan.memory),
+                  plan.reason.empty() ? "" : ": ", plan.reason, "\n");
+      for (const Fix& fix : plan.fixes)
+        text += cat("  try: ", fix.step, fix.why.empty() ? "" : cat("    (", fix.why, ")"), "\n");
+    }
+  }
+  return text;
+}
+
+std::string code_text(View view, const Source& source) {
+  const Lowered lowered = lower_launchable(source);
+  tell(lowered.notes);
+  std::string cuda = print_cuda(lowered.program, source.target).listing.text;
+  if (view == View::Cuda) return cuda;
+  Result<Compiled> compiled = compile_cuda(cuda, source.target);
+  if (!compiled && compiled.error().severity == Severity::Error) compiled.error().severity = Severity::Bug;
+  const Compiled binary = or_fail(std::move(compiled));
+  return view == View::Ptx ? ptx_listing(binary).text : or_fail(sass_listing(binary)).text;
+}
+
+}  // namespace
+
+int execute(const ShowCommand& command) {
+  const auto view = static_cast<View>(choose("view", command.view, view_names));
+  RunSession session;
+  const Source source = load_source(command.source, session);
+  if (view >= View::Cuda) {
+    print(code_text(view, source));
+    return 0;
+  }
+  if (view == View::Fusion) print(to_text(*source.schedule.fusion));
+  if (view == View::Schedule) {
+    for (const std::string& step : source.schedule.steps) print(step + '\n');
+    tell(source.step_notes);
+  }
+  const Lowered lowered = or_fail(lower(source.schedule, source.target));
+  if (view == View::Tensors) print(tensors_text(source.schedule, lowered));
+  if (view == View::Loops) print(print_loops(lowered.loop_nest).text);
+  if (view >= View::Tensors) tell(lowered.notes);
+  tell(lowered.problems);
+  return 0;
+}
+
+}  // namespace fusescope::cli

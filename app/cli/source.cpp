@@ -1,0 +1,71 @@
+#include "cli/source.h"
+
+#include "base/text.h"
+#include "cli/terminal.h"
+#include "schedule/step.h"
+
+namespace fusescope::cli {
+namespace {
+
+template <class T>
+T or_fail_at(Result<T> result, Place place) {
+  if (!result) result.error().place = std::move(place);
+  return or_fail(std::move(result));
+}
+
+void set_sizes(Fusion& fusion, const std::vector<std::string>& assignments) {
+  for (const std::string& assignment : assignments) {
+    const Place place{.path = cat("--size ", assignment)};
+    const auto [name, text] = split_assignment("--size", assignment, "N=64");
+    const std::optional<int64_t> value = parse_integer(text);
+    if (!value)
+      fail({.code = "bad-argument", .message = cat("`", text, "` is not an integer"), .place = place});
+    fusion = or_fail_at(with_size(std::move(fusion), name, *value), place);
+  }
+  or_fail_at(check_sizes(fusion), {.path = cat("--size ", join(assignments, " --size "))});
+}
+
+void apply_all_steps(Source& source) {
+  const FusionFile& file = source.file;
+  source.schedule = unscheduled(std::make_shared<const Fusion>(file.fusion));
+  for (size_t at = 0; at < file.schedule.size(); ++at) {
+    const bool in_file = at < file.step_places.size();
+    Place place = in_file ? file.step_places[at] : Place();
+    place.path = cat("step ", at + 1, " (", file.schedule[at], ")");
+    Applied applied = or_fail_at(apply_step(source.schedule, file.schedule[at]), place);
+    source.schedule = std::move(applied.schedule);
+    for (Diagnostic& note : applied.notes) {
+      note.place = place;
+      if (in_file) source.step_notes.push_back(note);
+    }
+    if (!in_file) tell(applied.notes);
+  }
+}
+
+}  // namespace
+
+Source load_source(const SourceOptions& options, RunSession& session) {
+  Source source{.file = or_fail(load_fusion_file(options.file))};
+  tell(source.file.notes);
+  set_sizes(source.file.fusion, options.sizes);
+  source.file.schedule.insert(source.file.schedule.end(), options.steps.begin(), options.steps.end());
+  apply_all_steps(source);
+  source.target = options.arch.empty() ? session.preferred_target()
+                                       : or_fail_at(find_target(options.arch), {.path = "--arch"});
+  return source;
+}
+
+Lowered lower_launchable(const Source& source, const LowerOptions& options) {
+  Lowered lowered = or_fail(lower(source.schedule, source.target, options));
+  if (!lowered.problems.empty()) throw Failure{std::move(lowered.problems)};
+  return lowered;
+}
+
+RunOptions run_options(const DeviceOptions& options) {
+  return {.device = static_cast<Device>(choose("device", options.device, device_names)),
+          .seed = options.seed,
+          .time_limit_seconds = options.time_limit_seconds,
+          .repeats = options.repeats};
+}
+
+}  // namespace fusescope::cli

@@ -1,0 +1,25 @@
+// From the file and flags on a command line to a schedule.
+#pragma once
+#include "cli/commands.h"
+#include "io/fusion_file.h"
+#include "lower/lower.h"
+#include "run/run.h"
+
+namespace fusescope::cli {
+
+struct Source {
+  FusionFile file;  ///< With the flags' sizes and steps.
+  Schedule schedule;
+  Target target;
+  std::vector<Diagnostic> step_notes;  ///< Of the file's own steps; those of `--step` are told at once.
+};
+
+/// The session is only asked for the GPU's architecture.
+Source load_source(const SourceOptions& options, RunSession& session);
+
+/// Fails if the schedule has problems.
+Lowered lower_launchable(const Source& source, const LowerOptions& options = {});
+
+RunOptions run_options(const DeviceOptions& options);
+
+}  // namespace fusescope::cli

@@ -1,0 +1,36 @@
+// Results go to standard output, and messages to standard error.
+#pragma once
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/diagnostic.h"
+
+namespace fusescope::cli {
+
+/// Thrown to end a command, with the reasons.
+struct Failure {
+  std::vector<Diagnostic> why;
+};
+
+[[noreturn]] void fail(Diagnostic why);
+
+template <class T>
+T or_fail(Result<T> result) {
+  if (!result) fail(std::move(result.error()));
+  if constexpr (!std::is_void_v<T>) return std::move(*result);
+}
+
+void print(std::string_view text);
+/// Returns the exit status that the gravest asks for.
+int tell(std::span<const Diagnostic> diagnostics);
+
+/// The position of `word` among the choices for `what`. Fails with the nearest spelling.
+size_t choose(std::string_view what, std::string_view word, std::span<const std::string_view> choices);
+
+/// Splits the `NAME=VALUE` given to `flag`.
+std::pair<std::string, std::string> split_assignment(std::string_view flag, const std::string& text,
+                                                     std::string_view example);
+
+}  // namespace fusescope::cli
