@@ -11,11 +11,11 @@
 #include "base/text.h"
 #include "kernel/listing_writer.h"
 #include "run/gpu/job.h"
+#include "run/inputs.h"
 
 namespace fusescope {
+namespace gpu {
 namespace {
-
-using namespace gpu;
 
 /// For everything but kernels: starting the driver, allocating, and each part of a transfer.
 constexpr double worker_patience_seconds = 120;
@@ -32,10 +32,6 @@ struct Interruption {
                       .code = std::move(code),
                       .message = std::move(message),
                       .notes = std::move(notes)}};
-}
-
-Diagnostic cancellation() {
-  return {.severity = Severity::Note, .code = "cancelled", .message = "the run was cancelled"};
 }
 
 Diagnostic explain(const Failure& failure, const ir::Program* program) {
@@ -74,7 +70,7 @@ struct Conversation {
 
   void check(Transfer transfer, std::optional<double> time_limit = {}) const {
     if (transfer == Transfer::Done) return;
-    if (transfer == Transfer::Stopped) throw Interruption{cancellation()};
+    if (transfer == Transfer::Stopped) throw Interruption{cancelled()};
     if (transfer == Transfer::TimedOut && time_limit) {
       interrupt(Severity::Fault, "gpu-time-limit", cat("the kernels were stopped after ", *time_limit, " s"),
                 {"loops that are not parallelized run on one thread; smaller sizes finish sooner"});
@@ -210,6 +206,7 @@ GpuRun run_job(const Conversation& conversation, PlannedJob plan, const GpuOptio
 }
 
 }  // namespace
+}  // namespace gpu
 
 struct Gpu::State {
   std::vector<std::string> command;
@@ -222,9 +219,9 @@ struct Gpu::State {
 
   void start_worker(const std::stop_token& stop) {
     auto started = Process::start(command);
-    if (!started) interrupt(Severity::Unavailable, "worker-start", started.error().message);
+    if (!started) gpu::interrupt(Severity::Unavailable, "worker-start", started.error().message);
     worker = std::move(*started);
-    const Card card = Conversation{*worker, stop}.greet();
+    const gpu::Card card = gpu::Conversation{*worker, stop}.greet();
     device = {.target = target_of(card),
               .memory_bytes = card.memory_bytes,
               .l2_bytes = card.l2_bytes,
@@ -238,7 +235,7 @@ struct Gpu::State {
   Result<T> with_worker(const std::stop_token& stop, Work work) {
     std::unique_lock lock(mutex);
     if (!turn_ended.wait(lock, stop, [this] { return !busy; }) || stop.stop_requested()) {
-      return std::unexpected(cancellation());
+      return std::unexpected(cancelled());
     }
     busy = true;
     lock.unlock();
@@ -246,7 +243,7 @@ struct Gpu::State {
     try {
       if (!worker) start_worker(stop);
       result = work();
-    } catch (Interruption& interruption) {
+    } catch (gpu::Interruption& interruption) {
       if (!interruption.worker_survives) worker.reset();
       result = std::unexpected(std::move(interruption.diagnostic));
     } catch (const std::exception& error) {
@@ -270,9 +267,9 @@ Result<GpuDevice> Gpu::device(const std::stop_token& stop) {
 Result<GpuRun> Gpu::run(const ir::Program& program, const CudaSource& source, const Compiled& compiled,
                         const GpuArguments& arguments, const GpuOptions& options) {
   return state_->with_worker<GpuRun>(options.stop, [&]() -> Result<GpuRun> {
-    Result<PlannedJob> plan = plan_job(program, source, compiled, arguments, state_->device.target);
+    Result<gpu::PlannedJob> plan = gpu::plan_job(program, source, compiled, arguments, state_->device.target);
     if (!plan) return std::unexpected(std::move(plan.error()));
-    return run_job({*state_->worker, options.stop, &program}, std::move(*plan), options);
+    return gpu::run_job({*state_->worker, options.stop, &program}, std::move(*plan), options);
   });
 }
 

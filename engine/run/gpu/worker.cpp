@@ -12,9 +12,8 @@
 #include "run/gpu/timing.h"
 
 namespace fusescope {
+namespace gpu {
 namespace {
-
-using namespace gpu;
 
 struct ClientGone {};
 
@@ -210,10 +209,11 @@ int serve(const Client& client) {
 }
 
 }  // namespace
+}  // namespace gpu
 
 int worker_main() {
   // Whatever a library or a kernel prints must not land among the replies.
-  const Client client{dup(STDOUT_FILENO)};
+  const gpu::Client client{dup(STDOUT_FILENO)};
   dup2(STDERR_FILENO, STDOUT_FILENO);
   // A kernel that never ends must not outlive the client, even one that could not kill us, as through ssh.
   std::thread([output = client.output] {
@@ -223,8 +223,8 @@ int worker_main() {
     _exit(0);
   }).detach();
   try {
-    return serve(client);
-  } catch (const ClientGone&) {
+    return gpu::serve(client);
+  } catch (const gpu::ClientGone&) {
     return 0;
   }
 }
