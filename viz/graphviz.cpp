@@ -18,9 +18,7 @@ constexpr float points_per_inch = 72;
 /// Graphviz to ourselves, and a graph that has been read and can be laid out.
 class Session {
  public:
-  enum class Plugins : uint8_t { Linked, Installed };
-
-  Session(Plugins plugins, const std::string& dot) : lock_(turn()), context_(context(plugins)) {
+  explicit Session(const std::string& dot) : lock_(turn()), context_(context()) {
     agseterr(AGMAX);  // Keeps its remarks off standard error.
     graph_ = agmemread(dot.c_str());
     ensure(graph_ != nullptr, "Graphviz cannot read our graph");
@@ -35,28 +33,17 @@ class Session {
   [[nodiscard]] Agraph_t* graph() const { return graph_; }
   bool lay_out() { return gvLayout(context_, graph_, "dot") == 0; }
 
-  std::optional<std::string> render(const char* format) {
-    char* data = nullptr;
-    size_t size = 0;
-    const bool rendered = gvRenderData(context_, graph_, format, &data, &size) == 0;
-    const std::unique_ptr<char, void (*)(char*)> owner(data, gvFreeRenderData);
-    if (!rendered || size == 0) return std::nullopt;
-    return std::string(data, size);
-  }
-
  private:
   static std::mutex& turn() {
     static std::mutex mutex;
     return mutex;
   }
 
-  /// Contexts share Graphviz's globals, so none is ever freed.
-  static GVC_t* context(Plugins plugins) {
+  /// It shares Graphviz's globals, so it is never freed.
+  static GVC_t* context() {
     static const std::array<lt_symlist_t, 2> linked = {
         {{"gvplugin_dot_layout_LTX_library", &gvplugin_dot_layout_LTX_library}, {nullptr, nullptr}}};
-    static std::array<GVC_t*, 2> contexts = {};
-    GVC_t*& context = contexts[static_cast<size_t>(plugins)];
-    if (context == nullptr) context = gvContextPlugins(linked.data(), plugins == Plugins::Installed ? 1 : 0);
+    static GVC_t* const context = gvContextPlugins(linked.data(), 0);
     return context;
   }
 
@@ -111,7 +98,7 @@ Diagnostic failure(std::string_view what) {
 }  // namespace
 
 Result<Placed> place_with_dot(const Skeleton& skeleton) {
-  Session session(Session::Plugins::Linked, to_dot(skeleton));
+  Session session(to_dot(skeleton));
   if (!session.lay_out()) return std::unexpected(failure("lay out the graph"));
   Agraph_t* graph = session.graph();
   const boxf whole = GD_bb(graph);
@@ -146,18 +133,6 @@ Result<Placed> place_with_dot(const Skeleton& skeleton) {
     if (ED_label(edge) != nullptr) route.label = flip(ED_label(edge)->pos);
   }
   return placed;
-}
-
-Result<std::string> render_xdot_as_png(const std::string& operations, Point size, float scale) {
-  // One invisible node gives the page its size.
-  Session session(
-      Session::Plugins::Installed,
-      cat("digraph { pad=0 dpi=", fixed(points_per_inch * scale, 2),
-          " page_size [style=invis shape=box fixedsize=true label=\"\" ", size_attributes(size), "] }"));
-  agsafeset_text(session.graph(), std::string("_background").data(), operations.c_str(), "");
-  std::optional<std::string> png = session.lay_out() ? session.render("png:cairo") : std::nullopt;
-  if (!png) return std::unexpected(failure("draw a PNG; its pango plug-in may be missing"));
-  return std::move(*png);
 }
 
 }  // namespace fusescope::viz

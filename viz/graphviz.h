@@ -40,7 +40,4 @@ struct Placed {
 
 Result<Placed> place_with_dot(const Skeleton& skeleton);
 
-/// A PNG of xdot drawing operations, whose y grows upwards, at `scale` pixels a unit.
-Result<std::string> render_xdot_as_png(const std::string& operations, Point size, float scale);
-
 }  // namespace fusescope::viz

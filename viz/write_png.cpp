@@ -1,86 +1,107 @@
-// Graphviz's cairo renderer paints our shapes, given to it as xdot operations.
+// Cairo paints the same shapes that the window and the SVG writer do.
+#include <cairo/cairo.h>
+
 #include <algorithm>
 #include <cmath>
-#include <span>
+#include <memory>
+#include <numbers>
 
 #include "base/text.h"
-#include "viz/graphviz.h"
 #include "viz/writers.h"
 
 namespace fusescope::viz {
 namespace {
 
-/// As Bézier pieces, clockwise from the top left.
-std::vector<Point> rounded_outline(const Rect& rect, float radius) {
-  const std::array<Point, 4> corners = {
-      {{rect.right(), rect.y}, {rect.right(), rect.bottom()}, {rect.x, rect.bottom()}, {rect.x, rect.y}}};
-  const std::array<Point, 4> directions = {{{1, 0}, {0, 1}, {-1, 0}, {0, -1}}};
-  const float handle = radius * 0.45F;
-  std::vector<Point> points = {{rect.x + radius, rect.y}};
-  for (size_t i = 0; i < 4; ++i) {
-    const auto along = [&](size_t side, float distance) {
-      const Point direction = directions[side % 4];
-      return Point{corners[i].x + direction.x * distance, corners[i].y + direction.y * distance};
-    };
-    const Point start = points.back();
-    points.insert(points.end(), {start, along(i, -radius), along(i, -radius), along(i, -handle),
-                                 along(i + 1, handle), along(i + 1, radius)});
-  }
-  return points;
+void set_color(cairo_t* cairo, Color color) {
+  cairo_set_source_rgb(cairo, color.red / 255.0, color.green / 255.0, color.blue / 255.0);
 }
 
-struct Xdot {
-  float height = 0;
-  std::string text;
+void stroke_path(cairo_t* cairo, Color color, float width, bool dashed) {
+  constexpr std::array<double, 2> dashes = {4, 3};
+  set_color(cairo, color);
+  cairo_set_line_width(cairo, width);
+  cairo_set_dash(cairo, dashes.data(), dashed ? 2 : 0, 0);
+  cairo_stroke(cairo);
+}
 
-  void word(std::string_view operation, std::string_view value) {
-    text += cat(operation, " ", value.size(), " -", value, " ");
+void paint_box(cairo_t* cairo, const Box& box, Theme theme) {
+  constexpr double quarter = std::numbers::pi / 2;
+  const Rect& rect = box.rect;
+  const double radius = box.rounding;
+  cairo_new_path(cairo);
+  cairo_arc(cairo, rect.right() - radius, rect.bottom() - radius, radius, 0, quarter);
+  cairo_arc(cairo, rect.x + radius, rect.bottom() - radius, radius, quarter, 2 * quarter);
+  cairo_arc(cairo, rect.x + radius, rect.y + radius, radius, 2 * quarter, 3 * quarter);
+  cairo_arc(cairo, rect.right() - radius, rect.y + radius, radius, 3 * quarter, 4 * quarter);
+  cairo_close_path(cairo);
+  set_color(cairo, swatch(box.fill, theme).fill);
+  cairo_fill_preserve(cairo);
+  stroke_path(cairo, swatch(box.line, theme).line, box.line_width, box.dashed);
+}
+
+void paint_curve(cairo_t* cairo, const Curve& curve, Theme theme) {
+  const std::vector<Point>& p = curve.points;
+  cairo_move_to(cairo, p[0].x, p[0].y);
+  for (size_t i = 1; i + 2 < p.size(); i += 3) {
+    cairo_curve_to(cairo, p[i].x, p[i].y, p[i + 1].x, p[i + 1].y, p[i + 2].x, p[i + 2].y);
   }
-  [[nodiscard]] std::string spell(Point point) const {
-    return cat(fixed(point.x, 2), " ", fixed(height - point.y, 2));
-  }
-  void pen(Color color, float width, bool dashed) {
-    word("c", hex(color));
-    word("S", cat(dashed ? "dashed" : "solid", ",setlinewidth(", fixed(width, 1), ")"));
-  }
-  void shape(std::string_view operation, std::span<const Point> points) {
-    text +=
-        cat(operation, " ", points.size(), " ", join(points, " ", [&](Point p) { return spell(p); }), " ");
-  }
-};
+  stroke_path(cairo, swatch(curve.tone, theme).line, curve.width, curve.dashed);
+  if (!curve.arrow) return;
+  for (const Point corner : *curve.arrow) cairo_line_to(cairo, corner.x, corner.y);
+  cairo_fill(cairo);
+}
+
+void paint_label(cairo_t* cairo, const Label& label, Theme theme) {
+  cairo_select_font_face(cairo, label_font, CAIRO_FONT_SLANT_NORMAL,
+                         label.bold ? CAIRO_FONT_WEIGHT_BOLD : CAIRO_FONT_WEIGHT_NORMAL);
+  cairo_set_font_size(cairo, label.size);
+  set_color(cairo, swatch(label.tone, theme).text);
+  cairo_move_to(cairo, label.at.x, label.at.y + baseline_drop * label.size);
+  cairo_show_text(cairo, label.text.c_str());
+}
+
+template <class T>
+std::unique_ptr<T, void (*)(T*)> owned(T* object, void (*destroy)(T*)) {
+  return {object, destroy};
+}
 
 }  // namespace
 
 Result<std::string> to_png(const Drawing& drawing, Theme theme) {
   const Rect& bounds = drawing.bounds;
-  Xdot xdot{.height = bounds.height};
-  const auto box = [&](const Box& shown) {
-    xdot.pen(swatch(shown.line, theme).line, shown.line_width, shown.dashed);
-    xdot.word("C", hex(swatch(shown.fill, theme).fill));
-    xdot.shape("b", rounded_outline(shown.rect, shown.rounding));
-  };
-  box({.rect = bounds, .fill = Tone::Canvas, .line_width = 0});
-  std::ranges::for_each(drawing.boxes, box);
-  for (const Curve& curve : drawing.curves) {
-    const Color color = swatch(curve.tone, theme).line;
-    xdot.pen(color, curve.width, curve.dashed);
-    xdot.shape("B", curve.points);
-    if (!curve.arrow) continue;
-    xdot.pen(color, 0, false);
-    xdot.word("C", hex(color));
-    xdot.shape("P", *curve.arrow);
-  }
-  for (const Label& label : drawing.labels) {
-    xdot.word("c", hex(swatch(label.tone, theme).text));
-    xdot.word(cat("F ", fixed(label.size, 1)), cat(label_font, label.bold ? " Bold" : ""));
-    const Point baseline{label.at.x, label.at.y + baseline_drop * label.size};
-    xdot.word(cat("T ", xdot.spell(baseline), " -1 ", fixed(text_width(label.text, label.size), 1)),
-              label.text);
-  }
   // Twice the window's resolution, unless that is more than cairo's longest side or 50 megapixels.
   const float scale = std::min({2.0F, 32000 / std::max(bounds.width, bounds.height),
                                 std::sqrt(5e7F / (bounds.width * bounds.height))});
-  return render_xdot_as_png(xdot.text, {bounds.width, bounds.height}, scale);
+  const auto pixels = [&](float length) { return static_cast<int>(std::ceil(length * scale)); };
+  const auto surface =
+      owned(cairo_image_surface_create(CAIRO_FORMAT_RGB24, pixels(bounds.width), pixels(bounds.height)),
+            cairo_surface_destroy);
+  const auto cairo = owned(cairo_create(surface.get()), cairo_destroy);
+  // Hinted advances would be whole pixels, and no longer those that the layout assumed.
+  const auto font = owned(cairo_font_options_create(), cairo_font_options_destroy);
+  cairo_font_options_set_hint_metrics(font.get(), CAIRO_HINT_METRICS_OFF);
+  cairo_font_options_set_antialias(font.get(), CAIRO_ANTIALIAS_GRAY);
+  cairo_set_font_options(cairo.get(), font.get());
+  cairo_scale(cairo.get(), scale, scale);
+
+  set_color(cairo.get(), swatch(Tone::Canvas, theme).fill);
+  cairo_paint(cairo.get());
+  for (const Box& box : drawing.boxes) paint_box(cairo.get(), box, theme);
+  for (const Curve& curve : drawing.curves) paint_curve(cairo.get(), curve, theme);
+  for (const Label& label : drawing.labels) paint_label(cairo.get(), label, theme);
+
+  std::string png;
+  const auto collect = [](void* bytes, const unsigned char* data, unsigned size) {
+    static_cast<std::string*>(bytes)->append(data, data + size);
+    return CAIRO_STATUS_SUCCESS;
+  };
+  cairo_status_t status = cairo_status(cairo.get());
+  if (status == CAIRO_STATUS_SUCCESS)
+    status = cairo_surface_write_to_png_stream(surface.get(), collect, &png);
+  if (status == CAIRO_STATUS_SUCCESS) return png;
+  return std::unexpected(Diagnostic{.severity = Severity::Unavailable,
+                                    .code = "png-failed",
+                                    .message = cat("cannot draw the PNG: ", cairo_status_to_string(status))});
 }
 
 }  // namespace fusescope::viz
