@@ -1,0 +1,47 @@
+// The six panes, their tabs, and how the user has arranged them.
+#pragma once
+#include <array>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace fusescope::gui {
+
+class Panel;
+
+/// Three columns, each an upper pane and then a lower one.
+enum class Pane : uint8_t { History, Tensors, Graphs, Console, Code, Timings };
+inline constexpr size_t pane_count = 6;
+
+struct Tab {
+  Pane pane = Pane::History;
+  std::string_view name;  ///< In scripts and in the saved layout.
+  std::string_view title;
+  std::string_view shortcut;
+  std::unique_ptr<Panel> (*make)() = nullptr;
+};
+
+std::span<const Tab> tab_table();
+
+struct Layout {
+  std::array<float, 2> columns = {0.28F, 0.64F};      ///< Where the first two end, as parts of the width.
+  std::array<float, 3> rows = {0.42F, 0.68F, 0.68F};  ///< Where each column's upper pane ends.
+  std::array<std::string_view, pane_count> tabs = {"history", "tensors", "domains",
+                                                   "console", "cuda",    "result"};
+  float zoom = 1;
+  std::optional<Pane> maximized;  ///< Not saved.
+
+  [[nodiscard]] std::string_view tab_of(Pane pane) const { return tabs[static_cast<size_t>(pane)]; }
+  /// Brings the tab to the front, and out from behind a maximized pane. Ignores an unknown name.
+  void show(std::string_view tab);
+  /// Keeps every pane large enough to be found again.
+  void clamp();
+};
+
+std::string to_string(const Layout& layout);
+/// Whatever is missing or unreadable keeps its default.
+Layout parse_layout(const std::string& text);
+
+}  // namespace fusescope::gui

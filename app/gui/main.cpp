@@ -1,0 +1,155 @@
+// fusescope-window: what `fusescope [FILE]` starts.
+#include <getopt.h>
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "gui/script/script.h"
+#include "gui/window.h"
+#include "io/files.h"
+#include "run/gpu/gpu.h"
+#include "workspace/gallery.h"
+
+namespace fusescope::gui {
+namespace {
+
+constexpr const char* usage = R"(usage: fusescope [FILE] [OPTIONS]
+Opens the window; with no file, on a sample.
+  --size NAME=VALUE     set a size; repeatable
+  --step STEP           apply a step after the file's; repeatable
+  --arch ARCH           compile for this architecture
+  --headless            draw off screen, with no display
+  --script FILE         run console lines, clicks, keys and expectations, then exit
+  --screenshot P.png    save a picture of the window, then exit
+  --window WIDTHxHEIGHT the window's size in pixels
+  --scale FACTOR        draw this much larger, whatever the desktop asks for
+  --config FOLDER       keep settings and unsaved work there
+)";
+
+struct Invocation {
+  WindowOptions window;
+  std::string file;
+  std::vector<Command> settings;  ///< From --size and --arch.
+  std::vector<Command> steps;
+  std::string script;
+  std::string screenshot;
+  std::optional<std::string> config;
+  bool help = false;
+
+  [[nodiscard]] bool unattended() const { return window.headless || !script.empty() || !screenshot.empty(); }
+};
+
+std::unexpected<Diagnostic> bad_usage(std::string message) {
+  return std::unexpected(Diagnostic{.code = "bad-usage", .message = std::move(message)});
+}
+
+Result<void> read_option(Invocation& invocation, std::string_view name, const std::string& value) {
+  if (name == "help") invocation.help = true;
+  if (name == "headless") invocation.window.headless = true;
+  if (name == "script") invocation.script = value;
+  if (name == "screenshot") invocation.screenshot = value;
+  if (name == "config") invocation.config = value;
+  if (name == "step") invocation.steps.push_back(command(Action::Step, value));
+  if (name == "arch") invocation.settings.push_back(command(Action::Arch, value));
+  if (name == "size") {
+    const size_t equals = value.rfind('=');
+    if (equals == std::string::npos) return bad_usage(cat("--size takes NAME=VALUE, not `", value, "`"));
+    invocation.settings.push_back(command(Action::Resize, value.substr(0, equals), value.substr(equals + 1)));
+  }
+  if (name == "scale") {
+    char* end = nullptr;
+    const float scale = invocation.window.scale = std::strtof(value.c_str(), &end);
+    if (*end != 0 || !(scale >= 0.5F && scale <= 4))
+      return bad_usage(cat("--scale takes 0.5 to 4, not `", value, "`"));
+  }
+  if (name == "window") {
+    return parse_window_size(value).transform([&](PixelSize size) { invocation.window.size = size; });
+  }
+  return {};
+}
+
+Result<Invocation> read_arguments(int count, char** arguments) {
+  std::vector<option> options = {{"help", no_argument}, {"headless", no_argument}};
+  for (const char* name : {"size", "step", "arch", "script", "screenshot", "window", "scale", "config"}) {
+    options.push_back({name, required_argument});
+  }
+  std::vector<std::string> spellings;
+  spellings.reserve(options.size());
+  for (const option& known : options) spellings.push_back(cat("--", known.name));
+  options.emplace_back();
+
+  Invocation invocation;
+  for (int index = 0, found = 0;
+       (found = getopt_long(count, arguments, ":", options.data(), &index)) != -1;) {
+    const std::string word =
+        found == '?' && optopt != 0 ? cat('-', static_cast<char>(optopt)) : arguments[optind - 1];
+    if (found == ':') return bad_usage(cat(word, " needs a value"));
+    if (found == '?') return bad_usage(cat("the window has no option ", word, did_you_mean(word, spellings)));
+    const Result<void> read = read_option(invocation, options[index].name, optarg != nullptr ? optarg : "");
+    if (!read) return std::unexpected(read.error());
+  }
+  if (optind < count) invocation.file = arguments[optind++];
+  if (optind < count)
+    return bad_usage(cat("the window opens one file; `", arguments[optind], "` is a second"));
+  return invocation;
+}
+
+void open_document(Workspace& workspace, const Invocation& invocation) {
+  if (!invocation.file.empty()) {
+    workspace.post(command(Action::Open, invocation.file));
+  } else if (std::ranges::contains(gallery(), "softmax", &Sample::name)) {
+    workspace.post(command(Action::Sample, "softmax"));
+  }
+  for (const Command& setting : invocation.settings) workspace.post(setting);
+  for (const Command& step : invocation.steps) workspace.post(step);
+}
+
+Result<void> run_unattended(Window& window, const Invocation& invocation, std::string_view script) {
+  window.probe().enable();
+  window.settle();
+  if (window.snapshot().failures > 0) return std::unexpected(last_failure(window.snapshot()));
+  const Result<void> ran = run_script(window, invocation.script, script);
+  if (invocation.screenshot.empty()) return ran;
+  // Taken after a failure too, which it helps to explain.
+  window.settle(Workspace::Wait::Everything);
+  const Result<void> taken =
+      window.surface().capture(invocation.screenshot, {{0, 0}, ImGui::GetIO().DisplaySize});
+  return ran ? taken : ran;
+}
+
+Result<void> run_window(Invocation invocation) {
+  if (invocation.help) {
+    std::fputs(usage, stdout);
+    return {};
+  }
+  const Result<std::string> script = invocation.script.empty() ? std::string() : read_file(invocation.script);
+  if (!script) return std::unexpected(script.error());
+  // A script neither depends on the user's settings nor changes them.
+  invocation.window.workspace.config_folder =
+      invocation.config.value_or(invocation.unattended() ? "" : user_config_folder());
+  invocation.window.workspace.worker_command = local_worker_command();
+  const Result<std::unique_ptr<Window>> opened = Window::open(invocation.window);
+  if (!opened) return std::unexpected(opened.error());
+  Window& window = **opened;
+  open_document(window.workspace(), invocation);
+  if (invocation.unattended()) return run_unattended(window, invocation, *script);
+  constexpr double an_hour = 3600;
+  while (!window.snapshot().quit) window.frame_when_needed(an_hour);
+  return {};
+}
+
+}  // namespace
+}  // namespace fusescope::gui
+
+int main(int count, char** arguments) {
+  using namespace fusescope;
+  Result<void> result;
+  try {
+    result = gui::read_arguments(count, arguments).and_then(gui::run_window);
+  } catch (const std::exception& error) {
+    result = std::unexpected(as_bug(error));
+  }
+  if (result) return 0;
+  std::fprintf(stderr, "%s\n", to_string(result.error()).c_str());
+  return exit_status(result.error().severity);
+}

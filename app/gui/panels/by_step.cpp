@@ -1,0 +1,119 @@
+// A bar for each step on the way to the current one: its time, or what is known without a GPU.
+#include <cmath>
+
+#include "gui/panels/panels.h"
+#include "gui/widgets/controls.h"
+#include "gui/widgets/messages.h"
+#include "gui/widgets/plots.h"
+
+namespace fusescope::gui {
+namespace {
+
+enum class Measure : uint8_t { Time, Registers, Shared, Occupancy };
+constexpr std::array<Option, 4> measure_options = {{
+    {"time", "Time", "The median, with whiskers from the fastest run to the slowest"},
+    {"registers", "Registers", "A thread's"},
+    {"shared", "Shared", "Bytes of shared memory a block"},
+    {"occupancy", "Occupancy", "Per cent of the threads that a multiprocessor can hold"},
+}};
+
+std::optional<double> measure_of(const HistoryRow& row, Measure measure) {
+  if (measure == Measure::Time) return row.timing ? std::optional(row.timing->median_us) : std::nullopt;
+  return row.facts->resources.transform([&](const Resources& used) -> double {
+    if (measure == Measure::Registers) return used.registers;
+    return measure == Measure::Shared ? static_cast<double>(used.shared_bytes) : 100 * used.occupancy;
+  });
+}
+
+class ByStepPanel final : public Panel {
+ public:
+  void draw(Ui& ui) override {
+    if (const auto chosen = option_row(ui, "by_step", measure_options, static_cast<size_t>(measure_)))
+      measure_ = static_cast<Measure>(*chosen);
+    if (ui.snapshot.gpu.state == GpuStatus::State::Present) {
+      same_line_if_fits(button_width("Time all"));
+      if (button(ui, "by_step/run", "Time all",
+                 {.tip = "Run every step from the start to this one (Shift+F5)"}))
+        ui.emit({Action::RunPath});
+    }
+    std::vector<const HistoryRow*> rows;
+    std::vector<double> values;
+    for (const HistoryRow& row : *ui.snapshot.history) {
+      const std::optional<double> value = row.on_path || row.ahead ? measure_of(row, measure_) : std::nullopt;
+      if (!value) continue;
+      rows.push_back(&row);
+      values.push_back(*value);
+    }
+    if (rows.empty() && measure_ == Measure::Time) {
+      return draw_untimed(ui, "by_step/empty", "Time all runs every step so far.",
+                          "Registers, shared memory and occupancy need no run.");
+    }
+    if (rows.empty())
+      return empty_state(ui, "by_step/empty", "Nothing is known yet",
+                         "Steps are compiled in the background.");
+    const UseFace face(ui.look, Face::Small);
+    const ImVec2 room = ImGui::GetContentRegionAvail();
+    if (!begin_plot(ui, "by_step/plot", count_of(static_cast<int64_t>(rows.size()), "bar"))) return;
+    setup_axes(ui, values, room);
+    plot_bars(ui, rows, values);
+    ImPlot::EndPlot();
+  }
+
+ private:
+  void setup_axes(const Ui& ui, const std::vector<double>& values, ImVec2 room) const {
+    const auto count = static_cast<int>(ui.snapshot.timeline.size());
+    const int stride = 1 + static_cast<int>(static_cast<float>(count) * ui.px(26) / std::max(1.0F, room.x));
+    std::vector<double> ticks;
+    for (int step = 0; step < count; step += stride) ticks.push_back(step);
+    ImPlot::SetupAxis(
+        ImAxis_X1, nullptr,
+        ImPlotAxisFlags_NoGridLines | ImPlotAxisFlags_NoTickMarks | ImPlotAxisFlags_NoHighlight);
+    ImPlot::SetupAxisLimits(ImAxis_X1, -0.6, count - 0.4, ImPlotCond_Always);
+    ImPlot::SetupAxisTicks(ImAxis_X1, ticks.data(), static_cast<int>(ticks.size()));
+    if (measure_ == Measure::Time)
+      return setup_log_axis(ui, ImAxis_Y1, values, room.y - ui.px(30), round_duration_text);
+    ImPlot::SetupAxis(ImAxis_Y1, nullptr, ImPlotAxisFlags_NoHighlight | ImPlotAxisFlags_NoTickMarks);
+    ImPlot::SetupAxisLimits(ImAxis_Y1, 0, std::max(1.0, std::ranges::max(values)) * 1.15, ImPlotCond_Always);
+  }
+
+  void plot_bars(Ui& ui, const std::vector<const HistoryRow*>& rows,
+                 const std::vector<double>& values) const {
+    const Look& look = ui.look;
+    const ImPlotRect limits = ImPlot::GetPlotLimits();
+    const double pointed = ImPlot::IsPlotHovered() ? std::round(ImPlot::GetPlotMousePos().x) : -1;
+    const HistoryRow* hovered = nullptr;
+    for (size_t i = 0; i < rows.size(); ++i) {
+      const HistoryRow& row = *rows[i];
+      const double x = row.depth;
+      if (x == pointed) hovered = &row;
+      const bool lit = row.id == ui.snapshot.current || ui.snapshot.highlight->has(row.id);
+      const bool doubtful = measure_ == Measure::Time && time_text(row).ends_with('*');
+      const ImU32 color = lit ? look.accent : mix(look.pane, look.accent, x == pointed ? 0.7F : 0.45F);
+      // Drawn directly, since a bar on a logarithmic axis has no zero to stand on.
+      const ImVec2 min = ImPlot::PlotToPixels(x - 0.35, values[i]);
+      const ImVec2 max = ImPlot::PlotToPixels(x + 0.35, limits.Y.Min);
+      ImPlot::PushPlotClipRect();
+      ImPlot::GetPlotDrawList()->AddRectFilled(min, max, with_alpha(color, doubtful ? 0.35F : 1));
+      if (doubtful)
+        paint_text({(min.x + max.x - text_extent("*").x) / 2, max.y - ImGui::GetTextLineHeight()}, look.text,
+                   "*");
+      ImPlot::PopPlotClipRect();
+      ui.probe.area(cat("by_step/bar/", row.id.value), {min.x, std::min(min.y, max.y - 2)}, max, {},
+                    {.selected = lit});
+      if (measure_ == Measure::Time) plot_spread(look, x, *row.timing);
+    }
+    if (hovered == nullptr) return;
+    if (ImGui::IsMouseClicked(ImGuiMouseButton_Left)) ui.emit(command(Action::Goto, hovered->id.value));
+    if (!ImGui::BeginTooltip()) return;
+    draw_node_details(ui, *hovered);
+    ImGui::EndTooltip();
+  }
+
+  Measure measure_ = Measure::Time;
+};
+
+}  // namespace
+
+std::unique_ptr<Panel> make_by_step_panel() { return std::make_unique<ByStepPanel>(); }
+
+}  // namespace fusescope::gui

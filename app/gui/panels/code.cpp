@@ -1,0 +1,307 @@
+// Loops, CUDA, PTX, SASS and the kernel after each pass.
+#include "gui/actions.h"
+#include "gui/panels/panels.h"
+#include "gui/widgets/controls.h"
+#include "gui/widgets/messages.h"
+#include "gui/widgets/rows.h"
+#include "gui/widgets/search_box.h"
+#include "gui/widgets/syntax.h"
+#include "workspace/explain.h"
+
+namespace fusescope::gui {
+namespace {
+
+constexpr std::array<std::string_view, 4> code_extensions = {".txt", ".cu", ".ptx", ".sass"};
+
+/// Unrounded, as `paint_code` advances.
+float code_width(std::string_view code) {
+  return ImGui::GetFont()
+      ->CalcTextSizeA(ImGui::GetFontSize(), FLT_MAX, 0, code.data(), code.data() + code.size())
+      .x;
+}
+
+void draw_pass_choice(Ui& ui, const std::string& shown) {
+  const std::vector<std::string>& passes = ui.snapshot.analysis->passes;
+  const auto place = std::ranges::find(passes, shown);
+  if (button(ui, "pass/previous", "‹", {.enabled = place != passes.begin(), .tip = "The pass before"}))
+    ui.shell.pass = place[-1];
+  ImGui::SameLine(0, ui.px(2));
+  if (button(ui, "pass/next", "›", {.enabled = passes.end() - place > 1, .tip = "The next pass"}))
+    ui.shell.pass = place[1];
+  ImGui::SameLine(0, ui.px(2));
+  if (!begin_dropdown(ui, "pass/choose", shown, "The kernel as this pass left it")) return;
+  for (const std::string& pass : passes) {
+    if (menu_item(ui, cat("pass/choice/", pass), pass, {}, {.selected = pass == shown})) ui.shell.pass = pass;
+  }
+  ImGui::EndPopup();
+}
+
+class CodePanel final : public Panel {
+ public:
+  explicit CodePanel(CodeKind kind) : kind_(kind), name_(code_kind_names[index_of(kind)]) {}
+
+  void draw(Ui& ui) override {
+    if (ui.snapshot.fusion->outputs.empty()) {
+      return empty_state(ui, cat(name_, "/empty"), "No code yet",
+                         "A fusion needs an output. Add one under Ops, or type `output NAME`.");
+    }
+    // The last text stays while the next is compiled, so that scrubbing neither flickers nor scrolls.
+    const std::shared_ptr<const CodeView>& newest = ui.snapshot.code[index_of(kind_)];
+    stale_ = newest == nullptr;
+    if (newest && newest != view_) adopt(ui, newest);
+    if (!view_) return empty_state(ui, cat(name_, "/empty"), "Compiling…", "");
+    if (view_->failure) return draw_diagnostic(ui, cat(name_, "/failure"), *view_->failure, !stale_);
+    draw_toolbar(ui);
+    const UseFace face(ui.look, Face::Code);
+    begin_scrolling("lines", 0, ImGuiWindowFlags_HorizontalScrollbar);
+    draw_lines(ui);
+    ImGui::EndChild();
+  }
+
+ private:
+  struct Row {
+    int line = 0;  ///< 0 for a removed one.
+    Change change = Change::Same;
+    std::string_view code;
+  };
+  enum class Goal : uint8_t { None, Kernel, Change, Selection, Match };
+
+  void adopt(const Ui& ui, const std::shared_ptr<const CodeView>& view) {
+    view_ = view;
+    list_rows();
+    const uint64_t generation = ui.snapshot.document.generation;
+    aim_at(std::exchange(generation_, generation) != generation ? Goal::Kernel : Goal::Change);
+  }
+
+  void aim_at(Goal goal) {
+    goal_ = goal;
+    goal_frames_ = 2;  // ImGui scrolls only as far as the frame before was long.
+  }
+
+  void list_rows() {
+    rows_.clear();
+    if (diffing_ && !view_->diff.empty()) {
+      for (const DiffRow& row : view_->diff) rows_.push_back({row.line, row.change, row.text});
+    } else {
+      for (int line = 1; line <= static_cast<int>(view_->listing.lines.size()); ++line) {
+        const bool added = static_cast<size_t>(line) <= view_->added.size() && view_->added[line - 1];
+        rows_.push_back({line, added ? Change::Added : Change::Same, view_->listing.line_text(line)});
+      }
+    }
+    longest_ = 0;
+    for (const Row& row : rows_) longest_ = std::max(longest_, row.code.size());
+    find_matches();
+  }
+
+  void find_matches() {
+    matches_.clear();
+    for (size_t i = 0; i < rows_.size(); ++i) {
+      if (find_ignoring_case(rows_[i].code, search_.query) != std::string_view::npos) matches_.push_back(i);
+    }
+  }
+
+  void draw_toolbar(Ui& ui) {
+    if (kind_ == CodeKind::Pass) {
+      draw_pass_choice(ui, view_->pass);
+      same_line_if_fits(ui.px(70));
+    }
+    const float others = button_width("Diff") + button_width("Copy") + ui.px(14) +
+                         (kind_ == CodeKind::Pass ? 0 : button_width("Export…") + ui.px(6));
+    const float width = std::clamp(ImGui::GetContentRegionAvail().x - others, ui.px(70), ui.px(200));
+    const SearchBox::Event event =
+        search_.draw(ui, cat(name_, "/find"), matches_.size(), width, take(ui.shell.find_in_code));
+    if (event == SearchBox::Event::Edited) find_matches();
+    if (event != SearchBox::Event::None) aim_at(Goal::Match);
+
+    same_line_if_fits(button_width("Diff"));
+    const bool comparable = !view_->diff.empty();
+    const std::string tip =
+        comparable ? cat("Show what changed since ", view_->diff_against) : "Nothing comes before this";
+    if (button(ui, cat(name_, "/diff"), "Diff",
+               {.enabled = comparable, .on = diffing_ && comparable, .tip = tip})) {
+      diffing_ = !diffing_;
+      list_rows();
+      aim_at(Goal::Change);
+    }
+    same_line_if_fits(button_width("Copy"));
+    if (button(ui, cat(name_, "/copy"), "Copy", {.tip = "Copy all of it"}))
+      ImGui::SetClipboardText(view_->listing.text.c_str());
+    if (kind_ == CodeKind::Pass) return;
+    same_line_if_fits(button_width("Export…"));
+    if (button(ui, cat(name_, "/export"), "Export…"))
+      ask_to_export(ui, name_, code_extensions[index_of(kind_)]);
+  }
+
+  [[nodiscard]] bool is_lit(const Ui& ui, const Row& row) const {
+    return !stale_ && ui.snapshot.highlight->has_line(kind_, row.line);
+  }
+
+  void scroll_to_goal(const Ui& ui, const EvenRows& list) {
+    if (goal_frames_ == 0) return;
+    --goal_frames_;
+    if (goal_ == Goal::Match) {
+      if (!matches_.empty()) list.reveal(matches_[std::min(search_.current, matches_.size() - 1)]);
+      return;
+    }
+    std::optional<size_t> first;
+    for (size_t i = 0; i < rows_.size(); ++i) {
+      const Row& row = rows_[i];
+      const bool in_kernel = row.line > 0 && view_->listing.lines[row.line - 1].kernel >= 0;
+      const bool changed = row.change != Change::Same && (in_kernel || diffing_);
+      if (!(goal_ == Goal::Kernel ? in_kernel : goal_ == Goal::Change ? changed : is_lit(ui, row))) continue;
+      if (goal_ == Goal::Kernel)
+        return ImGui::SetScrollFromPosY(list.corner(i).y - ImGui::GetWindowPos().y, 0);
+      if (list.shows(i)) return;
+      if (!first) first = i;
+    }
+    if (first) list.reveal(*first, 0.2F);
+  }
+
+  void draw_lines(Ui& ui) {
+    const float letter = code_width("0");
+    const float height = ImGui::GetTextLineHeight() + ui.px(1);
+    gutter_ = std::floor(letter * static_cast<float>(cat(view_->listing.lines.size()).size() + 2));
+    const EvenRows list(ui, rows_.size(), height, gutter_ + letter * static_cast<float>(longest_ + 1));
+    if (highlight_.changed(ui.snapshot.highlight) && !ui.snapshot.highlight->lines[index_of(kind_)].empty())
+      aim_at(Goal::Selection);
+    scroll_to_goal(ui, list);
+    list.for_each([&](size_t i, bool in_view) { draw_line(ui, i, height, in_view); });
+    paint_overview(ui);
+    if (!stale_) return;
+    const ImVec2 corner = ImGui::GetWindowPos();
+    ImGui::GetWindowDrawList()->AddRectFilled(
+        corner, {corner.x + ImGui::GetWindowWidth(), corner.y + ImGui::GetWindowHeight()},
+        with_alpha(ui.look.pane, 0.6F));
+  }
+
+  /// Ticks beside the scroll bar, for lit lines and matches that are out of view.
+  void paint_overview(const Ui& ui) const {
+    if (ImGui::GetScrollMaxY() == 0) return;
+    ImDrawList* list = ImGui::GetWindowDrawList();
+    const ImVec2 min = list->GetClipRectMin();
+    const ImVec2 max = list->GetClipRectMax();
+    const auto tick = [&](size_t row, ImU32 color) {
+      const float y = min.y + (max.y - min.y) * static_cast<float>(row) / static_cast<float>(rows_.size());
+      list->AddRectFilled({max.x - ui.px(4), y}, {max.x, y + ui.px(2)}, color);
+    };
+    if (!ui.snapshot.highlight->lines[index_of(kind_)].empty()) {
+      for (size_t row = 0; row < rows_.size(); ++row) {
+        if (is_lit(ui, rows_[row])) tick(row, ui.look.accent);
+      }
+    }
+    for (const size_t row : matches_) tick(row, ui.look.warning);
+  }
+
+  void draw_line(Ui& ui, size_t index, float height, bool in_view) {
+    const Look& look = ui.look;
+    const Row& row = rows_[index];
+    const ImVec2 at(ImGui::GetCursorScreenPos().x + gutter_, ImGui::GetCursorScreenPos().y);
+    // The row's button and its number stay put when the text scrolls sideways.
+    const ImVec2 min(ImGui::GetWindowPos().x, at.y);
+    const ImVec2 max(min.x + ImGui::GetWindowWidth(), min.y + height);
+    ImGui::SetCursorScreenPos(min);
+    ImGui::PushID(static_cast<int>(index));
+    const bool clicked = ImGui::InvisibleButton(
+        "line", {std::max(1.0F, ImGui::GetWindowDrawList()->GetClipRectMax().x - min.x - 1), height});
+    ImGui::PopID();
+    const WidgetState state{.selected = is_lit(ui, row), .changed = row.change != Change::Same};
+    if (ui.probe.enabled()) name_parts(ui, row, at, state);
+    if (!in_view) return;
+
+    ImDrawList* list = ImGui::GetWindowDrawList();
+    const float letter = code_width("0");
+    if (diffing_) {
+      paint_change(look, min, max, min.x + gutter_ - 1.5F * letter, row.change);
+    } else if (row.change == Change::Added) {
+      list->AddRectFilled({min.x + gutter_ - letter - ui.px(1), min.y},
+                          {min.x + gutter_ - letter + ui.px(1), max.y}, look.changed);
+    }
+    if (state.selected || ImGui::IsItemHovered())
+      list->AddRectFilled(min, max, state.selected ? look.lit() : look.hover());
+    if (row.line > 0) {
+      const std::string number = cat(row.line);
+      paint_text({min.x + gutter_ - 2 * letter - code_width(number), min.y},
+                 state.selected ? look.accent : with_alpha(look.quiet, 0.75F), number);
+    }
+    list->PushClipRect({min.x + gutter_, min.y - height}, {max.x, max.y + height}, true);
+    paint_matches(ui, index, at, height);
+    paint_code(look, at, kind_, row.code);
+    if (row.line > 0 && !stale_) explain_hovered(ui, row, at, height);
+    list->PopClipRect();
+    if (row.line == 0 || stale_) return;
+    if (clicked) ui.select({.kind = Selection::Kind::Line, .view = kind_, .line = row.line});
+    const Origin& origin = view_->listing.lines[row.line - 1].origin;
+    if (item_right_clicked() && origin.tensor &&
+        origin.tensor.index() < ui.snapshot.analysis->schedule->tensors.size()) {
+      ui.shell.step_menu = step_menu_for(ui.snapshot, origin);
+    }
+  }
+
+  void name_parts(Ui& ui, const Row& row, ImVec2 at, WidgetState state) const {
+    ui.probe.item(row.line > 0 ? cat(name_, "/line/", row.line) : cat(name_, "/removed"), row.code, state);
+    if (row.line == 0) return;
+    constexpr std::array<std::string_view, 3> kinds = {"/index", "/predicate", "/extent"};
+    for (const Span& span : view_->listing.lines[row.line - 1].spans) {
+      const std::string_view part = row.code.substr(span.begin, span.end - span.begin);
+      const float left = at.x + code_width(row.code.substr(0, span.begin));
+      ui.probe.area(cat(name_, kinds[static_cast<size_t>(span.kind)]), {left, at.y},
+                    {left + code_width(part), ImGui::GetItemRectMax().y}, part);
+    }
+  }
+
+  void paint_matches(const Ui& ui, size_t index, ImVec2 at, float height) const {
+    const std::string_view code = rows_[index].code;
+    const bool current = search_.current < matches_.size() && matches_[search_.current] == index;
+    for (size_t from = 0; (from = find_ignoring_case(code, search_.query, from)) != std::string_view::npos;
+         from += search_.query.size()) {
+      const float left = at.x + code_width(code.substr(0, from));
+      ImGui::GetWindowDrawList()->AddRectFilled(
+          {left, at.y}, {left + code_width(code.substr(from, search_.query.size())), at.y + height},
+          with_alpha(ui.look.changed, current ? 0.5F : 0.22F), ui.px(2));
+    }
+  }
+
+  void explain_hovered(Ui& ui, const Row& row, ImVec2 at, float height) const {
+    if (!ImGui::IsItemHovered() || row.code.empty()) return;
+    const char* under = row.code.data();
+    ImGui::GetFont()->CalcTextSizeA(ImGui::GetFontSize(), std::max(0.0F, ImGui::GetMousePos().x - at.x), 0,
+                                    under, under + row.code.size(), &under);
+    const std::optional<Explanation> explanation =
+        explain(ui.snapshot, kind_, row.line, static_cast<int>(under - row.code.data()));
+    if (!explanation) return;
+    const auto x_of = [&](int byte) { return at.x + code_width(row.code.substr(0, byte)); };
+    ImGui::GetWindowDrawList()->AddLine({x_of(explanation->begin), at.y + height - 1},
+                                        {x_of(explanation->end), at.y + height - 1}, ui.look.accent);
+    if (!begin_item_tip()) return;
+    {
+      const UseFace face(ui.look, Face::Strong);
+      paragraph(ui, explanation->title, ui.look.text);
+    }
+    {
+      const UseFace face(ui.look, Face::Text);
+      for (const std::string& line : explanation->lines) paragraph(ui, line, ui.look.quiet);
+    }
+    ImGui::EndTooltip();
+  }
+
+  CodeKind kind_;
+  std::string_view name_;
+  std::shared_ptr<const CodeView> view_;
+  bool stale_ = false;
+  std::vector<Row> rows_;  ///< They point into `view_`.
+  size_t longest_ = 0;
+  float gutter_ = 0;
+  bool diffing_ = false;
+  SearchBox search_;
+  std::vector<size_t> matches_;
+  Goal goal_ = Goal::None;
+  int goal_frames_ = 0;
+  Watch<Highlight> highlight_;
+  uint64_t generation_ = ~uint64_t{0};
+};
+
+}  // namespace
+
+std::unique_ptr<Panel> make_code_panel(CodeKind kind) { return std::make_unique<CodePanel>(kind); }
+
+}  // namespace fusescope::gui

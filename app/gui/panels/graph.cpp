@@ -1,0 +1,197 @@
+// The fusion graph and the domain graph.
+#include <imgui_internal.h>
+
+#include "gui/actions.h"
+#include "gui/panels/panels.h"
+#include "gui/widgets/canvas.h"
+#include "gui/widgets/controls.h"
+#include "gui/widgets/rows.h"
+#include "gui/widgets/search_box.h"
+
+namespace fusescope::gui {
+namespace {
+
+constexpr std::array<Option, 3> mapping_options = {{
+    {"exact", "Exact", "Axes with the same extent and index share a tag"},
+    {"permissive", "Permissive", "Also across a broadcast, an offset, or a merged axis that one side lacks"},
+    {"loop", "Loop", "Axes that become one loop share a tag"},
+}};
+
+void draw_focus_items(Ui& ui) {
+  const int radius = ui.snapshot.graph_options.focus.radius;
+  const auto item = [&](const std::string& word, const std::string& label, int value) {
+    if (menu_item(ui, cat("focus/", word), label, {}, {.selected = radius == value}))
+      ui.emit(command(Action::Focus, word));
+  };
+  item("auto", "Everything, unless the fusion is large", viz::Focus::automatic);
+  item("all", "Everything", viz::Focus::everything);
+  for (const int ops : {1, 2, 4})
+    item(cat(ops), cat("Within ", count_of(ops, "op"), " of the selection"), ops);
+}
+
+class GraphPanel final : public Panel {
+ public:
+  explicit GraphPanel(GraphKind kind)
+      : kind_(kind), name_(kind == GraphKind::Fusion ? "fusion" : "domains") {}
+
+  void draw(Ui& ui) override {
+    const Snapshot& snapshot = ui.snapshot;
+    const auto& drawing = kind_ == GraphKind::Fusion ? snapshot.fusion_graph : snapshot.domain_graph;
+    if (!drawing || drawing->elements.empty()) {
+      if (!snapshot.fusion->tensors.empty()) return empty_state(ui, cat(name_, "/empty"), "Laying out…", "");
+      return empty_state(ui, cat(name_, "/empty"), "Nothing to draw yet",
+                         "Open a sample with Ctrl+G, drop a fusion file here, or build one under Ops.");
+    }
+    const bool other_document =
+        std::exchange(generation_, snapshot.document.generation) != snapshot.document.generation;
+    if (other_document || std::exchange(options_, snapshot.graph_options) != snapshot.graph_options) {
+      canvas_.framing = Canvas::Framing::Readable;
+    }
+    const bool redrawn = drawing_.changed(drawing);
+    if (redrawn) {
+      matches_ = drawing->search(search_.query);
+      // Only a view that the user moved outlasts its drawing.
+      if (take(moved_for_user_)) canvas_.framing = Canvas::Framing::Readable;
+    }
+    const viz::Element* wanted = draw_toolbar(ui, *drawing);
+
+    canvas_.begin(ui, cat(name_, "/canvas"), *drawing);
+    if (ImGui::IsItemActive() || (ImGui::IsItemHovered() && ImGui::GetIO().MouseWheel != 0))
+      moved_for_user_ = false;
+    if (highlight_.changed(snapshot.highlight) && wanted == nullptr) wanted = lit_out_of_view(ui, *drawing);
+    if (wanted != nullptr) {
+      moved_for_user_ |= canvas_.framing != Canvas::Framing::Manual;
+      canvas_.reveal(ui, wanted->bounds);
+    }
+    const viz::Element* hovered =
+        ImGui::IsItemHovered() ? drawing->element_at(canvas_.from_screen(ImGui::GetMousePos())) : nullptr;
+    canvas_.paint(ui, *drawing);
+    for (const viz::Element& element : drawing->elements) mark(ui, element, hovered);
+    paint_caption(ui, drawing->caption);
+    canvas_.end();
+    respond(ui, hovered);
+  }
+
+ private:
+  /// Returns the match to go to, if any.
+  const viz::Element* draw_toolbar(Ui& ui, const viz::Drawing& drawing) {
+    const bool domains = kind_ == GraphKind::Domains;
+    float others = button_width("View ▾") + button_width("Fit") + ui.px(14);
+    for (const Option& option : mapping_options)
+      others += domains ? button_width(option.label) + ui.px(4) : 0;
+    const float width = std::clamp(ImGui::GetContentRegionAvail().x - others, ui.px(70), ui.px(200));
+    const SearchBox::Event event =
+        search_.draw(ui, cat(name_, "/find"), matches_.size(), width, take(ui.shell.find_in_graph));
+    if (event == SearchBox::Event::Edited) matches_ = drawing.search(search_.query);
+    if (domains) {
+      same_line_if_fits(ui.px(170));
+      const auto chosen =
+          option_row(ui, "mapping", mapping_options, static_cast<size_t>(ui.snapshot.graph_options.mapping));
+      if (chosen) ui.emit(command(Action::Mapping, mapping_options[*chosen].word));
+    }
+    same_line_if_fits(button_width("Fit"));
+    const bool fit = button(ui, cat(name_, "/fit"), "Fit",
+                            {.tip = "Show the whole graph (Alt+0). Drag to pan, scroll to zoom."});
+    if (take(ui.shell.fit_graph) || fit) canvas_.framing = Canvas::Framing::Whole;
+    same_line_if_fits(button_width("View ▾"));
+    if (begin_dropdown(ui, cat(name_, "/view"), "View", "Focus and export")) {
+      draw_view_menu(ui);
+      ImGui::EndPopup();
+    }
+    return event == SearchBox::Event::None || matches_.empty() ? nullptr : matches_[search_.current];
+  }
+
+  void draw_view_menu(Ui& ui) const {
+    draw_focus_items(ui);
+    if (kind_ == GraphKind::Domains) {
+      ImGui::Separator();
+      const bool collapse = ui.snapshot.graph_options.collapse;
+      if (menu_item(ui, "domains/collapse", "One card for tensors that are split alike", {},
+                    {.selected = collapse})) {
+        ui.emit(command(Action::Collapse, collapse ? "off" : "on"));
+      }
+    }
+    ImGui::Separator();
+    for (const std::string_view extension : {".svg", ".png", ".dot"}) {
+      if (menu_item(ui, cat("export/", extension.substr(1)), cat("Export as ", extension, "…")))
+        ask_to_export(ui, name_, extension);
+    }
+  }
+
+  /// Something that is lit, if none of it is in view.
+  const viz::Element* lit_out_of_view(const Ui& ui, const viz::Drawing& drawing) const {
+    const viz::Element* first = nullptr;
+    for (const viz::Element& element : drawing.elements) {
+      if (!ui.snapshot.highlight->has_any(element.origins)) continue;
+      if (canvas_.shows_part_of(element.bounds)) return nullptr;
+      if (first == nullptr) first = &element;
+    }
+    return first;
+  }
+
+  void mark(Ui& ui, const viz::Element& element, const viz::Element* hovered) const {
+    if (!ui.probe.enabled() && !canvas_.shows_part_of(element.bounds)) return;
+    const Look& look = ui.look;
+    const WidgetState state{.selected = ui.snapshot.highlight->has_any(element.origins),
+                            .changed = std::ranges::contains(matches_, &element),
+                            .faulty = std::ranges::any_of(element.origins, [&](const Origin& origin) {
+                              return ui.is_at_fault(origin);
+                            })};
+    const Region region = canvas_.to_screen(element.bounds);
+    ui.probe.area(cat(name_, element.origins.front().axis ? "/axis/" : "/tensor/", element.name), region.min,
+                  region.max, element.tooltip, state);
+    const auto outline = [&](ImU32 color, float margin, float width) {
+      ImGui::GetWindowDrawList()->AddRect({region.min.x - margin, region.min.y - margin},
+                                          {region.max.x + margin, region.max.y + margin}, color,
+                                          5 * canvas_.zoom(), 0, width);
+    };
+    const bool mapped =
+        hovered != nullptr && element.mapping_class >= 0 && element.mapping_class == hovered->mapping_class;
+    if (&element == hovered || mapped) outline(with_alpha(look.text, 0.8F), ui.px(1), ui.px(1.5F));
+    if (state.selected || state.faulty) outline(state.faulty ? look.bad : look.accent, ui.px(1), ui.px(2));
+    if (state.changed)
+      outline(look.warning, ui.px(3),
+              ui.px(&element == matches_[std::min(search_.current, matches_.size() - 1)] ? 3 : 1));
+  }
+
+  void paint_caption(Ui& ui, const std::string& caption) const {
+    if (caption.empty()) return;
+    const UseFace face(ui.look, Face::Small);
+    const float right = ImGui::GetItemRectMax().x;
+    const ImVec2 min(ImGui::GetItemRectMin().x, ImGui::GetItemRectMax().y - ImGui::GetFrameHeight());
+    const ImVec2 max(std::min(right, min.x + button_width(caption)), ImGui::GetItemRectMax().y);
+    ImGui::GetWindowDrawList()->AddRectFilled(min, max, ui.look.control, ui.px(4));
+    paint_text_within({min.x + ui.px(7), min.y + ui.px(3)}, right, ui.look.quiet, caption);
+    ui.probe.area(cat(name_, "/caption"), min, max, caption);
+  }
+
+  void respond(Ui& ui, const viz::Element* hovered) {
+    // A drawing may for a moment be that of the schedule before, whose tensors are not all there now.
+    if (hovered != nullptr &&
+        hovered->origins.front().tensor.index() >= ui.snapshot.analysis->schedule->tensors.size())
+      return;
+    const bool clicked = ImGui::IsItemDeactivated() && ImGui::IsMouseReleased(ImGuiMouseButton_Left) &&
+                         !ImGui::IsMouseDragPastThreshold(ImGuiMouseButton_Left);
+    if (clicked) ui.select(hovered != nullptr ? Selection::of(hovered->origins.front()) : Selection{});
+    if (hovered == nullptr) return;
+    if (item_right_clicked()) ui.shell.step_menu = step_menu_for(ui.snapshot, hovered->origins.front());
+    item_tip(ui, hovered->tooltip);
+  }
+
+  GraphKind kind_;
+  std::string_view name_;
+  Canvas canvas_;
+  bool moved_for_user_ = false;  ///< By a search or a selection elsewhere.
+  SearchBox search_;
+  std::vector<const viz::Element*> matches_;  ///< In the drawing that `drawing_` holds.
+  Watch<viz::Drawing> drawing_;
+  Watch<Highlight> highlight_;
+  uint64_t generation_ = 0;
+  viz::DomainOptions options_;
+};
+
+}  // namespace
+
+std::unique_ptr<Panel> make_graph_panel(GraphKind kind) { return std::make_unique<GraphPanel>(kind); }
+
+}  // namespace fusescope::gui

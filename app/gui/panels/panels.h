@@ -1,0 +1,40 @@
+// Every panel. Each keeps its own state, such as a search or a zoom, private to its file.
+#pragma once
+#include <memory>
+
+#include "gui/ui.h"
+
+namespace fusescope::gui {
+
+enum class GraphKind : uint8_t { Fusion, Domains };
+
+// The tabs.
+std::unique_ptr<Panel> make_history_panel();
+std::unique_ptr<Panel> make_tensors_panel();
+std::unique_ptr<Panel> make_ops_panel();
+std::unique_ptr<Panel> make_graph_panel(GraphKind kind);
+std::unique_ptr<Panel> make_console_panel();
+std::unique_ptr<Panel> make_problems_panel();
+std::unique_ptr<Panel> make_code_panel(CodeKind kind);
+std::unique_ptr<Panel> make_result_panel();
+std::unique_ptr<Panel> make_by_step_panel();
+std::unique_ptr<Panel> make_kernels_panel();
+std::unique_ptr<Panel> make_sweep_panel();
+std::unique_ptr<Panel> make_roofline_panel();
+
+/// Covers the graphs and the code while `Snapshot::comparison` is there.
+std::unique_ptr<Panel> make_compare_panel();
+
+// Drawn every frame; each shows itself when the shell or the snapshot asks for it.
+std::unique_ptr<Panel> make_step_menu();
+std::unique_ptr<Panel> make_palette();
+std::unique_ptr<Panel> make_file_dialog();
+std::unique_ptr<Panel> make_prompt_dialog();
+void draw_question(Ui& ui);
+void draw_gallery(Ui& ui);
+void draw_keys(Ui& ui);
+
+void draw_menu_bar(Ui& ui);
+std::unique_ptr<Panel> make_status_bar();
+
+}  // namespace fusescope::gui

@@ -1,0 +1,98 @@
+// Whether the current schedule is right, how long it takes and what it uses.
+#include "gui/panels/panels.h"
+#include "gui/widgets/controls.h"
+#include "gui/widgets/messages.h"
+
+namespace fusescope::gui {
+namespace {
+
+struct Figure {
+  std::string_view name;
+  std::string value;
+  std::string caption;
+  bool worrying = false;
+};
+
+void draw_figures(Ui& ui, const std::vector<Figure>& figures, Face value_face) {
+  ImGui::PushStyleVar(ImGuiStyleVar_ItemSpacing, {ui.px(18), ui.px(4)});
+  for (const Figure& figure : figures) {
+    ImVec2 size;
+    {
+      const UseFace face(ui.look, value_face);
+      size = text_extent(figure.value);
+    }
+    const UseFace small(ui.look, Face::Small);
+    const float width = std::max(size.x, text_extent(figure.caption).x);
+    if (&figure != &figures.front()) same_line_if_fits(width);
+    ImGui::Dummy({width, size.y + ImGui::GetTextLineHeight()});
+    ui.probe.item(cat("result/", figure.name), figure.value);
+    const ImVec2 at = ImGui::GetItemRectMin();
+    paint_text({at.x, at.y + size.y}, ui.look.quiet, figure.caption);
+    const UseFace face(ui.look, value_face);
+    paint_text(at, figure.worrying ? ui.look.warning : ui.look.text, figure.value);
+  }
+  ImGui::PopStyleVar();
+}
+
+void draw_timing_figures(Ui& ui, const HistoryRow& row) {
+  const Timing& timing = *row.timing;
+  const GpuStatus& gpu = ui.snapshot.gpu;
+  const bool knows_peak = gpu.peak_bytes_per_second > 0 && gpu.card == timing.card;
+  draw_figures(ui,
+               {{"time", time_text(row), cat("median of ", timing.samples)},
+                {"bandwidth", bandwidth_text(timing.bytes_per_second()),
+                 knows_peak ? percent_text(timing.bytes_per_second() / gpu.peak_bytes_per_second) +
+                                  " of the nominal peak"
+                            : "of inputs and outputs"},
+                {"spread", duration_text(timing.spread_us), "interquartile range"}},
+               Face::Figure);
+}
+
+void draw_resource_figures(Ui& ui, const Resources& used) {
+  std::vector<Figure> figures = {{"kernels", cat(used.kernels), used.kernels == 1 ? "kernel" : "kernels"},
+                                 {"threads", cat(used.threads), "threads a block"},
+                                 {"registers", cat(used.registers), "registers"},
+                                 {"shared", byte_count(used.shared_bytes), "shared"},
+                                 {"occupancy", percent_text(used.occupancy), "occupancy"}};
+  if (used.spill_bytes > 0) figures.push_back({"spills", byte_count(used.spill_bytes), "spilled", true});
+  draw_figures(ui, figures, Face::Heading);
+}
+
+class ResultPanel final : public Panel {
+ public:
+  void draw(Ui& ui) override {
+    const Snapshot& snapshot = ui.snapshot;
+    if (snapshot.fusion->outputs.empty()) {
+      return empty_state(ui, "result/empty", "Nothing to run yet", "A fusion needs an output.");
+    }
+    const HistoryRow& row = ui.current_row();
+    const NodeFacts& facts = *row.facts;
+    const VerdictMark mark = verdict_mark(ui.look, row);
+    {
+      const UseFace face(ui.look, Face::Strong);
+      paragraph(ui, cat(mark.sign, ' ', facts.summary.empty() || row.refusal ? mark.word : facts.summary),
+                mark.color, "result/verdict");
+    }
+    if (row.timing) draw_timing_figures(ui, row);
+    if (facts.resources) draw_resource_figures(ui, *facts.resources);
+    if (row.timing) {
+      paragraph(ui, cat("Measured ", timing_source_text(row)), ui.look.quiet, "result/source");
+    } else {
+      const bool absent = snapshot.gpu.state == GpuStatus::State::Absent;
+      paragraph(ui,
+                cat(absent ? "No GPU, so no time: Run checks the values in the simulator."
+                           : "Run (F5) checks this step at full size and times it.",
+                    " Any schedule moves at least ", byte_count(snapshot.analysis->bytes), '.'),
+                ui.look.quiet, "result/untimed");
+    }
+    for (const Diagnostic& diagnostic : facts.diagnostics) {
+      if (diagnostic.severity != Severity::Note) draw_diagnostic(ui, "result/message", diagnostic, true);
+    }
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Panel> make_result_panel() { return std::make_unique<ResultPanel>(); }
+
+}  // namespace fusescope::gui

@@ -1,0 +1,85 @@
+// Each timed step against the card's limits on bandwidth and arithmetic.
+#include "gui/panels/panels.h"
+#include "gui/widgets/controls.h"
+#include "gui/widgets/messages.h"
+#include "gui/widgets/plots.h"
+
+namespace fusescope::gui {
+namespace {
+
+class RooflinePanel final : public Panel {
+ public:
+  void draw(Ui& ui) override {
+    const Analysis& analysis = *ui.snapshot.analysis;
+    const GpuStatus& gpu = ui.snapshot.gpu;
+    if (analysis.bytes == 0 || analysis.flops == 0) {
+      return empty_state(ui, "roofline/empty", "No arithmetic to plot",
+                         "A roofline sets a fusion's operations against the bytes that it moves.");
+    }
+    const double intensity = analysis.flops / static_cast<double>(analysis.bytes);
+    const std::string work = cat("This fusion does ", fixed(intensity, 2), " operations a byte");
+    if (gpu.peak_bytes_per_second == 0 || gpu.peak_flops == 0) {
+      return empty_state(ui, "roofline/empty",
+                         gpu.state == GpuStatus::State::Present ? "This card's limits are unknown"
+                                                                : "No GPU, so no roofline",
+                         cat(work, ", and moves at least ", byte_count(analysis.bytes), '.'));
+    }
+    const double ridge = gpu.peak_flops / gpu.peak_bytes_per_second;
+    const UseFace face(ui.look, Face::Small);
+    paragraph(ui,
+              cat(work, ", so ", intensity < ridge ? "memory" : "f32 arithmetic",
+                  " limits it. The roof is nominal, not measured."),
+              ui.look.quiet, "roofline/bound");
+    draw_plot(ui, intensity, ridge);
+  }
+
+ private:
+  static void draw_plot(Ui& ui, double intensity, double ridge) {
+    const GpuStatus& gpu = ui.snapshot.gpu;
+    const std::array<double, 3> roof_x = {std::min(intensity, ridge) / 8, ridge,
+                                          std::max(intensity, ridge) * 4};
+    const std::array<double, 3> roof_y = {roof_x[0] * gpu.peak_bytes_per_second, gpu.peak_flops,
+                                          gpu.peak_flops};
+    // Another card's timings, or those of other sizes, belong under another roof.
+    std::vector<const HistoryRow*> rows;
+    std::vector<double> ys;
+    for (const HistoryRow& row : *ui.snapshot.history) {
+      if (!row.timing || time_text(row).ends_with('*')) continue;
+      rows.push_back(&row);
+      ys.push_back(intensity * row.timing->bytes_per_second());
+    }
+    const std::vector<double> xs(ys.size(), intensity);
+    std::vector<double> all_y = ys;
+    all_y.insert(all_y.end(), roof_y.begin(), roof_y.end());
+
+    const ImVec2 room = ImGui::GetContentRegionAvail();
+    if (!begin_plot(ui, "roofline/plot", count_of(static_cast<int64_t>(rows.size()), "point"))) return;
+    setup_log_axis(ui, ImAxis_X1, roof_x, room.x,
+                   [](double value) { return round_number_text(value) + " op/B"; });
+    setup_log_axis(ui, ImAxis_Y1, all_y, room.y - ui.px(30),
+                   [](double value) { return round_number_text(value) + "op/s"; });
+    ImPlot::SetNextLineStyle(as_vector(ui.look.quiet));
+    ImPlot::PlotLine("##roof", roof_x.data(), roof_y.data(), 3);
+    ImPlot::SetNextLineStyle(as_vector(with_alpha(ui.look.accent, 0.4F)), ui.px(1));
+    ImPlot::PlotInfLines("##fusion", &intensity, 1);
+    for (size_t i = 0; i < rows.size(); ++i) {
+      const bool current = rows[i]->id == ui.snapshot.current;
+      const ImVec4 color = as_vector(current ? ui.look.accent : ui.look.quiet);
+      ImPlot::SetNextMarkerStyle(current ? ImPlotMarker_Diamond : ImPlotMarker_Circle, ui.px(current ? 6 : 3),
+                                 color, 1, color);
+      ImPlot::PlotScatter("##step", &xs[i], &ys[i], 1);
+    }
+    if (const std::optional<size_t> i = hovered_point(xs, ys); i && ImGui::BeginTooltip()) {
+      draw_node_details(ui, *rows[*i]);
+      ImGui::EndTooltip();
+      if (ImGui::IsMouseClicked(ImGuiMouseButton_Left)) ui.emit(command(Action::Goto, rows[*i]->id.value));
+    }
+    ImPlot::EndPlot();
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Panel> make_roofline_panel() { return std::make_unique<RooflinePanel>(); }
+
+}  // namespace fusescope::gui

@@ -1,0 +1,162 @@
+#include "gui/panes.h"
+
+#include <cmath>
+
+#include "gui/panels/panels.h"
+#include "gui/widgets/controls.h"
+
+namespace fusescope::gui {
+namespace {
+
+constexpr std::array<std::string_view, pane_count> pane_names = {"history", "tensors", "graphs",
+                                                                 "console", "code",    "timings"};
+
+void begin_pane(Ui& ui, std::string_view name, Region region) {
+  const std::string id = cat("pane/", name);
+  ui.probe.area(id, region.min, region.max);
+  ImGui::SetCursorScreenPos(region.min);
+  ImGui::PushStyleColor(ImGuiCol_ChildBg, ui.look.pane);
+  ImGui::BeginChild(id.c_str(), {region.max.x - region.min.x, region.max.y - region.min.y},
+                    ImGuiChildFlags_None, ImGuiWindowFlags_NoScrollbar | ImGuiWindowFlags_NoScrollWithMouse);
+  ImGui::PopStyleColor();
+}
+
+void draw_in_pane(Ui& ui, std::string_view name, Panel& panel) {
+  ImGui::PushStyleVar(ImGuiStyleVar_WindowPadding, {ui.px(8), ui.px(6)});
+  ImGui::BeginChild(std::string(name).c_str(), {0, 0}, ImGuiChildFlags_AlwaysUseWindowPadding);
+  ImGui::PopStyleVar();
+  panel.draw(ui);
+  ImGui::EndChild();
+}
+
+std::string tab_title(const Ui& ui, const Tab& tab) {
+  const size_t problems = tab.name == "problems" ? ui.snapshot.analysis->problems.size() : 0;
+  return problems > 0 ? cat(tab.title, " ⚠ ", problems) : std::string(tab.title);
+}
+
+void draw_tab_strip(Ui& ui, Pane pane) {
+  Layout& layout = ui.shell.layout;
+  const UseFace face(ui.look, Face::Strong);
+  const ImVec2 corner = ImGui::GetCursorScreenPos();
+  const float height = ui.px(28);
+  const float right = corner.x + ImGui::GetWindowWidth();
+  const float bottom = corner.y + height;
+  ImDrawList* list = ImGui::GetWindowDrawList();
+  list->AddLine({corner.x, bottom - 1}, {right, bottom - 1}, ui.look.border);
+
+  float letters = 0;
+  float count = 0;
+  for (const Tab& tab : tab_table()) {
+    if (tab.pane != pane) continue;
+    letters += text_extent(tab_title(ui, tab)).x;
+    ++count;
+  }
+  const float padding =
+      std::floor(std::clamp((right - corner.x - height - letters) / count / 2, ui.px(2), ui.px(10)));
+  const float text_top = corner.y + std::floor((height - ImGui::GetTextLineHeight()) / 2);
+  bool toggle = false;
+  for (const Tab& tab : tab_table()) {
+    if (tab.pane != pane) continue;
+    const std::string name = cat("tab/", tab.name);
+    const std::string title = tab_title(ui, tab);
+    if (ImGui::InvisibleButton(name.c_str(), {text_extent(title).x + 2 * padding, height}))
+      layout.show(tab.name);
+    const bool front = layout.tab_of(pane) == tab.name;
+    ui.probe.item(name, title, {.selected = front});
+    toggle |= ImGui::IsItemHovered() && ImGui::IsMouseDoubleClicked(ImGuiMouseButton_Left);
+    const float left = ImGui::GetItemRectMin().x + padding;
+    const ImU32 ink = front || ImGui::IsItemHovered() ? ui.look.text : ui.look.quiet;
+    const float end = paint_text({left, text_top}, title == tab.title ? ink : ui.look.warning, title);
+    if (front) list->AddRectFilled({left, bottom - ui.px(2)}, {end, bottom}, ui.look.accent);
+    item_tip(ui, tab.shortcut);
+    ImGui::SameLine(0, 0);
+  }
+
+  const bool maximized = layout.maximized == pane;
+  ImGui::SetCursorScreenPos({std::max(right - height, ImGui::GetCursorScreenPos().x), corner.y});
+  toggle |= ImGui::InvisibleButton("maximize", {height, height});
+  ui.probe.item(cat("pane/", pane_names[static_cast<size_t>(pane)], "/maximize"), {},
+                {.selected = maximized});
+  const ImU32 ink = maximized                ? ui.look.accent
+                    : ImGui::IsItemHovered() ? ui.look.text
+                                             : with_alpha(ui.look.quiet, 0.7F);
+  const ImVec2 icon(ImGui::GetItemRectMin().x + ui.px(8), corner.y + ui.px(9));
+  list->AddRect(icon, {icon.x + ui.px(11), icon.y + ui.px(10)}, ink, ui.px(2), 0, ui.px(1));
+  item_tip(ui, maximized ? "Show all the panes again" : "Give this pane the whole window");
+  if (toggle) layout.maximized = maximized ? std::nullopt : std::optional(pane);
+  ImGui::SetCursorScreenPos({corner.x, bottom});
+}
+
+/// Lets the user drag `part`, the share of `whole` that lies before the divider.
+void drag_divider(Ui& ui, const std::string& name, Region gap, Region whole, bool between_columns,
+                  float& part) {
+  ImGui::SetCursorScreenPos(gap.min);
+  ImGui::InvisibleButton(name.c_str(),
+                         {std::max(1.0F, gap.max.x - gap.min.x), std::max(1.0F, gap.max.y - gap.min.y)});
+  ui.probe.item(name, fixed(part, 2));
+  if (!ImGui::IsItemHovered() && !ImGui::IsItemActive()) return;
+  ImGui::SetMouseCursor(between_columns ? ImGuiMouseCursor_ResizeEW : ImGuiMouseCursor_ResizeNS);
+  ImGui::GetWindowDrawList()->AddRectFilled(gap.min, gap.max, with_alpha(ui.look.accent, 0.5F), ui.px(2));
+  if (!ImGui::IsItemActive() || !ImGui::IsMouseDragging(ImGuiMouseButton_Left, 1)) return;
+  const int along = between_columns ? 0 : 1;
+  part = (ImGui::GetMousePos()[along] - whole.min[along]) / (whole.max[along] - whole.min[along]);
+  ui.shell.layout.clamp();
+}
+
+}  // namespace
+
+Panes::Panes() : comparison_(make_compare_panel()) {
+  for (const Tab& tab : tab_table()) panels_.push_back(tab.make());
+}
+
+void Panes::draw_pane(Ui& ui, Pane pane, Region region) {
+  begin_pane(ui, pane_names[static_cast<size_t>(pane)], region);
+  draw_tab_strip(ui, pane);
+  const auto tab = std::ranges::find(tab_table(), ui.shell.layout.tab_of(pane), &Tab::name);
+  draw_in_pane(ui, tab->name, *panels_[tab - tab_table().begin()]);
+  ImGui::EndChild();
+}
+
+void Panes::draw(Ui& ui, float below) {
+  Layout& layout = ui.shell.layout;
+  const ImVec2 corner = ImGui::GetCursorScreenPos();
+  const ImVec2 room = ImGui::GetContentRegionAvail();
+  const Region whole{corner, {corner.x + room.x, corner.y + room.y - below}};
+  const bool comparing = ui.snapshot.comparison != nullptr;
+  if (comparing) layout.maximized.reset();
+  if (layout.maximized) {
+    draw_pane(ui, *layout.maximized, whole);
+    ImGui::SetCursorScreenPos({corner.x, whole.max.y});
+    return;
+  }
+
+  const float gap = ui.px(5);
+  const auto x_at = [&](float part) { return std::floor(corner.x + part * room.x - gap / 2); };
+  const std::array<float, 4> edges = {corner.x - gap, x_at(layout.columns[0]), x_at(layout.columns[1]),
+                                      whole.max.x};
+  for (size_t column = 0; column < 3; ++column) {
+    // A comparison covers two upper panes, so those columns then share one divider.
+    const bool covered = comparing && column > 0;
+    float& row = layout.rows[covered ? 1 : column];
+    const float left = edges[column] + gap;
+    const float right = edges[column + 1];
+    const float middle = std::floor(corner.y + row * (whole.max.y - corner.y) - gap / 2);
+    if (!covered) {
+      draw_pane(ui, static_cast<Pane>(2 * column), {{left, corner.y}, {right, middle}});
+    } else if (column == 1) {
+      begin_pane(ui, "compare", {{left, corner.y}, {whole.max.x, middle}});
+      draw_in_pane(ui, "compare", *comparison_);
+      ImGui::EndChild();
+    }
+    draw_pane(ui, static_cast<Pane>(2 * column + 1), {{left, middle + gap}, {right, whole.max.y}});
+    drag_divider(ui, cat("divider/row/", column + 1), {{left, middle}, {right, middle + gap}}, whole, false,
+                 row);
+    if (column == 2) break;
+    drag_divider(ui, cat("divider/column/", column + 1),
+                 {{right, covered ? middle : corner.y}, {right + gap, whole.max.y}}, whole, true,
+                 layout.columns[column]);
+  }
+  ImGui::SetCursorScreenPos({corner.x, whole.max.y});
+}
+
+}  // namespace fusescope::gui

@@ -1,0 +1,48 @@
+#include "gui/platform/opengl.h"
+
+#include <GL/gl.h>
+#include <imgui.h>
+#include <imgui_impl_opengl3.h>
+#include <png.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace fusescope::gui {
+
+void start_renderer() { ensure(ImGui_ImplOpenGL3_Init("#version 150"), "ImGui's OpenGL renderer starts"); }
+
+void rasterize(PixelSize size) {
+  ImGui_ImplOpenGL3_NewFrame();
+  glViewport(0, 0, size.width, size.height);
+  glClearColor(0, 0, 0, 1);
+  glClear(GL_COLOR_BUFFER_BIT);
+  ImGui_ImplOpenGL3_RenderDrawData(ImGui::GetDrawData());
+}
+
+Result<void> save_framebuffer(PixelSize whole, Region region, const std::string& path) {
+  const ImVec2 density = ImGui::GetDrawData()->FramebufferScale;
+  const int left = std::clamp(static_cast<int>(region.min.x * density.x), 0, whole.width - 1);
+  const int top = std::clamp(static_cast<int>(region.min.y * density.y), 0, whole.height - 1);
+  const PixelSize size{std::clamp(static_cast<int>(region.max.x * density.x), left + 1, whole.width) - left,
+                       std::clamp(static_cast<int>(region.max.y * density.y), top + 1, whole.height) - top};
+  const int row_bytes = size.width * 3;
+  std::vector<unsigned char> pixels(static_cast<size_t>(row_bytes) * size.height);
+  glPixelStorei(GL_PACK_ALIGNMENT, 1);
+  glReadPixels(left, whole.height - top - size.height, size.width, size.height, GL_RGB, GL_UNSIGNED_BYTE,
+               pixels.data());
+
+  png_image image{};
+  image.version = PNG_IMAGE_VERSION;
+  image.width = size.width;
+  image.height = size.height;
+  image.format = PNG_FORMAT_RGB;
+  // OpenGL's rows run upwards, which a negative stride says.
+  if (png_image_write_to_file(&image, path.c_str(), 0, pixels.data(), -row_bytes, nullptr) != 0) return {};
+  return std::unexpected(Diagnostic{
+      .code = "cannot-write",
+      .message = cat("cannot write the screenshot ", path, ": ", std::string_view(image.message))});
+}
+
+}  // namespace fusescope::gui

@@ -1,0 +1,83 @@
+// The window's basic widgets. Each takes a `name`, by which scripts find it and ImGui tells it apart.
+#pragma once
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "gui/ui.h"
+
+namespace fusescope::gui {
+
+inline ImVec2 text_extent(std::string_view text) {
+  return ImGui::CalcTextSize(text.data(), text.data() + text.size());
+}
+/// Draws at a screen position without making an item, and returns where the text ends.
+float paint_text(ImVec2 at, ImU32 color, std::string_view text);
+/// The same, ending in "…" if it would pass `right`.
+float paint_text_within(ImVec2 at, float right, ImU32 color, std::string_view text);
+
+/// One line.
+void text(std::string_view content, ImU32 color);
+/// Wrapped at the window's edge, or in a tooltip at a readable width. Scripts see it if it has a name.
+void paragraph(Ui& ui, std::string_view content, ImU32 color, std::string_view name = {});
+/// Says, in the middle of a panel, why it is empty and what to do next.
+void empty_state(Ui& ui, std::string_view name, std::string_view title, std::string_view advice);
+
+/// Continues the line if an item of this width fits on it.
+void same_line_if_fits(float width);
+/// Continues the line with `width` left before its right end, if that is further right.
+void align_right(float width);
+
+struct ButtonStyle {
+  bool enabled = true;
+  bool on = false;       ///< A toggle that is on, or the chosen one of several.
+  bool primary = false;  ///< The main thing to do here.
+  bool flat = false;     ///< No background until it is hovered.
+  std::string_view tip;
+};
+float button_width(std::string_view label);
+bool button(Ui& ui, std::string_view name, std::string_view label, const ButtonStyle& style = {});
+
+/// A row as wide as its window, to be painted on. True when it is clicked.
+bool row_button(Ui& ui, std::string_view name, std::string_view content, float height, WidgetState state);
+
+bool text_field(Ui& ui, std::string_view name, const char* hint, std::string& content, float width,
+                ImGuiInputTextFlags flags = 0, ImGuiInputTextCallback callback = nullptr,
+                void* data = nullptr);
+
+/// A button that opens a menu below itself. If true, call `ImGui::EndPopup` after the items.
+bool begin_dropdown(Ui& ui, std::string_view name, std::string_view label, std::string_view tip = {});
+bool begin_menu(Ui& ui, std::string_view name, const char* label);
+bool menu_item(Ui& ui, std::string_view name, std::string_view label, std::string_view shortcut = {},
+               WidgetState state = {});
+
+/// A modal box in the middle of the window. If true, call `ImGui::EndPopup` after its contents.
+bool begin_dialog(Ui& ui, const char* name, std::string_view title, float width);
+/// A dialog's last row. It closes the dialog on either button or Escape, and is true if it was accepted,
+/// which `entered` also does.
+bool dialog_buttons(Ui& ui, std::string_view name, std::string_view accept, bool entered,
+                    bool enabled = true);
+
+/// Fills the rest of the window, but for `below`. Call `ImGui::EndChild` afterwards.
+void begin_scrolling(const char* name, float below = 0, ImGuiWindowFlags flags = 0);
+/// Buttons side by side, named `NAME/WORD`, of which `chosen` is on. Returns the one that was clicked.
+struct Option {
+  std::string_view word;
+  std::string_view label;
+  std::string_view tip;
+};
+std::optional<size_t> option_row(Ui& ui, std::string_view name, std::span<const Option> options,
+                                 size_t chosen);
+/// Whether the last item was clicked with the right button.
+bool item_right_clicked();
+
+/// Opens a tooltip if the last item has been hovered for a moment, even a disabled one.
+/// If true, call `ImGui::EndTooltip`.
+bool begin_item_tip();
+void item_tip(Ui& ui, std::string_view content);
+
+/// Where `part` first stands in `whole` from `from` on, ignoring case; npos if nowhere or if it is empty.
+size_t find_ignoring_case(std::string_view whole, std::string_view part, size_t from = 0);
+
+}  // namespace fusescope::gui

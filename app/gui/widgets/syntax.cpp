@@ -1,0 +1,141 @@
+#include "gui/widgets/syntax.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+#include "base/dtype.h"
+#include "gui/widgets/controls.h"
+
+namespace fusescope::gui {
+namespace {
+
+constexpr auto keywords = std::to_array<std::string_view>({"alignas",
+                                                           "auto",
+                                                           "bool",
+                                                           "break",
+                                                           "char",
+                                                           "const",
+                                                           "constexpr",
+                                                           "double",
+                                                           "else",
+                                                           "extern",
+                                                           "false",
+                                                           "float",
+                                                           "for",
+                                                           "if",
+                                                           "in",
+                                                           "inline",
+                                                           "int",
+                                                           "kernel",
+                                                           "let",
+                                                           "long",
+                                                           "pragma",
+                                                           "reinterpret_cast",
+                                                           "return",
+                                                           "short",
+                                                           "signed",
+                                                           "sizeof",
+                                                           "static",
+                                                           "static_cast",
+                                                           "struct",
+                                                           "template",
+                                                           "true",
+                                                           "typename",
+                                                           "unsigned",
+                                                           "using",
+                                                           "void",
+                                                           "volatile",
+                                                           "while",
+                                                           "asm",
+                                                           "__global__",
+                                                           "__device__",
+                                                           "__restrict__",
+                                                           "__forceinline__",
+                                                           "__launch_bounds__",
+                                                           "__align__"});
+
+bool is_word_letter(char letter) {
+  return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_';
+}
+
+// The same colour as the axis or the memory has in every other view.
+std::optional<Tone> tone_of_word(std::string_view word) {
+  for (size_t type = 0; type < parallel_names.size(); ++type) {
+    const bool launched = type < launch_index_names.size();
+    if (word == parallel_names[type] || (launched && word == launch_index_names[type])) {
+      return tone_of(static_cast<Parallel>(type));
+    }
+  }
+  if (word == "local") return Tone::Local;
+  if (word == "shared" || word == "__shared__") return Tone::Shared;
+  if (word == "global") return Tone::Global;
+  return std::nullopt;
+}
+
+ImU32 source_word_color(const Look& look, std::string_view word, bool is_called) {
+  if (const std::optional<Tone> tone = tone_of_word(word)) return look.ink(*tone);
+  if (std::ranges::contains(keywords, word) || std::ranges::contains(dtype_names, word)) return look.keyword;
+  return is_called ? look.function : look.text;
+}
+
+ImU32 opcode_color(const Look& look, std::string_view opcode) {
+  if (opcode.contains(".global") || opcode.starts_with("LDG") || opcode.starts_with("STG"))
+    return look.ink(Tone::Global);
+  if (opcode.contains(".shared") || opcode.starts_with("LDS") || opcode.starts_with("STS"))
+    return look.ink(Tone::Shared);
+  return look.keyword;
+}
+
+}  // namespace
+
+void paint_code(const Look& look, ImVec2 at, CodeKind kind, std::string_view line) {
+  const bool assembly = kind == CodeKind::Ptx || kind == CodeKind::Sass;
+  bool before_opcode = assembly;
+  ImDrawList* list = ImGui::GetWindowDrawList();
+  while (!line.empty() && at.x < list->GetClipRectMax().x) {
+    size_t length = 1;
+    const auto extend = [&](auto belongs) {
+      while (length < line.size() && belongs(line[length])) ++length;
+    };
+    const auto word_or_dot = [](char letter) { return is_word_letter(letter) || letter == '.'; };
+    ImU32 color = look.text;
+    if (line.starts_with("//") || line.starts_with("# ")) {
+      length = line.size();
+      color = look.quiet;
+    } else if (line.starts_with("/*")) {
+      length = std::min(line.find("*/"), line.size() - 2) + 2;
+      color = look.quiet;
+    } else if (std::isdigit(static_cast<unsigned char>(line.front())) != 0) {
+      extend(word_or_dot);
+      color = look.number;
+    } else if (assembly && line.front() == '@') {
+      extend([](char letter) { return letter != ' '; });
+      color = look.function;
+    } else if (is_word_letter(line.front())) {
+      extend(word_or_dot);
+      const std::string_view word = line.substr(0, length);
+      if (take(before_opcode)) color = opcode_color(look, word);
+      if (!assembly) color = source_word_color(look, word, line.substr(length).starts_with('('));
+    } else {
+      extend([](char letter) {
+        return !is_word_letter(letter) && letter != '/' && letter != '#' && letter != '@';
+      });
+    }
+    list->AddText(at, color, line.data(), line.data() + length);
+    // Unrounded, unlike ImGui's own measure, so that columns stay aligned however a line is cut up.
+    at.x += ImGui::GetFont()
+                ->CalcTextSizeA(ImGui::GetFontSize(), FLT_MAX, 0, line.data(), line.data() + length)
+                .x;
+    line.remove_prefix(length);
+  }
+}
+
+void paint_change(const Look& look, ImVec2 min, ImVec2 max, float sign_x, Change change) {
+  if (change == Change::Same) return;
+  const ImU32 color = change == Change::Added ? look.good : look.bad;
+  ImGui::GetWindowDrawList()->AddRectFilled(min, max, with_alpha(color, 0.13F));
+  paint_text({sign_x, min.y}, color, change == Change::Added ? "+" : "-");
+}
+
+}  // namespace fusescope::gui

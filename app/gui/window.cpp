@@ -1,0 +1,174 @@
+#include "gui/window.h"
+
+#include <imgui_internal.h>
+#include <implot.h>
+
+#include "base/overloaded.h"
+#include "gui/actions.h"
+#include "gui/panels/panels.h"
+
+namespace fusescope::gui {
+namespace {
+
+/// ImGui sizes pop-ups and scroll bars from the frame before, so one change takes this many to show.
+constexpr int frames_to_rest = 3;
+constexpr std::string_view layout_setting = "layout";
+
+/// Whether the next frame would differ even with no further input.
+bool imgui_is_moving() {
+  const ImGuiContext& context = *ImGui::GetCurrentContext();
+  const bool fading = context.DimBgRatio > 0 && context.DimBgRatio < 1;
+  return fading || !context.InputEventsQueue.empty();
+}
+
+}  // namespace
+
+Window::Window() : status_bar_(make_status_bar()) {
+  ImGui::CreateContext();
+  ImPlot::CreateContext();
+  ImGuiIO& io = ImGui::GetIO();
+  io.IniFilename = nullptr;
+  io.ConfigInputTextCursorBlink = false;  // An idle window draws nothing.
+  io.ConfigDebugHighlightIdConflicts = false;
+  ImGui::GetCurrentContext()->ConfigNavWindowingKeyNext = 0;
+  ImGui::GetCurrentContext()->ConfigNavWindowingKeyPrev = 0;
+  look_.fonts = load_fonts();
+  for (const auto make : {make_step_menu, make_palette, make_file_dialog, make_prompt_dialog}) {
+    overlays_.push_back(make());
+  }
+  shell_.focus_console = true;
+}
+
+Window::~Window() {
+  workspace_.reset();
+  surface_.reset();
+  ImPlot::DestroyContext();
+  ImGui::DestroyContext();
+}
+
+Result<std::unique_ptr<Window>> Window::open(WindowOptions options) {
+  std::unique_ptr<Window> window(new Window);
+  if (options.headless) {
+    window->surface_ = make_offscreen_surface(options.size.width > 0 ? options.size : PixelSize{1600, 900});
+  } else {
+    Result<std::unique_ptr<Surface>> surface = open_desktop_window(options.size);
+    if (!surface) return std::unexpected(surface.error());
+    window->surface_ = std::move(*surface);
+  }
+  window->fixed_scale_ = options.scale;
+  options.workspace.wake = [surface = window->surface_.get()] { surface->wake(); };
+  window->workspace_ = std::make_unique<Workspace>(std::move(options.workspace));
+  window->snapshot_ = window->workspace_->snapshot();
+  const auto& settings = window->snapshot_->settings->values;
+  if (const auto saved = settings.find(layout_setting); saved != settings.end()) {
+    window->shell_.layout = parse_layout(saved->second);
+  }
+  window->told_layout_ = to_string(window->shell_.layout);
+  return window;
+}
+
+bool Window::frame() {
+  snapshot_ = workspace_->snapshot();
+  surface_->begin_frame();
+  const float scale = (fixed_scale_ > 0 ? fixed_scale_ : surface_->scale()) * shell_.layout.zoom;
+  if (const Theme theme = snapshot_->settings->theme; theme != look_.theme || scale != look_.scale) {
+    look_ = apply_look(theme, scale, look_.fonts);
+  }
+  ImGui::NewFrame();
+  probe_.begin_frame();
+  Ui ui{*snapshot_, look_, probe_, shell_};
+  for (std::string& line : take(lines_)) ui.submit(std::move(line));
+  serve_desktop(ui);
+  draw(ui);
+  keep_workspace_informed(ui);
+  ImGui::Render();
+
+  for (auto& message : ui.outbox) {
+    std::visit(Overloaded{[&](Command& asked) { workspace_->post(std::move(asked)); },
+                          [&](std::string& line) { workspace_->submit(std::move(line)); }},
+               message);
+  }
+  surface_->present();
+  return !ui.outbox.empty();
+}
+
+void Window::draw(Ui& ui) {
+  ImGui::SetNextWindowPos({0, 0});
+  ImGui::SetNextWindowSize(ImGui::GetIO().DisplaySize);
+  ImGui::PushStyleVar(ImGuiStyleVar_WindowRounding, 0);
+  ImGui::PushStyleVar(ImGuiStyleVar_WindowBorderSize, 0);
+  ImGui::PushStyleVar(ImGuiStyleVar_WindowPadding, {ui.px(5), 0});
+  ImGui::PushStyleVarY(ImGuiStyleVar_FramePadding, ui.px(8));
+  ImGui::Begin("window", nullptr,
+               ImGuiWindowFlags_NoDecoration | ImGuiWindowFlags_NoMove | ImGuiWindowFlags_MenuBar |
+                   ImGuiWindowFlags_NoBringToFrontOnFocus | ImGuiWindowFlags_NoScrollWithMouse);
+  ImGui::PopStyleVar(4);
+  handle_shortcuts(ui);
+  shell_.console_is_idle = false;
+  draw_menu_bar(ui);
+  panes_.draw(ui, ImGui::GetFrameHeight() + ui.px(6));
+  status_bar_->draw(ui);
+  for (const std::unique_ptr<Panel>& overlay : overlays_) overlay->draw(ui);
+  draw_gallery(ui);
+  draw_keys(ui);
+  draw_question(ui);
+  ImGui::End();
+}
+
+void Window::serve_desktop(Ui& ui) {
+  const DocumentInfo& document = ui.snapshot.document;
+  surface_->set_title(cat(document.dirty ? "• " : "", document.title, " — fusescope"));
+  if (take(surface_->requests.close)) ui.emit({Action::Quit});
+  const std::vector<std::string> dropped = take(surface_->requests.dropped_files);
+  if (!dropped.empty()) ui.submit(to_string(command(Action::Open, dropped.front())));
+}
+
+void Window::keep_workspace_informed(Ui& ui) {
+  if (ui.preview != std::exchange(told_preview_, ui.preview)) {
+    ui.emit(ui.preview.empty() ? Command{Action::Preview} : command(Action::Preview, ui.preview));
+  }
+  Command view = command(Action::Show, shell_.layout.tab_of(Pane::Code));
+  if (view.arguments.front() == "pass" && std::ranges::contains(ui.snapshot.analysis->passes, shell_.pass)) {
+    view.arguments.push_back(shell_.pass);
+  }
+  if (view != std::exchange(told_view_, view)) ui.emit(view);
+  if (ImGui::IsAnyMouseDown()) return;
+  if (const std::string layout = to_string(shell_.layout); layout != std::exchange(told_layout_, layout)) {
+    ui.emit(command(Action::Set, layout_setting, layout));
+  }
+}
+
+bool Window::frame_when_needed(double seconds) {
+  if (frames_owed_ == 0) {
+    constexpr double tooltip_wait = 0.2;
+    constexpr double progress_tick = 0.1;
+    const bool shows_progress = std::ranges::contains(snapshot_->jobs, false, &JobInfo::background);
+    const bool timed = shows_progress || tooltip_due_;
+    const bool woken = surface_->wait(shows_progress ? progress_tick : tooltip_due_ ? tooltip_wait : seconds);
+    if (!woken && !timed) return false;
+    frames_owed_ = woken || tooltip_due_ ? frames_to_rest : 1;
+  }
+  const uint64_t shown = snapshot_->version;
+  const bool had_input = !ImGui::GetCurrentContext()->InputEventsQueue.empty();
+  frame();
+  // Polling for input within a frame also swallows the workspace's wake-up call, hence the versions.
+  const ImGuiContext& context = *ImGui::GetCurrentContext();
+  const bool changed =
+      had_input || !context.InputEventsTrail.empty() || shown != workspace_->snapshot()->version;
+  frames_owed_ = changed || imgui_is_moving() ? frames_to_rest : frames_owed_ - 1;
+  tooltip_due_ = context.HoverItemDelayId != 0 && context.HoverItemDelayTimer < context.Style.HoverDelayShort;
+  return true;
+}
+
+void Window::settle(Workspace::Wait wait) {
+  for (int quiet = 0; quiet < frames_to_rest;) {
+    const uint64_t shown = snapshot_->version;
+    const bool answered = workspace_->wait_idle(wait)->version != shown;
+    const bool asked = frame();
+    // Background checks publish all the time, so only a wait for everything starts over for an answer.
+    const bool restless = asked || imgui_is_moving() || (answered && wait == Workspace::Wait::Everything);
+    quiet = restless ? 0 : quiet + 1;
+  }
+}
+
+}  // namespace fusescope::gui
