@@ -65,7 +65,13 @@ class ResultPanel final : public Panel {
     if (snapshot.fusion->outputs.empty()) {
       return empty_state(ui, "result/empty", "Nothing to run yet", "A fusion needs an output.");
     }
-    const HistoryRow& row = ui.current_row();
+    HistoryRow row = ui.current_row();
+    // A time shows as soon as it is measured, while the values are still being checked.
+    if (const auto& run = snapshot.last_run; run && run->node == row.id && run->facts->verdict == Verdict::Pending) {
+      row.facts = run->facts;
+      row.timing = run->timing;
+      row.timing_caveat.clear();
+    }
     const NodeFacts& facts = *row.facts;
     const VerdictMark mark = verdict_mark(ui.look, row);
     {

@@ -1,0 +1,8 @@
+fusescope_test(gui fusescope_gui)
+target_compile_definitions(test_gui PRIVATE
+  FUSESCOPE_PROGRAM="$<TARGET_FILE:fusescope>" FUSESCOPE_SOURCE="${PROJECT_SOURCE_DIR}")
+add_dependencies(test_gui programs)
+
+add_executable(bench_window frame_benchmark.cpp)
+target_link_libraries(bench_window PRIVATE fusescope_gui)
+set_target_properties(bench_window PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)

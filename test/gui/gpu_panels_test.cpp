@@ -1,0 +1,60 @@
+// The panels that draw only with a GPU, given a snapshot that pretends to have one.
+#include "gui/panels/panels.h"
+#include "gui/script/robot.h"
+#include "window_fixture.h"
+
+namespace fusescope::gui {
+namespace {
+
+class GpuPanelTest : public WindowTest {
+ protected:
+  void SetUp() override {
+    WindowTest::SetUp();
+    ASSERT_TRUE(passes("open rows.json\nsplit y 1 4"));
+    snapshot_ = window_->snapshot();
+    snapshot_.gpu = {.state = GpuStatus::State::Present, .card = "card", .peak_bytes_per_second = 1e12, .peak_flops = 1e13};
+  }
+
+  static Timing timing_of(double microseconds) {
+    return {.median_us = microseconds, .min_us = microseconds * 0.9, .max_us = microseconds * 1.3, .card = "card", .bytes = 6400};
+  }
+
+  /// The text of the panel's widget of that name.
+  std::string drawn(Panel& panel, const std::string& name) {
+    window_->surface().begin_frame();
+    ImFont* font = ImGui::GetIO().Fonts->Fonts[0];
+    const Look look = apply_look(Theme::Dark, 1, {font, font, font});
+    Shell shell;
+    Ui ui{snapshot_, look, window_->probe(), shell};
+    ImGui::NewFrame();
+    window_->probe().begin_frame();
+    ImGui::SetNextWindowSize({500, 300});
+    ImGui::Begin("panel");
+    panel.draw(ui);
+    ImGui::End();
+    ImGui::Render();
+    const std::vector<SeenWidget> found = Robot(*window_).find_all({name});
+    return found.empty() ? "nothing" : found.front().text;
+  }
+
+  Snapshot snapshot_;
+};
+
+TEST_F(GpuPanelTest, ASweepPlotsItsTimedPointsAndExplainsTheOthers) {
+  snapshot_.sweep = std::make_shared<const Sweep>(
+      snapshot_.current, "N", std::vector<SweepPoint>{{25, timing_of(2)}, {50, timing_of(3)}, {100, {}, "too many threads"}});
+  EXPECT_EQ(drawn(*make_sweep_panel(), "sweep/plot"), "2 points");
+  EXPECT_EQ(drawn(*make_sweep_panel(), "sweep/failures"), "N 100: too many threads");
+}
+
+TEST_F(GpuPanelTest, TheRooflineLeavesOutTimingsOfAnotherCard) {
+  std::vector<HistoryRow> rows = *snapshot_.history;
+  for (HistoryRow& row : rows) row.timing = std::make_shared<const Timing>(timing_of(5));
+  rows[0].timing_caveat = "another card";
+  snapshot_.history = std::make_shared<const std::vector<HistoryRow>>(rows);
+  EXPECT_EQ(drawn(*make_roofline_panel(), "roofline/plot"), "1 point");
+  EXPECT_THAT(drawn(*make_roofline_panel(), "roofline/bound"), testing::HasSubstr("memory limits it"));
+}
+
+}  // namespace
+}  // namespace fusescope::gui
