@@ -16,7 +16,9 @@ double milliseconds_since(Clock::time_point start) {
 }
 
 bool report(std::string_view what, double value, double target, std::string_view unit) {
-  std::puts(cat(what, ": ", fixed(value, 2), unit, " (at most ", target, unit, value <= target ? ")" : ") MISSED").c_str());
+  std::puts(
+      cat(what, ": ", fixed(value, 2), unit, " (at most ", target, unit, value <= target ? ")" : ") MISSED")
+          .c_str());
   return value <= target;
 }
 
@@ -35,7 +37,8 @@ void build_large_fusion(Window& window) {
   Workspace& workspace = window.workspace();
   for (const char* line : {"size M = 64", "size N = 256", "input t0 f32[M, N]"}) workspace.submit(line);
   for (int op = 1; op <= ops; ++op) {
-    workspace.submit(op % 3 == 0 ? cat('t', op, " = add(t", op - 1, ", t", op - 3, ")") : cat('t', op, " = tanh(t", op - 1, ")"));
+    workspace.submit(op % 3 == 0 ? cat('t', op, " = add(t", op - 1, ", t", op - 3, ")")
+                                 : cat('t', op, " = tanh(t", op - 1, ")"));
   }
   workspace.submit(cat("output t", ops));
   for (int op = 1; op <= ops; ++op) {
@@ -48,7 +51,9 @@ void build_large_fusion(Window& window) {
 }
 
 bool frames_of_a_large_fusion() {
-  const std::unique_ptr<Window> window = Window::open({.headless = true, .size = {2560, 1440}, .workspace = {.check_in_background = false}}).value();
+  const std::unique_ptr<Window> window =
+      Window::open({.headless = true, .size = {2560, 1440}, .workspace = {.check_in_background = false}})
+          .value();
   build_large_fusion(*window);
   bool met = true;
   const std::array<std::pair<const char*, const char*>, 3> views = {{
@@ -69,7 +74,8 @@ bool frames_of_a_large_fusion() {
   }
   while (window->frame_when_needed(0.5)) continue;
   int frames = 0;
-  for (const Clock::time_point start = Clock::now(); milliseconds_since(start) < 3000;) frames += window->frame_when_needed(0.5);
+  for (const Clock::time_point start = Clock::now(); milliseconds_since(start) < 3000;)
+    frames += window->frame_when_needed(0.5);
   return report("frames in three idle seconds", frames, 0, "") && met;
 }
 

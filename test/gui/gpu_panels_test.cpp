@@ -12,11 +12,18 @@ class GpuPanelTest : public WindowTest {
     WindowTest::SetUp();
     ASSERT_TRUE(passes("open rows.json\nsplit y 1 4"));
     snapshot_ = window_->snapshot();
-    snapshot_.gpu = {.state = GpuStatus::State::Present, .card = "card", .peak_bytes_per_second = 1e12, .peak_flops = 1e13};
+    snapshot_.gpu = {.state = GpuStatus::State::Present,
+                     .card = "card",
+                     .peak_bytes_per_second = 1e12,
+                     .peak_flops = 1e13};
   }
 
   static Timing timing_of(double microseconds) {
-    return {.median_us = microseconds, .min_us = microseconds * 0.9, .max_us = microseconds * 1.3, .card = "card", .bytes = 6400};
+    return {.median_us = microseconds,
+            .min_us = microseconds * 0.9,
+            .max_us = microseconds * 1.3,
+            .card = "card",
+            .bytes = 6400};
   }
 
   /// The text of the panel's widget of that name.
@@ -42,7 +49,8 @@ class GpuPanelTest : public WindowTest {
 
 TEST_F(GpuPanelTest, ASweepPlotsItsTimedPointsAndExplainsTheOthers) {
   snapshot_.sweep = std::make_shared<const Sweep>(
-      snapshot_.current, "N", std::vector<SweepPoint>{{25, timing_of(2)}, {50, timing_of(3)}, {100, {}, "too many threads"}});
+      snapshot_.current, "N",
+      std::vector<SweepPoint>{{25, timing_of(2)}, {50, timing_of(3)}, {100, {}, "too many threads"}});
   EXPECT_EQ(drawn(*make_sweep_panel(), "sweep/plot"), "2 points");
   EXPECT_EQ(drawn(*make_sweep_panel(), "sweep/failures"), "N 100: too many threads");
 }

@@ -15,8 +15,10 @@ struct Ending {
 };
 
 Ending run_fusescope(std::string_view environment, std::string_view arguments) {
-  const std::string line = cat("env -u DISPLAY -u WAYLAND_DISPLAY -u XDG_RUNTIME_DIR ", environment, " '" FUSESCOPE_PROGRAM "' ", arguments, " 2>errors");
-  const int status = std::system(line.c_str());  // NOLINT(bugprone-command-processor): the shell is the user here.
+  const std::string line = cat("env -u DISPLAY -u WAYLAND_DISPLAY -u XDG_RUNTIME_DIR ", environment,
+                               " '" FUSESCOPE_PROGRAM "' ", arguments, " 2>errors");
+  const int status =
+      std::system(line.c_str());  // NOLINT(bugprone-command-processor): the shell is the user here.
   return {WEXITSTATUS(status), read_file("errors").value()};
 }
 
@@ -24,20 +26,25 @@ Ending run_fusescope(std::string_view environment, std::string_view arguments) {
 std::pair<int, int> picture_size(const std::string& path) {
   const std::string bytes = read_file(path).value_or("");
   if (!bytes.starts_with("\x89PNG")) return {};
-  const auto at = [&](size_t i) { return static_cast<unsigned char>(bytes[i]) * 256 + static_cast<unsigned char>(bytes[i + 1]); };
+  const auto at = [&](size_t i) {
+    return static_cast<unsigned char>(bytes[i]) * 256 + static_cast<unsigned char>(bytes[i + 1]);
+  };
   return {at(18), at(22)};
 }
 
 TEST_F(WindowTest, WithNoDisplayItExitsWithThreeAndNamesTheWayOut) {
   const Ending ending = run_fusescope("", "rows.json");
   EXPECT_EQ(ending.status, 3);
-  EXPECT_THAT(ending.errors, testing::AllOf(testing::HasSubstr("no display"), testing::HasSubstr("--headless")));
+  EXPECT_THAT(ending.errors,
+              testing::AllOf(testing::HasSubstr("no display"), testing::HasSubstr("--headless")));
 }
 
 TEST_F(WindowTest, TakesAScreenshotWithNoDisplay) {
-  ASSERT_TRUE(write_file("check.script", "expect size/N 33\nexpect history/current \"split y 1 4\"\nexpect arch sm_80"));
-  const Ending ending = run_fusescope("", "rows.json --headless --size N=33 --step 'split y 1 4' --arch sm_80 "
-                                          "--window 1000x700 --script check.script --screenshot window.png");
+  ASSERT_TRUE(write_file("check.script",
+                         "expect size/N 33\nexpect history/current \"split y 1 4\"\nexpect arch sm_80"));
+  const Ending ending = run_fusescope("",
+                                      "rows.json --headless --size N=33 --step 'split y 1 4' --arch sm_80 "
+                                      "--window 1000x700 --script check.script --screenshot window.png");
   EXPECT_EQ(ending.status, 0) << ending.errors;
   EXPECT_EQ(picture_size("window.png"), std::pair(1000, 700));
 }
@@ -66,7 +73,8 @@ class XvfbTest : public WindowTest {
   void SetUp() override {
     WindowTest::SetUp();
     // It picks a free display, and writes its number once it is ready.
-    auto started = Process::start({"Xvfb", "-displayfd", "1", "-screen", "0", "1280x800x24", "-nolisten", "tcp"});
+    auto started =
+        Process::start({"Xvfb", "-displayfd", "1", "-screen", "0", "1280x800x24", "-nolisten", "tcp"});
     if (!started) GTEST_SKIP() << started.error().message;
     server_ = std::move(*started);
     while (!display_.ends_with('\n')) {
@@ -99,16 +107,20 @@ TEST_F(XvfbTest, ARealWindowDrawsTakesClicksAndRests) {
 }
 
 TEST_F(XvfbTest, UnsavedWorkSurvivesAKill) {
-  auto program = Process::start({"env", "-u", "WAYLAND_DISPLAY", "-u", "XDG_RUNTIME_DIR", display_, FUSESCOPE_PROGRAM, "rows.json", "--step", "split y 1 4", "--config", "config"});
+  auto program =
+      Process::start({"env", "-u", "WAYLAND_DISPLAY", "-u", "XDG_RUNTIME_DIR", display_, FUSESCOPE_PROGRAM,
+                      "rows.json", "--step", "split y 1 4", "--config", "config"});
   ASSERT_TRUE(program);
   const auto is_kept = [] {
     std::error_code error;
     for (const auto& entry : std::filesystem::recursive_directory_iterator("config/unsaved", error)) {
-      if (entry.path().extension() == ".json" && read_file(entry.path()).value_or("").contains("split y 1 4")) return true;
+      if (entry.path().extension() == ".json" && read_file(entry.path()).value_or("").contains("split y 1 4"))
+        return true;
     }
     return false;
   };
-  for (int tries = 0; tries < 1200 && !is_kept(); ++tries) std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  for (int tries = 0; tries < 1200 && !is_kept(); ++tries)
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
   EXPECT_THAT((*program)->finish(0), testing::Not(testing::IsEmpty())) << "it ended by itself";
 
   open_window(with_config());

@@ -67,7 +67,8 @@ class ResultPanel final : public Panel {
     }
     HistoryRow row = ui.current_row();
     // A time shows as soon as it is measured, while the values are still being checked.
-    if (const auto& run = snapshot.last_run; run && run->node == row.id && run->facts->verdict == Verdict::Pending) {
+    if (const auto& run = snapshot.last_run;
+        run && run->node == row.id && run->facts->verdict == Verdict::Pending) {
       row.facts = run->facts;
       row.timing = run->timing;
       row.timing_caveat.clear();

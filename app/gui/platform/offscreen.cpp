@@ -76,8 +76,8 @@ class OffscreenSurface final : public Surface {
     // One renderer on every machine, so that a script's pictures are the same everywhere.
     // A program that was copied elsewhere without its environment uses that machine's driver.
     if (access(FUSESCOPE_MESA_EGL_VENDOR, R_OK) == 0) {
-    setenv("__EGL_VENDOR_LIBRARY_FILENAMES", FUSESCOPE_MESA_EGL_VENDOR, 1);
-    setenv("LIBGL_ALWAYS_SOFTWARE", "1", 1);
+      setenv("__EGL_VENDOR_LIBRARY_FILENAMES", FUSESCOPE_MESA_EGL_VENDOR, 1);
+      setenv("LIBGL_ALWAYS_SOFTWARE", "1", 1);
     }
     display_ = eglGetPlatformDisplay(EGL_PLATFORM_SURFACELESS_MESA, EGL_DEFAULT_DISPLAY, nullptr);
     if (!eglInitialize(display_, nullptr, nullptr) || !eglBindAPI(EGL_OPENGL_API)) return false;
