@@ -1,6 +1,7 @@
 // fusescope-window: what `fusescope [FILE]` starts.
 #include <getopt.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 

@@ -1,5 +1,6 @@
 #include "gui/panes.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "gui/panels/panels.h"

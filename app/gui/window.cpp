@@ -1,5 +1,7 @@
 #include "gui/window.h"
 
+#include <algorithm>
+
 #include <imgui_internal.h>
 #include <implot.h>
 

@@ -1,4 +1,6 @@
 // What outlasts a window, and what happens to a file behind its back.
+#include <algorithm>
+
 #include "window_fixture.h"
 
 namespace fusescope::gui {

@@ -1,4 +1,6 @@
 // Runs the scripts of test/gui/scripts, and checks that a script can fail.
+#include <algorithm>
+
 #include "window_fixture.h"
 
 namespace fusescope::gui {

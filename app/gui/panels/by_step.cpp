@@ -1,4 +1,5 @@
 // A bar for each step on the way to the current one: its time, or what is known without a GPU.
+#include <algorithm>
 #include <cmath>
 
 #include "gui/panels/panels.h"

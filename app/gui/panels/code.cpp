@@ -1,4 +1,6 @@
 // Loops, CUDA, PTX, SASS and the kernel after each pass.
+#include <algorithm>
+
 #include "gui/actions.h"
 #include "gui/panels/panels.h"
 #include "gui/widgets/controls.h"

@@ -1,6 +1,8 @@
 // The console: what was typed and answered, and a line that completes, remembers and previews.
 #include <imgui_internal.h>
 
+#include <algorithm>
+
 #include "gui/panels/panels.h"
 #include "gui/widgets/controls.h"
 #include "gui/widgets/messages.h"

@@ -1,4 +1,5 @@
 // Picks a file to open, or a place to write one.
+#include <algorithm>
 #include <filesystem>
 
 #include "gui/panels/panels.h"

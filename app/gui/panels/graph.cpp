@@ -1,6 +1,8 @@
 // The fusion graph and the domain graph.
 #include <imgui_internal.h>
 
+#include <algorithm>
+
 #include "gui/actions.h"
 #include "gui/panels/panels.h"
 #include "gui/widgets/canvas.h"

@@ -1,4 +1,5 @@
 // The history tree, with what is known of each node.
+#include <algorithm>
 #include <map>
 
 #include "gui/actions.h"

@@ -1,4 +1,6 @@
 // The current schedule, kernel by kernel.
+#include <algorithm>
+
 #include "gui/panels/panels.h"
 #include "gui/widgets/controls.h"
 #include "gui/widgets/messages.h"

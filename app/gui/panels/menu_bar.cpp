@@ -1,4 +1,6 @@
 // The menus, and beside them the document, its sizes, the architecture and Run.
+#include <algorithm>
+
 #include "gui/actions.h"
 #include "gui/panels/panels.h"
 #include "gui/widgets/controls.h"

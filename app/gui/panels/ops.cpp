@@ -1,4 +1,6 @@
 // The fusion as lines of text, to add to and edit.
+#include <algorithm>
+
 #include "fusion/text.h"
 #include "gui/actions.h"
 #include "gui/panels/panels.h"

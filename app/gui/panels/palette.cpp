@@ -1,4 +1,6 @@
 // The command palette, and the op palette, which is the same list with ops alone.
+#include <algorithm>
+
 #include "gui/actions.h"
 #include "gui/panels/panels.h"
 #include "gui/widgets/controls.h"

@@ -1,4 +1,6 @@
 // What stands against the current schedule, with fixes as buttons.
+#include <algorithm>
+
 #include "gui/actions.h"
 #include "gui/panels/panels.h"
 #include "gui/widgets/controls.h"

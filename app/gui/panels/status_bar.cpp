@@ -1,4 +1,5 @@
 // The bottom line: what is selected or was refused, the jobs, and the GPU.
+#include <algorithm>
 #include <cmath>
 
 #include "gui/panels/panels.h"

@@ -1,4 +1,6 @@
 // The steps for an axis or a tensor. Those that would be refused are greyed, and say why.
+#include <algorithm>
+
 #include "gui/panels/panels.h"
 #include "gui/widgets/controls.h"
 #include "gui/widgets/messages.h"

@@ -1,6 +1,7 @@
 // Each tensor with its loop axes as chips: click to select, drag to reorder, right-click for steps.
 #include <imgui_internal.h>
 
+#include <algorithm>
 #include <numeric>
 
 #include "gui/actions.h"
