@@ -10,6 +10,9 @@ namespace {
 /// CUDA documents at most 5 ulps for its library functions, and the host's library errs by as much.
 constexpr double library_ulps = 10;
 
+/// Each is one number, though a zero may have either sign.
+bool are_single(const Bounds& a, const Bounds& b) { return a.low == a.high && b.low == b.high; }
+
 /// For a function that is monotonic in each operand within their bounds, and never makes a NaN inside them.
 template <class Function>
 Bounds at_corners(const Bounds& a, const Bounds& b, Function function) {
@@ -20,7 +23,7 @@ Bounds at_corners(const Bounds& a, const Bounds& b, Function function) {
   for (const double x : {a.low, a.high}) {
     for (const double y : {b.low, b.high}) {
       const double corner = function(x, y);
-      if (std::isnan(corner) && !(is_point(a) && is_point(b))) return any_real(result.value);
+      if (std::isnan(corner) && !are_single(a, b)) return any_real(result.value);
       allow(result, corner);
     }
   }
@@ -84,7 +87,7 @@ Bounds product_of(const Bounds& a, const Bounds& b, DType type) {
 }
 
 Bounds quotient_of(const Bounds& a, const Bounds& b, DType type) {
-  const bool singular = has_both_signs(b) || (has_zero(a) && has_zero(b) && !(is_point(a) && is_point(b)));
+  const bool singular = !are_single(a, b) && (has_both_signs(b) || (has_zero(a) && has_zero(b)));
   const Bounds result = at_corners(a, b, std::divides<>());
   return rounded(singular && !only_nan(a) ? any_real(result.value) : result, type);
 }

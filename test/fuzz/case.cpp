@@ -1,0 +1,211 @@
+#include "fuzz/case.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "cuda/print.h"
+#include "fuzz/draft.h"
+#include "fuzz/scheduler.h"
+#include "kernel/walk.h"
+#include "lower/lower.h"
+#include "run/sim/simulate.h"
+
+namespace fusescope::fuzz {
+namespace {
+
+bool is_quick(const ir::Program& program, const Fusion& fusion) {
+  return estimate_simulation_seconds(program, fusion.size_values()) <= most_simulated_seconds;
+}
+
+/// Only tensors that a kernel computes count.
+bool is_parallel_and_inlined(const Schedule& schedule, const Lowered& lowered) {
+  bool parallel = false;
+  bool inlined = false;
+  for (const StageId id : schedule.order) {
+    const Stage& stage = schedule.stages[id];
+    if (std::ranges::all_of(stage.results(),
+                            [&](TensorId result) { return lowered.tensors[result].kernel < 0; }))
+      continue;
+    inlined |= stage.placement.is_inlined();
+    for (const AxisId axis : stage.domain.loops) parallel |= is_launched(stage.domain.axes[axis].parallel);
+  }
+  return parallel && inlined && !lowered.program.kernels.empty();
+}
+
+Fusion shrunk_sizes(Fusion fusion, const ir::Program& program) {
+  const auto fits = [&] {
+    const SizeValues sizes = fusion.size_values();
+    // An index tensor has nothing to point at in an empty one.
+    const auto empty_table = [&](const Op& op) {
+      return (op.kind == OpKind::IndexSelect || op.kind == OpKind::TakeAlongAxis) &&
+             evaluate(fusion.tensors[std::get<TensorId>(op.in[0])].shape[op.attributes.axis], sizes) == 0;
+    };
+    return check_sizes(fusion) && std::ranges::none_of(fusion.ops, empty_table) &&
+           std::ranges::all_of(program.requirements, [&](const ir::Requirement& needed) {
+             return evaluate(needed.condition, sizes) != 0;
+           });
+  };
+  for (Size& size : fusion.sizes) {
+    const int64_t own = size.value;
+    for (const int64_t smaller : {own * 2 / 3, own / 2, own - 8, own}) {
+      size.value = smaller;
+      if (smaller >= 0 && fits()) break;
+    }
+  }
+  return fusion;
+}
+
+std::set<std::string> features_of(const ir::Program& program) {
+  std::set<std::string> features;
+  const auto note = [&](bool present, const char* feature) {
+    if (present) features.insert(feature);
+  };
+  note(program.kernels.empty(), "no kernel");
+  note(program.kernels.size() > 1, "several kernels");
+  note(program.index_type == DType::I64, "64-bit indices");
+  for (const ir::Buffer& buffer : program.buffers) {
+    note(buffer.memory == Memory::Shared && buffer.tensor, "shared tensor");
+    note(buffer.role == ir::Role::InOut, "overwritten input");
+    note(static_cast<bool>(buffer.reuses), "reused buffer");
+  }
+  const auto visit = [&](const ir::Statement& statement) {
+    if (const auto* copy = statement.as<ir::Copy>())
+      features.insert(copy->async ? "async copy" : "wide access");
+    if (const auto* barrier = statement.as<ir::Barrier>())
+      features.insert(barrier->scope == ir::Sharing::Grid ? "grid barrier" : "block barrier");
+    note(statement.as<ir::Arrive>() != nullptr, "grid reduction");
+    note(statement.as<ir::MagicZero>() != nullptr, "magic zero");
+  };
+  for (const ir::Kernel& kernel : program.kernels) ir::for_each_statement(kernel.body, visit);
+  for (const ir::Function& function : program.functions) ir::for_each_statement(function.body, visit);
+  return features;
+}
+
+void count_contents(const Schedule& schedule, const Lowered& lowered, Tally& tally) {
+  const Fusion& fusion = *schedule.fusion;
+  tally.add("cases", "ran");
+  if (is_parallel_and_inlined(schedule, lowered)) tally.add("cases", "parallel and inlined");
+  for (const Op& op : fusion.ops) tally.add("ops", name_of(op.kind));
+  for (const Tensor& tensor : fusion.tensors) tally.add("types", name_of(tensor.dtype));
+  for (const std::string& step : schedule.steps) tally.add("steps", step.substr(0, step.find(' ')));
+  for (const std::string& feature : features_of(lowered.program)) tally.add("kernels with", feature);
+}
+
+Result<Applied> replayed(const Fusion& fusion, const std::vector<std::string>& steps) {
+  return apply_steps(unscheduled(std::make_shared<const Fusion>(fusion)), steps);
+}
+
+std::optional<Diagnostic> judge_unguarded(const Case& subject, const Bench& bench, Tally& tally) {
+  const auto not_run = [&](const Diagnostic& why) -> std::optional<Diagnostic> {
+    if (why.severity == Severity::Bug || why.severity == Severity::Fault ||
+        why.severity == Severity::Unavailable)
+      return why;
+    tally.add("not run", why.code);
+    return std::nullopt;
+  };
+  const Result<FusionFile> saved = parse_fusion_file(to_json(subject.file));
+  ensure(saved && same_structure(saved->fusion, subject.file.fusion), "a saved fusion reads back the same");
+  const Result<Applied> applied = replayed(saved->fusion, saved->schedule);
+  if (!applied) return not_run(applied.error());
+  const Schedule& schedule = applied->schedule;
+  const Result<Lowered> lowered =
+      lower(schedule, bench.target, {.general = subject.variant == Variant::General});
+  if (!lowered) return lowered.error();
+  if (!lowered->problems.empty() && schedule.steps.empty() && is_quick(lowered->program, saved->fusion)) {
+    return Diagnostic{.severity = Severity::Bug,
+                      .code = "empty-schedule-problem",
+                      .message = lowered->problems.front().message};
+  }
+  if (!lowered->problems.empty()) return not_run(lowered->problems.front());
+  if (!is_quick(lowered->program, saved->fusion)) return not_run({.code = "slow-to-simulate"});
+  ensure(!print_cuda(lowered->program, bench.target).listing.text.empty() || lowered->program.kernels.empty(),
+         "kernels print");
+
+  std::shared_ptr<const Fusion> fusion = schedule.fusion;
+  if (subject.variant == Variant::Resized) {
+    fusion = std::make_shared<const Fusion>(shrunk_sizes(*fusion, lowered->program));
+    if (const Result<Applied> again = replayed(*fusion, saved->schedule); !again) {
+      return Diagnostic{
+          .severity = Severity::Bug, .code = "refusal-depends-on-sizes", .message = again.error().message};
+    }
+  }
+  const RunOptions options = {
+      .device = bench.device, .time = false, .repeats = 2, .compile = subject.compile};
+  const RunReport report = run_program(lowered->program, fusion, bench.target, options, bench.session);
+  for (const Diagnostic& found : report.diagnostics) {
+    if (found.severity == Severity::Note) continue;
+    if (found.severity != Severity::Problem) return found;
+    return not_run(found);
+  }
+  ensure(report.ok && report.check.passed, "a run without a diagnostic was checked");
+  count_contents(schedule, *lowered, tally);
+  tally.add("cases", variant_names[static_cast<size_t>(subject.variant)]);
+  if (subject.compile || bench.device == Device::Gpu) tally.add("cases", "compiled");
+  return std::nullopt;
+}
+
+struct Attempt {
+  std::vector<std::string> steps;
+  bool is_final = false;  ///< It is parallel and inlined, or shows a Bug.
+};
+
+/// Takes steps off the end until the schedule can be launched.
+Attempt launchable_part(const Scheduler& scheduler, size_t kept, const Target& target, Tally& tally,
+                        const StepTrace& trace) {
+  if (!scheduler.broken.empty()) return {scheduler.broken, true};
+  std::string last_problem;
+  for (size_t length = scheduler.history.size() - 1; length > kept; --length) {
+    const Schedule& schedule = scheduler.history[length];
+    if (trace) trace(schedule.steps);
+    const Result<Lowered> lowered = lower(schedule, target);
+    if (!lowered) return {schedule.steps, true};
+    if (lowered->problems.empty() && is_quick(lowered->program, *schedule.fusion)) {
+      return {schedule.steps, is_parallel_and_inlined(schedule, *lowered)};
+    }
+    const std::string problem =
+        lowered->problems.empty() ? "slow-to-simulate" : lowered->problems.front().code;
+    if (std::exchange(last_problem, problem) != problem) tally.add("problems", problem);
+  }
+  return {scheduler.history[kept].steps};
+}
+
+}  // namespace
+
+Case random_case(uint64_t seed, const Target& target, Tally& tally, const CaseTrace& trace) {
+  Dice dice(seed);
+  Draft draft = random_fusion(dice);
+  Case made = {
+      .file = {.fusion = draft.fusion},
+      .variant = dice.percent(80) ? Variant::Plain : dice.pick({Variant::General, Variant::Resized})};
+  StepTrace trace_steps;
+  if (trace)
+    trace_steps = [&](const std::vector<std::string>& steps) {
+      trace({.fusion = draft.fusion, .schedule = steps});
+    };
+  const Schedule start = unscheduled(std::make_shared<const Fusion>(draft.fusion));
+  const bool planned = dice.percent(85);
+  for (int tries = planned ? 3 : 1; tries > 0; --tries) {
+    Scheduler scheduler(dice, tally, trace_steps, start);
+    for (const std::string& huge : draft.huge) scheduler.step("fold", huge);
+    const size_t kept = scheduler.history.size() - 1;
+    if (planned) scheduler.random_recipe();
+    for (int strays = planned ? dice.pick({0, 0, 1, 2, 4, 8}) : dice.below(40); strays > 0; --strays)
+      scheduler.random_step();
+    Attempt attempt = launchable_part(scheduler, kept, target, tally, trace_steps);
+    made.file.schedule = std::move(attempt.steps);
+    if (attempt.is_final) break;
+  }
+  if (trace) trace(made.file);
+  return made;
+}
+
+std::optional<Diagnostic> judge(const Case& subject, const Bench& bench, Tally& tally) {
+  try {
+    return judge_unguarded(subject, bench, tally);
+  } catch (const std::exception& error) {
+    return as_bug(error);
+  }
+}
+
+}  // namespace fusescope::fuzz

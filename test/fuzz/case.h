@@ -1,0 +1,50 @@
+// One case of the fuzzer: making it, judging it and shrinking it.
+#pragma once
+#include <array>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "fuzz/tally.h"
+#include "io/fusion_file.h"
+#include "run/run.h"
+
+namespace fusescope::fuzz {
+
+enum class Variant : uint8_t {
+  Plain,
+  General,  ///< The kernels that an export falls back to.
+  Resized,  ///< The plain kernels, run at smaller sizes that meet their requirements.
+};
+
+inline constexpr std::array<std::string_view, 3> variant_names = {"plain", "general", "resized"};
+
+struct Case {
+  FusionFile file;
+  Variant variant = Variant::Plain;
+  bool compile = false;  ///< With NVRTC, even for the simulator.
+};
+
+/// Where cases run.
+struct Bench {
+  Device device = Device::Sim;
+  Target target;
+  RunSession& session;
+};
+
+/// Is told each form of the case before the engine sees it.
+using CaseTrace = std::function<void(const FusionFile&)>;
+
+/// A random fusion with the most steps of a random schedule that leave it launchable.
+Case random_case(uint64_t seed, const Target& target, Tally& tally, const CaseTrace& trace = {});
+
+/// Runs the case, and counts what it used. Returns its failure, if any: a Fault or a Bug.
+std::optional<Diagnostic> judge(const Case& subject, const Bench& bench, Tally& tally);
+
+/// The smallest case found that still `fails`.
+Case shrink(Case failing, const std::function<bool(const Case&)>& fails);
+
+/// How long the simulator may be expected to take for one case.
+inline constexpr double most_simulated_seconds = 0.25;
+
+}  // namespace fusescope::fuzz
