@@ -5,6 +5,7 @@
 #include "algebra/print.h"
 #include "cuda/print.h"
 #include "kernel/print.h"
+#include "run/sizing.h"
 #include "schedule/step.h"
 #include "viz/tensor_text.h"
 
@@ -44,18 +45,6 @@ TensorRow tensor_row(const Translation& translation, TensorId tensor, const Sche
                         .changed = change.loops[row.axes.size()]});
   }
   return row;
-}
-
-/// Elements that a stride of 0 repeats count once.
-int64_t bytes_in_memory(const Fusion& fusion, TensorId id, const SizeValues& sizes) {
-  const Tensor& tensor = fusion.tensors[id];
-  if (tensor.is_scalar()) return 0;
-  Expr bytes = size_of(tensor.dtype);
-  for (size_t axis = 0; axis < tensor.rank(); ++axis) {
-    const bool repeated = !tensor.strides.empty() && evaluate(tensor.strides[axis], sizes) == 0;
-    if (!repeated) bytes = bytes * tensor.shape[axis];
-  }
-  return evaluate(bytes, sizes);
 }
 
 double count_flops(const std::shared_ptr<const Fusion>& fusion, const SizeValues& sizes) {
@@ -138,9 +127,8 @@ Analysis analyse(const Translation& translation, const Schedule* before) {
                     .lowered = translation.lowered,
                     .tensors = tensor_rows(translation, before),
                     .problems = translation.problems(),
+                    .bytes = least_bytes_moved(fusion),
                     .flops = count_flops(translation.schedule->fusion, sizes)};
-  for (const TensorId input : fusion.inputs) analysis.bytes += bytes_in_memory(fusion, input, sizes);
-  for (const Output& output : fusion.outputs) analysis.bytes += bytes_in_memory(fusion, output.tensor, sizes);
   if (translation.lowered) {
     analysis.notes = translation.lowered->notes;
     for (const PassResult& pass : translation.lowered->passes) analysis.passes.emplace_back(pass.name);

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "cuda/print.h"
 #include "lower/lower.h"
-#include "schedule/step.h"
+#include "run/session.h"
 #include "workspace/reduced_sizes.h"
 
 namespace fusescope {
@@ -139,7 +139,7 @@ Measurement measure_or_throw(const Schedule& schedule, const Target& target, con
 
   const double work = serial_work(lowered->program, sizes, target);
   const double sure_work = options.time_limit_seconds / slowest_statement_seconds;
-  if (work > sure_work && session.gpu().device(options.stop)) {
+  if (work > sure_work && session.state().device(options.stop)) {
     // The bound on a statement's time is loose, so a short run says whether the full one would fit.
     if (const std::optional<Reduced> small = reduce_work(schedule, target, sure_work / 100)) {
       Measurement trial = run_and_judge(known, small->schedule, sizes, target, options, session);

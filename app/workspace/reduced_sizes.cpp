@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "lower/lower.h"
-#include "schedule/step.h"
+#include "run/sizing.h"
 #include "viz/tensor_text.h"
 
 namespace fusescope {
@@ -55,10 +55,7 @@ Result<Schedule> resized(const Schedule& schedule, std::string_view size, int64_
   Result<Fusion> fusion = with_size(*schedule.fusion, size, value);
   if (!fusion) return std::unexpected(fusion.error());
   if (const Result<void> fits = check_sizes(*fusion); !fits) return std::unexpected(fits.error());
-  Result<Applied> applied =
-      apply_steps(unscheduled(std::make_shared<const Fusion>(std::move(*fusion))), schedule.steps);
-  if (!applied) return std::unexpected(applied.error());
-  return std::move(applied->schedule);
+  return replayed_on(schedule, std::move(*fusion));
 }
 
 std::optional<Reduced> reduce_work(const Schedule& schedule, const Target& target, double most_work) {

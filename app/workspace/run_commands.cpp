@@ -1,6 +1,7 @@
 // Runs, sweeps, and the checks of history nodes that go on in the background.
 #include <algorithm>
 
+#include "run/session.h"
 #include "workspace/measure.h"
 #include "workspace/reduced_sizes.h"
 #include "workspace/session.h"
@@ -136,7 +137,7 @@ Result<void> start_sweep(Session& session, const Arguments& arguments) {
   session.jobs.start(
       JobKind::Run, "Sweeping " + size,
       [&session, subject, size, values, chosen = session.chosen_target](const JobContext& job) {
-        if (Result<GpuDevice> gpu = session.runs.gpu().device(job.stop); !gpu) {
+        if (Result<GpuDevice> gpu = session.runs.state().device(job.stop); !gpu) {
           gpu.error().notes.emplace_back("a sweep measures time, which only a GPU gives");
           return job.deliver([&session, error = gpu.error()] { session.fail(error); });
         }
@@ -212,7 +213,7 @@ void look_for_gpu(Session& session) {
     return;
   }
   session.jobs.start(JobKind::Probe, "Looking for a GPU", [&session](const JobContext& job) {
-    job.deliver([&session, device = session.runs.gpu().device(job.stop)] {
+    job.deliver([&session, device = session.runs.state().device(job.stop)] {
       session.rows_stale = true;
       if (!device) {
         session.shown.gpu = {.state = GpuStatus::State::Absent, .reason = device.error().message};
@@ -221,7 +222,8 @@ void look_for_gpu(Session& session) {
       session.gpu_target = device->target;
       session.shown.gpu = {.state = GpuStatus::State::Present,
                            .card = device->target.card,
-                           .peak_bytes_per_second = device->peak_bytes_per_second};
+                           .peak_bytes_per_second = device->peak_bytes_per_second,
+                           .peak_flops = device->peak_flops};
     });
   });
 }
