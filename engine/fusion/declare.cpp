@@ -11,11 +11,15 @@
 namespace fusescope {
 namespace {
 
-void require_new_name(const Fusion& fusion, std::string_view name, std::string_view path) {
-  if (name.empty()) reject(path, "bad-name", "a name cannot be empty");
+void require_printable(std::string_view name, std::string_view path) {
   if (std::ranges::any_of(name, [](unsigned char letter) { return letter < ' '; })) {
     reject(path, "bad-name", "a name cannot contain a line break or another control character");
   }
+}
+
+void require_new_name(const Fusion& fusion, std::string_view name, std::string_view path) {
+  if (name.empty()) reject(path, "bad-name", "a name cannot be empty");
+  require_printable(name, path);
   if (name == "inf" || name == "-inf" || name == "nan" || parse_integer(name)) {
     reject(path, "bad-name", cat("`", name, "` is a number, so it cannot be a name"));
   }
@@ -297,6 +301,7 @@ Fields declaration_of(const Fusion& fusion, TensorId tensor) {
 
 Result<Fusion> declare_all(const Declarations& declarations) {
   return catch_rejection([&] {
+    require_printable(declarations.name, "name");
     Fusion fusion = {.name = declarations.name};
     for (const Field& size : declarations.sizes) {
       within("sizes." + size.key, declare_size(fusion, size.key, size.value));

@@ -45,6 +45,20 @@ std::string without_comments(std::string_view json) {
   return text;
 }
 
+/// Names the slips that Python's habits lead to, of which the library only sees an unexpected letter.
+std::optional<std::string_view> syntax_cause(std::string_view text, size_t at) {
+  const std::string_view rest = text.substr(at);
+  if (text.find_first_not_of(" \t\r\n") == std::string_view::npos) return "the file is empty";
+  if (rest.starts_with("NaN") || rest.starts_with("Infinity"))
+    return R"(write such a number as "inf", "-inf" or "nan")";
+  if (rest.starts_with("True") || rest.starts_with("False")) return "write true and false in lower case";
+  if (rest.starts_with('\'')) return "write strings in double quotes";
+  const std::string_view before = text.substr(0, text.substr(0, at).find_last_not_of(" \t\r\n") + 1);
+  if (before.ends_with(',') && (rest.starts_with(']') || rest.starts_with('}')))
+    return "no comma may follow the last entry";
+  return std::nullopt;
+}
+
 class Reader {
  public:
   Reader(std::string_view text, const std::string& file_name)
@@ -79,6 +93,13 @@ class Reader {
             std::move(path)};
   }
 
+  /// The library counts back from a string's end by its decoded length, so escapes make it fall short.
+  [[nodiscard]] size_t start_of(const Json& value) const {
+    size_t at = value.start_pos();
+    while (value.is_string() && at > 0 && (text_[at] != '"' || text_[at - 1] == '\\')) --at;
+    return at;
+  }
+
   /// The place of the deepest value that exists along a path such as `ops[2].in[0]`.
   [[nodiscard]] Place place_of(const std::string& path) const {
     const Json* value = &document_;
@@ -93,7 +114,7 @@ class Reader {
       if (inner == nullptr) break;
       value = inner;
     }
-    return place_at(value->start_pos(), path);
+    return place_at(start_of(*value), path);
   }
 
   [[noreturn]] void fail(const std::string& path, std::string code, std::string message) const {
@@ -146,9 +167,11 @@ class Reader {
       document_ = Json::parse(text_, watch);
     } catch (const Json::parse_error& error) {
       const std::string_view what = error.what();
+      const size_t at = std::min(std::max<size_t>(error.byte, 1) - 1, text_.size());
       throw Failure({.code = "bad-json",
-                     .message = cat("this is not JSON: ", what.substr(what.find(": ") + 2)),
-                     .place = place_at(std::max<size_t>(error.byte, 1) - 1, "")});
+                     .message = cat("this is not JSON: ",
+                                    syntax_cause(text_, at).value_or(what.substr(what.find(": ") + 2))),
+                     .place = place_at(at, "")});
     } catch (const Json::out_of_range& error) {
       const std::string_view what = error.what();
       throw Failure(
@@ -245,7 +268,7 @@ class Reader {
       const std::string path = cat("schedule[", file.schedule.size(), "]");
       expect(step.is_string(), step, path, "a step such as \"split y 0 128\"");
       file.schedule.push_back(step.get<std::string>());
-      file.step_places.push_back(place_at(step.start_pos(), path));
+      file.step_places.push_back(place_at(start_of(step), path));
     }
   }
 

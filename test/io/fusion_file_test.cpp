@@ -79,6 +79,14 @@ TEST(FusionFile, ErrorsHaveAPlaceACauseAndASpelling) {
   EXPECT_THAT(complaint(std::string(100000, '[')), HasSubstr("nests more than"));
 }
 
+TEST(FusionFile, NamesTheSlipsOfPythonUsers) {
+  EXPECT_THAT(complaint(replaced("\"-inf\"", "-Infinity")), HasSubstr("write such a number as"));
+  EXPECT_THAT(complaint(replaced("true", "True")), HasSubstr("in lower case"));
+  EXPECT_THAT(complaint(replaced("BIDx\"", "BIDx\",")), HasSubstr("no comma may follow the last entry"));
+  EXPECT_THAT(complaint(replaced("center_rows", "two\\nlines")),
+              HasSubstr("3:11 name: a name cannot contain a line break"));
+}
+
 TEST(FusionFile, NoTruncationIsReadAsAFusion) {
   for (size_t length = 0; length + 1 < center_rows.size(); ++length) {
     EXPECT_FALSE(parse_fusion_file(center_rows.substr(0, length))) << length;
