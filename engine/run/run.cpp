@@ -296,7 +296,7 @@ class Runner {
     std::vector<HostTensor> outputs;
     for (const Output& output : fusion_.outputs)
       outputs.push_back(or_end_run(reference->tensor(output.tensor, options_.stop)));
-    add(reference->index_faults());
+    add(reference->index_faults(fusion_));
     keep(std::move(outputs));
   }
 

@@ -104,7 +104,7 @@ class Shadow {
   }
 
   std::optional<Conflict> write(int64_t cell, Access access, const Clock& clock) {
-    const Access earlier = clock.stride == 1
+    const Access earlier = one_block_ || clock.stride == 1
                                ? std::exchange(writes_[cell], access)
                                : std::atomic_ref(writes_[cell]).exchange(access, std::memory_order_relaxed);
     if (!ordered(earlier, access, clock)) return Conflict{earlier, true};
