@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <chrono>
 #include <csignal>
 #include <cstring>
 #include <utility>
@@ -19,6 +20,8 @@
 
 namespace fusescope {
 namespace {
+
+using Clock = std::chrono::steady_clock;
 
 /// A stop request is noticed within this time.
 constexpr int poll_milliseconds = 20;
@@ -30,6 +33,8 @@ std::unexpected<Diagnostic> cannot_run(const std::string& program, std::string_v
                                     .message = cat("cannot run `", program, "`: ", cause),
                                     .notes = std::move(notes)});
 }
+
+auto deadline_in(double seconds) { return Clock::now() + std::chrono::duration<double>(seconds); }
 
 bool should_retry() { return errno == EAGAIN || errno == EINTR; }
 
@@ -85,10 +90,11 @@ Process::~Process() {
 
 Transfer Process::await(short events, const Patience& patience) const {
   pollfd watched = {.fd = channel_, .events = events};
-  for (double waited = 0; waited < patience.seconds; waited += poll_milliseconds / 1000.0) {
+  const auto deadline = deadline_in(patience.seconds);
+  do {
     if (patience.stop.stop_requested()) return Transfer::Stopped;
     if (poll(&watched, 1, poll_milliseconds) > 0) return Transfer::Done;
-  }
+  } while (Clock::now() < deadline);
   return Transfer::TimedOut;
 }
 
@@ -116,8 +122,9 @@ std::string Process::finish(double grace_seconds) {
   if (id_ < 0) return {};
   const pid_t id = std::exchange(id_, -1);
   int status = 0;
-  for (double waited = 0; waitpid(id, &status, WNOHANG) == 0; waited += 0.002) {
-    if (waited >= grace_seconds) {
+  const auto deadline = deadline_in(grace_seconds);
+  while (waitpid(id, &status, WNOHANG) == 0) {
+    if (Clock::now() >= deadline) {
       kill(id, SIGKILL);
       while (waitpid(id, &status, 0) < 0 && errno == EINTR) {
       }

@@ -190,6 +190,7 @@ class Exporter {
     const Program& program = variant.program;
     std::map<BufferId, std::string> pointers;
     std::vector<std::string> conditions;
+    conditions.reserve(program.requirements.size() + program.arguments.size());
     for (const Requirement& requirement : program.requirements) {
       conditions.push_back(operand(spell(requirement.condition), Binding::And).text);
     }

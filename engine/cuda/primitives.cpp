@@ -110,8 +110,7 @@ Code apply(const ir::ValueNode& node, std::vector<Code> operands) {
   const DType type = node.operands[0]->type;
   if (primitive == Cast) return convert(std::move(operands[0]), type, node.type);
   if (primitive == Bitcast) return call(cat("bit_cast<", type_name(node.type), ">"), operands);
-  if (primitive == Select)
-    return choice(std::move(operands[0]), std::move(operands[1]), std::move(operands[2]));
+  if (primitive == Select) return choice(std::move(operands[0]), std::move(operands[1]), operands[2]);
   if (primitive >= Eq && primitive <= Ge) return with_operator(primitive, type, std::move(operands));
   if (type == DType::Bool) return on_bools(primitive, std::move(operands));
   if (is_complex(type)) return on_complex(primitive, type, std::move(operands));

@@ -65,6 +65,7 @@ class DefinitionPrinter {
     const Usage& usage = unit_.function_usage[id];
     const size_t mark = unit_.names.mark();
     std::vector<std::string> parameters;
+    parameters.reserve(function.parameters.size());
     for (const BufferId parameter : function.parameters) {
       parameters.push_back(
           buffer_parameter(parameter, usage, unit_.is_reference(usage, parameter) ? "& " : "* "));
@@ -84,6 +85,7 @@ class DefinitionPrinter {
   void print_kernel(const Kernel& kernel, const Usage& usage, CudaEntry& entry) {
     const size_t mark = unit_.names.mark();
     std::vector<std::string> parameters;
+    parameters.reserve(kernel.globals.size());
     for (const BufferId id : kernel.globals) {
       parameters.push_back(
           buffer_parameter(id, usage, is_restricted(id, kernel, usage) ? "* __restrict__ " : "* "));

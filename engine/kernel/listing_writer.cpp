@@ -111,9 +111,9 @@ Code prefix(std::string_view symbol, Code part) {
   return whole;
 }
 
-Code choice(Code condition, Code then, Code otherwise) {
+Code choice(Code condition, Code then, const Code& otherwise) {
   Code whole = code(operand(std::move(condition), Binding::Or), " ? ", operand(std::move(then), Binding::Or),
-                    " : ", std::move(otherwise));
+                    " : ", otherwise);
   whole.binding = Binding::Choice;
   return whole;
 }

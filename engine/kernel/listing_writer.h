@@ -47,7 +47,7 @@ Code with_span(Code part, SpanKind kind, const Expr& expr, ir::BufferId buffer =
 Code operand(Code part, Binding needed);
 Code infix(Code left, std::string_view symbol, Code right, Binding binding);
 Code prefix(std::string_view symbol, Code part);
-Code choice(Code condition, Code then, Code otherwise);
+Code choice(Code condition, Code then, const Code& otherwise);
 Code call(std::string_view function, const std::vector<Code>& arguments);
 /// The conjuncts of `condition`, each with its Predicate span.
 Code predicate(const Expr& condition, std::string_view conjunction,
