@@ -52,7 +52,7 @@ std::string element_text(const Bounds& x, DType type) {
 }
 
 std::string expectation_text(const Bounds& expected, DType type) {
-  const std::string estimate = element_text(expected, type);
+  std::string estimate = element_text(expected, type);
   if (is_complex(type))
     return cat(estimate, " within ", element_text({.value = expected.radius}, DType::F32));
   if (expected.least == expected.most && expected.low >= expected.high) return estimate;
