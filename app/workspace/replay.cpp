@@ -18,8 +18,8 @@ Replayed start_of(const std::shared_ptr<const Fusion>& fusion) {
 
 }  // namespace
 
-void Replay::update(const std::shared_ptr<const Fusion>& fusion, const History& history,
-                    const std::function<void(double)>& progress) {
+void HistoryReplay::update(const std::shared_ptr<const Fusion>& fusion, const History& history,
+                           const std::function<void(double)>& progress) {
   std::erase_if(nodes_, [&](const auto& entry) { return !history.nodes.contains(entry.first); });
   if (nodes_.empty() || nodes_.at(start_node).schedule->fusion != fusion)
     nodes_ = {{start_node, start_of(fusion)}};
@@ -34,7 +34,7 @@ void Replay::update(const std::shared_ptr<const Fusion>& fusion, const History& 
   }
 }
 
-Replayed Replay::attempt(NodeId parent, const std::string& step) const {
+Replayed HistoryReplay::attempt(NodeId parent, const std::string& step) const {
   const Replayed& before = nodes_.at(parent);
   Replayed after{.schedule = before.schedule,
                  .subject = before.subject,
@@ -53,12 +53,12 @@ Replayed Replay::attempt(NodeId parent, const std::string& step) const {
   return after;
 }
 
-void Replay::adopt(NodeId node, NodeId parent, Replayed attempt) {
+void HistoryReplay::adopt(NodeId node, NodeId parent, Replayed attempt) {
   attempt.recipe = recipe_of(parent, attempt.schedule->steps.back());
   nodes_[node] = std::move(attempt);
 }
 
-std::set<NodeId> Replay::refused() const {
+std::set<NodeId> HistoryReplay::refused() const {
   std::set<NodeId> result;
   for (const auto& [id, node] : nodes_) {
     if (node.refusal) result.insert(id);
@@ -66,7 +66,7 @@ std::set<NodeId> Replay::refused() const {
   return result;
 }
 
-uint64_t Replay::recipe_of(NodeId parent, const std::string& step) const {
+uint64_t HistoryReplay::recipe_of(NodeId parent, const std::string& step) const {
   return hash_mix(nodes_.at(parent).key, hash_text(step));
 }
 

@@ -25,7 +25,7 @@ struct Replayed {
   [[nodiscard]] std::string subject_text() const { return std::to_string(subject); }
 };
 
-class Replay {
+class HistoryReplay {
  public:
   /// Applies the steps that are new, or follow something that changed. `progress` gets 0 to 1.
   void update(const std::shared_ptr<const Fusion>& fusion, const History& history,

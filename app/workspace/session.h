@@ -76,7 +76,7 @@ struct Session {
 
   Document document;
   FileState file;
-  Replay replay;
+  HistoryReplay replay;
   std::vector<Edit> undo;
   std::vector<Edit> redo;
   std::map<NodeId, NodeId> last_child;  ///< Where Redo goes; by default, to the newest.
