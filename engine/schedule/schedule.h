@@ -27,6 +27,13 @@ struct Part {
   std::vector<TensorId> partials;
 };
 
+constexpr bool is_welford(OpKind kind) { return kind == OpKind::Welford || kind == OpKind::VarMean; }
+
+/// The type in which a reduction accumulates.
+constexpr DType accumulator_type(const Op& op) {
+  return op.kind == OpKind::Mma && is_integer(op.promoted) ? DType::I32 : arithmetic_type(op.promoted);
+}
+
 enum class CopyVia : uint8_t { Plain, CpAsync };
 
 /// Where a stage is computed, as the steps asked. `Nest` has what follows from it.
@@ -94,6 +101,9 @@ struct Schedule {
   }
   [[nodiscard]] bool is_output(StageId stage) const;
 };
+
+/// `wanted`, with a number added if a tensor or size has that name.
+std::string unused_name(const Schedule& schedule, const std::string& wanted);
 
 /// The empty schedule: every tensor whole and serial.
 Schedule unscheduled(std::shared_ptr<const Fusion> fusion);

@@ -29,6 +29,7 @@ struct StepParameter {
   bool optional = false;
   bool repeated = false;
   std::vector<std::string_view> choices;
+  bool takes_inputs = false;  ///< A Tensor that may be one of the fusion's inputs.
 };
 
 struct StepCall;

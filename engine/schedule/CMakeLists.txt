@@ -1,0 +1,1 @@
+fusescope_library(schedule PUBLIC fusescope_fusion)

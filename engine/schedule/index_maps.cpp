@@ -1,0 +1,239 @@
+#include "schedule/index_maps.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "schedule/symbol_ids.h"
+
+namespace fusescope {
+namespace {
+
+using Shape = std::span<const Expr>;
+
+Shape operand_shape(const Schedule& schedule, const Op& op, size_t operand) {
+  return schedule.tensors[std::get<TensorId>(op.in[operand])].shape;
+}
+
+bool is_matrix_product(OpKind kind) { return kind == OpKind::Matmul || kind == OpKind::Linear; }
+
+/// The first operand that a reduction takes only when it finishes a result.
+size_t first_finishing_operand(const Op& op) { return op.kind >= OpKind::Mma ? 2 : 1; }
+
+/// Lines the operand up with the last of `at`, as broadcasting does.
+std::vector<Expr> broadcast_index(Shape shape, Shape at) {
+  std::vector<Expr> index;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    index.push_back(shape[axis].is(1) ? 0 : at[at.size() - shape.size() + axis]);
+  }
+  return index;
+}
+
+/// Reshapes run by run, so that axes which a reshape leaves alone keep their plain indices.
+std::vector<Expr> reshaped_index(Shape from, Shape to, Shape at) {
+  std::vector<Expr> index(from.size());
+  size_t first = 0;
+  size_t next = 0;
+  while (first < from.size()) {
+    size_t last = first + 1;
+    size_t stop = to.size();
+    for (; last < from.size(); ++last) {
+      const Expr count = product(from.subspan(first, last - first));
+      for (stop = next; stop <= to.size() && product(to.subspan(next, stop - next)) != count;) ++stop;
+      if (stop <= to.size()) break;
+    }
+    if (last == from.size()) stop = to.size();
+    Expr flat;
+    for (; next < stop; ++next) flat = flat * to[next] + at[next];
+    for (size_t axis = last - 1; axis > first; --axis) {
+      index[axis] = flat % from[axis];
+      flat = flat / from[axis];
+    }
+    index[first] = from[first].is(1) ? 0 : flat;
+    first = last;
+  }
+  return index;
+}
+
+OperandMap guarded_map(std::vector<Expr> index, Shape shape) {
+  Expr guard = 1;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    guard = both(guard, both(less_equal(0, index[axis]), less(index[axis], shape[axis])));
+  }
+  return {std::move(index), guard};
+}
+
+std::vector<Expr> factor_index(const Schedule& schedule, const Op& op, size_t operand, Shape at) {
+  const Shape shape = operand_shape(schedule, op, operand);
+  const Expr& k = at.back();
+  if (shape.size() == 1) return broadcast_index(shape, {&k, 1});
+  const size_t n = at.size() - 2;
+  if (op.kind == OpKind::Linear) {
+    std::vector<Expr> rows(at.begin(), at.begin() + n);
+    rows.push_back(k);
+    return broadcast_index(shape, operand == 0 ? rows : std::vector{at[n], k});
+  }
+  const size_t matrix_axes =
+      (operand_shape(schedule, op, 0).size() > 1) + (operand_shape(schedule, op, 1).size() > 1);
+  const size_t batch = at.size() - 1 - matrix_axes;
+  std::vector<Expr> full(at.begin(), at.begin() + batch);
+  full.push_back(operand == 0 ? at[batch] : k);
+  full.push_back(operand == 0 ? k : at[n]);
+  return broadcast_index(shape, full);
+}
+
+OperandMap movement_map(const Schedule& schedule, const Op& op, size_t operand, Shape at) {
+  const Attributes& attributes = op.attributes;
+  const Shape shape = operand_shape(schedule, op, operand);
+  const auto listed = [&](size_t axis) {
+    return std::ranges::contains(attributes.axes, static_cast<int>(axis));
+  };
+  const auto each_axis = [&](auto place) {
+    std::vector<Expr> index;
+    index.reserve(shape.size());
+    for (size_t axis = 0; axis < shape.size(); ++axis) index.push_back(place(axis));
+    return index;
+  };
+  size_t next = 0;
+  switch (op.kind) {
+    case OpKind::Broadcast:
+      return {each_axis([&](size_t) {
+        while (listed(next)) ++next;
+        return at[next++];
+      })};
+    case OpKind::Squeeze: return {each_axis([&](size_t axis) { return listed(axis) ? 0 : at[next++]; })};
+    case OpKind::Permute:
+      return {each_axis([&](size_t axis) {
+        return at[std::ranges::find(attributes.axes, static_cast<int>(axis)) - attributes.axes.begin()];
+      })};
+    case OpKind::Reshape:
+    case OpKind::Flatten: return {reshaped_index(shape, schedule.tensors[op.out[0]].shape, at)};
+    case OpKind::Slice:
+      return {
+          each_axis([&](size_t axis) { return attributes.start[axis] + at[axis] * attributes.step[axis]; })};
+    case OpKind::Pad:
+      return guarded_map(each_axis([&](size_t axis) { return at[axis] - attributes.widths[axis].first; }),
+                         shape);
+    case OpKind::Cat: {
+      std::vector<Expr> index(at.begin(), at.end());
+      for (size_t before = 0; before < operand; ++before) {
+        index[attributes.axis] =
+            index[attributes.axis] - operand_shape(schedule, op, before)[attributes.axis];
+      }
+      return guarded_map(std::move(index), shape);
+    }
+    case OpKind::Shift:
+      return guarded_map(each_axis([&](size_t axis) { return at[axis] - attributes.offsets[axis]; }), shape);
+    case OpKind::GatherWindow:
+      return guarded_map(each_axis([&](size_t axis) {
+                           return at[axis] * attributes.strides[axis] + at[shape.size() + axis] -
+                                  attributes.widths[axis].first;
+                         }),
+                         shape);
+    case OpKind::ViewAsReal: return {broadcast_index(shape, at.first(shape.size()))};
+    case OpKind::IndexSelect:
+    case OpKind::TakeAlongAxis:
+      if (operand == 0) return {.index = broadcast_index(shape, at), .lookup_axis = attributes.axis};
+      return {broadcast_index(shape, op.kind == OpKind::IndexSelect ? at.subspan(attributes.axis, 1) : at)};
+    default: return {broadcast_index(shape, at)};
+  }
+}
+
+}  // namespace
+
+Domain domain_of(const Schedule& schedule, const Op& op) {
+  std::vector<Expr> extents = schedule.tensors[op.out[0]].shape;
+  std::vector<int> reduced;
+  if (is_matrix_product(op.kind)) {
+    reduced = {static_cast<int>(extents.size())};
+    extents.push_back(operand_shape(schedule, op, 0).back());
+  } else if (is_reduction(op.kind)) {
+    reduced = op.attributes.axes;
+    const Shape first = operand_shape(schedule, op, 0);
+    extents.assign(first.begin(), first.end());
+    for (size_t axis = 0; op.kind == OpKind::Mma && axis < extents.size(); ++axis) {
+      if (extents[axis].is(1)) extents[axis] = operand_shape(schedule, op, 1)[axis];
+    }
+  }
+  Domain domain;
+  for (size_t k = 0; k < extents.size(); ++k) {
+    std::string name = extents[k].kind() == ExprKind::Symbol ? extents[k].symbol().name : cat('d', k);
+    while (std::ranges::contains(domain.axes, name, &Axis::name)) name += '\'';
+    const bool reduces = std::ranges::contains(reduced, static_cast<int>(k));
+    const AxisId root = domain.axes.add({.name = std::move(name),
+                                         .extent = extents[k],
+                                         .kind = reduces ? AxisKind::Reduction : AxisKind::Iteration,
+                                         .unit = extents[k].is(1)});
+    domain.roots.push_back(root);
+    if (!reduces || op.attributes.keepdim) domain.logical.push_back(reduces ? AxisId() : root);
+  }
+  domain.loops = domain.roots;
+  return domain;
+}
+
+Expr root_symbol(size_t k, const Expr& extent) {
+  return extent.is(1) ? 0 : index_symbol(symbol_id(SymbolUse::Root, k), cat('r', k), extent);
+}
+
+std::optional<size_t> root_of(const Symbol& symbol) { return symbol_number(symbol, SymbolUse::Root); }
+
+std::vector<Expr> root_symbols(const Domain& domain) {
+  std::vector<Expr> symbols;
+  symbols.reserve(domain.roots.size());
+  for (const AxisId root : domain.roots)
+    symbols.push_back(root_symbol(symbols.size(), domain.axes[root].extent));
+  return symbols;
+}
+
+std::vector<TensorId> part_operands(const Part& part) {
+  std::vector<TensorId> operands = part.partials;
+  for (size_t k = 0; k < part.op.in.size(); ++k) {
+    const auto* tensor = std::get_if<TensorId>(&part.op.in[k]);
+    const bool read =
+        k < first_finishing_operand(part.op) ? part.partials.empty() : part.phase != Part::Phase::Partial;
+    operands.push_back(tensor != nullptr && read ? *tensor : TensorId());
+  }
+  return operands;
+}
+
+OperandMap operand_map(const Schedule& schedule, const Stage& stage, const Part& part, size_t operand) {
+  const Domain& domain = stage.domain;
+  const std::vector<Expr> at = root_symbols(domain);
+  if (operand < part.partials.size()) return {at};
+  operand -= part.partials.size();
+  const Op& op = part.op;
+  if (is_reduction(op.kind) && operand >= first_finishing_operand(op)) {
+    std::vector<Expr> result;
+    result.reserve(domain.logical.size());
+    for (const AxisId axis : domain.logical) {
+      result.push_back(axis ? at[std::ranges::find(domain.roots, axis) - domain.roots.begin()] : 0);
+    }
+    return {.index = broadcast_index(operand_shape(schedule, op, operand), result), .at_finish = true};
+  }
+  if (is_matrix_product(op.kind)) return {factor_index(schedule, op, operand, at)};
+  return movement_map(schedule, op, operand, at);
+}
+
+std::vector<Margin> root_margins(const Schedule& schedule, const Stage& stage) {
+  const Domain& domain = stage.domain;
+  const Part& part = stage.parts.front();
+  const bool skips = stage.is_reduction() && part.op.kind < OpKind::Mma && part.partials.empty();
+  if (skips) return schedule.tensors[std::get<TensorId>(part.op.in[0])].margins;
+  std::vector<Margin> margins(domain.roots.size());
+  for (size_t k = 0; k < domain.logical.size(); ++k) {
+    const auto root = std::ranges::find(domain.roots, domain.logical[k]);
+    if (root != domain.roots.end())
+      margins[root - domain.roots.begin()] = schedule.tensors[stage.tensor()].margins[k];
+  }
+  return margins;
+}
+
+Expr is_specified(Shape index, Shape shape, std::span<const Margin> margins) {
+  Expr inside = 1;
+  for (size_t axis = 0; axis < margins.size(); ++axis) {
+    if (margins[axis].start > 0) inside = both(inside, less_equal(margins[axis].start, index[axis]));
+    if (margins[axis].stop > 0) inside = both(inside, less(index[axis], shape[axis] - margins[axis].stop));
+  }
+  return inside;
+}
+
+}  // namespace fusescope

@@ -1,0 +1,37 @@
+// The reasons for which a stage cannot be inlined, in the user's words.
+#pragma once
+#include "schedule/loop_forest.h"
+#include "schedule/plan.h"
+
+namespace fusescope {
+
+/// Each names the stage that was to be inlined, and the reader whose loops it was to share.
+struct Obstacles {
+  const Schedule& schedule;
+  const Nest& nest;
+  StageId stage;
+  StageId reader;
+
+  [[nodiscard]] Obstacle unread() const;
+  [[nodiscard]] Obstacle is_cut(StageId producer) const;
+  [[nodiscard]] Obstacle own_reduction(int position) const;
+  /// The reader's loop at `depth` is not the stage's own loop at `position`.
+  [[nodiscard]] Obstacle loops_differ(int position, int depth) const;
+  [[nodiscard]] Obstacle no_tile(AxisId axis) const;
+  [[nodiscard]] Obstacle recomputed() const;
+  [[nodiscard]] Obstacle stops_bulk() const;
+  [[nodiscard]] Obstacle clash(const LoopForest::Clash& clash) const;
+  /// `consumer` needs the finished reduction `producer`, or `producer` once its own has finished.
+  [[nodiscard]] Obstacle unfinished(StageId producer, StageId consumer, int depth) const;
+  [[nodiscard]] Obstacle other_iteration(StageId producer, StageId consumer, int depth) const;
+
+ private:
+  [[nodiscard]] Obstacle make(std::string_view code, std::string message, std::vector<Origin> highlights = {},
+                              std::vector<Fix> fixes = {}) const;
+  [[nodiscard]] std::string quoted(StageId of) const;
+  [[nodiscard]] Origin loop_origin(StageId of, int depth) const;
+  [[nodiscard]] std::string loop_text(StageId of, int depth) const;
+  [[nodiscard]] std::vector<Fix> fold_fix() const;
+};
+
+}  // namespace fusescope

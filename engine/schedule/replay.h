@@ -1,0 +1,38 @@
+// Carrying one domain's splits, merges and order over to another.
+#pragma once
+#include "schedule/match.h"
+#include "schedule/schedule.h"
+
+namespace fusescope {
+
+/// `plain`, which has a root for each axis of `source`'s result, with the loops that `source` has over them.
+Domain result_domain(const Domain& source, Domain plain);
+
+/// Whether two domains with equal roots make their result's axes in the same way.
+bool makes_same_result_axes(const Domain& a, const Domain& b);
+
+struct Replay {
+  const Domain* source = nullptr;
+  size_t source_loops = 0;  ///< Only what leads to this many of its loops is carried over.
+  std::span<const AxisPair> pairs;
+  int fixed_loops = 0;  ///< The target's first loops, which stay as they are.
+  int step = -1;
+};
+
+/// Replaces the target's transforms on the paired axes, except those that lead to a fixed, parallel or
+/// stored axis, or to its result. Returns those of its axes that could not follow the source.
+std::vector<AxisId> replay(const Schedule& schedule, Stage& target, const Replay& replay);
+
+/// For each stage that the axis maps reach from `source`, which of its axes are which of the source's.
+/// The path that keeps the most axes wins, and ties go by file order. No path crosses a cut.
+Table<StageId, std::vector<AxisPair>> spread_axes(const Schedule& schedule, StageId source);
+
+/// A direct read: a reader's roots (sources) with its operand's axes. An input's axis k is AxisId(k).
+struct OperandAxes {
+  StageId reader;
+  TensorId operand;
+  std::vector<AxisPair> pairs;
+};
+std::vector<OperandAxes> operand_axes(const Schedule& schedule);
+
+}  // namespace fusescope

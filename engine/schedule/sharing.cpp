@@ -1,0 +1,65 @@
+#include "schedule/sharing.h"
+
+#include <algorithm>
+
+namespace fusescope {
+
+int depth_of(const Nest& nest, StageId stage, AxisId axis) {
+  const RunDomain& domain = nest.stages[stage].domain;
+  const auto found =
+      std::ranges::find_if(domain.loops, [&](AxisId loop) { return domain.own[loop] == axis; });
+  return found == domain.loops.end() ? -1 : static_cast<int>(found - domain.loops.begin());
+}
+
+int depth_at(const Schedule& schedule, StageId stage, int position) {
+  int depth = 0;
+  for (const AxisId loop : std::span(schedule.stages[stage].domain.loops).first(position)) {
+    depth = std::max(depth, depth_of(*schedule.nest, stage, loop) + 1);
+  }
+  return depth;
+}
+
+int shared_loop_count(const Schedule& schedule, StageId stage) {
+  const std::vector<AxisId>& loops = schedule.stages[stage].domain.loops;
+  const Nest& nest = *schedule.nest;
+  for (size_t count = loops.size(); count > 0; --count) {
+    const int depth = depth_of(nest, stage, loops[count - 1]);
+    if (depth >= 0 && nest.loops[nest.stages[stage].path[depth]].stages.size() > 1)
+      return static_cast<int>(count);
+  }
+  return 0;
+}
+
+std::vector<Sharer> sharers_of(const Schedule& schedule, StageId stage, AxisId axis) {
+  const Nest& nest = *schedule.nest;
+  std::vector<Sharer> sharers{{stage, axis}};
+  const int depth = depth_of(nest, stage, axis);
+  if (depth < 0) return sharers;
+  for (const StageId other : nest.loops[nest.stages[stage].path[depth]].stages) {
+    const RunDomain& domain = nest.stages[other].domain;
+    if (other != stage) sharers.push_back({other, domain.own[domain.loops[depth]]});
+  }
+  return sharers;
+}
+
+AxisId other_axis_with(const Domain& domain, AxisId axis, Parallel type) {
+  const auto clashes = [&](AxisId loop) {
+    const Parallel other = domain.axes[loop].parallel;
+    return loop != axis && ((is_launched(type) && other == type) || (is_vector(type) && is_vector(other)));
+  };
+  const auto found = std::ranges::find_if(domain.loops, clashes);
+  return found == domain.loops.end() ? AxisId() : *found;
+}
+
+Table<StageId, bool> producers_of(const Schedule& schedule, StageId stage) {
+  Table<StageId, bool> marked(schedule.stages.size());
+  for (auto reader = schedule.order.rbegin(); reader != schedule.order.rend(); ++reader) {
+    if (*reader != stage && !marked[*reader]) continue;
+    for (const TensorId operand : schedule.stages[*reader].operands()) {
+      if (const StageId producer = schedule.tensors[operand].stage) marked[producer] = true;
+    }
+  }
+  return marked;
+}
+
+}  // namespace fusescope

@@ -1,0 +1,105 @@
+#include "schedule/step.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "schedule/step_call.h"
+
+namespace fusescope {
+namespace {
+
+/// Plans the changed schedule. A tensor that lies between two readers of an inlined one is inlined too.
+Result<void> plan_step(StepCall& call) {
+  std::optional<Diagnostic> first_refusal;
+  std::vector<StageId> pulled;
+  while (true) {
+    // Planning lowers placements, which a failed plan must not leave behind.
+    std::vector<Placement> placements;
+    for (const Stage& stage : call.schedule.stages) placements.push_back(stage.placement);
+    auto planned = plan_nest(call.schedule, call.wishes);
+    if (planned) {
+      for (const StageId stage : pulled) {
+        call.note("inlined-between",
+                  cat("also inlined `", call.schedule.name_of(stage), "` at ",
+                      call.schedule.stages[stage].placement.position, ", since it lies between two readers"),
+                  call.schedule.stages[stage].tensor());
+      }
+      std::ranges::move(*planned, std::back_inserter(call.notes));
+      return {};
+    }
+    for (const StageId stage : call.schedule.stages.ids())
+      call.schedule.stages[stage].placement = placements[stage.index()];
+    const Obstacle& obstacle = planned.error();
+    if (!std::ranges::contains(pulled, obstacle.stage)) first_refusal = obstacle.refusal;
+    const auto earlier = call.wishes.find(obstacle.between);
+    if (!obstacle.between || (earlier != call.wishes.end() && earlier->second.count >= obstacle.depth)) {
+      return std::unexpected(*std::move(first_refusal));
+    }
+    if (earlier == call.wishes.end()) pulled.push_back(obstacle.between);
+    call.wishes[obstacle.between] = {InlineWish::Kind::Depth, obstacle.depth};
+  }
+}
+
+}  // namespace
+
+const std::vector<StepArgument>& StepCall::all(std::string_view parameter) const {
+  const auto found = std::ranges::find(spec->parameters, parameter, &StepParameter::name);
+  ensure(found != spec->parameters.end(), "a rule asks for a parameter that its step lacks");
+  return arguments[found - spec->parameters.begin()];
+}
+
+std::unexpected<Diagnostic> StepCall::refuse(std::string_view code, std::string message,
+                                             std::vector<Fix> fixes, const std::vector<AxisId>& axes) const {
+  Diagnostic refusal{.severity = Severity::Refusal,
+                     .code = std::string(code),
+                     .message = std::move(message),
+                     .fixes = std::move(fixes)};
+  for (const AxisId axis : axes) refusal.highlights.push_back({schedule.stages[stage_id()].tensor(), axis});
+  if (axes.empty()) refusal.highlights.push_back({one("T").tensor});
+  return std::unexpected(std::move(refusal));
+}
+
+void StepCall::note(std::string_view code, std::string message, TensorId tensor) {
+  notes.push_back({.severity = Severity::Note,
+                   .code = std::string(code),
+                   .message = std::move(message),
+                   .highlights = {{tensor}}});
+}
+
+Result<Applied> apply_step(const Schedule& before, std::string_view line) try {
+  Result<StepCall> call = parse_step(before, line);
+  if (!call) return std::unexpected(std::move(call.error()));
+  if (auto ruled = call->spec->rule(*call); !ruled) return std::unexpected(std::move(ruled.error()));
+  const InlineWishes wishes = call->wishes;
+  Result<void> planned = plan_step(*call);
+  if (!planned && call->second_try) {
+    call->wishes = wishes;
+    call->second_try(*call);
+    planned = plan_step(*call);
+  }
+  if (!planned) return std::unexpected(std::move(planned.error()));
+  call->schedule.steps.push_back(spell_step(*call));
+  return Applied{std::move(call->schedule), std::move(call->notes)};
+} catch (const InternalError& error) {
+  return std::unexpected(as_bug(error));
+}
+
+Result<Applied> apply_steps(const Schedule& before, std::span<const std::string> lines) {
+  Applied all{before};
+  for (const std::string& line : lines) {
+    const std::string path = cat("step ", all.schedule.steps.size() + 1, " (", line, ')');
+    Result<Applied> next = apply_step(all.schedule, line);
+    if (!next) {
+      next.error().place.path = path;
+      return next;
+    }
+    all.schedule = std::move(next->schedule);
+    for (Diagnostic& note : next->notes) {
+      note.place.path = path;
+      all.notes.push_back(std::move(note));
+    }
+  }
+  return all;
+}
+
+}  // namespace fusescope

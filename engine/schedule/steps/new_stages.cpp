@@ -1,0 +1,269 @@
+// rfactor, group and the three caches: the steps that add stages or join them.
+#include <algorithm>
+
+#include "base/text.h"
+#include "schedule/index_maps.h"
+#include "schedule/replay.h"
+#include "schedule/sharing.h"
+#include "schedule/step_call.h"
+
+namespace fusescope::steps {
+namespace {
+
+StageId add_stage(StepCall& call, Stage stage, StageId neighbour, bool before) {
+  Schedule& schedule = call.schedule;
+  stage.step = call.step;
+  const StageId added = schedule.stages.add(std::move(stage));
+  for (const TensorId result : schedule.stages[added].results()) schedule.tensors[result].stage = added;
+  const auto place =
+      neighbour ? std::ranges::find(schedule.order, neighbour) + (before ? 0 : 1) : schedule.order.begin();
+  schedule.order.insert(place, added);
+  return added;
+}
+
+TensorId add_twin(StepCall& call) {
+  ScheduledTensor twin = call.schedule.tensors[call.one("T").tensor];
+  twin.name = call.one("NAME").word;
+  twin.output = {};
+  return call.schedule.tensors.add(std::move(twin));
+}
+
+/// `to = set(from)`, with the loops that `like` has over its results, if given.
+Stage copy_stage(const StepCall& call, TensorId from, TensorId to, const Domain* like) {
+  const Op op{.kind = OpKind::Set, .in = {from}, .out = {to}, .promoted = call.schedule.tensors[to].dtype};
+  const Domain plain = domain_of(call.schedule, op);
+  return {.parts = {{op}},
+          .domain = like != nullptr ? result_domain(*like, plain) : plain,
+          .via = call.has("VIA") ? CopyVia::CpAsync : CopyVia::Plain};
+}
+
+/// A placement that keeps a new producer inside the loops that its reader shares already.
+Placement within_shared_loops(const StepCall& call, const Domain& domain) {
+  Placement placement{.position = shared_loop_count(call.schedule, call.stage_id()), .step = call.step};
+  for (int k = placement.position - 1; k >= 0; --k) {
+    if (domain.loop(k).is_reduction()) placement.position = k;
+  }
+  return placement;
+}
+
+/// The placement of a stage, for one that has the same loops but none of its reduction axes.
+Placement without_reductions(const Stage& stage) {
+  Placement placement = stage.placement;
+  placement.position -=
+      std::count_if(stage.domain.loops.begin(), stage.domain.loops.begin() + placement.position,
+                    [&](AxisId loop) { return stage.domain.axes[loop].is_reduction(); });
+  return placement;
+}
+
+std::vector<TensorId> add_accumulators(StepCall& call, const Part& part, const Domain& domain,
+                                       bool is_first) {
+  Schedule& schedule = call.schedule;
+  const ScheduledTensor result = schedule.tensors[part.op.out.front()];
+  ScheduledTensor accumulator{.dtype = accumulator_type(part.op)};
+  for (size_t k = 0; k < result.shape.size(); ++k) {
+    if (call.stage().domain.logical[k]) accumulator.margins.push_back(result.margins[k]);
+  }
+  for (const AxisId axis : domain.logical) accumulator.shape.push_back(domain.axes[axis].extent);
+  accumulator.margins.resize(accumulator.shape.size());
+  const std::string name = is_first ? call.one("NAME").word : cat(call.one("NAME").word, '_', result.name);
+  const auto add = [&](std::string_view suffix, DType type) {
+    accumulator.name = unused_name(schedule, cat(name, suffix));
+    accumulator.dtype = type;
+    return schedule.tensors.add(accumulator);
+  };
+  const DType type = accumulator.dtype;
+  if (!is_welford(part.op.kind)) return {add("", type)};
+  return {add("", type), add("_m2", type), add("_count", DType::I64)};
+}
+
+Result<void> check_groupable(const StepCall& call, StageId first, StageId other) {
+  const Schedule& schedule = call.schedule;
+  const Stage& a = schedule.stages[first];
+  const Stage& b = schedule.stages[other];
+  const std::string pair = cat(call.quoted(), " and `", schedule.name_of(other), '`');
+  if (!a.is_reduction() || !b.is_reduction()) {
+    return call.refuse("group-not-reduction",
+                       cat('`', schedule.name_of(a.is_reduction() ? other : first), "` is not a reduction"));
+  }
+  if (first == other) return call.refuse("group-twice", cat(pair, " are computed together already"));
+  if (producers_of(schedule, first)[other] || producers_of(schedule, other)[first]) {
+    return call.refuse("group-dependent",
+                       cat(pair, " cannot be reduced together: one is computed from the other"));
+  }
+  const auto same_root = [&](AxisId x, AxisId y) {
+    return a.domain.axes[x].extent == b.domain.axes[y].extent &&
+           a.domain.axes[x].kind == b.domain.axes[y].kind;
+  };
+  if (!std::ranges::equal(a.domain.roots, b.domain.roots, same_root) ||
+      root_margins(schedule, a) != root_margins(schedule, b) ||
+      schedule.tensors[a.tensor()].shape != schedule.tensors[b.tensor()].shape) {
+    return call.refuse("group-axes-differ",
+                       cat(pair, " do not reduce the same axes of the same shape to the same shape"));
+  }
+  return {};
+}
+
+/// Restores "producers first" with the fewest moves.
+void sort_stages(Schedule& schedule) {
+  std::vector<StageId> sorted;
+  Table<StageId, bool> seen(schedule.stages.size());
+  const auto visit = [&](this const auto& self, StageId stage) -> void {
+    if (!stage || seen[stage] || schedule.stages[stage].parts.empty()) return;
+    seen[stage] = true;
+    for (const TensorId operand : schedule.stages[stage].operands()) self(schedule.tensors[operand].stage);
+    sorted.push_back(stage);
+  };
+  for (const StageId stage : schedule.order) visit(stage);
+  schedule.order = std::move(sorted);
+}
+
+}  // namespace
+
+Result<void> rfactor(StepCall& call) {
+  const StageId id = call.stage_id();
+  const Stage whole = call.stage();
+  if (!whole.is_reduction())
+    return call.refuse("rfactor-not-reduction", cat(call.quoted(), " is not a reduction"));
+  std::vector<AxisId> factored;
+  for (const StepArgument& position : call.all("AXIS")) {
+    const AxisId axis = factored.emplace_back(whole.domain.loops[position.number]);
+    if (whole.domain.axes[axis].is_reduction()) continue;
+    return call.refuse("rfactor-not-reduced",
+                       cat(call.axis_text(axis), " is not reduced, so there is nothing to factor out"), {},
+                       {axis});
+  }
+
+  Stage partial{.domain = whole.domain};
+  Domain& domain = partial.domain;
+  std::erase(domain.logical, AxisId());
+  const size_t iterated = domain.logical.size();
+  for (const AxisId loop : domain.loops) {
+    if (!domain.axes[loop].is_reduction() || std::ranges::contains(factored, loop)) continue;
+    domain.axes[loop].kind = AxisKind::Iteration;
+    domain.logical.push_back(loop);
+  }
+  const Table<AxisId, bool> before_result = domain.ancestry(domain.logical);
+  for (Transform& transform : domain.transforms) {
+    transform.locked =
+        std::ranges::any_of(transform.outputs(), [&](AxisId axis) { return before_result[axis]; });
+  }
+  partial.placement = within_shared_loops(call, domain);
+  partial.placement.position =
+      std::min(partial.placement.position, within_shared_loops(call, whole.domain).position);
+
+  Domain roots;
+  for (const AxisId axis : domain.logical) {
+    const Axis& kept = domain.axes[axis];
+    const AxisKind kind = roots.roots.size() < iterated ? AxisKind::Iteration : AxisKind::Reduction;
+    roots.roots.push_back(roots.axes.add(
+        {.name = kept.name, .extent = kept.extent, .kind = kind, .unit = kept.unit, .step = kept.step}));
+  }
+  roots.loops = roots.roots;
+  size_t next = 0;
+  for (const AxisId axis : whole.domain.logical) roots.logical.push_back(axis ? roots.roots[next++] : axis);
+
+  std::vector<Part> rest = whole.parts;
+  for (Part& part : rest) {
+    Part& first = partial.parts.emplace_back(part);
+    first.phase = Part::Phase::Partial;
+    part.partials = first.op.out = add_accumulators(call, part, domain, partial.parts.size() == 1);
+    if (part.phase == Part::Phase::Whole) part.phase = Part::Phase::Final;
+  }
+  Stage& final = call.schedule.stages[id];
+  final.parts = std::move(rest);
+  final.domain = result_domain(domain, roots);
+  final.placement = without_reductions(whole);
+  final.storage.layout.clear();
+  add_stage(call, std::move(partial), id, true);
+  return {};
+}
+
+Result<void> group(StepCall& call) {
+  const StageId first = call.stage_id();
+  for (const StepArgument& member : call.all("U")) {
+    const StageId other = call.schedule.tensors[member.tensor].stage;
+    if (auto groupable = check_groupable(call, first, other); !groupable) return groupable;
+    Stage& joining = call.schedule.stages[other];
+    Stage& joined = call.schedule.stages[first];
+    const auto is_partial = [](const Stage& stage) {
+      return stage.parts.front().phase == Part::Phase::Partial;
+    };
+    if ((is_partial(joined) || is_partial(joining)) &&
+        !makes_same_result_axes(joined.domain, joining.domain)) {
+      return call.refuse("group-axes-differ",
+                         cat(call.quoted(), " and `", member.word, "` were factored in different ways"));
+    }
+    for (const TensorId result : joining.results()) call.schedule.tensors[result].stage = first;
+    for (Part& part : std::exchange(joining.parts, {})) joined.parts.push_back(std::move(part));
+    joined.cut_step = std::max(joined.cut_step, joining.cut_step);
+    sort_stages(call.schedule);
+  }
+  return {};
+}
+
+Result<void> cache_after(StepCall& call) {
+  Schedule& schedule = call.schedule;
+  const TensorId source = call.one("T").tensor;
+  const StageId producer = call.stage_id();
+  if (!producer && schedule.fusion->tensors[source].is_scalar()) {
+    return call.refuse("cache-scalar", cat(call.quoted(), " is a scalar, which every thread has already"));
+  }
+  const auto reads = [&](StageId stage) {
+    return std::ranges::contains(schedule.stages[stage].operands(), source);
+  };
+  const auto first_reader = std::ranges::find_if(schedule.order, reads);
+  if (first_reader == schedule.order.end()) {
+    std::vector<Fix> fixes;
+    if (producer)
+      fixes.push_back({cat("cache_before ", call.word(), " as ", step_word(call.one("NAME").word)),
+                       "puts the copy before it"});
+    return call.refuse("cache-unread", cat("nothing reads ", call.quoted(), ", so nothing would use a copy"),
+                       fixes);
+  }
+  const TensorId copy = add_twin(call);
+  for (Stage& stage : schedule.stages) {
+    for (Part& part : stage.parts) {
+      std::ranges::replace(part.op.in, Operand(source), Operand(copy));
+      std::ranges::replace(part.partials, source, copy);
+    }
+  }
+  const bool inlined = producer && call.stage().placement.is_inlined();
+  Stage stage = copy_stage(call, source, copy, inlined ? &call.stage().domain : nullptr);
+  if (inlined) stage.placement = without_reductions(call.stage());
+  add_stage(call, std::move(stage), *first_reader, true);
+  return {};
+}
+
+Result<void> cache_before(StepCall& call) {
+  const TensorId result = call.one("T").tensor;
+  const StageId id = call.stage_id();
+  const TensorId computed = add_twin(call);
+  const Placement inside = within_shared_loops(call, call.stage().domain);
+  Stage& computation = call.stage();
+  Stage copy = copy_stage(call, computed, result, &computation.domain);
+  for (Part& part : computation.parts) std::ranges::replace(part.op.out, result, computed);
+  copy.placement = without_reductions(computation);
+  if (computation.results().size() == 1) {
+    computation.placement = inside;
+    copy.cut_step = std::exchange(computation.cut_step, -1);
+    copy.storage = std::exchange(computation.storage, {});
+    copy.storage.layout.clear();
+  }
+  add_stage(call, std::move(copy), id, false);
+  return {};
+}
+
+Result<void> cache_fork(StepCall& call) {
+  const TensorId result = call.one("T").tensor;
+  if (!call.schedule.tensors[result].output) {
+    return call.refuse("fork-not-output", cat(call.quoted(), " is not an output"),
+                       {{cat("cache_after ", call.word(), " as ", step_word(call.one("NAME").word)),
+                         "adds a copy for its readers"}});
+  }
+  const TensorId copy = add_twin(call);
+  call.schedule.tensors[copy].output = std::exchange(call.schedule.tensors[result].output, {});
+  add_stage(call, copy_stage(call, result, copy, &call.stage().domain), call.stage_id(), false);
+  return {};
+}
+
+}  // namespace fusescope::steps

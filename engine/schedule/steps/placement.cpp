@@ -1,0 +1,144 @@
+// The steps that say where a tensor is computed. They state wishes; `plan.h` grants or refuses them.
+#include <algorithm>
+
+#include "base/text.h"
+#include "schedule/replay.h"
+#include "schedule/sharing.h"
+#include "schedule/step_call.h"
+
+namespace fusescope::steps {
+namespace {
+
+/// The stages on a path from `first` to `last`, without `last`.
+std::vector<StageId> stages_between(const Schedule& schedule, StageId first, StageId last) {
+  const Table<StageId, bool> feeds_last = producers_of(schedule, last);
+  Table<StageId, bool> on_path(schedule.stages.size());
+  std::vector<StageId> between;
+  for (const StageId stage : schedule.order) {
+    const auto is_on_path = [&](TensorId operand) {
+      const StageId producer = schedule.tensors[operand].stage;
+      return producer && on_path[producer];
+    };
+    on_path[stage] = feeds_last[stage] &&
+                     (stage == first || std::ranges::any_of(schedule.stages[stage].operands(), is_on_path));
+    if (on_path[stage] && !schedule.stages[stage].placement.folded) between.push_back(stage);
+  }
+  return between;
+}
+
+Result<void> inline_in(StepCall& call) {
+  const StageId host = call.schedule.tensors[call.one("U").tensor].stage;
+  const std::vector<StageId> path = stages_between(call.schedule, call.stage_id(), host);
+  if (path.empty()) {
+    return call.refuse("inline-not-reader",
+                       cat('`', call.one("U").word, "` is not computed from ", call.quoted()));
+  }
+  if (call.schedule.stages[host].placement.folded) {
+    return call.refuse("inline-in-folded", cat('`', call.one("U").word,
+                                               "` is folded, so it has no loops; name one of its readers"));
+  }
+  const int position = call.number("POS");
+  const int depth = depth_at(call.schedule, host, position);
+  for (const StageId stage : path) {
+    if (stage != call.stage_id() && call.schedule.nest->common_depth(stage, host) >= depth) continue;
+    call.wishes[stage] = {InlineWish::Kind::Depth, depth};
+    call.schedule.stages[stage].placement.by_hand = true;
+  }
+  // Loops that fit already are kept, with all that the user made of the inner ones.
+  call.second_try = [host, position](StepCall& again) {
+    const auto pairs = spread_axes(again.schedule, host);
+    const Domain& source = again.schedule.stages[host].domain;
+    for (const auto& [stage, wish] : again.wishes) {
+      replay(again.schedule, again.schedule.stages[stage],
+             {&source, static_cast<size_t>(position), pairs[stage], 0, again.step});
+    }
+  };
+  return {};
+}
+
+/// The named stages, or all that were not placed by hand.
+std::vector<StageId> bulk_targets(StepCall& call) {
+  Schedule& schedule = call.schedule;
+  std::vector<StageId> targets;
+  for (const StepArgument& named : call.all("U")) {
+    targets.push_back(schedule.tensors[named.tensor].stage);
+    schedule.stages[targets.back()].placement = {};
+  }
+  if (!targets.empty()) return targets;
+  std::ranges::copy_if(schedule.order, std::back_inserter(targets), [&](StageId stage) {
+    return !schedule.stages[stage].placement.by_hand && !schedule.stages[stage].placement.folded;
+  });
+  return targets;
+}
+
+}  // namespace
+
+Result<void> inline_one(StepCall& call) {
+  call.stage().placement = {.by_hand = true, .step = call.step};
+  if (call.has("U")) return inline_in(call);
+  call.wishes[call.stage_id()] = {InlineWish::Kind::Position, call.number("POS")};
+  return {};
+}
+
+Result<void> inline_at(StepCall& call) {
+  const Domain& source = call.stage().domain;
+  const auto outer = std::span(source.loops).first(call.number("POS"));
+  const auto pairs = spread_axes(call.schedule, call.stage_id());
+  const Table<StageId, bool> is_producer = producers_of(call.schedule, call.stage_id());
+  for (const StageId id : bulk_targets(call)) {
+    if (pairs[id].empty() && !is_producer[id]) continue;
+    Stage& stage = call.schedule.stages[id];
+    const AxisMatch match = match_axes(source, stage.domain, pairs[id]);
+    const auto is_shared = [&](AxisId loop) {
+      return stage.domain.axes[loop].unit ||
+             std::ranges::contains(outer, loop, [&](AxisId axis) { return match.target[axis]; });
+    };
+    const auto count = std::ranges::find_if_not(stage.domain.loops, is_shared) - stage.domain.loops.begin();
+    call.wishes[id] = {InlineWish::Kind::Deepest, static_cast<int>(count), call.number("POS")};
+    stage.placement.step = call.step;
+  }
+  return {};
+}
+
+Result<void> inline_most(StepCall& call) {
+  for (const StageId id : bulk_targets(call)) {
+    Stage& stage = call.schedule.stages[id];
+    call.wishes[id] = {InlineWish::Kind::Deepest, static_cast<int>(stage.domain.loops.size())};
+    stage.placement.step = call.step;
+  }
+  return {};
+}
+
+Result<void> fold(StepCall& call) {
+  for (const StepArgument& named : call.all("T")) {
+    const StageId id = call.schedule.tensors[named.tensor].stage;
+    Stage& stage = call.schedule.stages[id];
+    const std::string word = step_word(named.word);
+    const auto refuse = [&](std::string_view code, std::string_view cause, std::vector<Fix> fixes) {
+      auto refusal = call.refuse(code, cat('`', named.word, "` cannot be folded: ", cause), std::move(fixes));
+      refusal.error().highlights = {{named.tensor}};
+      return refusal;
+    };
+    if (stage.is_reduction()) {
+      return refuse("fold-reduction", "it is a reduction, which needs loops of its own",
+                    {{cat("inline_most ", word), "computes it inside its readers' loops"}});
+    }
+    if (call.schedule.is_output(id)) {
+      return refuse(
+          "fold-output", "it is an output, so it must be stored",
+          {{cat("cache_fork ", word, " as ", step_word(unused_name(call.schedule, named.word + "_out"))),
+            "stores a copy instead"}});
+    }
+    if (stage.is_cut()) return refuse("fold-cut", "the kernel is cut after it, so it must be stored", {});
+    stage.placement = {.folded = true, .by_hand = true, .step = call.step};
+  }
+  return {};
+}
+
+Result<void> cut(StepCall& call) {
+  call.stage().cut_step = call.step;
+  call.stage().placement = {.step = call.step};
+  return {};
+}
+
+}  // namespace fusescope::steps

@@ -1,0 +1,90 @@
+// propagate and parallelize_like: one tensor's loops as the pattern for others.
+#include <algorithm>
+
+#include "base/text.h"
+#include "schedule/replay.h"
+#include "schedule/sharing.h"
+#include "schedule/step_call.h"
+
+namespace fusescope::steps {
+namespace {
+
+/// Calls `visit` for the named stages, or all, that the axis maps reach from `T`.
+void for_each_target(StepCall& call, const std::function<void(StageId, std::span<const AxisPair>)>& visit) {
+  const Schedule& schedule = call.schedule;
+  const auto pairs = spread_axes(schedule, call.stage_id());
+  Table<StageId, bool> named(schedule.stages.size());
+  for (const StepArgument& target : call.all("U")) named[schedule.tensors[target.tensor].stage] = true;
+  std::vector<StageId> unreached;
+  for (const StageId stage : schedule.order) {
+    if (stage == call.stage_id() || (call.has("U") && !named[stage])) continue;
+    if (!pairs[stage].empty()) visit(stage, pairs[stage]);
+    if (pairs[stage].empty() && !schedule.stages[stage].placement.folded) unreached.push_back(stage);
+  }
+  if (unreached.empty()) return;
+  constexpr size_t most_named = 6;
+  const size_t shown = std::min(unreached.size(), most_named);
+  call.note("not-reached",
+            cat("skipped ",
+                join(std::span(unreached).first(shown), ", ",
+                     [&](StageId stage) { return cat('`', schedule.name_of(stage), '`'); }),
+                shown < unreached.size() ? cat(" and ", unreached.size() - shown, " more") : "",
+                ": no axis maps to one of ", call.quoted(), " without crossing a cut or a reshape"),
+            schedule.stages[unreached.front()].tensor());
+}
+
+}  // namespace
+
+Result<void> propagate(StepCall& call) {
+  const Domain& source = call.stage().domain;
+  for_each_target(call, [&](StageId id, std::span<const AxisPair> pairs) {
+    Stage& target = call.schedule.stages[id];
+    const int fixed = std::max(shared_loop_count(call.schedule, id), target.placement.position);
+    const std::vector<AxisId> skipped =
+        replay(call.schedule, target, {&source, source.loops.size(), pairs, fixed, call.step});
+    if (skipped.empty()) return;
+    call.note("not-propagated",
+              cat("left ", axis_text(call.schedule, id, skipped.front()),
+                  " as it was: it is inlined, parallel or cut by an rfactor, or would merge a reduced axis "
+                  "with another"),
+              target.tensor());
+  });
+  return {};
+}
+
+Result<void> parallelize_like(StepCall& call) {
+  const Domain& source = call.stage().domain;
+  for_each_target(call, [&](StageId id, std::span<const AxisPair> pairs) {
+    Domain& domain = call.schedule.stages[id].domain;
+    const TensorId tensor = call.schedule.stages[id].tensor();
+    const AxisMatch match = match_axes(source, domain, pairs);
+    std::vector<AxisPair> loops;
+    for (const AxisId loop : source.loops) {
+      const AxisId own = match.target[loop];
+      if (own && domain.position_of(own) >= 0) {
+        loops.push_back({loop, own});
+        domain.axes[own].parallel = Parallel::Serial;
+      } else if (!match.lacking[loop] && source.axes[loop].parallel != Parallel::Serial) {
+        call.note("not-parallelized",
+                  cat('`', call.schedule.name_of(id), "` has no loop like ", call.axis_text(loop)), tensor);
+      }
+    }
+    for (const AxisPair& pair : loops) {
+      const Axis& pattern = source.axes[pair.source];
+      if (const AxisId taken = other_axis_with(domain, pair.target, pattern.parallel)) {
+        call.note("not-parallelized",
+                  cat("left ", axis_text(call.schedule, id, pair.target), " serial, since axis ",
+                      domain.position_of(taken), " is ", name_of(domain.axes[taken].parallel), " already"),
+                  tensor);
+        continue;
+      }
+      Axis& axis = domain.axes[pair.target];
+      axis.parallel = pattern.parallel;
+      axis.padded = pattern.padded;
+      axis.parallel_step = call.step;
+    }
+  });
+  return {};
+}
+
+}  // namespace fusescope::steps
