@@ -55,7 +55,7 @@ std::string user_config_folder() {
 std::optional<int64_t> file_stamp(const std::string& path) {
   std::error_code error;
   const fs::file_time_type time = fs::last_write_time(path, error);
-  if (error) return std::nullopt;
+  if (error || !fs::is_regular_file(path, error)) return std::nullopt;
   return time.time_since_epoch().count() ^ static_cast<int64_t>(fs::file_size(path, error));
 }
 

@@ -50,7 +50,7 @@ class ConfigFolder {
   Slot orphan_;
 };
 
-/// Changes when the file does; none if it is not there.
+/// Changes when the file does; none unless it is a regular file.
 std::optional<int64_t> file_stamp(const std::string& path);
 /// Without `.` and `..`, and with a leading `~/` standing for the home folder.
 std::string absolute_path(const std::string& path);

@@ -75,6 +75,7 @@ void replace_document(Session& session, ReadDocument read, FileState file) {
 
 /// The file's text, if it is no longer what was last read or written.
 std::optional<std::string> changed_text(const FileState& file) {
+  if (!file_stamp(file.path)) return std::nullopt;
   Result<std::string> text = read_file(file.path);
   if (!text || hash_text(*text) == file.digest) return std::nullopt;
   return std::move(*text);
