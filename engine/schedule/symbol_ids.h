@@ -5,11 +5,12 @@
 namespace fusescope {
 
 enum class SymbolUse : uint8_t {
-  Root,    ///< A stage's root axis, in index maps.
-  Depth,   ///< The loop at that depth around a stage, while loops are being planned.
-  Tile,    ///< An axis inside some depth, taken as a whole.
-  Lookup,  ///< An index that is data.
-  Code,    ///< A loop or definition in a kernel.
+  Root,     ///< A stage's root axis, in index maps.
+  Depth,    ///< The loop at that depth around a stage, while loops are being planned.
+  Tile,     ///< An axis inside some depth, taken as a whole.
+  Lookup,   ///< An index that is data.
+  Arrival,  ///< Whether a block is the last to reach a stage's grid reduction.
+  Code,     ///< A loop or definition in a kernel.
 };
 
 constexpr int symbol_use_shift = 48;

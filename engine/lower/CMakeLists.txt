@@ -1,0 +1,1 @@
+fusescope_library(lower PUBLIC fusescope_schedule fusescope_kernel)

@@ -1,0 +1,115 @@
+#include <algorithm>
+#include <cctype>
+
+#include "algebra/bounds.h"
+#include "algebra/print.h"
+#include "base/text.h"
+#include "lower/passes.h"
+#include "schedule/plan.h"
+
+namespace fusescope::lowering {
+namespace {
+
+/// `(M*N).o` gives `mn_o`, which cannot be taken for the size.
+std::string index_name(std::string_view axis) {
+  std::string name;
+  for (const char letter : axis) {
+    if (letter == '(' || letter == ')' || letter == '*') continue;
+    name += letter == '.'    ? '_'
+            : letter == '\'' ? '2'
+                             : static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  }
+  return name;
+}
+
+Expr symbol_of_loop(Lowering& lowering, const Loop& loop) {
+  const Expr extent = lowering.refine(loop.extent);
+  if (extent.is(1)) return 0;
+  if (is_launched(loop.parallel)) return hardware_symbol(loop.parallel, extent);
+  const StageId stage = lowering.schedule.tensors[loop.origin.tensor].stage;
+  const AxisId axis = loop.origin.axis;
+  if (!extent.is_constant() && (loop.parallel == Parallel::Unroll || is_vector(loop.parallel))) {
+    lowering.problem(
+        "extent-not-constant",
+        cat(axis_text(lowering.schedule, stage, axis), " is ", name_of(loop.parallel), ", but its extent ",
+            to_string(extent), " is not a constant; split it by a constant first"),
+        {loop.origin}, specialize_fix(extent, "makes the extent a constant"));
+  }
+  return lowering.new_index(
+      axis ? index_name(lowering.schedule.stages[stage].domain.axes[axis].name) : "halo", extent);
+}
+
+void index_stage(Lowering& lowering, StageId id) {
+  const StageNest& planned = lowering.nest.stages[id];
+  StageRun& run = lowering.stages[id];
+  RunDomain& domain = run.domain;
+  domain = planned.domain;
+  for (Axis& axis : domain.axes) axis.extent = lowering.refine(axis.extent);
+  for (Window& window : domain.windows) window.origin = lowering.refine(window.origin);
+  domain.shape = lowering.refine(domain.shape);
+  run.empty = std::ranges::any_of(domain.shape, [](const Expr& extent) { return extent.is(0); });
+
+  std::vector<Expr> loops;
+  for (int depth = 0; depth < lowering.loop_count(id); ++depth) {
+    loops.push_back(lowering.loop_index[planned.path[depth]]);
+    Dimensions& bound = domain.loop(depth).is_reduction() ? run.reduced : run.iterated;
+    bound = bound | Dimensions::of(lowering.loop(id, depth).parallel);
+  }
+  run.indices = index_axes(domain, std::move(loops));
+  for (const Transform& transform : domain.transforms) {
+    const Expr covered = domain.axes[transform.outer].extent * domain.axes[transform.inner].extent;
+    if (!domain.ghost[transform.whole]) lowering.large_values.push_back(covered);
+  }
+  for (const AxisId loop : domain.loops) lowering.large_values.push_back(domain.axes[loop].extent);
+}
+
+/// The dimensions along which the element was computed by another thread or block than reads it.
+Dimensions crossing_of(const Lowering& lowering, StageId producer, const Use& use) {
+  const StageRun& made = lowering.stages[producer];
+  const StageRun& reader = lowering.stages[use.reader];
+  Dimensions crossing;
+  for (int depth = lowering.nest.stages[use.reader].links[use.read].depth;
+       depth < lowering.loop_count(producer); ++depth) {
+    const Parallel type = lowering.loop(producer, depth).parallel;
+    if (!made.iterated.has(type)) continue;
+    bool same = false;
+    for (int other = 0; other < lowering.loop_count(use.reader); ++other) {
+      if (lowering.loop(use.reader, other).parallel != type) continue;
+      same = reader.located[use.read][made.domain.loops[depth]] == reader.indices.loops[other] &&
+             !(lowering.read(use).at_finish && reader.reduced.has(type));
+    }
+    if (!same) crossing = crossing | Dimensions::of(type);
+  }
+  return crossing;
+}
+
+}  // namespace
+
+void index_stages(Lowering& lowering) {
+  const Nest& nest = lowering.nest;
+  for (const Loop& loop : nest.loops)
+    lowering.loop_index.push_back(loop.stages.empty() ? 0 : symbol_of_loop(lowering, loop));
+  lowering.stages.resize(nest.stages.size());
+  for (const StageId id : nest.sequence) {
+    index_stage(lowering, id);
+    StageRun& run = lowering.stages[id];
+    const StageNest& planned = nest.stages[id];
+    run.located.resize(planned.reads.reads.size());
+    run.crossing.resize(planned.reads.reads.size());
+    for (int k = 0; std::cmp_less(k, planned.reads.reads.size()); ++k) {
+      const Read& read = planned.reads.reads[k];
+      const StageId producer = lowering.schedule.tensors[read.tensor].stage;
+      if (!producer || read.kind != Read::Kind::Stored) continue;
+      run.located[k] = locate(lowering.stages[producer].domain, planned.links[k], run.indices,
+                              lowering.refine(read.index, run.indices.roots));
+      run.crossing[k] = crossing_of(lowering, producer, {id, k});
+    }
+    for (const AxisId axis : run.domain.axes.ids()) {
+      const Expr& index = run.indices.of[axis];
+      if (index.operands().empty()) continue;
+      lowering.index_names.emplace(index - index.constant(), index_name(run.domain.axes[axis].name));
+    }
+  }
+}
+
+}  // namespace fusescope::lowering

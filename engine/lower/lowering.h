@@ -1,0 +1,156 @@
+// What the passes share while one schedule is being lowered.
+#pragma once
+#include <unordered_map>
+
+#include "lower/lower.h"
+#include "schedule/indexing.h"
+#include "schedule/symbol_ids.h"
+
+namespace fusescope::lowering {
+
+/// A set of launch dimensions.
+struct Dimensions {
+  uint8_t bits = 0;
+
+  static constexpr Dimensions blocks() { return {0b000111}; }
+  static constexpr Dimensions threads() { return {0b111000}; }
+  static constexpr Dimensions of(Parallel type) {
+    return {static_cast<uint8_t>(is_launched(type) ? 1 << index_of(type) : 0)};
+  }
+
+  [[nodiscard]] bool has(Parallel type) const { return (bits & of(type).bits) != 0; }
+  explicit operator bool() const { return bits != 0; }
+  Dimensions operator|(Dimensions other) const { return {static_cast<uint8_t>(bits | other.bits)}; }
+  Dimensions operator&(Dimensions other) const { return {static_cast<uint8_t>(bits & other.bits)}; }
+  Dimensions operator-(Dimensions other) const { return {static_cast<uint8_t>(bits & ~other.bits)}; }
+  bool operator==(const Dimensions&) const = default;
+};
+
+/// How a stage's indices turn into a place in its buffers.
+struct StorageLayout {
+  Dimensions copies;         ///< One copy of all the rest for each block or thread along these.
+  std::vector<AxisId> axes;  ///< Outermost first.
+  int64_t padding = 0;
+  int64_t swizzle = 0;
+};
+
+/// A stage as it runs at these sizes. Indices are of loop symbols and hardware symbols.
+struct StageRun {
+  RunDomain domain;
+  AxisIndices indices;
+  /// The element that an iteration computes. It differs from `indices` only where a row is rotated.
+  std::vector<Expr> roots;
+  Table<AxisId, Expr> element;
+  bool empty = false;  ///< Its results have no elements.
+  Dimensions iterated;
+  Dimensions reduced;
+  /// For each read of another stage, that stage's indices there, and where another thread had them.
+  std::vector<Table<AxisId, Expr>> located;
+  std::vector<Dimensions> crossing;
+
+  int kernel = -1;
+  int ready_depth = 0;      ///< Its results are needed before this many of its loops end.
+  bool all_blocks = false;  ///< A grid reduction whose result every block gets.
+  StageId after_last;       ///< It runs only in the block that arrives last at this grid reduction.
+
+  /// Readers in its own kernel use `near`, if `memory` is not Auto. All others use `far`, in global memory.
+  Memory memory = Memory::Auto;
+  int storage_depth = 0;
+  StorageLayout near;
+  StorageLayout far;
+  int pipeline_depth = 1;  ///< Above 1, the loop just outside `storage_depth` fills that many copies.
+  bool async = false;
+};
+
+struct TensorBuffers {
+  ir::BufferId near;
+  ir::BufferId far;
+  std::vector<Expr> strides;  ///< Of `far`, unless its stage has a layout for it.
+};
+
+struct KernelRun {
+  std::vector<StageId> stages;
+  std::array<Expr, 6> index;  ///< threadIdx.x and its kin; 0 where the launch size is 1.
+  Dimensions used;            ///< Where the launch size is not 1.
+  ir::BufferId barrier_counter;
+};
+
+/// A loop that fills a stage's buffers ahead of their use.
+struct Pipeline {
+  Expr loop;
+  TensorId tensor;
+  int depth = 2;
+  bool async = false;
+};
+
+struct Lowering {
+  const Schedule& schedule;
+  const Nest& nest;
+  const Target& target;
+  const LowerOptions& options;
+  Lowered& result;
+  ir::Program& program;
+  std::string_view pass;
+
+  SizeValues sizes;
+  std::unordered_map<uint64_t, Expr> assumed;  ///< By a symbol's id: its constant, or itself with more known.
+  Table<LoopId, Expr> loop_index;
+  Table<StageId, StageRun> stages;
+  Table<TensorId, TensorBuffers> buffers;
+  std::vector<KernelRun> kernels;  ///< Parallel to the program's, except those that only copy or fill.
+  std::vector<Pipeline> pipelines;
+  std::vector<Expr> large_values;  ///< All that could decide the index type, beside buffer sizes.
+  std::unordered_map<Expr, std::string, ExprHash> index_names;
+  std::map<std::string, ir::FunctionId> functions;
+  ir::BufferId status;
+  uint64_t next_symbol = 0;
+
+  /// An expression of the schedule, with what is assumed of sizes, and with the roots replaced if given.
+  [[nodiscard]] Expr refine(const Expr& expr, std::span<const Expr> roots = {}) const;
+  [[nodiscard]] std::vector<Expr> refine(std::span<const Expr> exprs, std::span<const Expr> roots = {}) const;
+  [[nodiscard]] int64_t value_of(const Expr& expr) const { return evaluate(expr, sizes); }
+
+  uint64_t new_symbol_id() { return symbol_id(SymbolUse::Code, next_symbol++); }
+  Expr new_index(std::string name, const Expr& extent) {
+    return index_symbol(new_symbol_id(), std::move(name), extent);
+  }
+
+  [[nodiscard]] const Loop& loop(StageId stage, int depth) const {
+    return nest.loops[nest.stages[stage].path[depth]];
+  }
+  [[nodiscard]] int loop_count(StageId stage) const {
+    return static_cast<int>(nest.stages[stage].path.size());
+  }
+  [[nodiscard]] const Read& read(const Use& use) const {
+    return nest.stages[use.reader].reads.reads[use.read];
+  }
+  [[nodiscard]] Origin origin_of(StageId stage, AxisId running_axis = {}) const;
+  /// A tensor's name as a message, and as a step, spells it.
+  [[nodiscard]] std::string quoted(StageId stage) const;
+  [[nodiscard]] std::string word(StageId stage) const;
+
+  /// Records a condition on the sizes that the code relies on, unless it is certain.
+  void require(const Expr& condition, std::string_view reason);
+  void problem(std::string_view code, std::string message, std::vector<Origin> highlights,
+               std::vector<Fix> fixes = {});
+  void note(std::string_view code, std::string message, const Origin& origin, std::vector<Fix> fixes = {});
+};
+
+/// Row-major: the index of a place in a box, and the number of places.
+struct Flat {
+  Expr index;
+  Expr size = 1;
+
+  void append(const Expr& place, const Expr& extent) {
+    index = index * extent + place;
+    size = size * extent;
+  }
+};
+
+/// The running thread or block among all along these dimensions, x fastest.
+Flat position_in(const Lowering& lowering, int kernel, Dimensions dimensions);
+
+/// `specialize` for the sizes in `expr`, if it has any.
+std::vector<Fix> specialize_fix(const Expr& expr, std::string why);
+
+}  // namespace fusescope::lowering

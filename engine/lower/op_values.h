@@ -1,0 +1,20 @@
+// What each elementwise op, and each op that makes values from nothing, is in the kernel IR's primitives.
+#pragma once
+#include "fusion/fusion.h"
+#include "kernel/value.h"
+
+namespace fusescope::lowering {
+
+/// `a + b` and its kin, also for bool, on which the primitives have no arithmetic.
+ir::Value arithmetic(ir::Primitive primitive, const ir::Value& a, const ir::Value& b);
+
+/// Whether the op takes this operand as it is, not in its promoted type.
+bool is_taken_raw(OpKind kind, size_t operand);
+
+/// The operands are in the op's arithmetic type, or raw. The result is not yet rounded to `result`.
+ir::Value elementwise_value(OpKind kind, const std::vector<ir::Value>& operands, DType result);
+
+/// Element `index` of `uniform` or `normal`, counted in row-major order.
+ir::Value random_value(OpKind kind, int64_t seed, const Expr& index, DType type);
+
+}  // namespace fusescope::lowering

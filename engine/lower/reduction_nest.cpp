@@ -1,0 +1,282 @@
+#include "lower/reduction_nest.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "lower/block_reduction.h"
+#include "lower/op_values.h"
+#include "lower/stage_values.h"
+#include "lower/storage_layout.h"
+
+namespace fusescope::lowering {
+namespace {
+
+constexpr int64_t most_local_accumulators = 1024;
+
+}  // namespace
+
+ReductionNest::ReductionNest(Lowering& lowering, StageId stage)
+    : lowering_(lowering),
+      id_(stage),
+      stage_(lowering.schedule.stages[stage]),
+      run_(lowering.stages[stage]),
+      depth_(lowering.nest.stages[stage].reduction_depth()),
+      along_(run_.reduced & lowering.kernels[run_.kernel].used) {
+  for (const Part& part : stage_.parts) {
+    DType count_type = DType::I32;
+    if (is_welford(part.op.kind) || part.op.kind == OpKind::Mean) {
+      const Expr terms = term_count(part.op);
+      lowering.large_values.push_back(terms);
+      if (lowering.options.general || lowering.value_of(terms) > std::numeric_limits<int32_t>::max())
+        count_type = DType::I64;
+    }
+    reducers_.emplace_back(part.op, count_type);
+  }
+}
+
+Expr ReductionNest::term_count(const Op& op) const {
+  const ScheduledTensor& operand = lowering_.schedule.tensors[std::get<TensorId>(op.in.front())];
+  Expr count = 1;
+  for (const int axis : op.attributes.axes) {
+    const Expr extent = lowering_.refine(operand.shape[axis]);
+    const int64_t skipped = operand.margins[axis].start + operand.margins[axis].stop;
+    const Expr terms = skipped == 0 ? extent : max(extent - skipped, 0);
+    if (op.kind == OpKind::VarMean && lowering_.value_of(terms) == 0) {
+      lowering_.require(equal(terms, 0), "a variance has no terms");
+      return 0;
+    }
+    if (op.kind == OpKind::VarMean) lowering_.require(less(0, terms), "a variance has terms");
+    count = count * terms;
+  }
+  return count;
+}
+
+/// The running iteration among those of its own thread's result loops in this range of depths.
+Flat ReductionNest::serial_position(int first, int last) const {
+  Flat flat;
+  for (int depth = first; depth < last; ++depth) {
+    const Axis& axis = run_.domain.loop(depth);
+    if (!axis.is_reduction() && !is_launched(lowering_.loop(id_, depth).parallel))
+      flat.append(run_.indices.loops[depth], axis.extent);
+  }
+  return flat;
+}
+
+/// Whether the registers that hold its results can be the accumulators themselves.
+bool ReductionNest::accumulates_in_place() const {
+  if (run_.memory != Memory::Local || !stage_.storage.layout.empty() || spans_blocks()) return false;
+  for (size_t k = 0; k < stage_.parts.size(); ++k) {
+    const Part& part = stage_.parts[k];
+    const bool only_combines =
+        part.op.kind <= OpKind::Min || (part.op.kind >= OpKind::Mma && part.op.in.size() == 2);
+    const TensorBuffers& buffers = lowering_.buffers[part.op.out.front()];
+    if (!reducers_[k].combines ||
+        !(part.phase == Part::Phase::Partial || (only_combines && !part.op.attributes.init)) ||
+        !buffers.near || buffers.far ||
+        lowering_.program.buffers[buffers.near].type != reducers_[k].types.front()) {
+      return false;
+    }
+  }
+  return true;
+}
+
+void ReductionNest::for_each_accumulator(
+    const std::function<void(const std::string&, const Reducer&, size_t)>& visit) const {
+  for (size_t part = 0; part < reducers_.size(); ++part) {
+    const std::string& name = lowering_.schedule.tensors[stage_.parts[part].op.out.front()].name;
+    for (size_t k = 0; k < reducers_[part].types.size(); ++k)
+      visit(cat(name, reducers_[part].suffix(k)), reducers_[part], k);
+  }
+}
+
+std::vector<ir::Element> ReductionNest::state_at(const Expr& slot) const {
+  std::vector<ir::Element> state = state_;
+  for (ir::Element& element : state) element.index = element.index + slot;
+  return state;
+}
+
+void ReductionNest::for_each_result(Code& code, int depth, const Code::Body& body) const {
+  if (depth == lowering_.loop_count(id_)) return body(code);
+  const Axis& axis = run_.domain.loop(depth);
+  if (axis.is_reduction()) return for_each_result(code, depth + 1, body);
+  code.from(lowering_.origin_of(id_, run_.domain.loops[depth]))
+      .loop(run_.indices.loops[depth], axis.extent, lowering_.loop(id_, depth).parallel, [&](Code& inside) {
+        Code own = inside.from(lowering_.origin_of(id_));
+        for_each_result(own, depth + 1, body);
+      });
+}
+
+void ReductionNest::start(Code& code) {
+  const Flat slots = serial_position(depth_, lowering_.loop_count(id_));
+  if (accumulates_in_place()) {
+    for (const TensorId result : stage_.results()) {
+      const ir::Element element = near_element(lowering_, result, run_.indices.of);
+      state_.push_back({element.buffer, element.index - slots.index});
+    }
+  } else {
+    const bool is_local = slots.size.is_constant() && slots.size.constant() <= most_local_accumulators;
+    const Flat thread =
+        is_local ? Flat() : position_in(lowering_, run_.kernel, Dimensions::blocks() | Dimensions::threads());
+    for_each_accumulator([&](const std::string& name, const Reducer& reducer, size_t k) {
+      state_.push_back({code.allocate(name, reducer.types[k], is_local ? Memory::Local : Memory::Global,
+                                      thread.size * slots.size),
+                        thread.index * slots.size});
+    });
+  }
+  code.repeat("k", slots.size, Parallel::Serial, [&](Code& inside, const Expr& slot) {
+    const std::vector<ir::Element> state = state_at(slot);
+    auto next = state.begin();
+    for_each_accumulator([&](const std::string&, const Reducer& reducer, size_t k) {
+      inside.store(*next++, reducer.identity(k));
+    });
+  });
+}
+
+void ReductionNest::accumulate(Code& code) const {
+  const std::vector<ir::Element> all = state_at(serial_position(depth_, lowering_.loop_count(id_)).index);
+  code.when(stage_predicate(lowering_, id_, true), [&](Code& inside) {
+    StageValues values(inside, id_, false);
+    std::span<const ir::Element> state = all;
+    for (size_t part = 0; part < reducers_.size(); ++part) {
+      const Reducer& reducer = reducers_[part];
+      const DType type = reducer.types.front();
+      Origin origin = lowering_.origin_of(id_);
+      origin.tensor = stage_.parts[part].op.out.front();
+      Code own = inside.from(origin);
+      if (!stage_.parts[part].partials.empty()) {
+        std::vector<ir::Value> partials;
+        for (const DType partial_type : reducer.types)
+          partials.push_back(values.operand(part, partials.size(), partial_type));
+        reducer.join(own, state, std::move(partials));
+      } else if (stage_.parts[part].op.kind >= OpKind::Mma) {
+        reducer.add_term(
+            own, state,
+            arithmetic(ir::Primitive::Mul, values.operand(part, 0, type), values.operand(part, 1, type)));
+      } else {
+        reducer.add_term(own, state, values.operand(part, 0, type));
+      }
+      state = state.subspan(reducer.types.size());
+    }
+  });
+}
+
+void ReductionNest::store_results(Code& code, std::span<const ir::Element> state) const {
+  code.when(stage_predicate(lowering_, id_, false), [&](Code& inside) {
+    StageValues values(inside, id_, true);
+    for (size_t number = 0; number < reducers_.size(); ++number) {
+      const Reducer& reducer = reducers_[number];
+      const Part& part = stage_.parts[number];
+      const bool finishes = part.phase != Part::Phase::Partial;
+      const auto operand = [&](size_t k, DType type) {
+        return values.operand(number, part.partials.size() + k, type);
+      };
+      std::vector<ir::Value> results;
+      for (size_t k = 0; k < reducer.types.size(); ++k) results.push_back(inside.load(state[k]));
+      state = state.subspan(reducer.types.size());
+      const DType type = results.front()->type;
+      if (finishes && part.op.kind == OpKind::Welford && part.op.in.size() > 1) {
+        const std::array joined = {inside.variable("mean", results[0]), inside.variable("m2", results[1]),
+                                   inside.variable("count", ir::cast(results[2], DType::I64))};
+        reducer.join(inside, joined, {operand(1, type), operand(2, type), operand(3, DType::I64)});
+        std::ranges::transform(joined, results.begin(),
+                               [&](const ir::Element& element) { return inside.load(element); });
+      }
+      if (finishes && part.op.kind == OpKind::Linear && part.op.in.size() > 2) {
+        results[0] = arithmetic(ir::Primitive::Add, results[0], operand(2, type));
+      }
+      const bool counts = part.op.kind == OpKind::Mean || part.op.kind == OpKind::VarMean;
+      if (finishes)
+        results = finished_results(part.op, reducer, std::move(results), counts ? term_count(part.op) : 1);
+      for (size_t k = 0; k < results.size(); ++k) store_result(inside, id_, part.op.out[k], results[k]);
+    }
+  });
+}
+
+/// Which of the grid's independent reductions the block takes part in, this time round.
+Flat ReductionNest::segment() const {
+  Flat flat = position_in(lowering_, run_.kernel, Dimensions::blocks() - along_);
+  const Flat round = serial_position(0, run_.ready_depth);
+  flat.append(round.index, round.size);
+  return flat;
+}
+
+/// Neighbouring threads get neighbouring places.
+Flat ReductionNest::workspace_place(const Expr& block) const {
+  Flat flat = segment();
+  const Flat slot = serial_position(run_.ready_depth, lowering_.loop_count(id_));
+  const Flat thread = position_in(lowering_, run_.kernel, Dimensions::threads() - along_);
+  flat.append(slot.index, slot.size);
+  flat.append(block, position_in(lowering_, run_.kernel, Dimensions::blocks() & along_).size);
+  flat.append(thread.index, thread.size);
+  return flat;
+}
+
+void ReductionNest::finish(Code& code) {
+  const Flat slots = serial_position(depth_, lowering_.loop_count(id_));
+  reduce_across_threads(code, run_.kernel, along_, reducers_, state_, slots.size);
+  if (accumulates_in_place()) return;
+  const std::vector<ir::Element> state = state_at(slots.index);
+  if (!spans_blocks())
+    return for_each_result(code, depth_, [&](Code& inside) { store_results(inside, state); });
+
+  const Flat place =
+      workspace_place(position_in(lowering_, run_.kernel, Dimensions::blocks() & along_).index);
+  for_each_accumulator([&](const std::string& name, const Reducer& reducer, size_t k) {
+    workspace_.push_back(lowering_.program.buffers.add({.name = cat(name, "_by_block"),
+                                                        .type = reducer.types[k],
+                                                        .memory = Memory::Global,
+                                                        .size = max(place.size, 1),
+                                                        .origin = lowering_.origin_of(id_)}));
+  });
+  for_each_result(code, depth_, [&](Code& inside) {
+    inside.when(equal(position_in(lowering_, run_.kernel, Dimensions::threads() & along_).index, 0),
+                [&](Code& first) {
+                  for (size_t k = 0; k < state.size(); ++k)
+                    first.store({workspace_[k], place.index}, first.load(state[k]));
+                });
+  });
+}
+
+void ReductionNest::finish_across_blocks(Code& code) const {
+  if (!spans_blocks()) return;
+  const Expr blocks = position_in(lowering_, run_.kernel, Dimensions::blocks() & along_).size;
+  Expr takes_part = 1;
+  if (run_.all_blocks) {
+    code.add(grid_barrier(lowering_, run_.kernel, workspace_));
+  } else {
+    const Flat own = segment();
+    const ir::BufferId counter =
+        lowering_.program.buffers.add({.name = cat(lowering_.schedule.name_of(id_), "_arrivals"),
+                                       .type = DType::I32,
+                                       .memory = Memory::Global,
+                                       .role = ir::Role::Counter,
+                                       .size = max(own.size, 1),
+                                       .origin = lowering_.origin_of(id_)});
+    code.add(ir::Arrive{{counter, own.index}, blocks, is_last_block(lowering_, id_)});
+    takes_part = less(0, is_last_block(lowering_, id_));
+  }
+  // The blocks' results are joined in an order that does not depend on which came last.
+  const Flat thread = position_in(lowering_, run_.kernel, Dimensions::threads() & along_);
+  code.when(takes_part, [&](Code& last) {
+    for_each_result(last, run_.ready_depth, [&](Code& inside) {
+      std::vector<ir::Element> state;
+      for_each_accumulator([&](const std::string& name, const Reducer& reducer, size_t k) {
+        state.push_back(inside.variable(cat(name, "_of_grid"), reducer.identity(k)));
+      });
+      inside.repeat("turn", ceil_div(blocks, thread.size), Parallel::Serial,
+                    [&](Code& turn, const Expr& round) {
+                      const Expr block = round * thread.size + thread.index;
+                      turn.when(less(block, blocks), [&](Code& reader) {
+                        std::vector<ir::Value> partials;
+                        for (const ir::BufferId buffer : workspace_)
+                          partials.push_back(reader.load({buffer, workspace_place(block).index}));
+                        join_all(reader, reducers_, state, partials);
+                      });
+                    });
+      reduce_across_threads(inside, run_.kernel, along_, reducers_, state, 1);
+      store_results(inside, state);
+    });
+  });
+}
+
+}  // namespace fusescope::lowering

@@ -1,0 +1,44 @@
+// The code around and inside a reduction's loops.
+#pragma once
+#include "lower/reducer.h"
+
+namespace fusescope::lowering {
+
+class ReductionNest {
+ public:
+  ReductionNest(Lowering& lowering, StageId stage);
+
+  /// Just before its first reduction loop.
+  void start(Code& code);
+  /// Inside all its loops.
+  void accumulate(Code& code) const;
+  /// Just after its first reduction loop: joins the threads, and finishes unless other blocks take part.
+  void finish(Code& code);
+  /// After the loop at its `ready_depth`: joins the blocks, and finishes.
+  void finish_across_blocks(Code& code) const;
+
+ private:
+  [[nodiscard]] bool spans_blocks() const { return bool(along_ & Dimensions::blocks()); }
+  [[nodiscard]] Flat serial_position(int first, int last) const;
+  [[nodiscard]] bool accumulates_in_place() const;
+  [[nodiscard]] std::vector<ir::Element> state_at(const Expr& slot) const;
+  [[nodiscard]] Flat segment() const;
+  [[nodiscard]] Flat workspace_place(const Expr& block) const;
+  [[nodiscard]] Expr term_count(const Op& op) const;
+  void for_each_result(Code& code, int depth, const Code::Body& body) const;
+  void for_each_accumulator(
+      const std::function<void(const std::string& name, const Reducer&, size_t k)>& visit) const;
+  void store_results(Code& code, std::span<const ir::Element> state) const;
+
+  Lowering& lowering_;
+  StageId id_;
+  const Stage& stage_;
+  const StageRun& run_;
+  int depth_;         ///< Of its first reduction loop.
+  Dimensions along_;  ///< The launch dimensions that it reduces.
+  std::vector<Reducer> reducers_;
+  std::vector<ir::Element> state_;  ///< Where each accumulator starts.
+  std::vector<ir::BufferId> workspace_;
+};
+
+}  // namespace fusescope::lowering

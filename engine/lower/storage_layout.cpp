@@ -1,0 +1,111 @@
+#include "lower/storage_layout.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace fusescope::lowering {
+namespace {
+
+AxisId running_axis(const RunDomain& domain, AxisId own) {
+  for (const AxisId axis : domain.axes.ids()) {
+    if (domain.own[axis] != own || domain.ghost[axis]) continue;
+    const auto window = std::ranges::find(domain.windows, axis, &Window::axis);
+    return window == domain.windows.end() ? axis : window->tile;
+  }
+  return {};
+}
+
+/// Rows are permuted in a cycle of as many pieces as divide them evenly, which need not exceed the banks.
+Expr swizzled(const Expr& row, const Expr& column, const Expr& row_length, int64_t unit) {
+  constexpr int64_t longest_cycle = 32;
+  if (row_length.multiple() % unit != 0) return column;
+  const int64_t cycle = std::gcd(row_length.multiple() / unit, longest_cycle);
+  return bit_xor(column / unit, row % cycle) * unit + column % unit;
+}
+
+}  // namespace
+
+StorageLayout choose_layout(const Lowering& lowering, StageId stage, int depth, Dimensions implied,
+                            Dimensions kept) {
+  const RunDomain& domain = lowering.stages[stage].domain;
+  const Storage& asked = lowering.schedule.stages[stage].storage;
+  std::vector<AxisId> stored;
+  std::vector<AxisId> unstored;
+  for (int k = 0; k < lowering.loop_count(stage); ++k) {
+    const Parallel type = lowering.loop(stage, k).parallel;
+    const bool takes_room =
+        !domain.loop(k).is_reduction() && !implied.has(type) && (k >= depth || kept.has(type));
+    (takes_room ? stored : unstored).push_back(domain.loops[k]);
+  }
+  StorageLayout layout{.padding = asked.padding, .swizzle = asked.swizzle};
+  const Table<AxisId, bool> partly_unstored = domain.ancestry(unstored);
+  const auto add = [&](AxisId axis) {
+    if (!std::ranges::contains(layout.axes, axis)) layout.axes.push_back(axis);
+  };
+  for (const AxisId own : asked.layout) {
+    const AxisId axis = running_axis(domain, own);
+    if (axis && !partly_unstored[axis]) add(axis);
+    if (!axis || !partly_unstored[axis]) continue;
+    const Table<AxisId, bool> below = domain.descent({&axis, 1});
+    for (const AxisId loop : stored) {
+      if (below[loop]) add(loop);
+    }
+  }
+  // The loops that the listed axes do not determine go outermost.
+  Table<AxisId, bool> determined(domain.axes.size());
+  for (const AxisId axis : layout.axes) determined[axis] = true;
+  for (const Transform& transform : domain.transforms) {
+    if (transform.is_split() && determined[transform.whole])
+      determined[transform.outer] = determined[transform.inner] = true;
+    if (!transform.is_split() && determined[transform.outer] && determined[transform.inner])
+      determined[transform.whole] = true;
+  }
+  std::erase_if(stored, [&](AxisId loop) { return determined[loop]; });
+  layout.axes.insert(layout.axes.begin(), stored.begin(), stored.end());
+  return layout;
+}
+
+Flat place_in(const Lowering& lowering, StageId stage, const StorageLayout& layout,
+              const Table<AxisId, Expr>& at) {
+  const StageRun& run = lowering.stages[stage];
+  Flat flat = position_in(lowering, run.kernel, layout.copies);
+  for (size_t k = 0; k < layout.axes.size(); ++k) {
+    const AxisId axis = layout.axes[k];
+    const Expr& extent = run.domain.axes[axis].extent;
+    const bool is_last = k + 1 == layout.axes.size();
+    const bool is_swizzled = is_last && k > 0 && layout.swizzle > 0;
+    flat.append(is_swizzled ? swizzled(at[layout.axes[k - 1]], at[axis], extent, layout.swizzle) : at[axis],
+                is_last ? extent + layout.padding : extent);
+  }
+  return flat;
+}
+
+ir::Element near_element(const Lowering& lowering, TensorId tensor, const Table<AxisId, Expr>& at) {
+  const StageId stage = lowering.schedule.tensors[tensor].stage;
+  const StageRun& run = lowering.stages[stage];
+  const Flat place = place_in(lowering, stage, run.near, at);
+  const Expr copy =
+      run.pipeline_depth > 1 ? run.indices.loops[run.storage_depth - 1] % run.pipeline_depth : 0;
+  return {lowering.buffers[tensor].near, copy * place.size + place.index};
+}
+
+ir::Element far_element(const Lowering& lowering, TensorId tensor, const Table<AxisId, Expr>& at) {
+  const StageId stage = lowering.schedule.tensors[tensor].stage;
+  const StageRun& run = lowering.stages[stage];
+  const TensorBuffers& buffers = lowering.buffers[tensor];
+  if (buffers.strides.size() != run.domain.logical.size())
+    return {buffers.far, place_in(lowering, stage, run.far, at).index};
+  std::vector<Expr> index;
+  index.reserve(run.domain.logical.size());
+  for (const AxisId axis : run.domain.logical) index.push_back(axis ? at[axis] : 0);
+  return strided_element(buffers, index);
+}
+
+ir::Element strided_element(const TensorBuffers& buffers, std::span<const Expr> index) {
+  std::vector<SumTerm> terms;
+  for (size_t axis = 0; axis < index.size(); ++axis)
+    std::ranges::move(terms_of(index[axis] * buffers.strides[axis]), std::back_inserter(terms));
+  return {buffers.far, sum_of(std::move(terms))};
+}
+
+}  // namespace fusescope::lowering

@@ -1,0 +1,22 @@
+// Where in its buffers a stage keeps an element.
+#pragma once
+#include "lower/lowering.h"
+
+namespace fusescope::lowering {
+
+/// The layout of what a stage computes inside its first `depth` loops. Loops on the `implied` dimensions
+/// take no room, since each thread or block has a buffer of its own; those on `kept` do, even outer ones.
+StorageLayout choose_layout(const Lowering& lowering, StageId stage, int depth, Dimensions implied,
+                            Dimensions kept);
+
+/// `at` has the index of each of the stage's axes.
+Flat place_in(const Lowering& lowering, StageId stage, const StorageLayout& layout,
+              const Table<AxisId, Expr>& at);
+
+/// The element of a stage's result for readers in its own kernel, and for those in later ones.
+ir::Element near_element(const Lowering& lowering, TensorId tensor, const Table<AxisId, Expr>& at);
+ir::Element far_element(const Lowering& lowering, TensorId tensor, const Table<AxisId, Expr>& at);
+
+ir::Element strided_element(const TensorBuffers& buffers, std::span<const Expr> index);
+
+}  // namespace fusescope::lowering

@@ -1,0 +1,297 @@
+// A vector loop becomes wide loads into registers, the unrolled loop, and wide stores. Where its tests do
+// not hold for all lanes, the loop runs as it was.
+#include <algorithm>
+#include <numeric>
+
+#include "base/text.h"
+#include "lower/code.h"
+#include "lower/passes.h"
+#include "lower/rewriting.h"
+
+namespace fusescope::lowering {
+namespace {
+
+constexpr int widest_access = 16;
+
+/// An access of all lanes, as `width / count` wide ones.
+struct WideAccess {
+  ir::Element element;  ///< Of the lane.
+  bool writes = false;
+  Expr condition;
+  int count = 1;
+  Expr aligned = 1;  ///< What must be tested at run time.
+  Origin origin;
+};
+
+class LoopWidener {
+ public:
+  LoopWidener(Lowering& lowering, const ir::Statement& statement)
+      : lowering_(lowering),
+        buffers_(lowering.program.buffers),
+        origin_(statement.origin),
+        loop_(*statement.as<ir::For>()),
+        lane_(loop_.index),
+        width_(loop_.extent.constant()),
+        body_(loop_.body),
+        is_inner_(is_one_of(symbols_defined_in(body_))) {
+    origin_.pass = lowering.pass;
+  }
+
+  void write(ir::Block& out) {
+    const Expr whole = assume_all_lanes(body_);
+    std::vector<WideAccess> accesses;
+    if (!whole.is(0)) collect(body_, 1, accesses);
+    ir::Block narrow;
+    narrow.push_back({ir::For{lane_, width_, Parallel::Unroll, loop_.body}, origin_});
+    if (accesses.empty()) return append_if(out, 1, std::move(narrow), {}, origin_);
+    ir::Block wide;
+    Code code(lowering_, wide, origin_);
+    if (!write_as_copy(code, accesses)) write_through_registers(code, accesses);
+    append_if(out, whole, std::move(wide), std::move(narrow), origin_);
+  }
+
+ private:
+  [[nodiscard]] bool is_lane_test(const Expr& test) const {
+    return test.kind() == ExprKind::NonNegative && mentions(test, lane_) && !mentions(test, is_inner_);
+  }
+
+  /// Removes the tests that differ between lanes, and returns the condition under which all pass them.
+  Expr assume_all_lanes(ir::Block& body) {
+    Expr whole = 1;
+    const auto assume = [&](const Expr& test) {
+      const Expr always = is_lane_test(test) ? for_all(test, is_one_of({lane_})) : 0;
+      if (!always.is(0)) whole = both(whole, always);
+      return !always.is(0);
+    };
+    const std::function<Expr(const Expr&)> unwrap = [&](const Expr& index) {
+      if (index.kind() == ExprKind::Select && assume(index.operands()[0])) return index.operands()[1];
+      std::vector<Expr> operands;
+      for (const Expr& operand : index.operands()) operands.push_back(unwrap(operand));
+      return std::ranges::equal(operands, index.operands()) ? index : with_operands(index, operands);
+    };
+    if (loop_.type == Parallel::MisalignedVectorize) ir::rewrite_exprs(body, unwrap);
+    // Only the tests around everything: one around some loads of a `cat` never holds together with the
+    // others.
+    for (ir::Block* block = &body; !block->empty();) {
+      auto* branch = block->back().as<ir::If>();
+      const auto is_declaration = [](const ir::Statement& statement) {
+        return statement.as<ir::Allocate>() != nullptr;
+      };
+      if (branch == nullptr || !branch->otherwise.empty() ||
+          !std::all_of(block->begin(), block->end() - 1, is_declaration))
+        break;
+      std::vector<Expr> tests = conjuncts(branch->condition);
+      std::erase_if(tests, assume);
+      branch->condition = all_of(tests);
+      block = &branch->then;
+    }
+    prune(body);
+    return whole;
+  }
+
+  void explain(const ir::Access& access, const Origin& at, std::string_view cause) {
+    lowering_.note("narrow-access",
+                   cat(access.writes ? "stores to `" : "loads of `", buffers_[access.buffer].name, "` in `",
+                       lowering_.schedule.tensors[origin_.tensor].name, "` ", cause),
+                   {.tensor = at.tensor,
+                    .axis = at.tensor == origin_.tensor ? origin_.axis : AxisId(),
+                    .step = origin_.step});
+  }
+
+  /// The most elements that one access can take, and what is left to test at run time.
+  std::pair<int, Expr> widest(const ir::Element& element, const Origin& at, bool writes) {
+    const ir::Buffer& buffer = buffers_[element.buffer];
+    const ir::Access access{element.buffer, element.index, writes};
+    const int wanted = static_cast<int>(std::gcd(width_, int64_t{widest_access / size_of(buffer.type)}));
+    if (wanted > 1 && lowering_.options.general && buffer.role <= ir::Role::InOut) return {1, 1};
+    std::string_view cause;
+    for (int count = wanted; count > 1; count /= 2) {
+      const Expr within = index_symbol(symbol_id(SymbolUse::Tile, 0), "lane", count);
+      const Expr piece =
+          width_ == count ? 0 : index_symbol(symbol_id(SymbolUse::Tile, 1), "piece", width_ / count);
+      const Expr start = substitute(element.index, lane_, piece * count + within) - within;
+      const bool is_contiguous = !mentions(start, within);
+      const bool is_aligned = start.multiple() % count == 0;
+      if (is_contiguous && (is_aligned || loop_.type == Parallel::MisalignedVectorize)) {
+        const Expr first = substitute(element.index, lane_, 0);
+        if (!is_aligned && (start - first).multiple() % count != 0) continue;
+        if (count < wanted && buffer.memory != Memory::Local)
+          explain(access, at, cat("are ", count, " elements wide, not ", wanted, ": ", cause));
+        return {count, is_aligned ? 1 : equal(first % count, 0)};
+      }
+      if (count == wanted)
+        cause = is_contiguous ? "more would not be provably aligned"
+                              : "the lanes' elements are not provably neighbours";
+    }
+    if (wanted > 1 && buffer.memory != Memory::Local) explain(access, at, cat("stay narrow: ", cause));
+    return {1, 1};
+  }
+
+  /// Whether moving the access out of the loop could pass another one to the same buffer.
+  [[nodiscard]] bool is_entangled(const ir::Access& access) const {
+    if (buffers_[access.buffer].role == ir::Role::InOut) return false;
+    bool found = false;
+    for (const ir::Statement& statement : body_) {
+      found = found || ir::is_collective(statement);
+      ir::for_each_statement(statement, [&](const ir::Statement& inner) {
+        const auto* allocate = inner.as<ir::Allocate>();
+        found =
+            found || inner.as<ir::AsyncWait>() || (allocate != nullptr && allocate->buffer == access.buffer);
+        ir::for_each_access(inner, [&](const ir::Access& other) {
+          found = found || (other.buffer == access.buffer && other.writes != access.writes);
+        });
+      });
+    }
+    return found;
+  }
+
+  void collect(const ir::Block& block, const Expr& condition, std::vector<WideAccess>& accesses) {
+    for (const ir::Statement& statement : block) {
+      if (const auto* branch = statement.as<ir::If>())
+        collect(branch->then, both(condition, branch->condition), accesses);
+      if (const auto* loop = statement.as<ir::For>()) collect(loop->body, condition, accesses);
+      if (!statement.as<ir::Store>() && !statement.as<ir::Let>()) continue;
+      ir::for_each_access(statement, [&](const ir::Access& access) {
+        if (buffers_[access.buffer].memory == Memory::Local || !mentions(access.index, lane_)) return;
+        const auto same = std::ranges::find_if(accesses, [&](const WideAccess& other) {
+          return is_same(other, {access.buffer, access.index}, access.writes);
+        });
+        if (same != accesses.end()) {
+          if (same->condition != condition) same->count = 1;
+          return;
+        }
+        WideAccess wide{{access.buffer, access.index}, access.writes, condition, 1, 1, statement.origin};
+        if (mentions(access.index, is_inner_)) {
+          explain(access, statement.origin, "stay narrow: their index changes within one lane");
+        } else if (mentions(condition, lane_) || mentions(condition, is_inner_)) {
+          explain(access, statement.origin, "stay narrow: each lane has its own test");
+        } else if (is_entangled(access)) {
+          explain(access, statement.origin,
+                  "stay narrow: the loop both writes and reads it, or waits for other threads");
+        } else {
+          std::tie(wide.count, wide.aligned) = widest(wide.element, statement.origin, access.writes);
+        }
+        accesses.push_back(std::move(wide));
+      });
+    }
+    if (&block == &body_) std::erase_if(accesses, [](const WideAccess& access) { return access.count == 1; });
+  }
+
+  static bool is_same(const WideAccess& access, const ir::Element& element, bool writes) {
+    return access.writes == writes && access.element.buffer == element.buffer &&
+           access.element.index == element.index;
+  }
+
+  void copy_lanes(Code& code, const WideAccess& access, const ir::Element& target, const ir::Element& source,
+                  int count) {
+    const auto at = [&](const ir::Element& element, const Expr& lane) {
+      return ir::Element{element.buffer, substitute(element.index, lane_, lane)};
+    };
+    for (const ir::BufferId end : {target.buffer, source.buffer}) {
+      buffers_[end].alignment = std::max(buffers_[end].alignment, count * size_of(buffers_[end].type));
+    }
+    Origin origin = origin_;
+    if (access.origin.tensor != origin.tensor)
+      origin = {.tensor = access.origin.tensor, .step = origin_.step, .pass = origin_.pass};
+    code.from(origin).when(access.condition, [&](Code& inside) {
+      ir::Block wide;
+      ir::Block narrow;
+      Code(lowering_, wide, origin)
+          .repeat("piece", width_ / count, Parallel::Unroll, [&](Code& one, const Expr& piece) {
+            one.add(ir::Copy{at(target, piece * count), at(source, piece * count), count});
+          });
+      Code(lowering_, narrow, origin).loop(lane_, width_, Parallel::Unroll, [&](Code& one) {
+        one.store(target, one.load(source));
+      });
+      ir::Block chosen;
+      append_if(chosen, access.aligned, std::move(wide), std::move(narrow), origin);
+      for (ir::Statement& statement : chosen) inside.add(std::move(statement.node));
+    });
+  }
+
+  /// A loop that only copies needs no registers in between.
+  bool write_as_copy(Code& code, const std::vector<WideAccess>& accesses) {
+    const ir::Block* block = &body_;
+    while (block->size() == 1 && block->front().as<ir::If>()) block = &block->front().as<ir::If>()->then;
+    const auto* store = block->size() == 1 ? block->front().as<ir::Store>() : nullptr;
+    if (store == nullptr || store->value->kind != ir::ValueKind::Load) return false;
+    const ir::Element source{store->value->buffer, store->value->index};
+    const auto [target_count, target_aligned] = widest(store->target, origin_, true);
+    const auto [source_count, source_aligned] = widest(source, origin_, false);
+    const int count = accesses.front().count;
+    if (target_count != count || source_count != count) return false;
+    WideAccess both_ends = accesses.front();
+    both_ends.aligned = both(target_aligned, source_aligned);
+    copy_lanes(code, both_ends, store->target, source, count);
+    return true;
+  }
+
+  void write_through_registers(Code& code, const std::vector<WideAccess>& accesses) {
+    std::vector<ir::Element> lanes;
+    for (const WideAccess& access : accesses) {
+      const ir::Buffer like = buffers_[access.element.buffer];
+      const ir::BufferId held =
+          code.from(access.origin).allocate(cat(like.name, "_lanes"), like.type, Memory::Local, width_);
+      lanes.push_back({held, lane_});
+      if (!access.writes) copy_lanes(code, access, lanes.back(), access.element, access.count);
+    }
+    ir::for_each_block(body_, [&](ir::Block& block) {
+      for (ir::Statement& statement : block) {
+        ir::rewrite_elements(statement, [&](ir::Element& element, bool writes) {
+          const auto found = std::ranges::find_if(
+              accesses, [&](const WideAccess& access) { return is_same(access, element, writes); });
+          if (found != accesses.end()) element = lanes[found - accesses.begin()];
+        });
+      }
+    });
+    code.add(ir::For{lane_, width_, Parallel::Unroll, std::move(body_)});
+    for (size_t k = 0; k < accesses.size(); ++k) {
+      if (accesses[k].writes) copy_lanes(code, accesses[k], accesses[k].element, lanes[k], accesses[k].count);
+    }
+  }
+
+  Lowering& lowering_;
+  Table<ir::BufferId, ir::Buffer>& buffers_;
+  Origin origin_;
+  const ir::For& loop_;
+  Expr lane_;
+  int64_t width_;
+  ir::Block body_;
+  SymbolFilter is_inner_;
+};
+
+bool reaches_memory(const ir::Program& program, const ir::Statement& statement) {
+  bool found = false;
+  ir::for_each_access_within(statement, [&](const ir::Access& access) {
+    found = found || program.buffers[access.buffer].memory != Memory::Local;
+  });
+  return found;
+}
+
+}  // namespace
+
+void vectorize_loops(Lowering& lowering) {
+  constexpr int64_t most_lanes = 1024;
+  for (ir::Kernel& kernel : lowering.program.kernels) {
+    replace_statements(kernel.body, [&](ir::Statement& statement, ir::Block& out) {
+      auto* loop = statement.as<ir::For>();
+      if (loop == nullptr || !is_vector(loop->type)) return false;
+      const bool is_short = loop->extent.is_constant() && loop->extent.constant() <= most_lanes;
+      if (is_short && reaches_memory(lowering.program, statement)) {
+        LoopWidener(lowering, statement).write(out);
+        return true;
+      }
+      if (loop->extent.is_constant() && !is_short) {
+        lowering.note(
+            "narrow-access",
+            cat("a vector loop of `", lowering.schedule.tensors[statement.origin.tensor].name, "` has ",
+                loop->extent.constant(), " lanes, too many for registers, and runs as a serial one"),
+            statement.origin);
+      }
+      loop->type = is_short ? Parallel::Unroll : Parallel::Serial;
+      return false;
+    });
+  }
+}
+
+}  // namespace fusescope::lowering
