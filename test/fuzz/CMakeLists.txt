@@ -1,12 +1,16 @@
 find_package(CLI11 REQUIRED)
 
-fusescope_library(fuzz PUBLIC fusescope_io)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "(/main|_test)\\.cpp$")
+add_library(fusescope_fuzz STATIC ${sources})
+target_link_libraries(fusescope_fuzz PUBLIC fusescope_io)
 target_include_directories(fusescope_fuzz PUBLIC ${PROJECT_SOURCE_DIR}/test)
 
 add_executable(fusescope-fuzz main.cpp)
 target_link_libraries(fusescope-fuzz PRIVATE fusescope_fuzz CLI11::CLI11)
 target_compile_options(fusescope-fuzz PRIVATE -O0)
 
+fusescope_test(fuzz fusescope_fuzz)
 add_test(NAME fuzz.ThousandSeededCases
   COMMAND fusescope-fuzz --seed 1 --cases 1000 --require-coverage --failures ${CMAKE_BINARY_DIR}/fuzz-failures)
 set_tests_properties(fuzz.ThousandSeededCases PROPERTIES PROCESSORS 2)
