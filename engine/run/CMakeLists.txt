@@ -1,2 +1,1 @@
-fusescope_library(run PUBLIC $<TARGET_NAME_IF_EXISTS:fusescope_lower> $<TARGET_NAME_IF_EXISTS:fusescope_schedule>
-  fusescope_cuda fusescope_fusion Threads::Threads)
+fusescope_library(run PUBLIC fusescope_lower fusescope_cuda Threads::Threads)

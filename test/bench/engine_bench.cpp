@@ -1,0 +1,135 @@
+// Times the engine against its targets. Exits 1 if one is missed.
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <functional>
+
+#include "base/text.h"
+#include "cuda/print.h"
+#include "io/fusion_file.h"
+#include "lower/lower.h"
+#include "run/inputs.h"
+#include "run/sim/simulate.h"
+#include "schedule/step.h"
+#include "support/fusions.h"
+
+namespace fusescope {
+namespace {
+
+using Steps = std::vector<std::string>;
+
+double median_ms(const std::function<void()>& work) {
+  std::array<double, 5> times = {};
+  for (double& time : times) {
+    const auto start = std::chrono::steady_clock::now();
+    work();
+    time = std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+  }
+  std::ranges::sort(times);
+  return times[times.size() / 2];
+}
+
+class Scoreboard {
+ public:
+  void add(const std::string& what, double ms, double target_ms) {
+    missed_ = missed_ || ms > target_ms;
+    std::printf("%9.2f ms  target %7.1f  %-6s  %s\n", ms, target_ms, ms > target_ms ? "MISSED" : "met",
+                what.c_str());
+    std::fflush(stdout);
+  }
+  [[nodiscard]] int exit_status() const { return missed_ ? 1 : 0; }
+
+ private:
+  bool missed_ = false;
+};
+
+struct Slowest {
+  double ms = 0;
+  std::string step;
+};
+
+/// With `to_cuda`, a step includes lowering and printing.
+Slowest slowest_step(const Fusion& fusion, const Steps& steps, bool to_cuda) {
+  Slowest slowest;
+  Schedule schedule = unscheduled(std::make_shared<const Fusion>(fusion));
+  for (const std::string& step : steps) {
+    Schedule next;
+    const double ms = median_ms([&] {
+      next = value_of(apply_step(schedule, step)).schedule;
+      if (!to_cuda) return;
+      const Lowered lowered = value_of(lower(next, default_target()));
+      if (lowered.problems.empty()) print_cuda(lowered.program, default_target());
+    });
+    if (ms > slowest.ms) slowest = {ms, step};
+    schedule = std::move(next);
+  }
+  return slowest;
+}
+
+/// Residual layers of ten ops, one of them a reduction.
+Fusion deep_fusion(int ops) {
+  std::string text = "size M = 4096; size N = 512; input h0 f32[M, N]; input w f32[N]\n";
+  for (int layer = 1; layer <= ops / 10; ++layer) {
+    constexpr std::string_view lines =
+        "a# = mul(h$, w); b# = tanh(a#); c# = mul(b#, b#); d# = mean(c#, axes=[1], keepdim=true);"
+        "e# = add(d#, 1e-5); f# = rsqrt(e#); g# = mul(b#, f#); i# = relu(g#); j# = mul(i#, 0.5); h# = "
+        "add(h$, j#)\n";
+    for (const char letter : lines)
+      text += letter == '#' ? cat(layer) : letter == '$' ? cat(layer - 1) : cat(letter);
+  }
+  return fusion_of(cat(text, "y = neg(h", ops / 10, "); output y"));
+}
+
+void time_steps(Scoreboard& board) {
+  const FusionFile layer_norm = value_of(load_fusion_file("samples/layer_norm.json"));
+  const Slowest sample = slowest_step(layer_norm.fusion, layer_norm.schedule, true);
+  board.add(cat("layer_norm, from a step to CUDA text (slowest: ", sample.step, ")"), sample.ms, 10);
+
+  const Steps steps = {"specialize N",         "split y 1 128",      "propagate y", "parallelize y 0 BIDx",
+                       "parallelize y 2 TIDx", "parallelize_like y", "inline_most"};
+  for (const bool to_cuda : {false, true}) {
+    const char* const what =
+        to_cuda ? " ops, from a step to CUDA text (slowest: " : " ops, a step (slowest: ";
+    const Slowest small = slowest_step(deep_fusion(200), steps, to_cuda);
+    board.add(cat("200", what, small.step, ")"), small.ms, 50);
+    const Slowest large = slowest_step(deep_fusion(2000), steps, to_cuda);
+    board.add(cat("2,000", what, large.step, ")"), large.ms, 15 * small.ms);
+  }
+}
+
+void time_simulator(Scoreboard& board) {
+  const FusionFile softmax = value_of(load_fusion_file("samples/softmax.json"));
+  const auto fusion = std::make_shared<const Fusion>(
+      value_of(with_size(value_of(with_size(softmax.fusion, "M", 1024)), "N", 1024)));
+  Inputs inputs = value_of(generate_inputs(*fusion, 0));
+  std::vector<HostTensor> outputs = blank_outputs(*fusion, inputs);
+  const SimArguments arguments{.buffers = {inputs[0].bytes, outputs[0].bytes},
+                               .sizes = fusion->size_values()};
+  for (const Steps& steps : {Steps(), softmax.schedule}) {
+    const ir::Program program =
+        value_of(lower(value_of(apply_steps(unscheduled(fusion), steps)).schedule, default_target())).program;
+    const double ms = median_ms([&] {
+      const Result<void> ran = simulate(program, arguments, {.host_threads = 1});
+      if (!ran) throw std::runtime_error(to_string(ran.error()));
+    });
+    board.add(cat("1024x1024 softmax, ", steps.empty() ? "unscheduled" : "scheduled",
+                  ", simulated on one core (estimate: ",
+                  fixed(1000 * estimate_simulation_seconds(program, arguments.sizes), 0), " ms)"),
+              ms, 1000);
+  }
+}
+
+}  // namespace
+}  // namespace fusescope
+
+int main() {
+  try {
+    fusescope::Scoreboard board;
+    fusescope::time_simulator(board);
+    fusescope::time_steps(board);
+    return board.exit_status();
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "%s\n", error.what());
+    return 2;
+  }
+}

@@ -1,0 +1,52 @@
+// At every step of every sample, the schedule either has a problem, or compiles and is right.
+#include "end_to_end/simulated.h"
+#include "io/fusion_file.h"
+#include "run/sizing.h"
+
+namespace fusescope {
+namespace {
+
+class Sample : public Simulated, public testing::WithParamInterface<std::string> {
+ protected:
+  void walk_through(const Fusion& fusion) {
+    const Steps& steps = file.schedule;
+    Schedule schedule = scheduled(fusion);
+    size_t ran = 0;
+    for (size_t done = 0; done <= steps.size(); ++done) {
+      SCOPED_TRACE(cat(sizes_text(fusion.sizes), ", after ", count_of(done, "step")));
+      if (done > 0) schedule = value_of(apply_step(schedule, steps[done - 1])).schedule;
+      const Lowered lowered = value_of(lower(schedule, default_target()));
+      if (lowered.problems.empty()) {
+        expect_right(schedule);
+        ++ran;
+      } else {
+        EXPECT_TRUE(done > 0 && done < steps.size()) << messages(lowered.problems);
+      }
+    }
+    EXPECT_GE(5 * ran, 4 * (steps.size() + 1)) << "too few steps run at " << sizes_text(fusion.sizes);
+  }
+
+  [[nodiscard]] Fusion with_all_sizes(int64_t value) const {
+    Fusion fusion = file.fusion;
+    for (Size& size : fusion.sizes) size.value = value;
+    return fusion;
+  }
+
+  const FusionFile file = value_of(load_fusion_file(cat("samples/", GetParam(), ".json")));
+};
+
+INSTANTIATE_TEST_SUITE_P(All, Sample, testing::ValuesIn(fusion_names_in("samples")),
+                         [](const auto& info) { return info.param; });
+
+TEST_P(Sample, EveryStepHasAProblemOrIsRight) {
+  walk_through(with_all_sizes(1));
+  walk_through(with_all_sizes(33));
+  // One size at a time, since a matrix product would take minutes with all of them.
+  for (const Size& size : file.fusion.sizes)
+    walk_through(value_of(with_size(with_all_sizes(33), size.name, 1023)));
+  options = {.device = Device::Auto, .simulator_seconds = 0.03};
+  walk_through(file.fusion);
+}
+
+}  // namespace
+}  // namespace fusescope
