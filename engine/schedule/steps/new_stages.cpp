@@ -60,11 +60,12 @@ std::vector<TensorId> add_accumulators(StepCall& call, const Part& part, const D
   Schedule& schedule = call.schedule;
   const ScheduledTensor result = schedule.tensors[part.op.out.front()];
   ScheduledTensor accumulator{.dtype = accumulator_type(part.op)};
-  for (size_t k = 0; k < result.shape.size(); ++k) {
-    if (call.stage().domain.logical[k]) accumulator.margins.push_back(result.margins[k]);
+  const std::vector<AxisId>& before = call.stage().domain.logical;
+  for (const AxisId axis : domain.logical) {
+    const auto same = std::ranges::find(before, axis);
+    accumulator.shape.push_back(domain.axes[axis].extent);
+    accumulator.margins.push_back(same == before.end() ? Margin() : result.margins[same - before.begin()]);
   }
-  for (const AxisId axis : domain.logical) accumulator.shape.push_back(domain.axes[axis].extent);
-  accumulator.margins.resize(accumulator.shape.size());
   const std::string name = is_first ? call.one("NAME").word : cat(call.one("NAME").word, '_', result.name);
   const auto add = [&](std::string_view suffix, DType type) {
     accumulator.name = unused_name(schedule, cat(name, suffix));
@@ -136,12 +137,16 @@ Result<void> rfactor(StepCall& call) {
   Stage partial{.domain = whole.domain};
   Domain& domain = partial.domain;
   std::erase(domain.logical, AxisId());
-  const size_t iterated = domain.logical.size();
   for (const AxisId loop : domain.loops) {
     if (!domain.axes[loop].is_reduction() || std::ranges::contains(factored, loop)) continue;
     domain.axes[loop].kind = AxisKind::Iteration;
     domain.logical.push_back(loop);
   }
+  // A kept axis stands where its root did, so that the innermost axis in memory stays innermost.
+  std::ranges::stable_sort(domain.logical, {}, [&](AxisId axis) {
+    const Table<AxisId, bool> behind = domain.ancestry({&axis, 1});
+    return std::ranges::find_if(domain.roots, [&](AxisId root) { return behind[root]; });
+  });
   const Table<AxisId, bool> before_result = domain.ancestry(domain.logical);
   for (Transform& transform : domain.transforms) {
     transform.locked =
@@ -154,13 +159,15 @@ Result<void> rfactor(StepCall& call) {
   Domain roots;
   for (const AxisId axis : domain.logical) {
     const Axis& kept = domain.axes[axis];
-    const AxisKind kind = roots.roots.size() < iterated ? AxisKind::Iteration : AxisKind::Reduction;
+    const AxisKind kind = whole.domain.axes[axis].kind;
     roots.roots.push_back(roots.axes.add(
         {.name = kept.name, .extent = kept.extent, .kind = kind, .unit = kept.unit, .step = kept.step}));
   }
   roots.loops = roots.roots;
-  size_t next = 0;
-  for (const AxisId axis : whole.domain.logical) roots.logical.push_back(axis ? roots.roots[next++] : axis);
+  for (const AxisId axis : whole.domain.logical) {
+    roots.logical.push_back(axis ? AxisId(std::ranges::find(domain.logical, axis) - domain.logical.begin())
+                                 : axis);
+  }
 
   std::vector<Part> rest = whole.parts;
   for (Part& part : rest) {
