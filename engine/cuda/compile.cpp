@@ -26,7 +26,11 @@ class NvrtcProgram {
   NvrtcProgram& operator=(const NvrtcProgram&) = delete;
   ~NvrtcProgram() { nvrtcDestroyProgram(&handle_); }
 
-  nvrtcResult compile(const Target& target) {
+  nvrtcResult compile(const Target& target, std::stop_token stop) {
+    const auto is_stopped = [](void* token, void*) -> int {
+      return static_cast<std::stop_token*>(token)->stop_requested();
+    };
+    nvrtcSetFlowCallback(handle_, is_stopped, &stop);
     const std::string architecture = "--gpu-architecture=" + target.name;
     // NVRTC's own cache would start the driver in this process, and its hits have no ptxas report.
     const std::array options = {architecture.c_str(), "--std=c++17", "--generate-line-info",
@@ -99,9 +103,13 @@ const KernelResources* Compiled::find(std::string_view kernel_name) const {
   return found == kernels.end() ? nullptr : &*found;
 }
 
-Result<Compiled> compile_cuda(const std::string& source, const Target& target) {
+Result<Compiled> compile_cuda(const std::string& source, const Target& target, const std::stop_token& stop) {
   NvrtcProgram program(source);
-  const nvrtcResult result = program.compile(target);
+  const nvrtcResult result = program.compile(target, stop);
+  if (result != NVRTC_SUCCESS && stop.stop_requested()) {
+    return std::unexpected(
+        Diagnostic{.severity = Severity::Note, .code = "cancelled", .message = "compiling was cancelled"});
+  }
   std::string log = until_nul(program.bytes(nvrtcGetProgramLogSize, nvrtcGetProgramLog));
   if (result != NVRTC_SUCCESS) return std::unexpected(compile_error(result, log));
   std::vector<KernelResources> kernels = parse_resources(log);
@@ -125,8 +133,8 @@ struct CompileCache::State {
 CompileCache::CompileCache(size_t capacity) : state_(std::make_unique<State>(capacity)) {}
 CompileCache::~CompileCache() = default;
 
-Result<std::shared_ptr<const Compiled>> CompileCache::compile(const std::string& source,
-                                                              const Target& target) {
+Result<std::shared_ptr<const Compiled>> CompileCache::compile(const std::string& source, const Target& target,
+                                                              const std::stop_token& stop) {
   auto& entries = state_->newest_first;
   {
     const std::scoped_lock lock(state_->mutex);
@@ -138,7 +146,7 @@ Result<std::shared_ptr<const Compiled>> CompileCache::compile(const std::string&
       return found->compiled;
     }
   }
-  Result<Compiled> result = compile_cuda(source, target);
+  Result<Compiled> result = compile_cuda(source, target, stop);
   if (!result) return std::unexpected(std::move(result.error()));
   auto compiled = std::make_shared<const Compiled>(std::move(*result));
   const std::scoped_lock lock(state_->mutex);

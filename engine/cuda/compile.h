@@ -1,6 +1,7 @@
 // From CUDA text to machine code, with NVRTC. No GPU is needed.
 #pragma once
 #include <memory>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -30,7 +31,9 @@ struct Compiled {
 };
 
 /// Source that does not compile is an Error, with the line of the first complaint and the log as notes.
-Result<Compiled> compile_cuda(const std::string& source, const Target& target);
+/// A stop request ends it, between two of the compiler's phases, with the Note `cancelled`.
+Result<Compiled> compile_cuda(const std::string& source, const Target& target,
+                              const std::stop_token& stop = {});
 
 /// Remembers the most recent results of `compile_cuda`. Safe to share between threads.
 class CompileCache {
@@ -38,7 +41,8 @@ class CompileCache {
   explicit CompileCache(size_t capacity = 256);
   ~CompileCache();
 
-  Result<std::shared_ptr<const Compiled>> compile(const std::string& source, const Target& target);
+  Result<std::shared_ptr<const Compiled>> compile(const std::string& source, const Target& target,
+                                                  const std::stop_token& stop = {});
 
  private:
   struct State;

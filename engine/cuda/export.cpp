@@ -186,21 +186,41 @@ class Exporter {
     return found;
   }
 
-  void print_variant(const Variant& variant) {
-    const Program& program = variant.program;
-    std::map<BufferId, std::string> pointers;
-    std::vector<std::string> conditions;
-    conditions.reserve(program.requirements.size() + program.arguments.size());
+  /// The head of an `if`, with a line for each reason.
+  void print_guard(const Program& program) {
+    struct Line {
+      std::string tests;
+      std::string reason;
+    };
+    std::vector<Line> lines;
+    const auto add = [&](const std::string& test, const std::string& reason) {
+      if (lines.empty() || lines.back().reason != reason) {
+        lines.push_back({test, reason});
+      } else {
+        lines.back().tests += " && " + test;
+      }
+    };
     for (const Requirement& requirement : program.requirements) {
-      conditions.push_back(operand(spell(requirement.condition), Binding::And).text);
+      add(operand(spell(requirement.condition), Binding::And).text, requirement.reason);
     }
     for (size_t at = 0; at < program.arguments.size(); ++at) {
       const int alignment = alignment_of(program.buffers[program.arguments[at]]);
-      pointers[program.arguments[at]] = argument_names_.at(at);
       if (alignment > 1)
-        conditions.push_back(cat("size_t(", argument_names_[at], ") % ", alignment, " == 0"));
+        add(cat("size_t(", argument_names_[at], ") % ", alignment, " == 0"), "accesses are aligned");
     }
-    out_.lines(cat("if (", conditions.empty() ? "true" : join(conditions, " &&\n    "), ") {"));
+    if (lines.empty()) add("true", "nothing is assumed");
+    for (const Line& line : lines) {
+      out_.line(code(&line == lines.data() ? "if (" : "    ", line.tests,
+                     &line == &lines.back() ? ") {  " : " &&  ", comment(line.reason)));
+    }
+  }
+
+  void print_variant(const Variant& variant) {
+    const Program& program = variant.program;
+    std::map<BufferId, std::string> pointers;
+    for (size_t at = 0; at < program.arguments.size(); ++at)
+      pointers[program.arguments[at]] = argument_names_.at(at);
+    print_guard(program);
     ++out_.depth;
     const size_t mark = names_.mark();
     std::vector<BufferId> allocated;

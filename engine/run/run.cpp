@@ -213,7 +213,7 @@ class Runner {
   }
 
   void compile(const ir::Program& program) {
-    auto compiled = session_.compiled.compile(source(program).listing.text, target_);
+    auto compiled = session_.compiled.compile(source(program).listing.text, target_, options_.stop);
     if (!compiled && compiled.error().severity == Severity::Error) {
       compiled.error().severity = Severity::Bug;
       compiled.error().message.insert(0, "the generated CUDA does not compile: ");

@@ -89,6 +89,13 @@ TEST(Compile, AnErrorHasItsLine) {
   EXPECT_THAT(error.message, testing::HasSubstr("\"nothing\" is undefined"));
 }
 
+TEST(Compile, CanBeCancelled) {
+  std::stop_source source;
+  source.request_stop();
+  EXPECT_EQ(compile_cuda("__global__ void f() {}", default_target(), source.get_token()).error().code,
+            "cancelled");
+}
+
 TEST(CompileCache, KeepsTheNewestForEachArchitecture) {
   CompileCache cache(2);
   const auto compile = [&](const char* source, const char* arch) {
