@@ -132,7 +132,6 @@ class DomainGraphBuilder {
     }
     cell.changed = std::ranges::all_of(group, [&](const Member& m) { return m.change.axes[m.axes[place]]; });
     if (!by_loop_) tag(cell, first.tensor, id);
-    if (cell.mapping_class >= 0) cell.tone = class_tone(cell.mapping_class);
     return cell;
   }
 
