@@ -85,7 +85,8 @@ class CardPainter {
     const float middle = rect.center().y;
     float x = rect.x;
     if (cell.changed) {
-      drawing_.boxes.push_back({.rect = {rect.x - 2, rect.y - 2, rect.width + 4, rect.height + 4},
+      const float side = cell.style == Cell::Style::Chip ? 2 : 5;  // Bare text has no padding of its own.
+      drawing_.boxes.push_back({.rect = {rect.x - side, rect.y - 2, rect.width + 2 * side, rect.height + 4},
                                 .rounding = 6,
                                 .fill = Tone::Changed,
                                 .line = Tone::Changed,

@@ -3,10 +3,36 @@
 #include <algorithm>
 #include <map>
 
+#include "viz/tensor_text.h"
+
 namespace fusescope::viz {
+namespace {
+
+/// An operand's axis of size 1 has no index for `map_axes` to follow, but a permissive view should still
+/// show which axis it is broadcast along.
+void add_broadcast_links(const Schedule& schedule, std::vector<AxisLink>& links) {
+  for (const StageId id : schedule.order) {
+    const Stage& reader = schedule.stages[id];
+    const OpKind kind = reader.parts.front().op.kind;
+    if (!is_elementwise(kind) && kind != OpKind::Expand) continue;
+    const std::vector<AxisId>& roots = reader.domain.roots;
+    for (const TensorId operand : reader.operands()) {
+      const std::vector<Expr>& shape = schedule.tensors[operand].shape;
+      for (size_t k = 0; k < shape.size(); ++k) {
+        const AxisId own = shape[k].is(1) ? domain_of(schedule, operand).logical[k] : AxisId();
+        if (own)
+          links.push_back({stage_tensor(schedule, operand), own, reader.tensor(),
+                           roots[roots.size() - shape.size() + k]});
+      }
+    }
+  }
+}
+
+}  // namespace
 
 MappingClasses::MappingClasses(const Schedule& schedule, MapKind kind)
     : links_(map_axes(schedule, kind)), classes_(schedule.tensors.size()) {
+  if (kind == MapKind::Permissive) add_broadcast_links(schedule, links_);
   using Member = std::pair<TensorId, AxisId>;
   std::map<Member, std::vector<Member>> linked;
   for (const AxisLink& link : links_) {

@@ -24,17 +24,18 @@ class Explainer {
 
   Explanation explain_span(const Span& span) {
     result_ = {.begin = span.begin, .end = span.end};
-    const std::vector<IndexUse> uses = scope_.indices_in(span.expr);
+
     const std::optional<AxisRef> own = axis_of(schedule_, line_.origin);
     if (span.kind == SpanKind::Index) {
       describe_index(span);
     } else if (span.kind == SpanKind::Predicate) {
-      describe_predicate(span.expr, uses);
+      result_.title = predicate_title();
+      describe_predicate(span.expr, scope_.indices_in(span.expr));
     } else {
       result_.title = own ? "Extent of " + axis_text(*own) : "Extent of a loop";
       if (own) describe_axis("It runs over", *own);
     }
-    for (const IndexUse& use : uses) describe_axis(variable_text(use.symbol) + " counts", use.axis);
+    describe_uses(span.expr);
     describe_sizes(span.expr);
     describe_origin();
     return std::move(result_);
@@ -62,6 +63,15 @@ class Explainer {
       if (members.size() > 1)
         say(cat("Shared by ", join(members, ", ", [&](const AxisRef& axis) { return name_of(axis.first); }),
                 "."));
+    } else if (names_an_index(line_)) {
+      result_.title = "A name for an index";
+      describe_uses(statement->as<ir::Let>()->symbol);
+    } else if (statement != nullptr && statement->as<ir::If>() != nullptr) {
+      result_.title = predicate_title();
+      for (const Expr& condition : conjuncts(statement->as<ir::If>()->condition))
+        describe_predicate(condition, scope_.indices_in(condition));
+    } else if (const auto* call = statement != nullptr ? statement->as<ir::Call>() : nullptr) {
+      say(view_.program->functions[call->function].summary);
     } else if (tensor) {
       describe_storage(tensor);
       const auto* copy = statement != nullptr ? statement->as<ir::Copy>() : nullptr;
@@ -113,6 +123,28 @@ class Explainer {
     say(text + ".");
   }
 
+  void describe_uses(const Expr& expr) {
+    for (const IndexUse& use : scope_.indices_in(expr))
+      describe_axis(variable_text(use.symbol) + " counts", use.axis);
+  }
+
+  [[nodiscard]] std::string predicate_title() const {
+    const std::vector<TensorId> guarded = tensors_computed(line_);
+    return cat("A predicate", guarded.empty() ? "" : " for ",
+               join(guarded, ", ", [&](TensorId tensor) { return name_of(tensor); }));
+  }
+
+  /// With the multiples that the program requires of its sizes.
+  [[nodiscard]] Expr as_required(Expr extent) const {
+    for (const ir::Requirement& requirement : analysis_.lowered->program.requirements) {
+      if (requirement.condition.kind() != ExprKind::Zero) continue;
+      const Expr& rest = requirement.condition.operands()[0];
+      if (rest.kind() != ExprKind::Mod || rest.operands()[0].kind() != ExprKind::Symbol) continue;
+      extent = substitute(extent, rest.operands()[0], rest.operands()[0] * rest.operands()[1]);
+    }
+    return extent;
+  }
+
   void describe_storage(TensorId tensor) {
     const TensorPlan& plan = analysis_.lowered->tensors[tensor];
     if (plan.memory == Memory::Auto) return;
@@ -140,7 +172,7 @@ class Explainer {
 
   void describe_predicate(const Expr& condition, const std::vector<IndexUse>& uses) {
     const TensorId tensor = line_.origin.tensor;
-    result_.title = tensor ? "A predicate for " + name_of(tensor) : "A predicate";
+
     const std::vector<Expr> symbols = symbols_in(condition);
     const auto is_hardware = [](const Expr& symbol) { return symbol.symbol().kind == SymbolKind::Hardware; };
     if (symbols.size() == 1 && is_hardware(symbols[0]) && only_holds_at_zero(condition, symbols[0])) {
@@ -169,7 +201,7 @@ class Explainer {
     for (const Transform& split : domain.transforms) {
       const Axis& whole = domain.axes[split.whole];
       if (!split.is_split() || !(sources[split.outer] || sources[split.inner]) ||
-          (whole.extent % split.factor).is(0))
+          (as_required(whole.extent) % split.factor).is(0))
         continue;
       say(cat(whole.name, " need not be a multiple of ", to_string(split.factor), ", so the split",
               split.step < 0 ? "" : " of " + step_text(split.step), " can run past its end."));
@@ -188,7 +220,7 @@ class Explainer {
 
   void describe_origin() {
     const Origin& origin = line_.origin;
-    if (origin.step >= 0) say(cat("From ", step_text(origin.step), "."));
+    if (origin.step >= 0 && !names_an_index(line_)) say(cat("From ", step_text(origin.step), "."));
     if (!origin.pass.empty()) say(cat("Made by the pass ", origin.pass, "."));
   }
 

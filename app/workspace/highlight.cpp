@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "kernel/walk.h"
 #include "viz/mapping_classes.h"
 #include "viz/tensor_text.h"
 #include "workspace/line_owners.h"
@@ -15,20 +16,17 @@ namespace {
 void gather_statements(const ir::Block& block, std::set<const ir::Statement*>& statements) {
   for (const ir::Statement& statement : block) {
     statements.insert(&statement);
-    if (const auto* loop = statement.as<ir::For>()) gather_statements(loop->body, statements);
-    if (const auto* branch = statement.as<ir::If>()) {
-      gather_statements(branch->then, statements);
-      gather_statements(branch->otherwise, statements);
-    }
+    for (const ir::Block* inner : ir::blocks_of(statement)) gather_statements(*inner, statements);
   }
 }
 
 /// Statements of different programs correspond if they do the same kind of thing for the same tensor.
-enum class Role : uint8_t { Declares, Loops, Guards, Orders, Computes };
+enum class Role : uint8_t { Declares, Indexes, Loops, Guards, Orders, Computes };
 
 Role role_of(const SourceLine& line) {
   const ir::Statement* statement = line.statement;
   if (statement == nullptr || statement->as<ir::Allocate>() != nullptr) return Role::Declares;
+  if (names_an_index(line)) return Role::Indexes;
   if (statement->as<ir::For>() != nullptr) return Role::Loops;
   if (statement->as<ir::If>() != nullptr) return Role::Guards;
   return statement->as<ir::Barrier>() != nullptr ? Role::Orders : Role::Computes;
@@ -77,8 +75,9 @@ class Highlighter {
     return stage ? schedule_.stages[stage].results() : std::vector{tensor};
   }
   [[nodiscard]] bool computes(const SourceLine& line, TensorId tensor) const {
-    return line.origin.tensor &&
-           viz::stage_tensor(schedule_, line.origin.tensor) == viz::stage_tensor(schedule_, tensor);
+    return std::ranges::any_of(tensors_computed(line), [&](TensorId computed) {
+      return viz::stage_tensor(schedule_, computed) == viz::stage_tensor(schedule_, tensor);
+    });
   }
   std::vector<int>& lines_of(CodeKind kind) { return result_.lines[index_of(kind)]; }
 
@@ -124,15 +123,20 @@ class Highlighter {
     return loops;
   }
 
-  /// Whether the line is one of the loops, or uses the index of one, or moves a whole vector of one.
+  /// Whether the line is one of the loops, or uses the index of one, or does all its iterations at once.
   [[nodiscard]] bool concerns(const SourceLine& line, const ListingScope& scope,
                               const std::set<AxisRef>& loops) const {
     const auto wanted = [&](const AxisRef& axis) { return loops.contains(axis); };
     const std::optional<AxisRef> own = axis_of(schedule_, line.origin);
-    if ((own && wanted(*own)) || std::ranges::any_of(scope.axes_used(), wanted)) return true;
-    if (line.statement == nullptr || line.statement->as<ir::Copy>() == nullptr) return false;
+    if ((own && wanted(*own) && !names_an_index(line)) || std::ranges::any_of(scope.axes_used(), wanted))
+      return true;
+    if (line.statement == nullptr) return false;
     return std::ranges::any_of(loops_.of_tensor(line.origin.tensor), [&](const AxisRef& axis) {
-      return wanted(axis) && is_vector(loops_.chip(axis)->loop.parallel);
+      const AxisChip& chip = *loops_.chip(axis);
+      const bool moves_vector = line.statement->as<ir::Copy>() != nullptr && is_vector(chip.loop.parallel);
+      const bool reduces =
+          line.statement->as<ir::Call>() != nullptr && chip.reduction && is_thread(chip.loop.parallel);
+      return wanted(axis) && (moves_vector || reduces);
     });
   }
 
@@ -174,7 +178,9 @@ class Highlighter {
     }
     const std::set<AxisRef> loops = loops_from(axes_);
     light_lines([&](const CodeView&, const SourceLine& line, const ListingScope& scope) {
-      return line.origin.step == step || concerns(line, scope, loops) ||
+      if (concerns(line, scope, loops)) return true;
+      if (names_an_index(line)) return false;
+      return line.origin.step == step ||
              (placed.contains(line.origin.tensor) && role_of(line) != Role::Loops);
     });
   }
@@ -240,11 +246,21 @@ class Highlighter {
     const SourceLine& chosen = view.listing.lines[number - 1];
     const Origin& origin = chosen.origin;
     const bool is_assembly = view.kind == CodeKind::Ptx || view.kind == CodeKind::Sass;
-    result_.description = cat(code_kind_names[index_of(view.kind)], " line ", number,
-                              origin.tensor ? ", of " + name_of(origin.tensor) : "");
-    const std::optional<AxisRef> axis = axis_of(schedule_, origin);
-    steps_.insert(origin.step);
-    if (origin.tensor) tensors_.insert(origin.tensor);
+    const std::vector<TensorId> computed = tensors_computed(chosen);
+    result_.description =
+        cat(code_kind_names[index_of(view.kind)], " line ", number, computed.empty() ? "" : ", of ",
+            join(computed, ", ", [&](TensorId tensor) { return name_of(tensor); }));
+    tensors_.insert(computed.begin(), computed.end());
+    const std::optional<AxisRef> axis = names_an_index(chosen) ? std::nullopt : axis_of(schedule_, origin);
+    if (!computed.empty()) steps_.insert(origin.step);
+    if (!is_assembly && (role_of(chosen) == Role::Indexes || role_of(chosen) == Role::Guards)) {
+      ListingScope scope(schedule_, loops_);
+      for (int i = 0; i < number; ++i) scope.enter(view.listing.lines[i]);
+      for (const AxisRef& used : scope.axes_used()) {
+        axes_.insert(used);
+        add_steps_behind(used);
+      }
+    }
     if (axis) {
       for (const AxisRef& shared : loops_.sharing(*axis)) axes_.insert(shared);
       add_steps_behind(*axis);
@@ -256,10 +272,10 @@ class Highlighter {
           return std::ranges::contains(view.cuda_lines[number - 1], &line - other.listing.lines.data() + 1);
         return &line == &chosen || (chosen.statement != nullptr && line.statement == chosen.statement);
       }
-      if (!origin.tensor || role_of(line) != role_of(chosen)) return false;
+      if (computed.empty() || role_of(line) != role_of(chosen)) return false;
       const std::optional<AxisRef> own = axis_of(schedule_, line.origin);
-      return role_of(line) == Role::Loops && axis ? own && axes_.contains(*own)
-                                                  : line.origin.tensor == origin.tensor;
+      if (role_of(line) == Role::Loops && axis) return own && axes_.contains(*own);
+      return std::ranges::any_of(computed, [&](TensorId tensor) { return computes(line, tensor); });
     });
     if (!is_assembly) return;
     // A helper's line serves every caller, so only the whole chain of lines is exact.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernel/walk.h"
 #include "viz/tensor_text.h"
 
 namespace fusescope {
@@ -11,9 +12,18 @@ std::pair<SymbolKind, uint64_t> variable_of(const Expr& symbol) {
   return {symbol.symbol().kind, symbol.symbol().id};
 }
 
-void add_uses(std::vector<IndexUse>& uses, const std::vector<IndexUse>& more) {
-  for (const IndexUse& use : more) {
-    if (!std::ranges::contains(uses, use.axis, &IndexUse::axis)) uses.push_back(use);
+void add_use(std::vector<IndexUse>& uses, const IndexUse& use) {
+  const auto same = [&](const IndexUse& other) { return other.symbol.symbol().is(use.symbol.symbol()); };
+  if (std::ranges::none_of(uses, same)) uses.push_back(use);
+}
+
+void add_computed(const ir::Block& block, std::vector<TensorId>& tensors) {
+  for (const ir::Statement& statement : block) {
+    const bool computes = statement.as<ir::Store>() != nullptr || statement.as<ir::Copy>() != nullptr ||
+                          statement.as<ir::Call>() != nullptr;
+    const TensorId tensor = statement.origin.tensor;
+    if (computes && tensor && !std::ranges::contains(tensors, tensor)) tensors.push_back(tensor);
+    for (const ir::Block* inner : ir::blocks_of(statement)) add_computed(*inner, tensors);
   }
 }
 
@@ -75,38 +85,61 @@ void ListingScope::enter(const SourceLine& line) {
   }
 }
 
+void ListingScope::collect(const Expr& expr, std::vector<IndexUse>& uses) const {
+  for (const Expr& symbol : symbols_in(expr)) {
+    if (symbol.symbol().kind == SymbolKind::Hardware) {
+      add_use(uses, {symbol});
+    } else if (const auto known = meanings_.find(variable_of(symbol)); known != meanings_.end()) {
+      for (const IndexUse& use : known->second) add_use(uses, use);
+    }
+  }
+}
+
 void ListingScope::collect(const ir::Value& value, std::vector<IndexUse>& uses) const {
-  if (value->kind == ir::ValueKind::Index || value->kind == ir::ValueKind::Load)
-    add_uses(uses, indices_in(value->index));
+  if (value->kind == ir::ValueKind::Index || value->kind == ir::ValueKind::Load) collect(value->index, uses);
   for (const ir::Value& operand : value->operands) collect(operand, uses);
 }
 
 std::vector<IndexUse> ListingScope::indices_in(const Expr& expr) const {
+  const TensorId tensor = line_->origin.tensor;
   std::vector<IndexUse> uses;
-  for (const Expr& symbol : symbols_in(expr)) {
-    if (symbol.symbol().kind == SymbolKind::Hardware) {
-      // Launched loops leave no `for` behind, but a tensor has at most one axis of each type.
-      for (const AxisRef& axis : loops_.of_tensor(line_->origin.tensor)) {
-        if (index_of(loops_.chip(axis)->loop.parallel) == symbol.symbol().id)
-          add_uses(uses, {{symbol, axis}});
-      }
-    } else if (const auto known = meanings_.find(variable_of(symbol)); known != meanings_.end()) {
-      for (const IndexUse& use : known->second)
-        add_uses(uses, {{use.symbol, loops_.as_seen_by(line_->origin.tensor, use.axis)}});
+  collect(expr, uses);
+  for (IndexUse& use : uses) {
+    if (use.axis.first) {
+      use.axis = loops_.as_seen_by(tensor, use.axis);
+      continue;
+    }
+    // Launched loops leave no `for` behind, but a tensor has at most one axis of each type.
+    for (const AxisRef& axis : loops_.of_tensor(tensor)) {
+      if (index_of(loops_.chip(axis)->loop.parallel) == use.symbol.symbol().id) use.axis = axis;
     }
   }
+  std::erase_if(uses, [](const IndexUse& use) { return !use.axis.first; });
   return uses;
 }
 
 std::vector<AxisRef> ListingScope::axes_used() const {
-  std::vector<IndexUse> uses;
-  for (const Span& span : line_->spans) add_uses(uses, indices_in(span.expr));
-  const ir::Let* let = line_->is_head ? line_->statement->as<ir::Let>() : nullptr;
-  if (let != nullptr) add_uses(uses, indices_in(let->symbol));
   std::vector<AxisRef> axes;
-  axes.reserve(uses.size());
-  for (const IndexUse& use : uses) axes.push_back(use.axis);
+  for (const Span& span : line_->spans) {
+    for (const IndexUse& use : indices_in(span.expr)) axes.push_back(use.axis);
+  }
   return axes;
+}
+
+bool names_an_index(const SourceLine& line) {
+  const ir::Let* let = line.statement != nullptr ? line.statement->as<ir::Let>() : nullptr;
+  return let != nullptr && let->value->kind == ir::ValueKind::Index;
+}
+
+std::vector<TensorId> tensors_computed(const SourceLine& line) {
+  std::vector<TensorId> tensors;
+  if (const ir::If* branch = line.statement != nullptr ? line.statement->as<ir::If>() : nullptr) {
+    add_computed(branch->then, tensors);
+    add_computed(branch->otherwise, tensors);
+  } else if (line.origin.tensor && !names_an_index(line)) {
+    tensors.push_back(line.origin.tensor);
+  }
+  return tensors;
 }
 
 std::optional<AxisRef> axis_of(const Schedule& schedule, const Origin& origin) {

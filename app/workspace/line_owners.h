@@ -49,16 +49,22 @@ class ListingScope {
   [[nodiscard]] std::vector<AxisRef> axes_used() const;
 
  private:
+  void collect(const Expr& expr, std::vector<IndexUse>& uses) const;
   void collect(const ir::Value& value, std::vector<IndexUse>& uses) const;
 
   const Schedule& schedule_;
   const SharedLoops& loops_;
   const SourceLine* line_ = nullptr;
+  /// A hardware index has no axis here: which one it is depends on the line that uses it.
   std::map<std::pair<SymbolKind, uint64_t>, std::vector<IndexUse>> meanings_;
 };
 
 /// The axis that an origin names, if it has both a tensor and an axis.
 std::optional<AxisRef> axis_of(const Schedule& schedule, const Origin& origin);
+/// Whether it only gives a name to an index. Any tensor may use that, so its origin says little.
+bool names_an_index(const SourceLine& line);
+/// The tensors that the line computes; for an `if`, all those that it guards.
+std::vector<TensorId> tensors_computed(const SourceLine& line);
 /// The tensors whose buffers the line declares, reads, writes or orders.
 std::vector<TensorId> tensors_touched(const CodeView& view, const SourceLine& line);
 

@@ -1,0 +1,1 @@
+fusescope_test(viz fusescope_viz fusescope_lower)

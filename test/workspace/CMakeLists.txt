@@ -1,0 +1,1 @@
+fusescope_test(workspace fusescope_workspace)

@@ -1,0 +1,147 @@
+#include "io/fusion_file.h"
+#include "workspace/desk.h"
+#include "workspace/gallery.h"
+
+namespace fusescope {
+namespace {
+
+using Files = Desk;
+
+std::string file_with(const std::string& keys) {
+  return R"({"format": 1, "sizes": {"N": 64}, "inputs": [{"name": "x", "dtype": "f32", "shape": ["N"]}],
+             "ops": [{"out": "y", "op": "exp", "in": ["x"]}], "outputs": ["y"], )" +
+         keys + "}";
+}
+
+TEST_F(Files, TheWholeTreeIsSaved) {
+  type({centre_rows, "split y 1 4", "parallelize y 2 TIDx", "name 2 thin", "undo", "fold e",
+        "note 3 \"a \\\"note\\\"\\nµ\"", "delete_step 1", "goto 2", "save " + path("a.json")});
+  EXPECT_FALSE(now->document.dirty);
+  EXPECT_THAT(load_fusion_file(path("a.json"))->schedule, IsEmpty())
+      << "a marked step must stay out of `schedule`";
+  restart();
+  EXPECT_THAT(now->settings->recent_files, ElementsAre(path("a.json")));
+  type({"open " + path("a.json"), "save " + path("b.json")});
+  EXPECT_EQ(now->current, NodeId(2));
+  EXPECT_EQ(row(2).name, "thin");
+  EXPECT_NE(row(2).refusal, nullptr);
+  EXPECT_EQ(row(3).note, "a \"note\"\nµ");
+  EXPECT_EQ(text_of("a.json"), text_of("b.json"));
+}
+
+TEST_F(Files, APlainFileStaysPlainAndKeepsOtherToolsKeys) {
+  ASSERT_TRUE(
+      write_file(path("a.json"),
+                 file_with(R"("schedule": ["split y 0 4"], "notes": {"1": "why"}, "reviewed_by": [1, 2])")));
+  type({"open " + path("a.json"), "parallelize y 1 TIDx", "save"});
+  EXPECT_EQ(row(1).note, "why");
+  EXPECT_THAT(text_of("a.json"), Not(HasSubstr("history")));
+  EXPECT_THAT(text_of("a.json"), HasSubstr("reviewed_by"));
+  EXPECT_THAT(text_of("a.json"), HasSubstr(R"("1": "why")"));
+}
+
+TEST_F(Files, AScheduleEditedByHandBecomesABranch) {
+  ASSERT_TRUE(write_file(path("a.json"), file_with(R"("schedule": ["split y 0 8"],
+      "history": {"current": 1, "nodes": [{"id": 1, "parent": 0, "step": "split y 0 4"}]})")));
+  type({"open " + path("a.json")});
+  EXPECT_THAT(steps(), ElementsAre("split y 0 8"));
+  EXPECT_EQ(row(1).step, "split y 0 4");
+}
+
+TEST_F(Files, ATimingSaysHowItDiffersFromToday) {
+  ASSERT_TRUE(
+      write_file(path("a.json"), file_with(R"("history": {"current": 0, "nodes": [{"id": 0, "timing": {
+      "median_us": 2.5, "min_us": 2, "max_us": 3, "spread_us": 0.1, "samples": 9, "card": "NVIDIA A100", "sizes": {"N": 64},
+      "bytes": 512, "subject": "6327630576021327128", "kernels": []}}]})")));
+  type({"open " + path("a.json")});
+  EXPECT_EQ(row(0).timing_caveat, "measured on the NVIDIA A100") << "a subject's digest must never change";
+  type({"resize N 32", "y = sin(x)", "save", "reload"});
+  EXPECT_EQ(row(0).timing_caveat,
+            "measured on the NVIDIA A100, at other sizes (N 64), before an edit of its ops or steps");
+  EXPECT_EQ(row(0).timing->median_us, 2.5);
+}
+
+TEST_F(Files, ABadFileNamesThePlaceAndTheWorkStays) {
+  type({centre_rows, "split y 1 4"});
+  ASSERT_TRUE(write_file(
+      path("a.json"),
+      file_with(R"("history": {"current": 1, "nodes": [{"id": 1, "parent": 5, "step": "fold y"}]})")));
+  EXPECT_THAT(refused("open " + path("a.json")), HasSubstr("history.nodes[0].parent"));
+  EXPECT_THAT(refused("open " + path("none.json")), HasSubstr("none.json"));
+  refused("save " + path("no/such/folder.json"));
+  EXPECT_THAT(steps(), ElementsAre("split y 1 4"));
+  EXPECT_TRUE(now->document.dirty);
+  EXPECT_FALSE(now->question);
+}
+
+TEST_F(Files, ABadStepInAFileIsMarked) {
+  ASSERT_TRUE(write_file(path("a.json"), file_with(R"("schedule": ["split y 3 4", "split y 0 4"])")));
+  EXPECT_THAT(refused("open " + path("a.json")), HasSubstr("a.json"));
+  EXPECT_NE(row(1).refusal, nullptr);
+  EXPECT_THAT(steps(), ElementsAre("split y 0 4"));
+}
+
+TEST_F(Files, QuittingAsksWhileWorkIsUnsaved) {
+  type({centre_rows, "quit", "answer cancel", "quit"});
+  refused("answer save");
+  refused("answer save " + path("no/such/folder.json"));
+  EXPECT_FALSE(now->quit);
+  type({"answer save " + path("a.json")});
+  EXPECT_TRUE(now->quit);
+  restart();
+  EXPECT_FALSE(now->question);
+}
+
+TEST_F(Files, UnsavedWorkSurvivesAKill) {
+  type({"input x f32[8]", "y = exp(x)", "split y 0 4"});
+  EXPECT_FALSE(Workspace({.config_folder = path("config")}).wait_idle()->question) << "its owner still lives";
+  restart();
+  type("answer later");
+  restart();
+  type("answer recover");
+  EXPECT_THAT(steps(), ElementsAre("split y 0 4"));
+  EXPECT_TRUE(now->document.dirty);
+  restart();
+  type("answer discard");
+  restart();
+  EXPECT_FALSE(now->question);
+}
+
+TEST_F(Files, AChangeOnDiskIsOfferedAndNeverOverwrittenUnasked) {
+  type({centre_rows, "save " + path("a.json")});
+  const std::string theirs = file_with(R"("schedule": ["split y 0 4"])");
+  ASSERT_TRUE(write_file(path("a.json"), theirs));
+  ASSERT_TRUE(workspace->wait_idle()->question);
+  type({"answer keep", "save"});
+  EXPECT_EQ(text_of("a.json"), theirs);
+  type({"answer cancel", "reload", "answer discard"});
+  EXPECT_THAT(steps(), ElementsAre("split y 0 4"));
+}
+
+TEST_F(Files, Exports) {
+  type({centre_rows, "split y 1 4", "save " + path("a.json")});
+  for (const char* what : {"cuda k.cu", "json k.json", "ptx k.ptx", "domains k.svg", "fusion k.dot"}) {
+    const std::string words = what;
+    type({"export " + words.substr(0, words.find(' ') + 1) + path(words.substr(words.find(' ') + 1))});
+  }
+  EXPECT_THAT(text_of("k.cu"), HasSubstr("__global__"));
+  EXPECT_THAT(load_fusion_file(path("k.json"))->schedule, ElementsAre("split y 1 4"));
+  EXPECT_THAT(text_of("k.ptx"), HasSubstr(".entry"));
+  EXPECT_THAT(text_of("k.svg"), HasSubstr(">split 4<"));
+  EXPECT_THAT(text_of("k.dot"), HasSubstr("digraph"));
+  EXPECT_THAT(refused("export cuda " + path("a.json")), HasSubstr("is the open file"));
+  EXPECT_THAT(refused("export fusion " + path("k.gif")), HasSubstr(".svg"));
+}
+
+TEST_F(Files, EverySampleOpensClean) {
+  ASSERT_THAT(gallery(), Not(IsEmpty()));
+  for (const Sample& sample : gallery()) {
+    type({"sample " + sample.name, "undo", "redo"});
+    EXPECT_EQ(steps().size(), sample.steps) << sample.name;
+    EXPECT_THAT(sample.description, Not(IsEmpty())) << sample.name;
+    EXPECT_FALSE(now->document.dirty);
+  }
+}
+
+}  // namespace
+}  // namespace fusescope

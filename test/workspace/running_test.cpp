@@ -1,0 +1,90 @@
+#include <future>
+
+#include "fusion/text.h"
+#include "schedule/step.h"
+#include "workspace/desk.h"
+#include "workspace/jobs.h"
+#include "workspace/reduced_sizes.h"
+
+namespace fusescope {
+namespace {
+
+using Running = Desk;
+
+TEST_F(Running, EveryNodeGetsAVerdictAndItsResources) {
+  restart(true);
+  type({"size N = 4096; input x f32[N]; y = exp(x); output y", "parallelize y 0 TIDx", "undo",
+        "split y 0 128", "parallelize y 1 TIDx"});
+  now = workspace->wait_idle(Workspace::Wait::Everything);
+  EXPECT_EQ(row(0).facts->verdict, Verdict::Right);
+  EXPECT_EQ(row(1).facts->verdict, Verdict::Problem);
+  EXPECT_THAT(row(1).facts->summary, HasSubstr("4096"));
+  const Resources used = row(3).facts->resources.value();
+  EXPECT_EQ(used.threads, 128);
+  EXPECT_GT(used.registers, 0);
+  EXPECT_EQ(used.occupancy, 1);
+
+  type("resize N 512");
+  now = workspace->wait_idle(Workspace::Wait::Everything);
+  EXPECT_EQ(row(1).facts->verdict, Verdict::Right);
+}
+
+TEST_F(Running, WithoutAGpuNoTimeIsMadeUp) {
+  type({centre_rows, "save " + path("a.json"), "run"});
+  EXPECT_EQ(now->last_run->device, "simulator");
+  EXPECT_EQ(now->last_run->facts->verdict, Verdict::Right);
+  EXPECT_EQ(row(0).timing, nullptr);
+  EXPECT_FALSE(now->document.dirty);
+  EXPECT_THAT(refused("sweep N"), HasSubstr("only a GPU"));
+}
+
+TEST_F(Running, AFailedRunCostsOneMessage) {
+  type({"size N = 4096; input x f32[N]; y = exp(x); output y", "parallelize y 0 TIDx"});
+  EXPECT_THAT(refused("run"), HasSubstr("4096"));
+  type({"parallelize y 0 BIDx", "run_path"});
+  EXPECT_EQ(row(2).facts->verdict, Verdict::Right);
+}
+
+TEST(JobQueue, ACancelledJobDeliversNothingAndACrashIsReported) {
+  std::promise<void> started;
+  std::promise<std::string> crash;
+  bool delivered = false;
+  TaskThread owner;
+  Jobs jobs(owner, [&](JobKind, const Diagnostic& bug) { crash.set_value(bug.message); });
+  owner.post([&] {
+    jobs.start(JobKind::Run, "endless", [&](const JobContext& job) {
+      started.set_value();
+      while (!job.stop.stop_requested()) std::this_thread::yield();
+      job.deliver([&] { delivered = true; });
+    });
+  });
+  started.get_future().wait();
+  owner.post([&] {
+    jobs.cancel(JobKind::Run);
+    jobs.start(JobKind::Run, "broken", [](const JobContext&) { throw std::runtime_error("planted"); });
+  });
+  EXPECT_THAT(crash.get_future().get(), HasSubstr("planted"));
+  owner.finish();
+  EXPECT_FALSE(delivered);
+}
+
+TEST(ReducedSizes, ShrinkWhatOneThreadDoes) {
+  const Schedule serial = unscheduled(std::make_shared<const Fusion>(
+      parse_fusion_text("size M = 64; size N = 1048576; input x f32[M, N]; y = exp(x); output y").value()));
+  const std::optional<Reduced> small =
+      reduce_work(apply_step(serial, "parallelize y 0 BIDx")->schedule, default_target(), 5000);
+  ASSERT_TRUE(small);
+  EXPECT_EQ(small->schedule.fusion->size_values().at("M"), 64) << "its blocks all run at once";
+  EXPECT_LE(small->work, 5000);
+  EXPECT_GE(small->work, 2500);
+  EXPECT_FALSE(reduce_work(serial, default_target(), 1e12));
+}
+
+TEST(Durations, HaveThreeDigits) {
+  EXPECT_EQ(duration_text(92.14), "92.1 µs");
+  EXPECT_EQ(duration_text(999.7), "1.00 ms");
+  EXPECT_EQ(duration_text(31e6), "31.0 s");
+}
+
+}  // namespace
+}  // namespace fusescope

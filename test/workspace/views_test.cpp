@@ -1,0 +1,196 @@
+#include <random>
+
+#include "workspace/desk.h"
+#include "workspace/explain.h"
+
+namespace fusescope {
+namespace {
+
+TEST(Diff, KeepsAsManyLinesAsAnyDiffCould) {
+  std::mt19937 random(1);
+  for (int round = 0; round < 200; ++round) {
+    std::array<std::string, 2> letters;
+    std::array<std::string, 2> texts;
+    for (size_t side = 0; side < 2; ++side) {
+      for (auto count = random() % 10; count > 0; --count) {
+        letters[side] += static_cast<char>('a' + random() % 3);
+        texts[side] += cat(letters[side].back(), "\n");
+      }
+    }
+    std::array<std::array<int, 11>, 11> common = {};
+    for (size_t i = 0; i < letters[0].size(); ++i) {
+      for (size_t j = 0; j < letters[1].size(); ++j) {
+        common[i + 1][j + 1] =
+            letters[0][i] == letters[1][j] ? common[i][j] + 1 : std::max(common[i][j + 1], common[i + 1][j]);
+      }
+    }
+    std::array<std::string, 2> rebuilt;
+    int same = 0;
+    for (const DiffRow& line : diff_lines(texts[0], texts[1])) {
+      if (line.change != Change::Added) rebuilt[0] += line.text;
+      if (line.change != Change::Removed) rebuilt[1] += line.text;
+      same += line.change == Change::Same ? 1 : 0;
+    }
+    ASSERT_EQ(rebuilt, letters);
+    ASSERT_EQ(same, common[letters[0].size()][letters[1].size()]);
+  }
+}
+
+TEST(Diff, IgnoresIndentationAndAddresses) {
+  for (const DiffRow& line : diff_lines("a\n  /*0010*/ EXIT\n", "    a\n  /*0040*/ EXIT\n"))
+    EXPECT_EQ(line.change, Change::Same);
+}
+
+class Views : public Desk {
+ protected:
+  /// Two chains that share nothing, so that whatever lights up for the one must not for the other.
+  void open_two_chains() {
+    type(
+        {"size M = 6; size N = 100; input x f32[M, N]; input w f32[M, N]; a = sin(x); b = cos(w); output a; "
+         "output b",
+         "split a 1 32", "parallelize a 2 TIDx", "split b 0 4"});
+  }
+  [[nodiscard]] std::string lit(CodeKind kind) const {
+    return join(now->highlight->lines[index_of(kind)], "\n",
+                [&](int line) { return now->code_view(kind)->listing.line_text(line); });
+  }
+  [[nodiscard]] int line_with(CodeKind kind, std::string_view part) const {
+    const Listing& listing = now->code_view(kind)->listing;
+    for (int line = 1; line <= std::ssize(listing.lines); ++line) {
+      if (listing.line_text(line).contains(part)) return line;
+    }
+    throw std::runtime_error(cat("no line has ", part, " in\n", listing.text));
+  }
+  [[nodiscard]] std::string explained(std::string_view line_part, SpanKind kind) const {
+    const int line = line_with(CodeKind::Cuda, line_part);
+    for (const Span& span : now->code_view(CodeKind::Cuda)->listing.lines[line - 1].spans) {
+      if (span.kind != kind) continue;
+      const Explanation found = explain(*now, CodeKind::Cuda, line, span.begin).value();
+      return cat(found.title, "\n", join(found.lines, "\n"));
+    }
+    return "";
+  }
+};
+
+TEST_F(Views, ATensorLightsItsLinesAndSteps) {
+  open_two_chains();
+  type("select tensor a");
+  for (const CodeKind kind : {CodeKind::Loops, CodeKind::Cuda}) {
+    EXPECT_THAT(lit(kind), HasSubstr("sin"));
+    EXPECT_THAT(lit(kind), Not(HasSubstr("cos")));
+  }
+  EXPECT_THAT(now->highlight->nodes, ElementsAre(NodeId(1), NodeId(2)));
+  type("select tensor w");
+  EXPECT_THAT(lit(CodeKind::Cuda), HasSubstr("cos"));
+  EXPECT_THAT(now->highlight->nodes, IsEmpty());
+}
+
+TEST_F(Views, AnAxisLightsItsLoopAndUses) {
+  open_two_chains();
+  type("select axis b 1");
+  EXPECT_THAT(lit(CodeKind::Cuda), HasSubstr("< 4;"));
+  EXPECT_THAT(lit(CodeKind::Cuda), HasSubstr("cos"));
+  EXPECT_THAT(lit(CodeKind::Cuda), Not(HasSubstr("< N;")));
+  EXPECT_THAT(now->highlight->nodes, ElementsAre(NodeId(3)));
+  type("select loop b 1");
+  EXPECT_THAT(lit(CodeKind::Cuda), HasSubstr("< N;"));
+  EXPECT_THAT(lit(CodeKind::Cuda), Not(HasSubstr("sin")));
+  type("select axis a M");
+  EXPECT_TRUE(now->highlight->has(Origin{tensor("x"), AxisId(0)}));
+  EXPECT_FALSE(now->highlight->has(Origin{tensor("x"), AxisId(1)}));
+}
+
+TEST_F(Views, AStepLightsWhatItChanged) {
+  open_two_chains();
+  type("select step 2");
+  EXPECT_THAT(now->highlight->tensors, ElementsAre(tensor("a")));
+  EXPECT_EQ(now->highlight->axes.size(), 1);
+  EXPECT_THAT(lit(CodeKind::Loops), HasSubstr("[TIDx]"));
+  EXPECT_THAT(lit(CodeKind::Cuda), HasSubstr("sin"));
+  EXPECT_THAT(lit(CodeKind::Cuda), Not(HasSubstr("cos")));
+}
+
+TEST_F(Views, AnInstructionLeadsBackToItsTensor) {
+  type({"input x f32[64]; a = exp2(x); b = rsqrt(x); output a; output b", "show sass"});
+  type({cat("select line sass ", line_with(CodeKind::Sass, "MUFU.RSQ"))});
+  EXPECT_THAT(now->highlight->tensors, ElementsAre(tensor("b")));
+  EXPECT_THAT(lit(CodeKind::Cuda), HasSubstr("rsqrt"));
+  EXPECT_THAT(lit(CodeKind::Loops), HasSubstr("rsqrt"));
+  EXPECT_THAT(lit(CodeKind::Sass), Not(HasSubstr("MUFU.EX2")));
+  type("select tensor a");
+  EXPECT_THAT(lit(CodeKind::Sass), HasSubstr("MUFU.EX2"));
+  EXPECT_THAT(lit(CodeKind::Sass), Not(HasSubstr("MUFU.RSQ")));
+}
+
+TEST_F(Views, IndicesAndPredicatesSayWhereTheyCameFrom) {
+  open_two_chains();
+  const std::string index = explained("sin", SpanKind::Index);
+  EXPECT_THAT(index, HasSubstr("with strides [N, 1]"));
+  EXPECT_THAT(
+      index,
+      HasSubstr(
+          "threadIdx.x counts N.i of a: the inner part of N, split by 32 in step 1; TIDx since step 2"));
+  EXPECT_THAT(explained("< N) {", SpanKind::Predicate),
+              HasSubstr("N need not be a multiple of 32, so the split of step 1"));
+}
+
+TEST_F(Views, AThreadAxisIsFollowedThroughNamedIndices) {
+  type(
+      {"size M = 6; size N = 2048; input x f32[M, N]; e = exp(x); s = sum(e, axes=[1], keepdim=true); y = "
+       "div(e, s); output y",
+       "split y 1 4", "split y 1 64", "propagate y", "parallelize y 0 BIDx", "parallelize y 2 TIDx",
+       "parallelize_like y", "parallelize y 3 vectorize", "inline_most", "select axis y 2"});
+  EXPECT_THAT(lit(CodeKind::Cuda), HasSubstr("&y["));
+  EXPECT_THAT(lit(CodeKind::Cuda), Not(HasSubstr("expf")));
+  const std::string predicate = explained("< N) {", SpanKind::Predicate);
+  EXPECT_THAT(predicate, HasSubstr("need not be a multiple of 64"));
+  EXPECT_THAT(predicate, Not(HasSubstr("multiple of 4"))) << "whole vectors are required";
+  type("select axis s 2");
+  EXPECT_THAT(lit(CodeKind::Cuda), HasSubstr("block_sum("));
+}
+
+TEST_F(Views, CodeIsComparedWithThePreviousStepOrPass) {
+  type({centre_rows});
+  EXPECT_THAT(now->code_view(CodeKind::Cuda)->diff, IsEmpty());
+  type({"parallelize y 1 TIDx", "show ptx"});
+  EXPECT_TRUE(now->code_view(CodeKind::Loops)->added[line_with(CodeKind::Loops, "[TIDx]") - 1]);
+  EXPECT_FALSE(now->code_view(CodeKind::Loops)->added[line_with(CodeKind::Loops, "exp(") - 1]);
+  EXPECT_EQ(now->code_view(CodeKind::Ptx)->diff_against, "the previous step");
+  const std::vector<std::string> passes = now->analysis->passes;
+  type({"show pass " + passes.at(1)});
+  EXPECT_EQ(now->code_view(CodeKind::Pass)->diff_against, "pass " + passes[0]);
+}
+
+TEST_F(Views, SuggestionsAreLegalExactlyWhenTheyApply) {
+  type({centre_rows, "suggest m 1"});
+  const auto offered = now->suggestions;
+  const auto merge = std::ranges::find(offered->steps, "merge m 0", &Suggestion::step);
+  ASSERT_TRUE(merge->refusal);
+  EXPECT_THAT(refused(merge->step), HasSubstr(merge->refusal->message));
+  for (const Suggestion& each : offered->steps) {
+    if (!each.refusal) type({each.step, "undo"});
+  }
+}
+
+TEST_F(Views, APreviewLeavesTheHistoryAlone) {
+  type({centre_rows, "preview split y 1 8"});
+  ASSERT_EQ(now->preview->tensors.size(), 1);
+  EXPECT_TRUE(now->preview->tensors[0].axes.at(2).changed);
+  EXPECT_EQ(now->history->size(), 1);
+  type("split y 1 2");
+  EXPECT_EQ(now->preview, nullptr);
+}
+
+TEST_F(Views, WhatDidNotChangeKeepsItsAddress) {
+  type({centre_rows, "split y 1 8"});
+  const auto before = now;
+  EXPECT_EQ(workspace->wait_idle(), before);
+  type("select tensor e");
+  EXPECT_EQ(now->analysis, before->analysis);
+  EXPECT_EQ(now->domain_graph, before->domain_graph);
+  type("focus 1 x");
+  EXPECT_THAT(now->fusion_graph->caption, HasSubstr("2 of 4 tensors, around x"));
+}
+
+}  // namespace
+}  // namespace fusescope
