@@ -59,7 +59,8 @@ class Campaigner {
     for (const OpSpec& op : op_table()) tally_.add("ops", op.name, 0);
     for (const StepSpec& step : step_table()) tally_.add("steps", step.name, 0);
     for (const char* group : {"ops", "types", "steps", "kernels with"}) say(tally_.paragraph(group));
-    for (const char* group : {"refusals", "problems", "not run"}) say(tally_.paragraph(group, 15));
+    for (const char* group : {"refusals", "problems", "fixes refused", "not run"})
+      say(tally_.paragraph(group, 15));
     say(tally_.paragraph("cases"));
     const int64_t failed = report_failures();
     const int64_t percent = 100 * tally_.count("cases", "parallel and inlined") / campaign_.cases;

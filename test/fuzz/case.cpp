@@ -150,24 +150,26 @@ struct Attempt {
   bool is_final = false;  ///< It is parallel and inlined, or shows a Bug.
 };
 
-/// Takes steps off the end until the schedule can be launched.
-Attempt launchable_part(const Scheduler& scheduler, size_t kept, const Target& target, Tally& tally,
+/// Follows the advice of a few problems, and then takes steps off the end until the schedule can be launched.
+Attempt launchable_part(Scheduler& scheduler, size_t kept, const Target& target, Tally& tally,
                         const StepTrace& trace) {
-  if (!scheduler.broken.empty()) return {scheduler.broken, true};
   std::string last_problem;
-  for (size_t length = scheduler.history.size() - 1; length > kept; --length) {
-    const Schedule& schedule = scheduler.history[length];
+  for (int advice_left = 3; scheduler.broken.empty() && scheduler.history.size() > kept + 1;) {
+    const Schedule& schedule = scheduler.now();
     if (trace) trace(schedule.steps);
     const Result<Lowered> lowered = lower(schedule, target);
     if (!lowered) return {schedule.steps, true};
     if (lowered->problems.empty() && is_quick(lowered->program, *schedule.fusion)) {
       return {schedule.steps, is_parallel_and_inlined(schedule, *lowered)};
     }
-    const std::string problem =
-        lowered->problems.empty() ? "slow-to-simulate" : lowered->problems.front().code;
-    if (std::exchange(last_problem, problem) != problem) tally.add("problems", problem);
+    const Diagnostic problem =
+        lowered->problems.empty() ? Diagnostic{.code = "slow-to-simulate"} : lowered->problems.front();
+    if (std::exchange(last_problem, problem.code) != problem.code) tally.add("problems", problem.code);
+    if (advice_left-- > 0 && scheduler.take_advice(problem)) continue;
+    advice_left = 0;
+    scheduler.history.pop_back();
   }
-  return {scheduler.history[kept].steps};
+  return scheduler.broken.empty() ? Attempt{scheduler.now().steps} : Attempt{scheduler.broken, true};
 }
 
 }  // namespace

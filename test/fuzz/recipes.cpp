@@ -15,8 +15,9 @@ class Recipes {
     const std::vector<std::string> reductions = s_.stages(&Stage::is_reduction);
     const int roll = dice_.below(100);
     if (roll < 12) return each_alone();
-    if (roll < 34) return tiled(largest(dice_.percent(30) ? s_.stages() : s_.outputs()));
-    if (roll < 88 && !reductions.empty()) return reduction(dice_.pick(reductions));
+    if (roll < 22) return streamed(reductions.empty() ? largest(s_.outputs()) : dice_.pick(reductions));
+    if (roll < 40) return tiled(largest(dice_.percent(30) ? s_.stages() : s_.outputs()));
+    if (roll < 90 && !reductions.empty()) return reduction(dice_.pick(reductions));
     pointwise(largest(dice_.percent(20) ? s_.stages() : s_.outputs()));
   }
 
@@ -33,7 +34,7 @@ class Recipes {
   void prepare() {
     if (dice_.percent(15)) s_.step("specialize");
     if (dice_.percent(10)) s_.step("magic_zero", dice_.pick({"on", "on", "off"}));
-    const bool caches = dice_.percent(45);
+    const bool caches = dice_.percent(40);
     for (const std::string& input : s_.inputs()) {
       if (caches && dice_.percent(70)) s_.step("cache_after", input, "as", s_.new_name());
     }
@@ -170,6 +171,32 @@ class Recipes {
     });
     if (anchor != reduced && dice_.percent(10)) s_.step("cut", anchor);
     inline_around(anchor);
+  }
+
+  /// [block, rows…, serial, thread, vector], with inputs fetched into shared memory ahead of the serial loop.
+  void streamed(const std::string& anchor) {
+    gather_axes(anchor, dice_.percent(60));
+    const int serial = s_.loops(anchor) - 1;
+    if (serial < 0) return each_alone();
+    std::vector<std::string> fetched;
+    for (const std::string& input : s_.inputs()) {
+      const std::string name = s_.new_name();
+      if (dice_.percent(70) &&
+          s_.step("cache_after", input, "as", name, dice_.percent(60) ? "via cp_async" : ""))
+        fetched.push_back(name);
+    }
+    s_.step("split", anchor, serial, dice_.pick({1, 2, 4, 4}));
+    s_.step("split", anchor, serial, dice_.pick({2, 3, 4, 8, 32}));
+    spread(anchor, [&] {
+      if (serial > 0) s_.step("parallelize", anchor, 0, "BIDx");
+      s_.step("parallelize", anchor, serial + 1, "TIDx");
+    });
+    s_.step("inline_at", anchor, serial + 1);
+    for (const std::string& tensor : fetched) {
+      if (dice_.percent(80)) s_.step("memory", tensor, "shared");
+      if (dice_.percent(60)) s_.step("parallelize", tensor, -1, "vectorize");
+      if (dice_.percent(80)) s_.step("pipeline", tensor, dice_.between(2, 4));
+    }
   }
 
   /// Tiles of the last two iteration axes, with operands staged in shared memory by threads of their own.

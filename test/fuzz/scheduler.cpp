@@ -58,7 +58,7 @@ std::vector<std::string> Scheduler::readers(const std::string& tensor) const {
       [id = now().find(tensor)](const Stage& stage) { return std::ranges::contains(stage.operands(), id); });
 }
 
-bool Scheduler::apply(const std::string& line) {
+bool Scheduler::apply(const std::string& line, bool may_take_advice) {
   if (!broken.empty()) return false;
   const auto with_line = [&] {
     std::vector<std::string> steps = now().steps;
@@ -73,8 +73,16 @@ bool Scheduler::apply(const std::string& line) {
     broken = with_line();
   } else {
     tally_.add("refusals", applied.error().code);
+    if (may_take_advice && dice.percent(15)) take_advice(applied.error());
   }
   return applied.has_value();
+}
+
+bool Scheduler::take_advice(const Diagnostic& diagnostic) {
+  if (diagnostic.fixes.empty()) return false;
+  const bool accepted = apply(dice.pick(diagnostic.fixes).step, false);
+  if (!accepted) tally_.add("fixes refused", diagnostic.code);
+  return accepted;
 }
 
 std::string Scheduler::random_factor() {

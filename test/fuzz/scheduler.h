@@ -50,9 +50,11 @@ class Scheduler {
   /// Steps that belong together, as an engineer would write them.
   void random_recipe();
   std::string random_factor();
+  /// Applies one of the steps that a refusal or a problem offers. Being refused in turn is counted.
+  bool take_advice(const Diagnostic& diagnostic);
 
  private:
-  bool apply(const std::string& line);
+  bool apply(const std::string& line, bool may_take_advice = true);
   std::string random_subject(std::string_view step_name);
   std::string random_argument(std::string_view step_name, const StepParameter& parameter,
                               const std::string& subject);
