@@ -26,7 +26,7 @@ struct Tab {
 std::span<const Tab> tab_table();
 
 struct Layout {
-  std::array<float, 2> columns = {0.28F, 0.64F};      ///< Where the first two end, as parts of the width.
+  std::array<float, 2> columns = {0.29F, 0.63F};      ///< Where the first two end, as parts of the width.
   std::array<float, 3> rows = {0.42F, 0.68F, 0.68F};  ///< Where each column's upper pane ends.
   std::array<std::string_view, pane_count> tabs = {"history", "tensors", "domains",
                                                    "console", "cuda",    "result"};

@@ -92,7 +92,7 @@ Look apply_look(Theme theme, float scale, const Fonts& fonts) {
   look.quiet = look.ink(Tone::Canvas);
   look.pane = look.fill(dark ? Tone::Canvas : Tone::Card);
   look.raised = look.fill(Tone::Card);
-  look.frame = dark ? mix(look.pane, IM_COL32_BLACK, 0.4F) : mix(look.fill(Tone::Canvas), look.text, 0.07F);
+  look.frame = dark ? mix(look.pane, IM_COL32_BLACK, 0.4F) : mix(look.fill(Tone::Canvas), look.text, 0.11F);
   look.control = mix(look.raised, look.text, 0.08F);
   look.border = mix(look.pane, look.text, 0.18F);
   look.accent = dark ? rgb(0x5aa7ff) : rgb(0x0b62d0);

@@ -14,12 +14,12 @@ TEST_F(WindowTest, RemembersLayoutThemeRecentFilesAndConsoleLines) {
     select tensor s
     click tab/sass
     drag divider/column/1 160 0
-    expect divider/column/1 0.38)"));
+    expect divider/column/1 0.39)"));
   open_window(with_config());
   EXPECT_EQ(window_->snapshot().settings->theme, Theme::Light);
   EXPECT_TRUE(passes(R"(
     expect tab/sass is selected
-    expect divider/column/1 0.38
+    expect divider/column/1 0.39
     key Up
     expect console/input "select tensor s"
     click bar/file

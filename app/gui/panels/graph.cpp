@@ -57,7 +57,12 @@ class GraphPanel final : public Panel {
     }
     const viz::Element* wanted = draw_toolbar(ui, *drawing);
 
-    canvas_.begin(ui, cat(name_, "/canvas"), *drawing);
+    const UseFace face(ui.look, Face::Small);
+    const std::string& caption = drawing->caption;
+    const float caption_height =
+        ImGui::CalcTextSize(caption.c_str(), nullptr, false, ImGui::GetContentRegionAvail().x).y +
+        ImGui::GetStyle().ItemSpacing.y;
+    canvas_.begin(ui, cat(name_, "/canvas"), *drawing, caption.empty() ? 0 : caption_height);
     if (ImGui::IsItemActive() || (ImGui::IsItemHovered() && ImGui::GetIO().MouseWheel != 0))
       moved_for_user_ = false;
     if (highlight_.changed(snapshot.highlight) && wanted == nullptr) wanted = lit_out_of_view(ui, *drawing);
@@ -69,9 +74,9 @@ class GraphPanel final : public Panel {
         ImGui::IsItemHovered() ? drawing->element_at(canvas_.from_screen(ImGui::GetMousePos())) : nullptr;
     canvas_.paint(ui, *drawing);
     for (const viz::Element& element : drawing->elements) mark(ui, element, hovered);
-    paint_caption(ui, drawing->caption);
     canvas_.end();
     respond(ui, hovered);
+    if (!caption.empty()) paragraph(ui, caption, ui.look.quiet, cat(name_, "/caption"));
   }
 
  private:
@@ -156,18 +161,7 @@ class GraphPanel final : public Panel {
               ui.px(&element == matches_[std::min(search_.current, matches_.size() - 1)] ? 3 : 1));
   }
 
-  void paint_caption(Ui& ui, const std::string& caption) const {
-    if (caption.empty()) return;
-    const UseFace face(ui.look, Face::Small);
-    const float right = ImGui::GetItemRectMax().x;
-    const ImVec2 min(ImGui::GetItemRectMin().x, ImGui::GetItemRectMax().y - ImGui::GetFrameHeight());
-    const ImVec2 max(std::min(right, min.x + button_width(caption)), ImGui::GetItemRectMax().y);
-    ImGui::GetWindowDrawList()->AddRectFilled(min, max, ui.look.control, ui.px(4));
-    paint_text_within({min.x + ui.px(7), min.y + ui.px(3)}, right, ui.look.quiet, caption);
-    ui.probe.area(cat(name_, "/caption"), min, max, caption);
-  }
-
-  void respond(Ui& ui, const viz::Element* hovered) {
+  static void respond(Ui& ui, const viz::Element* hovered) {
     // A drawing may for a moment be that of the schedule before, whose tensors are not all there now.
     if (hovered != nullptr &&
         hovered->origins.front().tensor.index() >= ui.snapshot.analysis->schedule->tensors.size())

@@ -19,17 +19,17 @@ struct FactColumn {
 };
 
 constexpr std::array<FactColumn, 4> fact_columns = {{
-    {"time", "The median on the GPU. * marks other sizes, steps or another card", 62, time_text},
-    {"regs", "Registers a thread; ! marks spills", 34,
+    {"time", "The median on the GPU. * marks other sizes, steps or another card", 58, time_text},
+    {"regs", "Registers a thread; ! marks spills", 32,
      [](const HistoryRow& row) {
        const std::optional<Resources>& used = row.facts->resources;
        return used ? cat(used->registers, used->spill_bytes > 0 ? "!" : "") : "";
      }},
-    {"shared", "Shared memory a block", 50,
+    {"shared", "Shared memory a block", 46,
      [](const HistoryRow& row) {
        return row.facts->resources ? byte_count(row.facts->resources->shared_bytes) : "";
      }},
-    {"occ", "Occupancy: resident threads over the most that a multiprocessor holds", 40,
+    {"occ", "Occupancy: resident threads over the most that a multiprocessor holds", 38,
      [](const HistoryRow& row) {
        return row.facts->resources ? percent_text(row.facts->resources->occupancy) : "";
      }},
@@ -136,7 +136,7 @@ class HistoryPanel final : public Panel {
     facts_left_ = width - ImGui::GetStyle().ScrollbarSize - ui.px(2);
     for (const FactColumn& column : fact_columns) {
       if (column.spell == time_text && !any_timing_) continue;
-      if (facts_left_ - ui.px(column.width) < ui.px(165)) break;
+      if (facts_left_ - ui.px(column.width) < ui.px(180)) break;
       facts_left_ -= ui.px(column.width);
       columns_.push_back(&column);
     }
@@ -246,7 +246,12 @@ class HistoryPanel final : public Panel {
 
     const float top = min.y + ui.px(3);
     const ImU32 ink = row.refusal ? look.bad : row.on_path ? look.text : look.quiet;
-    const float left = min.x + dot_offset(ui, row) + ui.px(11);
+    float left = min.x + dot_offset(ui, row) + ui.px(10);
+    if (row.parent) {
+      const UseFace face(look, Face::Small);
+      left = std::max(left + ui.px(18),
+                      paint_text({left, top + ui.px(1)}, look.quiet, cat(row.id.value)) + ui.px(4));
+    }
     const float mark_left = min.x + facts_left_ - ui.px(14);
     {
       const UseFace face(look, row.name.empty() ? Face::Text : Face::Strong);

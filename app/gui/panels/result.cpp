@@ -77,9 +77,14 @@ class ResultPanel final : public Panel {
     const VerdictMark mark = verdict_mark(ui.look, row);
     {
       const UseFace face(ui.look, Face::Strong);
-      paragraph(ui, cat(mark.sign, ' ', facts.summary.empty() || row.refusal ? mark.word : facts.summary),
-                mark.color, "result/verdict");
+      paragraph(
+          ui,
+          cat(mark.sign, ' ',
+              facts.summary.empty() || row.refusal || !facts.diagnostics.empty() ? mark.word : facts.summary),
+          mark.color, "result/verdict");
     }
+    for (const Diagnostic& diagnostic : facts.diagnostics)
+      draw_diagnostic(ui, "result/message", diagnostic, true);
     if (row.timing) draw_timing_figures(ui, row);
     if (facts.resources) draw_resource_figures(ui, *facts.resources);
     if (row.timing) {
@@ -91,9 +96,6 @@ class ResultPanel final : public Panel {
                            : "Run (F5) checks this step at full size and times it.",
                     " Any schedule moves at least ", byte_count(snapshot.analysis->bytes), '.'),
                 ui.look.quiet, "result/untimed");
-    }
-    for (const Diagnostic& diagnostic : facts.diagnostics) {
-      if (diagnostic.severity != Severity::Note) draw_diagnostic(ui, "result/message", diagnostic, true);
     }
   }
 };

@@ -10,8 +10,7 @@ namespace fusescope::gui {
 namespace {
 
 /// One heading with its steps. True if one was applied.
-bool draw_step_group(Ui& ui, std::span<const Suggestion> group) {
-  const float column = ui.px(92);
+bool draw_step_group(Ui& ui, std::span<const Suggestion> group, float column) {
   ImGui::AlignTextToFramePadding();
   text(group.front().group, ui.look.quiet);
   ImGui::Indent(column);
@@ -91,11 +90,14 @@ class StepMenu final : public Panel {
       text("Trying the steps…", ui.look.quiet);
       return done;
     }
+    float column = 0;
+    for (const Suggestion& step : suggestions->steps)
+      column = std::max(column, text_extent(step.group).x + ui.px(12));
     ImGui::PushStyleVarX(ImGuiStyleVar_ItemSpacing, ui.px(4));
     for (std::span<const Suggestion> rest = suggestions->steps; !rest.empty();) {
       size_t count = 1;
       while (count < rest.size() && rest[count].group == rest.front().group) ++count;
-      done |= draw_step_group(ui, rest.first(count));
+      done |= draw_step_group(ui, rest.first(count), column);
       rest = rest.subspan(count);
     }
     ImGui::PopStyleVar();

@@ -6,7 +6,7 @@
 namespace fusescope::gui {
 namespace {
 
-constexpr float readable_zoom = 0.75F;
+constexpr float readable_zoom = 0.8F;
 
 /// Strokes the draw list's path, and clears it.
 void stroke_path(ImDrawList& list, ImU32 color, float width, bool closed, float dash) {
@@ -62,9 +62,9 @@ bool Canvas::shows_part_of(const viz::Rect& rect) const {
   return max.x >= view_.min.x && min.x <= view_.max.x && max.y >= view_.min.y && min.y <= view_.max.y;
 }
 
-void Canvas::begin(Ui& ui, std::string_view name, const viz::Drawing& drawing) {
+void Canvas::begin(Ui& ui, std::string_view name, const viz::Drawing& drawing, float below) {
   const ImVec2 room = ImGui::GetContentRegionAvail();
-  ImGui::InvisibleButton("canvas", {std::max(room.x, 1.0F), std::max(room.y, 1.0F)},
+  ImGui::InvisibleButton("canvas", {std::max(room.x, 1.0F), std::max(room.y - below, 1.0F)},
                          ImGuiButtonFlags_MouseButtonLeft | ImGuiButtonFlags_MouseButtonMiddle);
   view_ = {ImGui::GetItemRectMin(), ImGui::GetItemRectMax()};
   follow_mouse(ui);
@@ -81,7 +81,7 @@ void Canvas::frame(const Ui& ui, const viz::Drawing& drawing) {
       {size.x / std::max(1.0F, bounds.width), size.y / std::max(1.0F, bounds.height), 1.15F * ui.look.scale});
   centre_ = bounds.center();
   if (framing == Framing::Whole || zoom_ >= readable_zoom * ui.look.scale) return;
-  zoom_ = readable_zoom * ui.look.scale;
+  zoom_ = std::clamp(size.x / bounds.width, readable_zoom * ui.look.scale, 0.9F * ui.look.scale);
   // Outputs are at the bottom, and most schedules start from them.
   const auto changed = std::find_if(drawing.boxes.rbegin(), drawing.boxes.rend(),
                                     [](const viz::Box& box) { return box.line == Tone::Changed; });

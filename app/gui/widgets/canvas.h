@@ -16,8 +16,8 @@ class Canvas {
   };
   Framing framing = Framing::Readable;
 
-  /// Takes the rest of the window as the last item, and follows the mouse on it.
-  void begin(Ui& ui, std::string_view name, const viz::Drawing& drawing);
+  /// Takes the rest of the window, but for `below`, as the last item, and follows the mouse on it.
+  void begin(Ui& ui, std::string_view name, const viz::Drawing& drawing, float below);
   void paint(const Ui& ui, const viz::Drawing& drawing) const;
   void end() const { ImGui::PopClipRect(); }
 

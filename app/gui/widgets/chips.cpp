@@ -14,7 +14,7 @@ std::string_view short_name(Parallel type) {
   }
 }
 
-// "TIDx Σ N.o 256". The axis's number comes before it, more quietly.
+// "TIDx Σ N.o 256". The axis's number stands before it, in a cap of its own.
 std::string chip_label(const AxisChip& chip) {
   std::string label(short_name(chip.loop.parallel));
   if (!label.empty()) label += ' ';
@@ -36,10 +36,11 @@ bool axis_chip(Ui& ui, std::string_view name, const TensorRow& row, size_t posit
   const Look& look = ui.look;
   const UseFace face(look, Face::Small);
   const AxisChip& chip = row.axes[position];
-  const std::string number = row.is_input ? "" : cat(position, ' ');
+  const std::string number = row.is_input ? "" : cat(position);
   const std::string label = chip_label(chip);
-  const ImVec2 padding(ui.px(5), ui.px(2));
-  const float width = text_extent(number).x + text_extent(label).x + 2 * padding.x;
+  const ImVec2 padding(ui.px(4), ui.px(2));
+  const float cap = number.empty() ? 0 : text_extent(number).x + ui.px(7);
+  const float width = cap + text_extent(label).x + 2 * padding.x;
   const bool last_inlined = static_cast<int>(position) + 1 == row.inline_position;
   const float bar = last_inlined ? ui.px(6) : 0;
 
@@ -56,6 +57,9 @@ bool axis_chip(Ui& ui, std::string_view name, const TensorRow& row, size_t posit
   ImDrawList* list = ImGui::GetWindowDrawList();
   const float rounding = ui.px(4);
   list->AddRectFilled(min, max, mix(look.fill(tone), look.text, ImGui::IsItemHovered() ? 0.1F : 0), rounding);
+  if (cap > 0)
+    list->AddRectFilled(min, {min.x + cap, max.y}, with_alpha(look.line(tone), 0.3F), rounding,
+                        ImDrawFlags_RoundCornersLeft);
   if (state.faulty || state.selected) {
     list->AddRect(min, max, state.faulty ? look.bad : look.accent, rounding, 0, ui.px(2.5F));
   } else {
@@ -63,8 +67,8 @@ bool axis_chip(Ui& ui, std::string_view name, const TensorRow& row, size_t posit
   }
   if (state.changed) list->AddCircleFilled({max.x - ui.px(1), min.y + ui.px(1)}, ui.px(3), look.changed);
   if (last_inlined) paint_inline_bar(ui, max.x + ui.px(5), min.y, max.y);
-  const float x = paint_text({min.x + padding.x, min.y + padding.y}, look.quiet, number);
-  paint_text({x, min.y + padding.y}, look.ink(tone), label);
+  paint_text({min.x + padding.x, min.y + padding.y}, look.ink(tone), number);
+  paint_text({min.x + cap + padding.x, min.y + padding.y}, look.ink(tone), label);
   return pressed;
 }
 

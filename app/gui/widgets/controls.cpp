@@ -237,8 +237,22 @@ bool item_right_clicked() {
 }
 
 bool begin_item_tip() {
-  return ImGui::IsItemHovered(ImGuiHoveredFlags_DelayShort | ImGuiHoveredFlags_AllowWhenDisabled) &&
-         !ImGui::IsAnyMouseDown() && ImGui::BeginTooltip();
+  if (!ImGui::IsItemHovered(ImGuiHoveredFlags_DelayShort | ImGuiHoveredFlags_AllowWhenDisabled)) return false;
+  // A tip would hide what a click has just changed, so it waits for the pointer to move on.
+  const ImGuiIO& io = ImGui::GetIO();
+  const bool just_clicked =
+      io.MousePos.x == io.MouseClickedPos[0].x && io.MousePos.y == io.MouseClickedPos[0].y;
+  if (just_clicked || ImGui::IsAnyMouseDown()) return false;
+  // In a menu it stands to the side, clear of the other choices.
+  const ImGuiWindow* window = ImGui::GetCurrentWindowRead();
+  if ((window->Flags & ImGuiWindowFlags_Popup) != 0) {
+    const bool leftwards = window->Rect().GetCenter().x > io.DisplaySize.x / 2;
+    const bool upwards = io.MousePos.y > io.DisplaySize.y / 2;
+    ImGui::SetNextWindowPos({leftwards ? window->Pos.x - 2 : window->Rect().Max.x + 2,
+                             upwards ? ImGui::GetItemRectMax().y : ImGui::GetItemRectMin().y},
+                            ImGuiCond_Always, {leftwards ? 1.0F : 0.0F, upwards ? 1.0F : 0.0F});
+  }
+  return ImGui::BeginTooltip();
 }
 
 void item_tip(Ui& ui, std::string_view content) {
