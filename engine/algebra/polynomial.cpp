@@ -101,6 +101,10 @@ bool cancel_exact_division(std::vector<SumTerm>& terms, const SumTerm& term, con
 
 bool undo_one_division(std::vector<SumTerm>& terms) {
   for (size_t i = 0; i < terms.size(); ++i) {
+    const auto divides = [](const Expr& factor) {
+      return factor.kind() == ExprKind::Mod || factor.kind() == ExprKind::Div;
+    };
+    if (std::ranges::none_of(factors_of(terms[i].part), divides)) continue;
     const SumTerm term = terms[i];  // A copy, since `terms` may grow.
     for (const Expr& factor : factors_of(term.part)) {
       if (factor.kind() == ExprKind::Mod && rejoin_remainder(terms, term, factor)) return true;
@@ -110,11 +114,27 @@ bool undo_one_division(std::vector<SumTerm>& terms) {
   return false;
 }
 
+/// The commonest change to a sum, and one that leaves its terms as they are.
+Expr with_constant(const Expr& expr, int64_t constant) {
+  if (expr.kind() != ExprKind::Sum) {
+    return finish_node(
+        {.kind = ExprKind::Sum, .constant = constant, .operands = {expr}, .coefficients = {1}});
+  }
+  const ExprNode& sum = *expr.node();
+  if (constant == 0 && sum.coefficients.size() == 1 && sum.coefficients[0] == 1) return sum.operands[0];
+  return finish_node({.kind = ExprKind::Sum,
+                      .constant = constant,
+                      .operands = sum.operands,
+                      .coefficients = sum.coefficients});
+}
+
 Expr add_scaled(const Expr& a, const Expr& b, int64_t scale) {
   if (b.is(0)) return a;
   if (a.is_constant() && b.is_constant()) {
     return saturating_add(a.constant(), saturating_multiply(b.constant(), scale));
   }
+  if (b.is_constant())
+    return with_constant(a, saturating_add(a.constant(), saturating_multiply(b.constant(), scale)));
   std::vector<SumTerm> terms = terms_of(a);
   for (SumTerm& term : terms_of(b)) {
     terms.push_back({saturating_multiply(term.coefficient, scale), std::move(term.part)});

@@ -88,7 +88,12 @@ class IndexNamer {
       for_each_index(block[k], [&](Expr& index) { count(index); });
     }
     std::unordered_map<Expr, Expr, ExprHash> names;
-    std::vector<std::pair<size_t, ir::Statement>> definitions;
+    struct Definition {
+      size_t before;
+      Expr part;
+      ir::Statement let;
+    };
+    std::vector<Definition> definitions;
     for (const Expr& part : order) {
       const Occurrence& occurrence = seen[part];
       const ir::Statement& first = block[occurrence.first];
@@ -105,14 +110,14 @@ class IndexNamer {
                                                                             : "index",
                                .min = is_nonnegative(part) ? 0 : Range::lowest,
                                .multiple = part.multiple()});
-      names.emplace(part, symbol);
       in_scope_.push_back(symbol.symbol().id);
       Origin origin = occurrence.origin;
       origin.pass = lowering_.pass;
-      definitions.push_back(
-          {occurrence.first, {ir::Let{symbol, ir::index_value(part, lowering_.program.index_type)}, origin}});
+      definitions.push_back({occurrence.first,
+                             part,
+                             {ir::Let{symbol, ir::index_value(part, lowering_.program.index_type)}, origin}});
     }
-    if (names.empty()) return;
+    if (definitions.empty()) return;
 
     const std::function<Expr(const Expr&)> replaced = [&](const Expr& expr) -> Expr {
       const auto part = part_of(expr, sums);
@@ -129,7 +134,10 @@ class IndexNamer {
     ir::Block out;
     auto next = definitions.begin();
     for (size_t k = 0; k < block.size(); ++k) {
-      for (; next != definitions.end() && next->first == k; ++next) out.push_back(std::move(next->second));
+      for (; next != definitions.end() && next->before == k; ++next) {
+        names.emplace(next->part, next->let.as<ir::Let>()->symbol);
+        out.push_back(std::move(next->let));
+      }
       for_each_index(block[k], [&](Expr& index) { index = replaced(index); });
       out.push_back(std::move(block[k]));
     }

@@ -106,8 +106,11 @@ class DomainBuilder {
       ensure(bool(image_[loop]), "an inner loop has no axis to run on");
       run_.loops.push_back(image_[loop]);
     }
-    for (const AxisId root : own_.roots) run_.roots.push_back(image_[root]);
-    for (const AxisId axis : own_.logical) run_.logical.push_back(axis ? image_[axis] : axis);
+    const auto unless_unit = [&](AxisId axis) {
+      return axis && !own_.axes[axis].unit ? image_[axis] : AxisId();
+    };
+    std::ranges::transform(own_.roots, std::back_inserter(run_.roots), unless_unit);
+    std::ranges::transform(own_.logical, std::back_inserter(run_.logical), unless_unit);
     run_.depth = depth;
     return std::move(run_);
   }
