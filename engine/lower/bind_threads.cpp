@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/text.h"
 #include "lower/passes.h"
 #include "lower/rewriting.h"
 
@@ -21,7 +22,7 @@ bool indexes_registers(const ir::Program& program, const ir::Statement& statemen
 }  // namespace
 
 void bind_threads(Lowering& lowering) {
-  constexpr int64_t longest_unrolled = 256;
+  constexpr int64_t longest_unrolled = 1024;
   for (ir::Kernel& kernel : lowering.program.kernels) {
     replace_statements(kernel.body, [&](ir::Statement& statement, ir::Block& out) {
       auto* loop = statement.as<ir::For>();
@@ -30,10 +31,16 @@ void bind_threads(Lowering& lowering) {
         std::ranges::move(loop->body, std::back_inserter(out));
         return true;
       }
-      const bool unrolls =
-          loop->extent.is_constant() &&
-          (loop->type == Parallel::Unroll || (loop->extent.constant() <= longest_unrolled &&
-                                              indexes_registers(lowering.program, statement, loop->index)));
+      const int64_t trips = loop->extent.is_constant() ? loop->extent.constant() : Range::highest;
+      const bool is_asked = loop->type == Parallel::Unroll;
+      if (is_asked && loop->extent.is_constant() && trips > longest_unrolled) {
+        lowering.note("not-unrolled",
+                      cat("a loop of `", lowering.schedule.tensors[statement.origin.tensor].name, "` runs ",
+                          trips, " times, and stays serial: at most ", longest_unrolled, " are unrolled"),
+                      statement.origin);
+      }
+      const bool unrolls = trips <= longest_unrolled &&
+                           (is_asked || indexes_registers(lowering.program, statement, loop->index));
       loop->type = unrolls ? Parallel::Unroll : Parallel::Serial;
       return false;
     });

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "algebra/bounds.h"
 #include "base/text.h"
 #include "schedule/step.h"
 
@@ -40,9 +41,8 @@ std::string Lowering::quoted(StageId stage) const { return cat('`', schedule.nam
 std::string Lowering::word(StageId stage) const { return step_word(schedule.name_of(stage)); }
 
 void Lowering::require(const Expr& condition, std::string_view reason) {
-  if (condition.is_constant() ||
-      std::ranges::contains(program.requirements, condition, &ir::Requirement::condition))
-    return;
+  const auto covers_it = [&](const ir::Requirement& other) { return implies(other.condition, condition); };
+  if (condition.is_constant() || std::ranges::any_of(program.requirements, covers_it)) return;
   program.requirements.push_back({condition, std::string(reason)});
 }
 

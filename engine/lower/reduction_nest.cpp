@@ -80,6 +80,17 @@ bool ReductionNest::accumulates_in_place() const {
   return true;
 }
 
+/// Whether every accumulator of every thread gets exactly one earlier result, which can then be its start.
+bool ReductionNest::takes_one_partial() const {
+  for (int depth = depth_; depth < lowering_.loop_count(id_); ++depth) {
+    const Axis& axis = run_.domain.loop(depth);
+    if (axis.is_reduction() && !is_launched(lowering_.loop(id_, depth).parallel) && !axis.extent.is(1))
+      return false;
+  }
+  const auto has_partials = [](const Part& part) { return !part.partials.empty(); };
+  return std::ranges::all_of(stage_.parts, has_partials) && stage_predicate(lowering_, id_, true).is(1);
+}
+
 void ReductionNest::for_each_accumulator(
     const std::function<void(const std::string&, const Reducer&, size_t)>& visit) const {
   for (size_t part = 0; part < reducers_.size(); ++part) {
@@ -123,6 +134,7 @@ void ReductionNest::start(Code& code) {
                         thread.index * slots.size});
     });
   }
+  if (takes_one_partial()) return;
   code.repeat("k", slots.size, Parallel::Serial, [&](Code& inside, const Expr& slot) {
     const std::vector<ir::Element> state = state_at(slot);
     auto next = state.begin();
@@ -136,6 +148,7 @@ void ReductionNest::accumulate(Code& code) const {
   const std::vector<ir::Element> all = state_at(serial_position(depth_, lowering_.loop_count(id_)).index);
   code.when(stage_predicate(lowering_, id_, true), [&](Code& inside) {
     StageValues values(inside, id_, false);
+    const bool is_only_term = takes_one_partial();
     std::span<const ir::Element> state = all;
     for (size_t part = 0; part < reducers_.size(); ++part) {
       const Reducer& reducer = reducers_[part];
@@ -147,7 +160,8 @@ void ReductionNest::accumulate(Code& code) const {
         std::vector<ir::Value> partials;
         for (const DType partial_type : reducer.types)
           partials.push_back(values.operand(part, partials.size(), partial_type));
-        reducer.join(own, state, std::move(partials));
+        for (size_t k = 0; is_only_term && k < partials.size(); ++k) own.store(state[k], partials[k]);
+        if (!is_only_term) reducer.join(own, state, std::move(partials));
       } else if (stage_.parts[part].op.kind >= OpKind::Mma) {
         reducer.add_term(
             own, state,

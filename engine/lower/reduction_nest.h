@@ -21,6 +21,7 @@ class ReductionNest {
   [[nodiscard]] bool spans_blocks() const { return bool(along_ & Dimensions::blocks()); }
   [[nodiscard]] Flat serial_position(int first, int last) const;
   [[nodiscard]] bool accumulates_in_place() const;
+  [[nodiscard]] bool takes_one_partial() const;
   [[nodiscard]] std::vector<ir::Element> state_at(const Expr& slot) const;
   [[nodiscard]] Flat segment() const;
   [[nodiscard]] Flat workspace_place(const Expr& block) const;

@@ -45,22 +45,29 @@ std::optional<LoopForest::Clash> LoopForest::bind(LoopId id, int depth, Parallel
   return std::nullopt;
 }
 
+// Searches upstream, where few stages have their place yet.
 StageId LoopForest::stage_between(LoopId from, LoopId to, int depth) const {
-  const StageId first = nest_.loops[from].stages.front();
-  std::unordered_set<int64_t> seen{from.value};
-  std::vector<StageId> pending = nest_.loops[from].stages;
+  struct Visit {
+    StageId stage;
+    StageId last_outside;  ///< On its way to `to`.
+  };
+  const StageId first = nest_.loops[to].stages.front();
+  std::unordered_set<int64_t> seen{to.value};
+  std::vector<Visit> pending;
+  for (const StageId stage : nest_.loops[to].stages) pending.push_back({stage});
   while (!pending.empty()) {
-    const StageId stage = pending.back();
+    const auto [stage, last_outside] = pending.back();
     pending.pop_back();
-    for (const Use& use : nest_.stages[stage].uses) {
-      // What leaves the enclosing loop never comes back into it.
-      if (nest_.common_depth(first, use.reader) < depth) continue;
-      const int64_t group = group_at(nest_, use.reader, depth);
-      if (group == to.value) {
-        if (group_at(nest_, stage, depth) != from.value) return stage;
-      } else if (seen.insert(group).second) {
-        if (group < 0) pending.push_back(use.reader);
-        if (group >= 0) std::ranges::copy(nest_.loops[LoopId(group)].stages, std::back_inserter(pending));
+    for (const Read& read : nest_.stages[stage].reads.reads) {
+      const StageId producer = schedule_.tensors[read.tensor].stage;
+      if (read.kind != Read::Kind::Stored || !producer || !placed_[producer]) continue;
+      // What lies outside the enclosing loop depends on nothing in it.
+      if (nest_.common_depth(first, producer) < depth) continue;
+      const int64_t group = group_at(nest_, producer, depth);
+      if (group == from.value && last_outside) return last_outside;
+      if (group == from.value || !seen.insert(group).second) continue;
+      for (const StageId member : group < 0 ? std::span(&producer, 1) : nest_.loops[LoopId(group)].stages) {
+        pending.push_back({member, last_outside ? last_outside : producer});
       }
     }
   }
@@ -103,9 +110,11 @@ std::optional<LoopForest::Clash> LoopForest::place(StageId stage, StageId reader
   StageNest& placed = nest_.stages[stage];
   const RunDomain& domain = placed.domain;
   const Stage& declared = schedule_.stages[stage];
+  placed_[stage] = true;
   undo_.emplace_back([this, stage, count = nest_.loops.size()] {
     for (const LoopId loop : nest_.stages[stage].path) nest_.loops[loop].stages.pop_back();
     nest_.stages[stage].path.clear();
+    placed_[stage] = false;
     nest_.loops.resize(count);
   });
   for (int k = 0; std::cmp_less(k, domain.loops.size()); ++k) {

@@ -7,7 +7,8 @@ namespace fusescope {
 /// Every change can be taken back, so that the planner can try an inline position and give it up.
 class LoopForest {
  public:
-  LoopForest(const Schedule& schedule, Nest& nest) : schedule_(schedule), nest_(nest) {}
+  LoopForest(const Schedule& schedule, Nest& nest)
+      : schedule_(schedule), nest_(nest), placed_(nest.stages.size()) {}
 
   /// Why two loops cannot be one, or a stage cannot stand in a loop.
   struct Clash {
@@ -39,6 +40,7 @@ class LoopForest {
 
   const Schedule& schedule_;
   Nest& nest_;
+  Table<StageId, bool> placed_;
   std::vector<std::function<void()>> undo_;
 };
 

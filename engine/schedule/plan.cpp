@@ -109,7 +109,16 @@ std::expected<std::vector<Diagnostic>, Obstacle> plan_nest(Schedule& schedule, c
       const bool by_depth = asked.kind == InlineWish::Kind::Depth;
       auto obstacle = inliner.try_inline(
           *stage, by_depth ? InlineRequest{.depth = asked.count} : InlineRequest{asked.count});
-      if (obstacle) return std::unexpected(*std::move(obstacle));
+      if (!obstacle) continue;
+      inline_at_most(inliner, schedule, *stage, {.position = asked.count});
+      const int possible = schedule.stages[*stage].placement.position;
+      if (possible > 0) {
+        std::vector<Fix>& fixes = obstacle->refusal.fixes;
+        fixes.insert(obstacle->refusal.code == "inline-loops-differ" ? fixes.end() : fixes.begin(),
+                     {cat("inline ", step_word(schedule.name_of(*stage)), ' ', possible),
+                      "the deepest position that holds"});
+      }
+      return std::unexpected(*std::move(obstacle));
     }
   }
   inliner.finish();
