@@ -71,7 +71,7 @@ class Campaigner {
   }
 
   bool replay(const std::string& path, const FusionFile& file) {
-    for (const Variant variant : {Variant::Plain, Variant::General, Variant::Resized}) {
+    for (const Variant variant : {Variant::Plain, Variant::General, Variant::Resized, Variant::Relaid}) {
       Child::Ending ending = with_bench([&](const Bench& bench, const Child::Send& send) {
                                Tally tally;
                                const std::optional<Diagnostic> failure =
@@ -226,6 +226,7 @@ class Campaigner {
     for (const OpSpec& op : op_table()) require("ops", op.name);
     for (const StepSpec& step : step_table()) require("steps", step.name);
     for (const std::string_view type : dtype_names) require("types", type);
+    for (const std::string_view feature : kernel_features()) require("kernels with", feature);
     if (percent < least_percent_parallel_and_inlined)
       missing.push_back(cat(least_percent_parallel_and_inlined, "% parallel and inlined"));
     if (!missing.empty()) say(cat("NOT REACHED: ", join(missing, ", "), "\n"));

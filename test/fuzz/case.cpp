@@ -9,6 +9,7 @@
 #include "fuzz/scheduler.h"
 #include "kernel/walk.h"
 #include "lower/lower.h"
+#include "run/inputs.h"
 #include "run/sim/simulate.h"
 
 namespace fusescope::fuzz {
@@ -54,6 +55,22 @@ Fusion shrunk_sizes(Fusion fusion, const ir::Program& program) {
     }
   }
   return fusion;
+}
+
+/// Views of the generated data that are expanded or column-major where the declaration is dense.
+std::map<std::string, HostTensor, std::less<>> relaid_inputs(const Fusion& fusion) {
+  std::map<std::string, HostTensor, std::less<>> given;
+  Inputs inputs = generate_inputs(fusion, 0).value();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Tensor& declared = fusion.tensors[fusion.inputs[i]];
+    if (declared.rank() == 0 || !declared.strides.empty()) continue;
+    HostTensor& data = given[declared.name] = std::move(inputs[i]);
+    data.strides = dense_strides(std::vector(data.shape.rbegin(), data.shape.rend()));
+    std::ranges::reverse(data.strides);
+    if (i % 2 == 1) data.strides.front() = 0;
+    data.bytes.resize(storage_size(data.shape, data.strides) * size_of(data.dtype));
+  }
+  return given;
 }
 
 std::set<std::string> features_of(const ir::Program& program) {
@@ -130,8 +147,8 @@ std::optional<Diagnostic> judge_unguarded(const Case& subject, const Bench& benc
           .severity = Severity::Bug, .code = "refusal-depends-on-sizes", .message = again.error().message};
     }
   }
-  const RunOptions options = {
-      .device = bench.device, .time = false, .repeats = 2, .compile = subject.compile};
+  RunOptions options = {.device = bench.device, .time = false, .repeats = 2, .compile = subject.compile};
+  if (subject.variant == Variant::Relaid) options.inputs = relaid_inputs(*fusion);
   const RunReport report = run_program(lowered->program, fusion, bench.target, options, bench.session);
   for (const Diagnostic& found : report.diagnostics) {
     if (found.severity == Severity::Note) continue;
@@ -174,12 +191,21 @@ Attempt launchable_part(Scheduler& scheduler, size_t kept, const Target& target,
 
 }  // namespace
 
+std::span<const std::string_view> kernel_features() {
+  static constexpr std::array<std::string_view, 12> features = {
+      "no kernel",         "several kernels", "64-bit indices", "shared tensor",
+      "overwritten input", "reused buffer",   "async copy",     "wide access",
+      "grid barrier",      "block barrier",   "grid reduction", "magic zero"};
+  return features;
+}
+
 Case random_case(uint64_t seed, const Target& target, Tally& tally, const CaseTrace& trace) {
   Dice dice(seed);
   Draft draft = random_fusion(dice);
-  Case made = {
-      .file = {.fusion = draft.fusion},
-      .variant = dice.percent(80) ? Variant::Plain : dice.pick({Variant::General, Variant::Resized})};
+  Case made = {.file = {.fusion = draft.fusion},
+               .variant = dice.percent(75) ? Variant::Plain
+                                           : dice.pick({Variant::General, Variant::General, Variant::Resized,
+                                                        Variant::Resized, Variant::Relaid})};
   StepTrace trace_steps;
   if (trace)
     trace_steps = [&](const std::vector<std::string>& steps) {

@@ -3,6 +3,7 @@
 #include <array>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "fuzz/tally.h"
@@ -15,9 +16,13 @@ enum class Variant : uint8_t {
   Plain,
   General,  ///< The kernels that an export falls back to.
   Resized,  ///< The plain kernels, run at smaller sizes that meet their requirements.
+  Relaid,   ///< With data whose strides are not the declared ones.
 };
 
-inline constexpr std::array<std::string_view, 3> variant_names = {"plain", "general", "resized"};
+inline constexpr std::array<std::string_view, 4> variant_names = {"plain", "general", "resized", "relaid"};
+
+/// What the kernels of a campaign must contain for it to have reached every mechanism.
+std::span<const std::string_view> kernel_features();
 
 struct Case {
   FusionFile file;

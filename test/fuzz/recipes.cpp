@@ -66,6 +66,7 @@ class Recipes {
   }
 
   std::string threads() {
+    if (dice_.percent(5)) return cat(dice_.pick({48, 96, 160, 256, 1000, 1024}));
     return dice_.percent(8) ? s_.random_factor() : cat(dice_.pick({2, 3, 4, 7, 8, 16, 32, 32, 33, 64, 128}));
   }
 
