@@ -1,6 +1,7 @@
 #include "viz/card_layout.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "viz/label_text.h"
 #include "viz/tree_layout.h"
@@ -172,6 +173,7 @@ class CardPainter {
     for (const Cell& cell : card_.tree) cell_widths.push_back(width_of(cell));
     for (size_t k = 0; k < card_.leaves.size(); ++k) cell_widths[card_.leaves[k]] = widths_[k + 1];
     const TreeLayout tree = arrange_tree(cell_widths);
+    space_levels(tree);
     for (size_t cell = 0; cell < card_.tree.size(); ++cell) {
       const Track& track = tree.tracks[cell];
       const float width = cell_widths[cell];
@@ -194,7 +196,24 @@ class CardPainter {
     drawing_.curves.back().tone = Tone::Card;
   }
 
-  [[nodiscard]] float top_of(int level) const { return y_ + 2 + static_cast<float>(level) * level_pitch; }
+  /// Wires that go far sideways get more height, or their crossings could not be followed.
+  void space_levels(const TreeLayout& tree) {
+    std::vector<float> reach(tree.levels);
+    for (const Joint& joint : card_.joints) {
+      for (const int input : joint.inputs) {
+        const Track& from = tree.tracks[input];
+        for (const int output : joint.outputs) {
+          float& most = reach[from.last_level()];
+          most = std::max(most, std::abs(tree.tracks[output].x.front() - from.x.back()));
+        }
+      }
+    }
+    tops_ = {y_ + 2};
+    for (const float most : reach)
+      tops_.push_back(tops_.back() + level_pitch + std::round(std::clamp((most - 90) / 5, 0.0F, 36.0F)));
+  }
+
+  [[nodiscard]] float top_of(int level) const { return tops_[level]; }
 
   /// The part of a track's wire from one level to another, leaving out the cell itself.
   void paint_passage(const Track& track, int from, int to, bool changed) {
@@ -254,6 +273,7 @@ class CardPainter {
   Drawing drawing_;
   std::vector<float> widths_;  // Of the table's columns.
   std::vector<float> lefts_;
+  std::vector<float> tops_;  // Of the tree's levels.
   float y_ = margin - 2;
   float right_ = margin;
 };

@@ -60,8 +60,9 @@ Cluster kernel_cluster(const ir::Program& program, size_t number, const SizeValu
   };
   const std::string which =
       program.kernels.size() == 1 ? "kernel" : cat("kernel ", number + 1, " of ", program.kernels.size());
-  return {.title = cat(which, ": grid ", dimensions(Parallel::BIDx), ", block ", dimensions(Parallel::TIDx)),
-          .remark = kernel.reason};
+  return {.title = which,
+          .remark = cat("grid ", dimensions(Parallel::BIDx), ", block ", dimensions(Parallel::TIDx),
+                        kernel.reason.empty() ? "" : "\n", kernel.reason)};
 }
 
 /// A folded tensor is computed by its readers, so it is drawn in their kernel if they have just one.

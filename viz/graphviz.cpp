@@ -68,16 +68,18 @@ std::string to_dot(const Skeleton& skeleton) {
   std::string dot =
       "digraph { newrank=true ranksep=0.3 nodesep=0.3 nslimit=8 nslimit1=8\n"
       "node [shape=box fixedsize=true label=\"\"] edge [arrowsize=0.7]\n";
-  std::vector<std::string> members(skeleton.cluster_label_sizes.size());
+  std::vector<std::string> members(skeleton.title_sizes.size());
   for (size_t i = 0; i < skeleton.nodes.size(); ++i) {
-    const Skeleton::Node& node = skeleton.nodes[i];
-    dot += cat("n", i, " [", size_attributes(node.size), "]\n");
-    if (node.cluster >= 0) members[node.cluster] += cat(" n", i);
+    const auto [size, cluster] = skeleton.nodes[i];
+    if (cluster >= 0 && members[cluster].empty()) {
+      dot += cat("t", cluster, " [", size_attributes(skeleton.title_sizes[cluster]), "]\n");
+      members[cluster] = cat("{ rank=same t", cluster, " n", i, " }");
+    }
+    dot += cat("n", i, " [", size_attributes(size), "]\n");
+    if (cluster >= 0) members[cluster] += cat(" n", i);
   }
   for (size_t i = 0; i < members.size(); ++i) {
-    if (members[i].empty()) continue;
-    dot += cat("subgraph cluster", i, " { margin=14 labeljust=l ", stand_in(skeleton.cluster_label_sizes[i]),
-               members[i], " }\n");
+    if (!members[i].empty()) dot += cat("subgraph cluster", i, " { margin=12 ", members[i], " }\n");
   }
   for (size_t i = 0; i < skeleton.links.size(); ++i) {
     const Skeleton::Link& link = skeleton.links[i];
@@ -107,19 +109,24 @@ Result<Placed> place_with_dot(const Skeleton& skeleton) {
   };
   const auto node_at = [&](auto index) { return agnode(graph, cat("n", index).data(), 0); };
 
+  const auto corner_of = [&](std::string name, Point size) {
+    const Point centre = flip(ND_coord(agnode(graph, name.data(), 0)));
+    return Point{centre.x - size.x / 2, centre.y - size.y / 2};
+  };
+
   Placed placed{.size = flip({whole.UR.x, whole.LL.y})};
   for (size_t i = 0; i < skeleton.nodes.size(); ++i) {
-    const Point centre = flip(ND_coord(node_at(i)));
-    const Point size = skeleton.nodes[i].size;
-    placed.nodes.push_back({centre.x - size.x / 2, centre.y - size.y / 2});
+    placed.nodes.push_back(corner_of(cat("n", i), skeleton.nodes[i].size));
   }
-  for (size_t i = 0; i < skeleton.cluster_label_sizes.size(); ++i) {
+  for (size_t i = 0; i < skeleton.title_sizes.size(); ++i) {
     Rect& rect = placed.clusters.emplace_back();
+    Point& title = placed.titles.emplace_back();
     Agraph_t* cluster = agsubg(graph, cat("cluster", i).data(), 0);
     if (cluster == nullptr) continue;
     const Point low = flip(GD_bb(cluster).LL);
     const Point high = flip(GD_bb(cluster).UR);
     rect = {low.x, high.y, high.x - low.x, low.y - high.y};
+    title = corner_of(cat("t", i), skeleton.title_sizes[i]);
   }
   for (size_t i = 0; i < skeleton.links.size(); ++i) {
     const Skeleton::Link& link = skeleton.links[i];

@@ -22,7 +22,8 @@ struct Skeleton {
   };
   std::vector<Node> nodes;
   std::vector<Link> links;
-  std::vector<Point> cluster_label_sizes;
+  /// Each cluster's title is a node beside its first one, since edges go round nodes but through labels.
+  std::vector<Point> title_sizes;
 };
 
 struct Placed {
@@ -36,6 +37,7 @@ struct Placed {
   std::vector<Point> nodes;  ///< Top left corners.
   std::vector<Route> routes;
   std::vector<Rect> clusters;  ///< Empty rectangles for those without nodes.
+  std::vector<Point> titles;
 };
 
 Result<Placed> place_with_dot(const Skeleton& skeleton);

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cctype>
 #include <cstdint>
+#include <utility>
 
 namespace fusescope::viz {
 namespace {
@@ -59,11 +60,12 @@ std::string displayable(std::string_view text, int max_columns) {
 
 std::vector<std::string> wrap(std::string_view text, int max_columns) {
   std::vector<std::string> lines;
-  while (!text.empty()) {
-    const size_t end = std::min(text.find(' '), text.size());
+  for (bool new_line = true; !text.empty();) {
+    const size_t end = std::min(text.find_first_of(" \n"), text.size());
     const std::string word = displayable(text.substr(0, end), max_columns);
+    const bool starts_line = std::exchange(new_line, text.substr(end).starts_with('\n'));
     text.remove_prefix(std::min(end + 1, text.size()));
-    if (lines.empty() || columns_of(lines.back()) + 1 + columns_of(word) > max_columns) {
+    if (starts_line || columns_of(lines.back()) + 1 + columns_of(word) > max_columns) {
       lines.push_back(word);
     } else {
       lines.back() += " " + word;

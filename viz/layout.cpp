@@ -66,6 +66,34 @@ void draw_edge(Drawing& drawing, const Edge& edge, const Placed::Route& route) {
   drawing.curves.push_back(curve);
 }
 
+/// `dot` adds a node for each rank that an edge crosses, takes minutes over a hundred thousand of those,
+/// and cannot be stopped. So in a very large graph it gets only the shorter edges.
+std::vector<bool> edges_for_dot(const Graph& graph) {
+  constexpr int most_crossed_ranks = 2000;
+  std::vector<int> ranks(graph.cards.size());
+  for (const Edge& edge : graph.edges) ranks[edge.to] = std::max(ranks[edge.to], ranks[edge.from] + 1);
+  std::vector<std::pair<int, size_t>> by_length;
+  by_length.reserve(graph.edges.size());
+  for (const Edge& edge : graph.edges) {
+    by_length.emplace_back(std::max(std::abs(ranks[edge.to] - ranks[edge.from]) - 1, 0), by_length.size());
+  }
+  std::ranges::sort(by_length);
+  std::vector<bool> routed(graph.edges.size());
+  int64_t crossed = 0;
+  for (const auto& [length, edge] : by_length) routed[edge] = (crossed += length) <= most_crossed_ranks;
+  return routed;
+}
+
+/// From one card's right side to another's, bowing out past `right`.
+Placed::Route arc(const Rect& from, const Rect& to, float right) {
+  const Point start{from.right(), from.center().y};
+  const Point tip{to.right(), to.center().y};
+  const float far = right + 300;
+  return {.points = {start, {far, start.y}, {far, tip.y}, {tip.x + 7, tip.y}},
+          .head = tip,
+          .label = {(start.x + 6 * far + tip.x) / 8, (start.y + tip.y) / 2}};
+}
+
 Point size_of(const Drawing& drawing) { return {drawing.bounds.width, drawing.bounds.height}; }
 
 }  // namespace
@@ -78,14 +106,15 @@ Result<Drawing> lay_out(const Graph& graph) {
   for (const Card& card : graph.cards) {
     skeleton.nodes.push_back({size_of(cards.emplace_back(draw_card(card))), card.cluster});
   }
+  const std::vector<bool> routed = edges_for_dot(graph);
   for (const Edge& edge : graph.edges) {
     Point size = size_of(edge_labels.emplace_back(draw_lines("", edge.text, 20)));
     if (size.x > 0) size.x += 8;
-    skeleton.links.push_back({edge.from, edge.to, size, edge.both_ways});
+    if (routed[edge_labels.size() - 1]) skeleton.links.push_back({edge.from, edge.to, size, edge.both_ways});
   }
   for (const Cluster& cluster : graph.clusters) {
-    skeleton.cluster_label_sizes.push_back(
-        size_of(cluster_labels.emplace_back(draw_lines(cluster.title, cluster.remark, 44))));
+    skeleton.title_sizes.push_back(
+        size_of(cluster_labels.emplace_back(draw_lines(cluster.title, cluster.remark, 26))));
   }
   const Result<Placed> placed = place_with_dot(skeleton);
   if (!placed) return std::unexpected(placed.error());
@@ -95,10 +124,19 @@ Result<Drawing> lay_out(const Graph& graph) {
     const Rect rect = placed->clusters[i];
     if (rect.width <= 0) continue;
     inner.boxes.push_back({rect, 10, Tone::Canvas, Tone::Plain, 1.2F, true});
-    paste(inner, std::move(cluster_labels[i]), {rect.x + 10, rect.y + 6});
+    paste(inner, std::move(cluster_labels[i]), placed->titles[i]);
   }
+  const auto rect_of = [&](int card) {
+    return Rect{placed->nodes[card].x, placed->nodes[card].y, cards[card].bounds.width,
+                cards[card].bounds.height};
+  };
+  auto next_route = placed->routes.begin();
+  Point extent = placed->size;
   for (size_t i = 0; i < graph.edges.size(); ++i) {
-    const Placed::Route& route = placed->routes[i];
+    const Placed::Route route =
+        routed[i] ? *next_route++
+                  : arc(rect_of(graph.edges[i].from), rect_of(graph.edges[i].to), placed->size.x);
+    if (!routed[i]) extent.x = std::max(extent.x, route.points[1].x);
     const Point size = size_of(edge_labels[i]);
     draw_edge(inner, graph.edges[i], route);
     paste(inner, std::move(edge_labels[i]), {route.label.x - size.x / 2, route.label.y - size.y / 2});
@@ -106,9 +144,8 @@ Result<Drawing> lay_out(const Graph& graph) {
   for (size_t i = 0; i < cards.size(); ++i) {
     paste(inner, std::move(cards[i]), {std::round(placed->nodes[i].x), std::round(placed->nodes[i].y)});
   }
-  Drawing drawing{
-      .bounds = {0, 0, std::ceil(placed->size.x) + 2 * border, std::ceil(placed->size.y) + 2 * border},
-      .caption = graph.caption};
+  Drawing drawing{.bounds = {0, 0, std::ceil(extent.x) + 2 * border, std::ceil(extent.y) + 2 * border},
+                  .caption = graph.caption};
   paste(drawing, std::move(inner), {border, border});
   return drawing;
 }

@@ -9,9 +9,10 @@
 namespace fusescope {
 namespace {
 
-Result<Assembly> assemble(const Translation& translation, CodeKind kind, CompileCache& cache) {
+Result<Assembly> assemble(const Translation& translation, CodeKind kind, CompileCache& cache,
+                          const std::stop_token& stop) {
   if (!translation.lowered->problems.empty()) return std::unexpected(translation.lowered->problems.front());
-  const auto compiled = cache.compile(translation.cuda.text, translation.target);
+  const auto compiled = cache.compile(translation.cuda.text, translation.target, stop);
   if (!compiled) return std::unexpected(compiled.error());
   if (kind == CodeKind::Ptx) return ptx_listing(**compiled);
   return sass_listing(**compiled);
@@ -35,14 +36,15 @@ void take_assembly(CodeView& view, Assembly assembly, const Listing& cuda) {
 
 }  // namespace
 
-CodeView code_view_of(const Translation& translation, CodeKind kind, CompileCache& cache) {
+CodeView code_view_of(const Translation& translation, CodeKind kind, CompileCache& cache,
+                      const std::stop_token& stop) {
   CodeView view{.kind = kind, .failure = translation.failure};
   const std::shared_ptr<const Lowered>& lowered = translation.lowered;
   if (!lowered) return view;
   view.program = {lowered, kind == CodeKind::Loops ? &lowered->loop_nest : &lowered->program};
   if (kind == CodeKind::Loops || kind == CodeKind::Cuda) {
     view.listing = kind == CodeKind::Loops ? translation.loops : translation.cuda;
-  } else if (Result<Assembly> assembly = assemble(translation, kind, cache)) {
+  } else if (Result<Assembly> assembly = assemble(translation, kind, cache, stop)) {
     take_assembly(view, std::move(*assembly), translation.cuda);
   } else {
     view.failure = std::move(assembly.error());

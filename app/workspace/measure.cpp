@@ -36,10 +36,10 @@ KernelFacts kernel_facts(const ir::Kernel& kernel, const CudaEntry& entry, const
 }
 
 Result<void> add_resources(NodeFacts& facts, const ir::Program& program, const Target& target,
-                           const SizeValues& sizes, CompileCache& cache) {
+                           const SizeValues& sizes, CompileCache& cache, const std::stop_token& stop) {
   if (program.kernels.empty()) return {};
   const CudaSource source = print_cuda(program, target);
-  const auto compiled = cache.compile(source.listing.text, target);
+  const auto compiled = cache.compile(source.listing.text, target, stop);
   if (!compiled) return std::unexpected(compiled.error());
   Resources most{.occupancy = 1};
   for (size_t k = 0; k < program.kernels.size(); ++k) {
@@ -134,7 +134,7 @@ Measurement measure_or_throw(const Schedule& schedule, const Target& target, con
   const SizeValues sizes = schedule.fusion->size_values();
   Measurement known;
   const Result<void> compiled =
-      add_resources(known.facts, lowered->program, target, sizes, session.compile_cache());
+      add_resources(known.facts, lowered->program, target, sizes, session.compile_cache(), options.stop);
   if (!compiled) return failed(known, {compiled.error()});
 
   const double work = serial_work(lowered->program, sizes, target);

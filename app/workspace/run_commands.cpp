@@ -10,7 +10,8 @@
 namespace fusescope {
 namespace {
 
-constexpr double background_simulator_seconds = 0.2;
+/// The reference takes many times as long as the simulator, and a history has many nodes.
+constexpr double background_simulator_seconds = 0.03;
 
 /// What a job needs of a node, taken while on the owner's thread.
 struct Subject {

@@ -150,6 +150,14 @@ TEST(Layout, NoLabelCoversAnotherOrLeavesTheDrawing) {
   }
 }
 
+TEST(Layout, EdgesTooLongForGraphvizAreStillDrawn) {
+  std::string text = "input t0 f32[8]";
+  for (int i = 1; i < 100; ++i) text += cat("; t", i, " = add(t0, t", i - 1, ")");
+  const Graph graph = fusion_graph(scheduled(text + "; output t99"), nullptr, {.radius = Focus::everything});
+  const Drawing drawing = lay_out(graph).value();
+  EXPECT_EQ(drawing.curves.size(), graph.edges.size());
+}
+
 TEST(Layout, ElementsCanBeFoundAndHit) {
   const Schedule schedule = scheduled(softmax, {"split y 1 4"});
   const Drawing drawing = lay_out(domain_graph(schedule)).value();
