@@ -178,14 +178,17 @@ class Runner {
 
   /// Keeps the very same kernels for as long as their requirements allow, so that they are what is checked.
   void reduce_sizes(const Schedule& schedule, ir::Program& program) {
+    const double limit = options_.simulator_seconds;
+    if (seconds_in_simulator(program, fusion_) <= limit) return;
+    // Once the sizes are not the user's anyway, a quick run with every element compared serves better.
+    const double goal = limit / 10;
     bool lowered_anew = false;
-    for (double seconds = 0;
-         (seconds = seconds_in_simulator(program, fusion_)) > options_.simulator_seconds;) {
+    for (double seconds = 0; (seconds = seconds_in_simulator(program, fusion_)) > goal;) {
       if (options_.stop.stop_requested()) throw RunEnded{{cancelled()}};
       std::optional<Fusion> smaller = with_a_smaller_size(fusion_, [&](const Fusion& tried) {
         return meets_requirements(program, tried) && seconds_in_simulator(program, tried) < seconds;
       });
-      if (!smaller) {
+      if (!smaller && seconds > limit) {
         smaller = with_a_smaller_size(fusion_, [&](const Fusion& tried) {
           Lowered lowered = or_end_run(lower(or_end_run(replayed_on(schedule, tried)), target_));
           if (!lowered.problems.empty() || seconds_in_simulator(lowered.program, tried) >= seconds)

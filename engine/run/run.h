@@ -84,7 +84,7 @@ struct RunOptions {
   bool time = true;                ///< On a GPU.
   int repeats = 0;                 ///< On a GPU: further runs that must give the same bits.
   bool compile = true;  ///< Compile with NVRTC for the simulator too, to report registers and spills.
-  /// With Device::Auto and no GPU, sizes are reduced until the simulator's estimate is below this.
+  /// With Device::Auto and no GPU, sizes are reduced if the simulator's estimate is above this.
   double simulator_seconds = 3;
   std::stop_token stop;
   /// Called on the running thread with the report so far, without outputs: once the kernels are known,

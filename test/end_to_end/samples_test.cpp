@@ -44,7 +44,7 @@ TEST_P(Sample, EveryStepHasAProblemOrIsRight) {
   // One size at a time, since a matrix product would take minutes with all of them.
   for (const Size& size : file.fusion.sizes)
     walk_through(value_of(with_size(with_all_sizes(33), size.name, 1023)));
-  options = {.device = Device::Auto, .simulator_seconds = 0.03};
+  options = {.device = Device::Auto, .simulator_seconds = 0.3};
   walk_through(file.fusion);
 }
 
