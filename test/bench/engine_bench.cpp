@@ -1,7 +1,7 @@
 // Times the engine against its targets. Exits 1 if one is missed.
 #include <algorithm>
-#include <chrono>
 #include <cstdio>
+#include <ctime>
 #include <functional>
 
 #include "base/text.h"
@@ -18,12 +18,13 @@ namespace {
 
 using Steps = std::vector<std::string>;
 
+/// Processor time: all the work is on one thread, and other programs should not count.
 double median_ms(const std::function<void()>& work) {
   std::array<double, 5> times = {};
   for (double& time : times) {
-    const auto start = std::chrono::steady_clock::now();
+    const std::clock_t start = std::clock();
     work();
-    time = std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+    time = 1000.0 * static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
   }
   std::ranges::sort(times);
   return times[times.size() / 2];
@@ -97,10 +98,10 @@ void time_steps(Scoreboard& board) {
   }
 }
 
-void time_simulator(Scoreboard& board) {
+void time_simulator(Scoreboard& board, int64_t rows, int64_t columns, double target_ms) {
   const FusionFile softmax = value_of(load_fusion_file("samples/softmax.json"));
   const auto fusion = std::make_shared<const Fusion>(
-      value_of(with_size(value_of(with_size(softmax.fusion, "M", 1024)), "N", 1024)));
+      value_of(with_size(value_of(with_size(softmax.fusion, "M", rows)), "N", columns)));
   Inputs inputs = value_of(generate_inputs(*fusion, 0));
   std::vector<HostTensor> outputs = blank_outputs(*fusion, inputs);
   const SimArguments arguments{.buffers = {inputs[0].bytes, outputs[0].bytes},
@@ -112,10 +113,10 @@ void time_simulator(Scoreboard& board) {
       const Result<void> ran = simulate(program, arguments, {.host_threads = 1});
       if (!ran) throw std::runtime_error(to_string(ran.error()));
     });
-    board.add(cat("1024x1024 softmax, ", steps.empty() ? "unscheduled" : "scheduled",
+    board.add(cat(rows, "x", columns, " softmax, ", steps.empty() ? "unscheduled" : "scheduled",
                   ", simulated on one core (estimate: ",
                   fixed(1000 * estimate_simulation_seconds(program, arguments.sizes), 0), " ms)"),
-              ms, 1000);
+              ms, target_ms);
   }
 }
 
@@ -125,7 +126,8 @@ void time_simulator(Scoreboard& board) {
 int main() {
   try {
     fusescope::Scoreboard board;
-    fusescope::time_simulator(board);
+    fusescope::time_simulator(board, 1024, 1024, 1000);
+    fusescope::time_simulator(board, 5, 33, 1);
     fusescope::time_steps(board);
     return board.exit_status();
   } catch (const std::exception& error) {
