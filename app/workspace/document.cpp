@@ -1,6 +1,7 @@
 #include "workspace/document.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/text.h"
 #include "workspace/json_text.h"
@@ -17,7 +18,10 @@ class Entry {
     throw Diagnostic{.code = "bad-history", .message = cause, .place = {.path = path_}};
   }
 
-  [[nodiscard]] bool has(const std::string& key) const { return object().contains(key); }
+  /// Other programs write null for what is absent.
+  [[nodiscard]] bool has(const std::string& key) const {
+    return object().contains(key) && !value_.at(key).is_null();
+  }
   Entry operator[](const std::string& key) const {
     if (!has(key)) reject(cat("`", key, "` is missing"));
     return {value_.at(key), cat(path_, ".", key)};
@@ -43,8 +47,9 @@ class Entry {
       reject("a number that is not negative is expected here");
     return value_.get<double>();
   }
-  [[nodiscard]] int64_t count(int64_t most = std::numeric_limits<int64_t>::max()) const {
-    if (!value_.is_number_unsigned() || std::cmp_greater(value_.get<uint64_t>(), most)) {
+  [[nodiscard]] int64_t count(int64_t most = int64_t{1} << 62) const {
+    const double value = value_.is_number() ? value_.get<double>() : -1;
+    if (value < 0 || value > static_cast<double>(most) || value != std::floor(value)) {
       reject(cat("a whole number from 0 to ", most, " is expected here"));
     }
     return value_.get<int64_t>();
@@ -55,7 +60,7 @@ class Entry {
   }
   [[nodiscard]] bool flag(const std::string& key) const {
     if (has(key) && !value_.at(key).is_boolean()) (*this)[key].reject("true or false is expected here");
-    return value_.value(key, false);
+    return has(key) && value_.at(key).get<bool>();
   }
 
  private:
@@ -204,7 +209,8 @@ Result<ReadDocument> read_document(std::string_view text, const std::string& fil
   Json ours = Json::object();
   for (ExtraKey& extra : file->extra) {
     if (extra.key == "description" || extra.key == "notes" || extra.key == "history") {
-      ours[extra.key] = Json::parse(extra.json, nullptr, false);
+      Json value = Json::parse(extra.json, nullptr, false);
+      if (!value.is_null()) ours[extra.key] = std::move(value);
     } else {
       document.foreign.push_back(std::move(extra));
     }

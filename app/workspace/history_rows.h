@@ -28,7 +28,7 @@ struct Resources {
   int registers = 0;
   int spill_bytes = 0;
   int64_t shared_bytes = 0;
-  double occupancy = 0;  ///< 0 to 1: resident threads over a multiprocessor's most; the lowest.
+  double occupancy = 0;  ///< 0 to 1: resident warps over a multiprocessor's most; the lowest.
 };
 
 struct KernelFacts {

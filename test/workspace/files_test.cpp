@@ -48,6 +48,15 @@ TEST_F(Files, AScheduleEditedByHandBecomesABranch) {
   EXPECT_EQ(row(1).step, "split y 0 4");
 }
 
+TEST_F(Files, ReadsAHistoryThatAnotherProgramRewrote) {
+  ASSERT_TRUE(
+      write_file(path("a.json"),
+                 file_with(R"("schedule": ["split y 0 4"], "description": null, "history": {"current": 1.0,
+      "nodes": [{"id": 1.0, "parent": 0.0, "step": "split y 0 4", "name": "four", "note": null, "skipped": null, "timing": null}]})")));
+  type({"open " + path("a.json")});
+  EXPECT_EQ(row(now->current.value).name, "four");
+}
+
 TEST_F(Files, ATimingSaysHowItDiffersFromToday) {
   ASSERT_TRUE(
       write_file(path("a.json"), file_with(R"("history": {"current": 0, "nodes": [{"id": 0, "timing": {

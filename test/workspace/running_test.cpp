@@ -23,6 +23,7 @@ TEST_F(Running, EveryNodeGetsAVerdictAndItsResources) {
   EXPECT_EQ(used.threads, 128);
   EXPECT_GT(used.registers, 0);
   EXPECT_EQ(used.occupancy, 1);
+  EXPECT_EQ(row(0).facts->resources->occupancy, 0.5) << "32 blocks of one warp, out of 64 warps";
 
   type("resize N 512");
   now = workspace->wait_idle(Workspace::Wait::Everything);

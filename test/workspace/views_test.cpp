@@ -2,6 +2,7 @@
 
 #include "workspace/desk.h"
 #include "workspace/explain.h"
+#include "workspace/gallery.h"
 
 namespace fusescope {
 namespace {
@@ -147,6 +148,32 @@ TEST_F(Views, AThreadAxisIsFollowedThroughNamedIndices) {
   EXPECT_THAT(predicate, Not(HasSubstr("multiple of 4"))) << "whole vectors are required";
   type("select axis s 2");
   EXPECT_THAT(lit(CodeKind::Cuda), HasSubstr("block_sum("));
+}
+
+TEST_F(Views, EveryStatementOfEverySampleIsExplainedAndLinked) {
+  for (const Sample& sample : gallery()) {
+    type({"sample " + sample.name});
+    for (const auto& [kind, other] :
+         {std::pair(CodeKind::Cuda, CodeKind::Loops), std::pair(CodeKind::Loops, CodeKind::Cuda)}) {
+      const auto view = now->code[index_of(kind)];
+      for (int number = 1; number <= std::ssize(view->listing.lines); ++number) {
+        const SourceLine& line = view->listing.lines[number - 1];
+        if (!line.is_head || line.kernel < 0) continue;
+        SCOPED_TRACE(cat(sample.name, ": ", view->listing.line_text(number)));
+        EXPECT_TRUE(explain(*now, kind, number, 0));
+        for (const Span& span : line.spans)
+          EXPECT_THAT(explain(*now, kind, number, span.begin)->lines, Not(IsEmpty()));
+        workspace->post(select_command(*now, {.kind = Selection::Kind::Line, .view = kind, .line = number}));
+        now = workspace->wait_idle();
+        EXPECT_TRUE(now->highlight->has_line(kind, number));
+        if (line.statement->as<ir::Store>() != nullptr) {
+          EXPECT_THAT(lit(other), Not(IsEmpty()));
+        }
+      }
+    }
+    for (const NodeId node : now->timeline) workspace->post(command(Action::Select, "step", node.value));
+    EXPECT_EQ(workspace->wait_idle()->failures, 0);
+  }
 }
 
 TEST_F(Views, CodeIsComparedWithThePreviousStepOrPass) {
