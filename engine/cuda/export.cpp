@@ -4,6 +4,7 @@
 #include <map>
 
 #include "algebra/print.h"
+#include "cuda/assumptions.h"
 #include "cuda/helpers.h"
 #include "cuda/print.h"
 #include "cuda/spelling.h"
@@ -188,29 +189,21 @@ class Exporter {
 
   /// The head of an `if`, with a line for each reason.
   void print_guard(const Program& program) {
-    struct Line {
-      std::string tests;
-      std::string reason;
-    };
-    std::vector<Line> lines;
-    const auto add = [&](const std::string& test, const std::string& reason) {
-      if (lines.empty() || lines.back().reason != reason) {
-        lines.push_back({test, reason});
-      } else {
-        lines.back().tests += " && " + test;
-      }
-    };
+    std::vector<cuda::Assumption> assumed;
+    assumed.reserve(program.requirements.size() + program.arguments.size());
     for (const Requirement& requirement : program.requirements) {
-      add(operand(spell(requirement.condition), Binding::And).text, requirement.reason);
+      assumed.push_back({operand(spell(requirement.condition), Binding::And).text, requirement.reason});
     }
     for (size_t at = 0; at < program.arguments.size(); ++at) {
       const int alignment = alignment_of(program.buffers[program.arguments[at]]);
-      if (alignment > 1)
-        add(cat("size_t(", argument_names_[at], ") % ", alignment, " == 0"), "accesses are aligned");
+      if (alignment == 1) continue;
+      assumed.push_back(
+          {cat("size_t(", argument_names_[at], ") % ", alignment, " == 0"), "accesses are aligned"});
     }
-    if (lines.empty()) add("true", "nothing is assumed");
-    for (const Line& line : lines) {
-      out_.line(code(&line == lines.data() ? "if (" : "    ", line.tests,
+    if (assumed.empty()) assumed.push_back({"true", "nothing is assumed"});
+    const std::vector<cuda::Assumption> lines = cuda::by_reason(assumed, " && ");
+    for (const cuda::Assumption& line : lines) {
+      out_.line(code(&line == lines.data() ? "if (" : "    ", line.test,
                      &line == &lines.back() ? ") {  " : " &&  ", comment(line.reason)));
     }
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "algebra/print.h"
+#include "cuda/assumptions.h"
 #include "cuda/helpers.h"
 #include "cuda/spelling.h"
 #include "cuda/statements.h"
@@ -231,9 +232,12 @@ CudaSource print_cuda(const ir::Program& program, const Target& target) {
   ListingWriter out;
   out.line(
       code(cuda::comment(cat(program.name.empty() ? "A fusion" : program.name, ", for ", target.name, "."))));
-  for (const ir::Requirement& requirement : program.requirements) {
-    out.line(
-        code(cuda::comment(cat("Requires ", to_string(requirement.condition), ": ", requirement.reason))));
+  std::vector<cuda::Assumption> assumed;
+  assumed.reserve(program.requirements.size());
+  for (const auto& [condition, reason] : program.requirements)
+    assumed.push_back({to_string(condition), reason});
+  for (const cuda::Assumption& line : cuda::by_reason(assumed, ", ")) {
+    out.line(code(cuda::comment(cat("Requires ", line.test, ": ", line.reason))));
   }
   out.gap();
   out.lines(cuda::helpers_for(source.listing.text, target.capability));

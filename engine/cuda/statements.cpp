@@ -1,8 +1,11 @@
 #include "cuda/statements.h"
 
+#include <utility>
+
 #include "algebra/print.h"
 #include "cuda/primitives.h"
 #include "cuda/spelling.h"
+#include "cuda/unrolling.h"
 #include "kernel/shared_layout.h"
 
 namespace fusescope::cuda {
@@ -14,8 +17,13 @@ bool is_condition(const Expr& expr) { return expr.kind() >= ExprKind::NonNegativ
 
 class StatementPrinter {
  public:
-  StatementPrinter(Unit& unit, const Usage& usage)
-      : unit_(unit), program_(unit.program), names_(unit.names), out_(unit.out), usage_(usage) {}
+  StatementPrinter(Unit& unit, const Usage& usage, UnrollLimits limits)
+      : unit_(unit),
+        program_(unit.program),
+        names_(unit.names),
+        out_(unit.out),
+        usage_(usage),
+        unroll_limits_(std::move(limits)) {}
 
   void print(const Block& block) {
     for (const Statement& statement : block) {
@@ -39,6 +47,9 @@ class StatementPrinter {
         operand(with_span(unit_.spell(loop.extent), SpanKind::Extent, loop.extent), Binding::Sum);
     const std::string index = names_.define(loop.index.symbol());
     if (loop.type == Parallel::Unroll) out_.line(code("#pragma unroll"), &statement);
+    if (const auto limit = unroll_limits_.find(&loop); limit != unroll_limits_.end()) {
+      out_.line(code("#pragma unroll ", limit->second), &statement);
+    }
     out_.head(code("for (", index_type(), " ", index, " = 0; ", index, " < ", extent, "; ++", index, ") {"),
               statement);
     print_nested(loop.body);
@@ -48,15 +59,40 @@ class StatementPrinter {
 
   void print(const If& branch, const Statement& statement) {
     if (branch.then.empty() && branch.otherwise.empty()) return;
-    const Code condition =
-        predicate(branch.condition, " && ", [&](const Expr& part) { return unit_.spell(part); });
-    out_.head(code("if (", condition, ") {"), statement);
+    print_branch("if (", branch, statement);
+    out_.line(code("}"), &statement);
+  }
+
+  /// All but the last brace.
+  void print_branch(std::string_view start, const If& branch, const Statement& statement) {
+    print_condition(start, branch.condition, statement);
     print_nested(branch.then);
-    if (!branch.otherwise.empty()) {
+    if (branch.otherwise.empty()) return;
+    if (const If* chained = branch.otherwise.front().as<If>();
+        chained != nullptr && branch.otherwise.size() == 1) {
+      print_branch("} else if (", *chained, branch.otherwise.front());
+    } else {
       out_.line(code("} else {"), &statement);
       print_nested(branch.otherwise);
     }
-    out_.line(code("}"), &statement);
+  }
+
+  /// A long one is broken between its conjuncts.
+  void print_condition(std::string_view start, const Expr& condition, const Statement& statement) {
+    constexpr size_t width = 100;
+    std::vector<Code> lines = {code(start)};
+    bool first = true;
+    for (const Code& test : predicate_parts(condition, [&](const Expr& part) { return unit_.spell(part); })) {
+      if (!std::exchange(first, false)) {
+        const bool fits = 2 * out_.depth + lines.back().text.size() + test.text.size() < width;
+        lines.back().add(fits ? " && " : " &&");
+        if (!fits) lines.push_back(code(std::string(start.size(), ' ')));
+      }
+      lines.back().add(test);
+    }
+    lines.back().add(") {");
+    out_.head(lines.front(), statement);
+    for (const Code& line : std::span(lines).subspan(1)) out_.line(line, &statement);
   }
 
   void print(const Allocate& allocate, const Statement& statement) {
@@ -225,8 +261,8 @@ class StatementPrinter {
   Code spell_index(const Expr& index, DType type) {
     if (index.is_constant()) return literal(index.constant(), type);
     if (is_condition(index)) {
-      return convert(predicate(index, " && ", [&](const Expr& part) { return unit_.spell(part); }),
-                     DType::Bool, type);
+      return convert(predicate(index, [&](const Expr& part) { return unit_.spell(part); }), DType::Bool,
+                     type);
     }
     // C may give a compound index the type int even among 64-bit ones, and the helpers deduce types.
     if (type == DType::I64 && index.kind() != ExprKind::Symbol) return call("i64", {unit_.spell(index)});
@@ -238,6 +274,7 @@ class StatementPrinter {
   Names& names_;
   ListingWriter& out_;
   const Usage& usage_;
+  UnrollLimits unroll_limits_;
   /// The Stores that also declare their variable, and whether that is const.
   std::unordered_map<const Statement*, bool> declaring_stores_;
   std::unordered_map<const ValueNode*, std::string> named_;
@@ -256,7 +293,7 @@ bool Unit::is_reference(const Usage& function, ir::BufferId parameter) const {
 }
 
 void print_statements(Unit& unit, const ir::Block& body, const Usage& usage) {
-  StatementPrinter(unit, usage).print(body);
+  StatementPrinter(unit, usage, unroll_limits(body)).print(body);
 }
 
 }  // namespace fusescope::cuda

@@ -128,16 +128,24 @@ Code call(std::string_view function, const std::vector<Code>& arguments) {
   return whole;
 }
 
-Code predicate(const Expr& condition, std::string_view conjunction,
-               const std::function<Code(const Expr&)>& spell) {
-  const std::vector<Expr> parts = conjuncts(condition);
-  if (parts.size() <= 1) return with_span(spell(condition), SpanKind::Predicate, condition);
-  Code whole;
-  for (const Expr& part : parts) {
-    if (!whole.text.empty()) whole.text += conjunction;
-    whole.add(operand(with_span(spell(part), SpanKind::Predicate, part), Binding::Equality));
+std::vector<Code> predicate_parts(const Expr& condition, const std::function<Code(const Expr&)>& spell) {
+  const std::vector<Expr> tests = conjuncts(condition);
+  if (tests.size() <= 1) return {with_span(spell(condition), SpanKind::Predicate, condition)};
+  std::vector<Code> parts;
+  parts.reserve(tests.size());
+  for (const Expr& test : tests) {
+    parts.push_back(operand(with_span(spell(test), SpanKind::Predicate, test), Binding::Equality));
   }
-  whole.binding = Binding::And;
+  return parts;
+}
+
+Code predicate(const Expr& condition, const std::function<Code(const Expr&)>& spell) {
+  Code whole;
+  for (const Code& part : predicate_parts(condition, spell)) {
+    whole.binding = whole.text.empty() ? part.binding : Binding::And;
+    if (!whole.text.empty()) whole.add(" && ");
+    whole.add(part);
+  }
   return whole;
 }
 

@@ -50,8 +50,9 @@ Code prefix(std::string_view symbol, Code part);
 Code choice(Code condition, Code then, const Code& otherwise);
 Code call(std::string_view function, const std::vector<Code>& arguments);
 /// The conjuncts of `condition`, each with its Predicate span.
-Code predicate(const Expr& condition, std::string_view conjunction,
-               const std::function<Code(const Expr&)>& spell);
+std::vector<Code> predicate_parts(const Expr& condition, const std::function<Code(const Expr&)>& spell);
+/// The same, joined by `&&`.
+Code predicate(const Expr& condition, const std::function<Code(const Expr&)>& spell);
 
 struct InfixOperator {
   std::string_view symbol;  ///< Empty when the primitive has no operator in C.

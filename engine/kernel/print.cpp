@@ -31,7 +31,8 @@ class LoopPrinter {
       }
     }
     for (const Requirement& requirement : program_.requirements) {
-      out_.line(code("require ", spell(requirement.condition), "  # ", one_line(requirement.reason)));
+      out_.line(
+          code("require ", one_line(to_string(requirement.condition)), "  # ", one_line(requirement.reason)));
     }
     for (const Kernel& kernel : program_.kernels) print_kernel(kernel);
     for (const Function& function : program_.functions) print_function(function);
@@ -92,9 +93,8 @@ class LoopPrinter {
   }
 
   void print(const If& branch, const Statement& statement) {
-    out_.head(
-        code("if ", predicate(branch.condition, " && ", [&](const Expr& part) { return spell(part); }), ":"),
-        statement);
+    out_.head(code("if ", predicate(branch.condition, [&](const Expr& part) { return spell(part); }), ":"),
+              statement);
     print_body(branch.then);
     if (branch.otherwise.empty()) return;
     out_.line(code("else:"), &statement);

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "algebra/print.h"
 #include "cuda/compiled.h"
 #include "cuda/programs.h"
 #include "cuda/spelling.h"
@@ -60,6 +61,48 @@ TEST(PrintCuda, EveryStatementHasItsLine) {
   EXPECT_EQ(std::ranges::count(listing.text, '\n'), listing.lines.size());
   const Statement& shuffle = program.functions[FunctionId(0)].body[0].as<For>()->body[0];
   EXPECT_THAT(listing.line_text(listing.line_of(&shuffle)), HasSubstr("value += __shfl_xor_sync("));
+}
+
+TEST(PrintCuda, BranchesChainAndLongConditionsBreak) {
+  Sketch s;
+  const BufferId y = s.output("y", DType::F32, 1);
+  const Expr tx = thread_x(32);
+  const Expr wide = both(less(tx, s.size(std::string(50, 'a'))), less(tx, s.size(std::string(50, 'b'))));
+  const Kernel& kernel = s.kernel(1, 32,
+                                  {when(equal(tx, 0), {store(y, 0, f32(1))},
+                                        {when(wide, {store(y, 0, f32(2))}, {store(y, 0, f32(3))})})});
+  const Listing listing = print_cuda(s.program, default_target()).listing;
+  const int head = listing.line_of(kernel.body[0].as<If>()->otherwise.data());
+  EXPECT_THAT(std::string(listing.line_text(head)), testing::MatchesRegex("  . else if .tx < [ab]+ &&"));
+  const Span& second = listing.lines[head].spans.at(0);
+  EXPECT_EQ(listing.line_text(head + 1).substr(second.begin, second.end - second.begin),
+            to_string(second.expr).replace(0, 11, "tx"));
+  EXPECT_EQ(compiled(s.program).kernels.size(), 1);
+}
+
+TEST(PrintCuda, RequirementsAreListedByReason) {
+  Sketch s;
+  const Expr m = s.size("M");
+  const Expr n = s.size("N");
+  s.program.requirements = {{less(m, 9), "small"}, {equal(n % 2, 0), "even"}, {less(n, 9), "small"}};
+  EXPECT_THAT(cuda_text(s.program),
+              HasSubstr("// Requires M < 9, N < 9: small\n// Requires N % 2 == 0: even\n"));
+}
+
+TEST(PrintCuda, LongSerialLoopsStayLoops) {
+  Sketch s;
+  const BufferId y = s.output("y", DType::F32, 1000);
+  const auto nest = [&](int outer, int inner, Parallel outer_type) {
+    const Expr i = s.index("i", outer);
+    const Expr j = s.index("j", inner);
+    s.program.kernels.clear();
+    s.kernel(1, 1, {loop(i, {loop(j, {store(y, j, index_value(i, DType::F32))})}, outer_type)});
+    return cuda_text(s.program);
+  };
+  EXPECT_THAT(nest(4, 8, Parallel::Serial), Not(HasSubstr("#pragma")));
+  EXPECT_THAT(nest(4, 1000, Parallel::Serial), HasSubstr("#pragma unroll 4\n    for (int j"));
+  EXPECT_THAT(nest(100, 64, Parallel::Serial), HasSubstr("#pragma unroll 1\n  for (int i"));
+  EXPECT_THAT(nest(100, 8, Parallel::Unroll), HasSubstr("#pragma unroll 1\n    for (int j"));
 }
 
 TEST(PrintCuda, WhatBlocksShareIsNotRestricted) {

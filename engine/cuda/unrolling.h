@@ -1,0 +1,14 @@
+// How far the compiler may unroll serial loops. Left alone, it spends seconds on unrolling nests of constant
+// extent completely, which is not what the schedule asked for.
+#pragma once
+#include <unordered_map>
+
+#include "kernel/program.h"
+
+namespace fusescope::cuda {
+
+/// The loops that need a limit, and that limit. Small ones are left to the compiler.
+using UnrollLimits = std::unordered_map<const ir::For*, int>;
+UnrollLimits unroll_limits(const ir::Block& body);
+
+}  // namespace fusescope::cuda
