@@ -129,6 +129,7 @@ class Runner {
   /// Scalars first, since they may be sizes of the others.
   void take_inputs() {
     std::vector<std::string> names;
+    names.reserve(fusion_.inputs.size());
     for (const TensorId input : fusion_.inputs) names.push_back(fusion_.tensors[input].name);
     for (const bool scalars : {true, false}) {
       for (const auto& [name, data] : options_.inputs) {
@@ -297,6 +298,7 @@ class Runner {
     const std::shared_ptr<Reference> reference = make_reference();
     report_.bytes_moved = least_bytes_moved(fusion_);
     std::vector<HostTensor> outputs;
+    outputs.reserve(fusion_.outputs.size());
     for (const Output& output : fusion_.outputs)
       outputs.push_back(or_end_run(reference->tensor(output.tensor, options_.stop)));
     add(reference->index_faults(fusion_));

@@ -58,7 +58,7 @@ TEST_F(Execution, IndicesAgreeWithTheAlgebra) {
   const Expr t = thread_x(37);
   const Expr k = index("k", 5);
   const Expr n = size("N");
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the same cases every time.
   const std::function<Expr(int)> draw = [&](int depth) -> Expr {
     if (depth == 0) return std::array{t, k, n, Expr(static_cast<int>(random() % 17) - 8)}[random() % 4];
     const Expr a = draw(depth - 1);

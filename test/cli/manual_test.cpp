@@ -1,0 +1,22 @@
+#include "cli/shell.h"
+
+namespace fusescope {
+namespace {
+
+using Manual = Shell;
+
+TEST_F(Manual, EveryExampleRuns) {
+  std::filesystem::copy("samples", path("samples"));
+  constexpr std::string_view prompt = "\nfusescope ";
+  for (const char* const page : {"docs/commands.md", "docs/simulator.md"}) {
+    const std::string text = value_of(read_file(page));
+    ASSERT_THAT(text, HasSubstr(std::string(prompt)));
+    for (size_t at = 0; (at = text.find(prompt, at)) != std::string::npos;) {
+      at += prompt.size();
+      output(text.substr(at, text.find('\n', at) - at));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace fusescope
