@@ -5,6 +5,7 @@
 #include "algebra/print.h"
 #include "viz/tensor_text.h"
 #include "workspace/line_owners.h"
+#include "workspace/predicate_reasons.h"
 #include "workspace/words.h"
 
 namespace fusescope {
@@ -30,7 +31,7 @@ class Explainer {
       describe_index(span);
     } else if (span.kind == SpanKind::Predicate) {
       result_.title = predicate_title();
-      describe_predicate(span.expr, scope_.indices_in(span.expr));
+      describe_predicate(span.expr);
     } else {
       result_.title = own ? "Extent of " + axis_text(*own) : "Extent of a loop";
       if (own) describe_axis("It runs over", *own);
@@ -69,7 +70,7 @@ class Explainer {
     } else if (statement != nullptr && statement->as<ir::If>() != nullptr) {
       result_.title = predicate_title();
       for (const Expr& condition : conjuncts(statement->as<ir::If>()->condition))
-        describe_predicate(condition, scope_.indices_in(condition));
+        describe_predicate(condition);
     } else if (const auto* call = statement != nullptr ? statement->as<ir::Call>() : nullptr) {
       say(view_.program->functions[call->function].summary);
     } else if (tensor) {
@@ -134,17 +135,6 @@ class Explainer {
                join(guarded, ", ", [&](TensorId tensor) { return name_of(tensor); }));
   }
 
-  /// With the multiples that the program requires of its sizes.
-  [[nodiscard]] Expr as_required(Expr extent) const {
-    for (const ir::Requirement& requirement : analysis_.lowered->program.requirements) {
-      if (requirement.condition.kind() != ExprKind::Zero) continue;
-      const Expr& rest = requirement.condition.operands()[0];
-      if (rest.kind() != ExprKind::Mod || rest.operands()[0].kind() != ExprKind::Symbol) continue;
-      extent = substitute(extent, rest.operands()[0], rest.operands()[0] * rest.operands()[1]);
-    }
-    return extent;
-  }
-
   void describe_storage(TensorId tensor) {
     const TensorPlan& plan = analysis_.lowered->tensors[tensor];
     if (plan.memory == Memory::Auto) return;
@@ -170,42 +160,9 @@ class Explainer {
     }
   }
 
-  void describe_predicate(const Expr& condition, const std::vector<IndexUse>& uses) {
-    const TensorId tensor = line_.origin.tensor;
-
-    const std::vector<Expr> symbols = symbols_in(condition);
-    const auto is_hardware = [](const Expr& symbol) { return symbol.symbol().kind == SymbolKind::Hardware; };
-    if (symbols.size() == 1 && is_hardware(symbols[0]) && only_holds_at_zero(condition, symbols[0])) {
-      const Parallel type = launch_dimensions[symbols[0].symbol().id];
-      const std::string_view worker = is_block(type) ? "block" : "thread";
-      if (uses.empty() && tensor)
-        return say(cat(name_of(tensor), " has no ", fusescope::name_of(type), " axis, so only the first ",
-                       worker, " along it does this."));
-      return say(cat("Only the first ", worker, " along ", fusescope::name_of(type), " does this."));
-    }
-    if (uses.size() == 1 && is_hardware(uses[0].symbol) &&
-        condition == less(uses[0].symbol, loops_.chip(uses[0].axis)->loop.extent)) {
-      return say(cat("The launch can be larger than ", axis_text(uses[0].axis), "; the rest skip this."));
-    }
-    for (const IndexUse& use : uses) describe_ragged_splits(use.axis);
-  }
-
-  static bool only_holds_at_zero(const Expr& condition, const Expr& symbol) {
-    return condition == equal(symbol, 0) || condition == less(symbol, 1);
-  }
-
-  /// The splits behind an axis that are not known to divide evenly.
-  void describe_ragged_splits(AxisRef axis) {
-    const Domain& domain = domain_of(axis.first);
-    const Table<AxisId, bool> sources = domain.ancestry(std::span(&axis.second, 1));
-    for (const Transform& split : domain.transforms) {
-      const Axis& whole = domain.axes[split.whole];
-      if (!split.is_split() || !(sources[split.outer] || sources[split.inner]) ||
-          (as_required(whole.extent) % split.factor).is(0))
-        continue;
-      say(cat(whole.name, " need not be a multiple of ", to_string(split.factor), ", so the split",
-              split.step < 0 ? "" : " of " + step_text(split.step), " can run past its end."));
-    }
+  void describe_predicate(const Expr& condition) {
+    for (std::string& reason : predicate_reasons(analysis_, loops_, scope_, line_, condition))
+      say(std::move(reason));
   }
 
   void describe_sizes(const Expr& expr) {

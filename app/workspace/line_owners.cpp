@@ -82,7 +82,22 @@ void ListingScope::enter(const SourceLine& line) {
     std::vector<IndexUse> uses;
     collect(let->value, uses);
     meanings_[variable_of(let->symbol)] = std::move(uses);
+    if (names_an_index(line)) named_indices_[let->symbol.symbol().id] = let->value->index;
+  } else if (const auto* arrive = line.statement->as<ir::Arrive>()) {
+    arrivals_.push_back(arrive->is_last.symbol().id);
   }
+}
+
+Expr ListingScope::without_names(const Expr& expr) const {
+  return substitute(expr, [&](const Symbol& symbol) -> std::optional<Expr> {
+    const auto named = named_indices_.find(symbol.id);
+    if (symbol.kind != SymbolKind::Index || named == named_indices_.end()) return std::nullopt;
+    return without_names(named->second);
+  });
+}
+
+bool ListingScope::is_arrival(const Expr& symbol) const {
+  return symbol.symbol().kind == SymbolKind::Index && std::ranges::contains(arrivals_, symbol.symbol().id);
 }
 
 void ListingScope::collect(const Expr& expr, std::vector<IndexUse>& uses) const {

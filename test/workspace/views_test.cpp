@@ -135,6 +135,14 @@ TEST_F(Views, IndicesAndPredicatesSayWhereTheyCameFrom) {
               HasSubstr("N need not be a multiple of 32, so the split of step 1"));
 }
 
+TEST_F(Views, AnEdgeIsNotMistakenForATail) {
+  type({"size N = 100; input x f32[N]; y = shift(x, offsets=[1]); output y", "split y 0 32"});
+  EXPECT_THAT(explained(">= 1) {", SpanKind::Predicate), HasSubstr("outside their operand: y = shift(x)"));
+  EXPECT_THAT(explained(">= 1) {", SpanKind::Predicate), Not(HasSubstr("multiple")));
+  type("specialize");
+  EXPECT_THAT(explained("< 100) {", SpanKind::Predicate), HasSubstr("It keeps axis N of y below its extent"));
+}
+
 TEST_F(Views, AThreadAxisIsFollowedThroughNamedIndices) {
   type(
       {"size M = 6; size N = 2048; input x f32[M, N]; e = exp(x); s = sum(e, axes=[1], keepdim=true); y = "
