@@ -1,6 +1,7 @@
 #include "algebra/print.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "algebra/bounds.h"
 #include "algebra/node.h"
@@ -135,7 +136,8 @@ class ExprPrinter {
             ? top.constant() > 0
             : (top - bottom + 1).range().min >= 0 && terms_of(top - bottom + 1).size() < terms_of(top).size();
     if (!rounds_up || mentions(top, varies)) return division(top, " / ", "floor_div", bottom);
-    const Expr whole = top - bottom + 1;
+    const Expr whole =
+        top - bottom + (bottom.is_constant() ? std::gcd(top.multiple(), bottom.constant()) : 1);
     if (!c_) return {cat("ceil(", division(whole, " / ", "", bottom).text, ")")};
     return is_nonnegative(whole) ? call("ceil_div", whole, bottom)
                                  : division(top, " / ", "floor_div", bottom);

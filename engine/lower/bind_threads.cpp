@@ -19,32 +19,47 @@ bool indexes_registers(const ir::Program& program, const ir::Statement& statemen
   return found;
 }
 
+/// Returns how many statements the block has once its loops are unrolled.
+int64_t bind_block(Lowering& lowering, ir::Block& block) {
+  // The CUDA compiler takes seconds for this many, and more than that in proportion.
+  constexpr int64_t most_unrolled_statements = 4096;
+  int64_t total = 0;
+  ir::Block out;
+  for (ir::Statement& statement : block) {
+    int64_t size = statement.as<ir::Allocate>() || statement.as<ir::For>() ? 0 : 1;
+    for (ir::Block* inner : ir::blocks_of(statement)) size += bind_block(lowering, *inner);
+    auto* loop = statement.as<ir::For>();
+    if (loop != nullptr && !is_launched(loop->type)) {
+      const bool is_asked = loop->type == Parallel::Unroll;
+      const int64_t trips = loop->extent.is_constant() ? loop->extent.constant() : 0;
+      const bool fits = trips > 0 && trips <= most_unrolled_statements / std::max<int64_t>(size, 1);
+      if (is_asked && trips > 0 && !fits) {
+        lowering.note("not-unrolled",
+                      cat("a loop of `", lowering.schedule.tensors[statement.origin.tensor].name,
+                          "` stays serial: unrolling its ", trips, " iterations would give more than ",
+                          most_unrolled_statements, " statements"),
+                      statement.origin);
+      }
+      loop->type = fits && (is_asked || indexes_registers(lowering.program, statement, loop->index))
+                       ? Parallel::Unroll
+                       : Parallel::Serial;
+      if (loop->type == Parallel::Unroll) size *= trips;
+    }
+    total += size;
+    if (loop != nullptr && is_launched(loop->type)) {
+      std::ranges::move(loop->body, std::back_inserter(out));
+    } else {
+      out.push_back(std::move(statement));
+    }
+  }
+  block = std::move(out);
+  return total;
+}
+
 }  // namespace
 
 void bind_threads(Lowering& lowering) {
-  constexpr int64_t longest_unrolled = 1024;
-  for (ir::Kernel& kernel : lowering.program.kernels) {
-    replace_statements(kernel.body, [&](ir::Statement& statement, ir::Block& out) {
-      auto* loop = statement.as<ir::For>();
-      if (loop == nullptr) return false;
-      if (is_launched(loop->type)) {
-        std::ranges::move(loop->body, std::back_inserter(out));
-        return true;
-      }
-      const int64_t trips = loop->extent.is_constant() ? loop->extent.constant() : Range::highest;
-      const bool is_asked = loop->type == Parallel::Unroll;
-      if (is_asked && loop->extent.is_constant() && trips > longest_unrolled) {
-        lowering.note("not-unrolled",
-                      cat("a loop of `", lowering.schedule.tensors[statement.origin.tensor].name, "` runs ",
-                          trips, " times, and stays serial: at most ", longest_unrolled, " are unrolled"),
-                      statement.origin);
-      }
-      const bool unrolls = trips <= longest_unrolled &&
-                           (is_asked || indexes_registers(lowering.program, statement, loop->index));
-      loop->type = unrolls ? Parallel::Unroll : Parallel::Serial;
-      return false;
-    });
-  }
+  for (ir::Kernel& kernel : lowering.program.kernels) bind_block(lowering, kernel.body);
 }
 
 }  // namespace fusescope::lowering

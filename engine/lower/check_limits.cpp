@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 
 #include "base/text.h"
 #include "kernel/shared_layout.h"
@@ -59,10 +60,12 @@ class LimitChecker {
     return axis_text(lowering_.schedule, bound.stage, bound.origin.axis);
   }
 
-  [[nodiscard]] Fix serial_fix(const Bound& bound) const {
+  /// A split leaves the type with the half of the given size.
+  [[nodiscard]] Fix split_fix(const Bound& bound, Parallel type, int64_t size) const {
     const int position = lowering_.schedule.stages[bound.stage].domain.position_of(bound.origin.axis);
-    return {cat("parallelize ", lowering_.word(bound.stage), ' ', position, " serial"),
-            "frees the axis, so that it can be split first"};
+    return {
+        cat("split ", lowering_.word(bound.stage), ' ', position, ' ', size, is_block(type) ? " outer" : ""),
+        cat("leaves ", size, " on ", name_of(type), ", and the rest to a serial loop")};
   }
 
   bool check_dimension(Parallel type) {
@@ -76,7 +79,7 @@ class LimitChecker {
       lowering_.problem("launch-too-large", cat("kernel `", kernel_.name, "` needs ", amount), {});
     if (bound.stage)
       lowering_.problem("launch-too-large", cat(text_of(bound), " needs ", amount), {bound.origin},
-                        {serial_fix(bound)});
+                        {split_fix(bound, type, is_block(type) ? limit : std::min<int64_t>(limit, 256))});
     return false;
   }
 
@@ -90,7 +93,9 @@ class LimitChecker {
       if (bound.extent <= 1) continue;
       parts.push_back(cat(bound.extent, " on ", name_of(type), " for ", text_of(bound)));
       highlights.push_back(bound.origin);
-      fixes.push_back(serial_fix(bound));
+      const int64_t others = lowering_.value_of(threads) / lowering_.value_of(kernel_.launch[index_of(type)]);
+      const uint64_t room = target_.max_threads_per_block / others;
+      if (room > 0) fixes.push_back(split_fix(bound, type, static_cast<int64_t>(std::bit_floor(room))));
     }
     lowering_.problem("too-many-threads",
                       cat("a block would have ", lowering_.value_of(threads), " threads (", join(parts, ", "),

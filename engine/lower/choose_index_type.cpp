@@ -19,7 +19,9 @@ void choose_index_type(Lowering& lowering) {
   lowering.program.index_type = fits && !lowering.options.general ? DType::I32 : DType::I64;
   lowering.result.loop_nest.index_type = lowering.program.index_type;
   if (lowering.program.index_type == DType::I64) return;
-  for (const Expr& value : values) lowering.require(less_equal(value, most), "indices have 32 bits");
+  Expr all_fit = 1;
+  for (const Expr& value : values) all_fit = both(all_fit, less_equal(value, most));
+  lowering.require(all_fit, "indices have 32 bits");
 }
 
 }  // namespace fusescope::lowering

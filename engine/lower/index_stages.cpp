@@ -10,16 +10,22 @@
 namespace fusescope::lowering {
 namespace {
 
-/// `(M*N).o` gives `mn_o`, which cannot be taken for the size.
+/// `N.o.i` gives `n_oi` and `(M.i*N.i).o` gives `mn_o`, which cannot be taken for a size.
 std::string index_name(std::string_view axis) {
-  std::string name;
-  for (const char letter : axis) {
-    if (letter == '(' || letter == ')' || letter == '*') continue;
-    name += letter == '.'    ? '_'
-            : letter == '\'' ? '2'
-                             : static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  std::string roots;
+  std::string halves;
+  for (size_t at = 0; at < axis.size(); ++at) {
+    const char letter = axis[at];
+    if (letter == '.' && at + 1 < axis.size()) {
+      halves += axis[++at];
+    } else if (letter == '(' || letter == ')' || letter == '*') {
+      halves.clear();
+    } else {
+      roots += letter == '\'' ? '2' : static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+    }
   }
-  return name;
+  const bool is_merged = axis.find('*', axis.rfind(')') + 1) != std::string_view::npos;
+  return halves.empty() || is_merged ? roots : cat(roots, '_', halves);
 }
 
 Expr symbol_of_loop(Lowering& lowering, const Loop& loop) {
@@ -56,11 +62,15 @@ void index_stage(Lowering& lowering, StageId id) {
     bound = bound | Dimensions::of(lowering.loop(id, depth).parallel);
   }
   run.indices = index_axes(domain, std::move(loops));
-  for (const Transform& transform : domain.transforms) {
-    const Expr covered = domain.axes[transform.outer].extent * domain.axes[transform.inner].extent;
-    if (!domain.ghost[transform.whole]) lowering.large_values.push_back(covered);
+  for (const AxisId axis : domain.axes.ids()) {
+    // The halves of a split stay below the whole, which may overshoot its extent.
+    const Transform* made_by = domain.definition_of(axis);
+    if (made_by != nullptr && made_by->is_split() && !domain.ghost[axis]) continue;
+    lowering.large_values.push_back(domain.axes[axis].extent);
+    const Transform* use = domain.use_of(axis);
+    if (use != nullptr && use->is_split())
+      lowering.large_values.push_back(upper_bound(run.indices.of[axis], varies).value_or(0) + 1);
   }
-  for (const AxisId loop : domain.loops) lowering.large_values.push_back(domain.axes[loop].extent);
 }
 
 /// The dimensions along which the element was computed by another thread or block than reads it.

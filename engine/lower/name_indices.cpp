@@ -54,8 +54,9 @@ class IndexNamer {
         terms, [&](const SumTerm& term) { return !mentions(term.part, varies) || !is_available(term.part); });
     if (terms.size() < 2) return std::nullopt;
     // A test `i < N` holds `-i`.
-    const bool is_negated =
-        std::ranges::all_of(terms, [](const SumTerm& term) { return term.coefficient < 0; });
+    const auto negative =
+        std::ranges::count_if(terms, [](const SumTerm& term) { return term.coefficient < 0; });
+    const bool is_negated = negative * 2 + (terms.front().coefficient < 0 ? 1 : 0) > std::ssize(terms);
     const Expr part = sum_of(std::move(terms));
     return is_negated ? -part : part;
   }

@@ -13,6 +13,19 @@ struct Sinking {
   int last = -1;
 };
 
+/// A variable's default is dead once the test around its load has gone.
+bool overwrites(const ir::Program& program, const ir::Statement& later, const ir::Statement& earlier) {
+  const auto* first = earlier.as<ir::Store>();
+  const auto* second = later.as<ir::Store>();
+  if (first == nullptr || second == nullptr || first->target.buffer != second->target.buffer) return false;
+  const ir::Buffer& buffer = program.buffers[first->target.buffer];
+  bool reads = false;
+  ir::for_each_access(later, [&](const ir::Access& access) {
+    reads = reads || (!access.writes && access.buffer == first->target.buffer);
+  });
+  return buffer.memory == Memory::Local && buffer.size.is(1) && !reads;
+}
+
 void sink_in(const ir::Program& program, ir::Block& block) {
   std::vector<Sinking> sinking;
   std::unordered_map<int32_t, size_t> number;
@@ -24,6 +37,9 @@ void sink_in(const ir::Program& program, ir::Block& block) {
       sinking.push_back({std::move(statement)});
       continue;
     }
+    if (!others.empty() && overwrites(program, statement, others.back()) &&
+        others.back().as<ir::Store>()->value->kind == ir::ValueKind::Constant)
+      others.pop_back();
     if (!number.empty()) {
       ir::for_each_access_within(statement, [&](const ir::Access& access) {
         const auto found = number.find(access.buffer.value);

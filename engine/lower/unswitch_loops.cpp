@@ -6,6 +6,10 @@
 namespace fusescope::lowering {
 namespace {
 
+bool is_thread_index(const Symbol& symbol) {
+  return symbol.kind == SymbolKind::Hardware && is_thread(static_cast<Parallel>(symbol.id));
+}
+
 bool meets_other_blocks(const ir::Statement& statement) {
   bool found = false;
   ir::for_each_statement(statement, [&](const ir::Statement& inner) {
@@ -24,6 +28,10 @@ Expr assume_inside(ir::Block& block, const SymbolFilter& changes, const SymbolFi
       std::vector<Expr> tests = conjuncts(branch->condition);
       std::erase_if(tests, [&](const Expr& test) {
         if (test.kind() != ExprKind::NonNegative || mentions(test, is_data)) return false;
+        // A tile's own ragged end is the same in every block, so no copy could be free of it.
+        if (!mentions(test,
+                      [&](const Symbol& symbol) { return !changes(symbol) && !is_thread_index(symbol); }))
+          return false;
         const Expr always = for_all(test, changes);
         // The two sides of a `cat` exclude each other.
         const bool is_possible = !always.is(0) && !implies(inside, negate(always));
@@ -46,8 +54,7 @@ void unswitch_loop(Lowering& lowering, ir::Statement& statement) {
   // Threads that meet inside must all take the same side.
   const bool is_collective = ir::is_collective(statement);
   const SymbolFilter changes = [&](const Symbol& symbol) {
-    return is_defined(symbol) || (is_collective && symbol.kind == SymbolKind::Hardware &&
-                                  is_thread(static_cast<Parallel>(symbol.id)));
+    return is_defined(symbol) || (is_collective && is_thread_index(symbol));
   };
   const SymbolFilter is_data = [](const Symbol& symbol) {
     return symbol_number(symbol, SymbolUse::Lookup).has_value() ||

@@ -8,23 +8,13 @@
 #include "base/text.h"
 #include "lower/lower.h"
 #include "run/run.h"
-#include "schedule/step.h"
-#include "support/fusions.h"
+#include "support/schedules.h"
 
 namespace fusescope {
 
-using Steps = std::vector<std::string>;
 using testing::Each;
 using testing::ElementsAre;
 using testing::HasSubstr;
-
-inline Schedule scheduled(Fusion fusion, const Steps& steps = {}) {
-  return value_of(apply_steps(unscheduled(std::make_shared<const Fusion>(std::move(fusion))), steps))
-      .schedule;
-}
-inline Schedule scheduled(std::string_view text, const Steps& steps = {}) {
-  return scheduled(fusion_of(text), steps);
-}
 
 inline std::string messages(const std::vector<Diagnostic>& diagnostics) {
   return join(diagnostics, "\n", [](const Diagnostic& found) { return to_string(found); });

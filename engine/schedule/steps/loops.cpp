@@ -9,26 +9,44 @@
 namespace fusescope::steps {
 namespace {
 
-Result<void> check_unbound(const StepCall& call, AxisId axis, std::string_view change) {
+/// The type with which one of `T`'s loops runs, which it may have from a stage that shares it.
+Parallel running_type(const StepCall& call, AxisId axis) {
   const StageId stage = call.stage_id();
   const Nest& nest = *call.schedule.nest;
-  const Domain& domain = call.schedule.stages[stage].domain;
   const int depth = depth_of(nest, stage, axis);
-  const Parallel type =
-      depth < 0 ? domain.axes[axis].parallel : nest.loops[nest.stages[stage].path[depth]].parallel;
-  if (!is_launched(type)) return {};
-  return call.refuse(
-      "axis-is-parallel",
-      cat(call.axis_text(axis), " is ", name_of(type), ", and it is unclear what would be after a ", change),
-      {{cat("parallelize ", call.word(), ' ', domain.position_of(axis), " serial"), "frees the axis first"}},
-      {axis});
+  return depth < 0 ? call.schedule.stages[stage].domain.axes[axis].parallel
+                   : nest.loops[nest.stages[stage].path[depth]].parallel;
 }
 
 void pass_type_on(Domain& domain, AxisId from, AxisId to) {
   Axis& source = domain.axes[from];
   if (source.parallel == Parallel::Serial) return;
   domain.axes[to].parallel = std::exchange(source.parallel, Parallel::Serial);
+  domain.axes[to].padded = std::exchange(source.padded, false);
   domain.axes[to].parallel_step = source.parallel_step;
+}
+
+bool mixes_kinds(const Axis& a, const Axis& b) { return a.kind != b.kind && !a.unit && !b.unit; }
+
+bool has_two_types(const StepCall& call, AxisId a, AxisId b) {
+  const auto [first, second] = std::minmax({running_type(call, a), running_type(call, b)});
+  return first != second && first != Parallel::Serial && second != Parallel::Serial;
+}
+
+/// The merges of one of `T`'s axes that would be accepted, each in the order of the loops.
+std::vector<Fix> possible_merges(const StepCall& call, int position) {
+  const Domain& domain = call.schedule.stages[call.stage_id()].domain;
+  std::vector<Fix> fixes;
+  for (int other = 0; std::cmp_less(other, domain.loops.size()); ++other) {
+    if (other == position || mixes_kinds(domain.loop(position), domain.loop(other)) ||
+        has_two_types(call, domain.loops[position], domain.loops[other])) {
+      continue;
+    }
+    fixes.push_back(
+        {cat("merge ", call.word(), ' ', std::min(position, other), ' ', std::max(position, other)),
+         cat("merges it with ", domain.loop(other).name)});
+  }
+  return fixes;
 }
 
 /// Whether the loop is one of the extra ones that a stage sits inside.
@@ -41,7 +59,7 @@ bool is_extra_loop(const Schedule& schedule, StageId stage, int depth) {
 
 Result<void> split(StepCall& call) {
   const AxisId axis = call.stage().domain.loops[call.number("AXIS")];
-  if (auto unbound = check_unbound(call, axis, "split"); !unbound) return unbound;
+
   if (call.has("trim") && !std::ranges::contains(call.stage().domain.roots, axis)) {
     return call.refuse("trim-not-root",
                        cat("only an axis that is not yet split or merged has a margin to trim, and ",
@@ -49,6 +67,8 @@ Result<void> split(StepCall& call) {
                        {}, {axis});
   }
   const int depth = depth_of(*call.schedule.nest, call.stage_id(), axis);
+  // The half of the given size keeps the type, except that blocks stay outermost.
+  const bool outer_keeps_type = call.has("outer") || is_block(running_type(call, axis));
   for (const Sharer& sharer : sharers_of(call.schedule, call.stage_id(), axis)) {
     Stage& stage = call.schedule.stages[sharer.stage];
     if (!sharer.axis) {
@@ -63,7 +83,9 @@ Result<void> split(StepCall& call) {
       cut.trim_stop = margin.stop;
     }
     if (stage.domain.position_of(sharer.axis) < stage.placement.position) ++stage.placement.position;
-    pass_type_on(stage.domain, sharer.axis, stage.domain.split(sharer.axis, cut, call.step).inner);
+
+    const Transform made = stage.domain.split(sharer.axis, cut, call.step);
+    pass_type_on(stage.domain, sharer.axis, outer_keeps_type ? made.outer : made.inner);
   }
   return {};
 }
@@ -73,9 +95,7 @@ Result<void> merge(StepCall& call) {
   const int first = call.number("AXIS");
   const int second = call.has("INNER") ? call.number("INNER") : first + 1;
   if (std::cmp_equal(second, domain.loops.size()) || first == second) {
-    std::vector<Fix> fixes;
-    if (first > 0)
-      fixes.push_back({cat("merge ", call.word(), ' ', first - 1), "merges it with the axis before it"});
+    const std::vector<Fix> fixes = possible_merges(call, first);
     return call.refuse("merge-needs-two",
                        cat(call.axis_text(domain.loops[first]),
                            first == second ? " cannot be merged with itself"
@@ -84,28 +104,27 @@ Result<void> merge(StepCall& call) {
   }
   const AxisId outer = domain.loops[first];
   const AxisId inner = domain.loops[second];
-  const auto mixes = [](const Axis& a, const Axis& b) { return a.kind != b.kind && !a.unit && !b.unit; };
-  if (mixes(domain.axes[outer], domain.axes[inner])) {
-    std::vector<Fix> fixes;
-    for (int other = 0; std::cmp_less(other, domain.loops.size()); ++other) {
-      if (other == first || domain.loop(other).kind != domain.axes[outer].kind) continue;
-      fixes.push_back({cat("merge ", call.word(), ' ', first, ' ', other),
-                       cat("merges it with ", domain.loop(other).name)});
-    }
+  if (mixes_kinds(domain.axes[outer], domain.axes[inner])) {
+    const std::vector<Fix> fixes = possible_merges(call, first);
     return call.refuse("merge-mixes-reduction",
                        cat("cannot merge ", call.axis_text(outer), " with axis ", second, " (",
                            domain.axes[inner].name, "): only one is reduced"),
                        fixes, {outer, inner});
   }
-  for (const AxisId axis : {outer, inner}) {
-    if (auto unbound = check_unbound(call, axis, "merge"); !unbound) return unbound;
+  if (has_two_types(call, outer, inner)) {
+    return call.refuse(
+        "merge-mixes-types",
+        cat("cannot merge ", call.axis_text(outer), ", which is ", name_of(running_type(call, outer)),
+            ", with axis ", second, ", which is ", name_of(running_type(call, inner))),
+        {{cat("parallelize ", call.word(), ' ', first, " serial"), "leaves one type for the merged axis"}},
+        {outer, inner});
   }
   const std::vector<Sharer> inside = sharers_of(call.schedule, call.stage_id(), inner);
   for (const Sharer& sharer : sharers_of(call.schedule, call.stage_id(), outer)) {
     const auto other = std::ranges::find(inside, sharer.stage, &Sharer::stage);
     Stage& stage = call.schedule.stages[sharer.stage];
     if (other == inside.end() || !sharer.axis || !other->axis) continue;
-    if (mixes(stage.domain.axes[sharer.axis], stage.domain.axes[other->axis])) continue;
+    if (mixes_kinds(stage.domain.axes[sharer.axis], stage.domain.axes[other->axis])) continue;
     const int last = std::max(stage.domain.position_of(sharer.axis), stage.domain.position_of(other->axis));
     if (last < stage.placement.position) --stage.placement.position;
     const AxisId whole = stage.domain.merge(sharer.axis, other->axis, call.step).whole;

@@ -1,0 +1,1 @@
+fusescope_test(lower fusescope_run)

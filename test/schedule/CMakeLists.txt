@@ -1,0 +1,1 @@
+fusescope_test(schedule fusescope_schedule)
