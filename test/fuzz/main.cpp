@@ -12,20 +12,21 @@ int main(int argc, char** argv) {
   std::string worker;
   std::vector<std::string> files;
 
+  constexpr int most = 1000000000;
   CLI::App app("Runs random fusions under random schedules, and compares them with the reference.");
   app.option_defaults()->always_capture_default();
   app.add_option("files", files, "Judge these fusion files in place of random cases");
   app.add_option("--seed", campaign.seed, "With its number, it determines a case");
-  app.add_option("--first", campaign.first, "The number of the first case")->check(CLI::NonNegativeNumber);
-  app.add_option("--cases", campaign.cases, "How many cases")->check(CLI::PositiveNumber);
-  app.add_option("--jobs", campaign.jobs, "How many processes at once")->check(CLI::PositiveNumber);
+  app.add_option("--first", campaign.first, "The number of the first case")->check(CLI::Range(0, most));
+  app.add_option("--cases", campaign.cases, "How many cases")->check(CLI::Range(1, most));
+  app.add_option("--jobs", campaign.jobs, "How many processes at once")->check(CLI::Range(1, most));
   app.add_option("--device", device, "Where kernels run")->check(CLI::IsMember({"sim", "gpu"}));
   app.add_option("--worker", worker, "The command that starts the GPU worker");
   app.add_option("--compile-every", campaign.compile_every,
                  "Also compile every Nth simulated case; 0 for none");
   app.add_option("--time-limit", campaign.time_limit_seconds, "Seconds after which a case counts as hung");
   app.add_option("--shrink", campaign.most_shrunk, "How many failures to shrink and save")
-      ->check(CLI::NonNegativeNumber);
+      ->check(CLI::Range(0, most));
   app.add_option("--failures", campaign.failures_folder, "The folder for those");
   app.add_option("--write", campaign.cases_folder, "Save every case in this folder");
   app.add_flag("--require-coverage", campaign.require_coverage,
