@@ -18,6 +18,7 @@ dependencies:
   - libopengl-devel
   - mesalib
   - graphviz
+  - cairo
   - nlohmann_json
   - gtest
   - gmock
@@ -28,6 +29,7 @@ dependencies:
   - cuda-nvrtc-dev
   - cuda-cudart-dev
   - cuda-nvdisasm
+  - xorg-xvfb-server
   - clang-tools
   - ruff
   - mypy
