@@ -84,7 +84,7 @@ Result<std::unique_ptr<Process>> Process::start(const std::vector<std::string>& 
 
 Process::~Process() {
   close(channel_);
-  finish(0.5);  // Profilers and sanitizers that wrap the child need it to end by itself.
+  finish(2);  // Profilers and sanitizers that wrap the child need it to end by itself.
   close(errors_);
 }
 

@@ -6,20 +6,10 @@
 #include "gpu/on_gpu.h"
 #include "io/fusion_file.h"
 #include "lower/lower.h"
-#include "schedule/step.h"
-#include "support/fusions.h"
+#include "support/schedules.h"
 
 namespace fusescope::sketch {
 namespace {
-
-Schedule scheduled(Fusion fusion, const std::vector<std::string>& steps) {
-  return value_of(apply_steps(unscheduled(std::make_shared<const Fusion>(std::move(fusion))), steps))
-      .schedule;
-}
-
-Schedule scheduled(std::string_view text, const std::vector<std::string>& steps) {
-  return scheduled(fusion_of(text), steps);
-}
 
 struct Fusions : OnGpu {
   RunReport expect_right(const Schedule& schedule, RunOptions options = {.time = false}) {
