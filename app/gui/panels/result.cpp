@@ -94,7 +94,7 @@ class ResultPanel final : public Panel {
       paragraph(ui,
                 cat(absent ? "No GPU, so no time: Run checks the values in the simulator."
                            : "Run (F5) checks this step at full size and times it.",
-                    " Any schedule moves at least ", byte_count(snapshot.analysis->bytes), '.'),
+                    "\nAny schedule moves at least ", byte_count(snapshot.analysis->bytes), '.'),
                 ui.look.quiet, "result/untimed");
     }
   }

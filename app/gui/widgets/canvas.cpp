@@ -81,7 +81,9 @@ void Canvas::frame(const Ui& ui, const viz::Drawing& drawing) {
       {size.x / std::max(1.0F, bounds.width), size.y / std::max(1.0F, bounds.height), 1.15F * ui.look.scale});
   centre_ = bounds.center();
   if (framing == Framing::Whole || zoom_ >= readable_zoom * ui.look.scale) return;
-  zoom_ = std::clamp(size.x / bounds.width, readable_zoom * ui.look.scale, 0.9F * ui.look.scale);
+  // Somewhat smaller letters are a fair price for not having to pan sideways.
+  const float across = size.x / bounds.width / ui.look.scale;
+  zoom_ = ui.look.scale * (across >= 0.85F * readable_zoom ? std::min(across, 0.9F) : readable_zoom);
   // Outputs are at the bottom, and most schedules start from them.
   const auto changed = std::find_if(drawing.boxes.rbegin(), drawing.boxes.rend(),
                                     [](const viz::Box& box) { return box.line == Tone::Changed; });
