@@ -38,6 +38,7 @@ Result<void> save_framebuffer(PixelSize whole, Region region, const std::string&
   image.width = size.width;
   image.height = size.height;
   image.format = PNG_FORMAT_RGB;
+  image.flags = PNG_IMAGE_FLAG_FAST;  // No row filters: flat colours and text compress better without.
   // OpenGL's rows run upwards, which a negative stride says.
   if (png_image_write_to_file(&image, path.c_str(), 0, pixels.data(), -row_bytes, nullptr) != 0) return {};
   return std::unexpected(Diagnostic{
