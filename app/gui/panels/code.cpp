@@ -145,12 +145,19 @@ class CodePanel final : public Panel {
       if (!matches_.empty()) list.reveal(matches_[std::min(search_.current, matches_.size() - 1)]);
       return;
     }
+    const auto is_in_kernel = [&](const Row& row) {
+      return row.line > 0 && view_->listing.lines[row.line - 1].kernel >= 0;
+    };
+    // A helper's lit line says less than the line that calls it.
+    const bool lit_in_kernel =
+        std::ranges::any_of(rows_, [&](const Row& row) { return is_in_kernel(row) && is_lit(ui, row); });
     std::optional<size_t> first;
     for (size_t i = 0; i < rows_.size(); ++i) {
       const Row& row = rows_[i];
-      const bool in_kernel = row.line > 0 && view_->listing.lines[row.line - 1].kernel >= 0;
+      const bool in_kernel = is_in_kernel(row);
+      const bool lit = is_lit(ui, row) && in_kernel == lit_in_kernel;
       const bool changed = row.change != Change::Same && (in_kernel || diffing_);
-      if (!(goal_ == Goal::Kernel ? in_kernel : goal_ == Goal::Change ? changed : is_lit(ui, row))) continue;
+      if (!(goal_ == Goal::Kernel ? in_kernel : goal_ == Goal::Change ? changed : lit)) continue;
       if (goal_ == Goal::Kernel)
         return ImGui::SetScrollFromPosY(list.corner(i).y - ImGui::GetWindowPos().y, 0);
       if (list.shows(i)) return;

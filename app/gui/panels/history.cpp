@@ -249,7 +249,7 @@ class HistoryPanel final : public Panel {
     float left = min.x + dot_offset(ui, row) + ui.px(10);
     if (row.parent) {
       const UseFace face(look, Face::Small);
-      left = std::max(left + ui.px(18),
+      left = std::max(left + ui.px(20),
                       paint_text({left, top + ui.px(1)}, look.quiet, cat(row.id.value)) + ui.px(4));
     }
     const float mark_left = min.x + facts_left_ - ui.px(14);

@@ -200,9 +200,10 @@ Result<void> run_line(Window& window, std::string_view line) {
   if (hurried) {
     // Only until the workspace has taken it up, so that the next line meets a job that is still running.
     const uint64_t before = window.snapshot().version;
-    window.frame();
-    for (int tries = 0; tries < 100 && window.snapshot().version == before; ++tries)
+    const bool asked = window.frame();
+    for (int tries = 0; asked && tries < 100 && window.snapshot().version == before; ++tries) {
       window.frame_when_needed(0.05);
+    }
   } else if (prefix != "expect") {
     window.settle();
   }
