@@ -19,6 +19,7 @@ Opens the window; with no file, on a sample.
   --size NAME=VALUE     set a size; repeatable
   --step STEP           apply a step after the file's; repeatable
   --arch ARCH           compile for this architecture
+  --time-limit SECONDS  for kernels on a GPU; default 10
   --headless            draw off screen, with no display
   --script FILE         run console lines, clicks, keys and expectations, then exit
   --screenshot P.png    save a picture of the window, then exit
@@ -44,6 +45,14 @@ std::unexpected<Diagnostic> bad_usage(std::string message) {
   return std::unexpected(Diagnostic{.code = "bad-usage", .message = std::move(message)});
 }
 
+Result<void> read_number(std::string_view name, const std::string& value, double least, double most,
+                         auto& number) {
+  char* end = nullptr;
+  number = std::strtod(value.c_str(), &end);
+  if (*end == 0 && number >= least && number <= most) return {};
+  return bad_usage(cat("--", name, " takes ", least, " to ", most, ", not `", value, "`"));
+}
+
 Result<void> read_option(Invocation& invocation, std::string_view name, const std::string& value) {
   if (name == "help") invocation.help = true;
   if (name == "headless") invocation.window.headless = true;
@@ -57,12 +66,9 @@ Result<void> read_option(Invocation& invocation, std::string_view name, const st
     if (equals == std::string::npos) return bad_usage(cat("--size takes NAME=VALUE, not `", value, "`"));
     invocation.settings.push_back(command(Action::Resize, value.substr(0, equals), value.substr(equals + 1)));
   }
-  if (name == "scale") {
-    char* end = nullptr;
-    const float scale = invocation.window.scale = std::strtof(value.c_str(), &end);
-    if (*end != 0 || !(scale >= 0.5F && scale <= 4))
-      return bad_usage(cat("--scale takes 0.5 to 4, not `", value, "`"));
-  }
+  if (name == "scale") return read_number(name, value, 0.5, 4, invocation.window.scale);
+  if (name == "time-limit")
+    return read_number(name, value, 0.1, 86400, invocation.window.workspace.time_limit_seconds);
   if (name == "window") {
     return parse_window_size(value).transform([&](PixelSize size) { invocation.window.size = size; });
   }
@@ -71,7 +77,8 @@ Result<void> read_option(Invocation& invocation, std::string_view name, const st
 
 Result<Invocation> read_arguments(int count, char** arguments) {
   std::vector<option> options = {{"help", no_argument}, {"headless", no_argument}};
-  for (const char* name : {"size", "step", "arch", "script", "screenshot", "window", "scale", "config"}) {
+  for (const char* name :
+       {"size", "step", "arch", "script", "screenshot", "window", "scale", "config", "time-limit"}) {
     options.push_back({name, required_argument});
   }
   std::vector<std::string> spellings;

@@ -36,7 +36,7 @@ TEST_F(WindowTest, TheTutorialRuns) {
 }
 
 TEST_F(WindowTest, RunsAreTimedAndSurviveFaultsOnAGpu) {
-  open_window({.workspace = {.worker_command = {FUSESCOPE_PROGRAM, "worker"}}});
+  open_window({.workspace = {.worker_command = {FUSESCOPE_PROGRAM, "worker"}, .time_limit_seconds = 2}});
   if (window_->snapshot().gpu.state != GpuStatus::State::Present)
     GTEST_SKIP() << window_->snapshot().gpu.reason;
   EXPECT_TRUE(file_passes("test/gui/scripts/gpu.script"));

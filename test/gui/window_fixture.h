@@ -19,6 +19,7 @@ class WindowTest : public testing::Test {
     ASSERT_NE(mkdtemp(folder.data()), nullptr);
     folder_ = folder;
     std::filesystem::copy(FUSESCOPE_SOURCE "/test/gui/files", folder_);
+    std::filesystem::copy(FUSESCOPE_SOURCE "/docs/tutorial/softmax.json", folder_);
     std::filesystem::current_path(folder_);
   }
 

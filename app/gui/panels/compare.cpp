@@ -56,6 +56,7 @@ class ComparePanel final : public Panel {
     if (comparison_.changed(ui.snapshot.comparison) || chosen) {
       pairs_ = side_by_side(
           *std::array{&comparison.steps, &comparison.tensors, &comparison.loops, &comparison.cuda}[part_]);
+      frames_to_scroll_ = 2;
     }
     align_right(button_width("Close"));
     if (button(ui, "compare/close", "Close", {.tip = "Escape"})) ui.emit({Action::Compare});
@@ -77,7 +78,7 @@ class ComparePanel final : public Panel {
   }
 
  private:
-  void draw_pairs(Ui& ui, float half) const {
+  void draw_pairs(Ui& ui, float half) {
     size_t longest = 0;
     for (const RowPair& pair : pairs_) {
       for (const DiffRow* row : pair) longest = std::max(longest, row != nullptr ? row->text.size() : 0);
@@ -87,6 +88,14 @@ class ComparePanel final : public Panel {
     // One scroll bar moves both halves.
     const EvenRows rows(ui, pairs_.size(), height,
                         half + margin + text_extent("0").x * static_cast<float>(longest));
+    if (frames_to_scroll_ > 0) {
+      --frames_to_scroll_;
+      // CUDA opens at its first kernel, past the helpers.
+      const auto kernel = std::ranges::find_if(pairs_, [](const RowPair& pair) {
+        return pair[1] != nullptr && pair[1]->text.contains("__global__");
+      });
+      ImGui::SetScrollY(kernel == pairs_.end() ? 0 : height * static_cast<float>(kernel - pairs_.begin()));
+    }
     ImDrawList* list = ImGui::GetWindowDrawList();
     rows.for_each([&](size_t i, bool) {
       for (const int side : {0, 1}) {
@@ -105,6 +114,7 @@ class ComparePanel final : public Panel {
   }
 
   size_t part_ = 0;
+  int frames_to_scroll_ = 0;
   Watch<Comparison> comparison_;
   std::vector<RowPair> pairs_;  ///< They point into what `comparison_` holds.
 };

@@ -155,7 +155,8 @@ class GraphPanel final : public Panel {
     const bool mapped =
         hovered != nullptr && element.mapping_class >= 0 && element.mapping_class == hovered->mapping_class;
     if (&element == hovered || mapped) outline(with_alpha(look.text, 0.8F), ui.px(1), ui.px(1.5F));
-    if (state.selected || state.faulty) outline(state.faulty ? look.bad : look.accent, ui.px(1), ui.px(2));
+    if (state.selected || state.faulty)
+      outline(state.faulty ? look.line(Tone::Bad) : look.accent, ui.px(1), ui.px(2));
     if (state.changed)
       outline(look.warning, ui.px(3),
               ui.px(&element == matches_[std::min(search_.current, matches_.size() - 1)] ? 3 : 1));

@@ -61,7 +61,7 @@ bool axis_chip(Ui& ui, std::string_view name, const TensorRow& row, size_t posit
     list->AddRectFilled(min, {min.x + cap, max.y}, with_alpha(look.line(tone), 0.3F), rounding,
                         ImDrawFlags_RoundCornersLeft);
   if (state.faulty || state.selected) {
-    list->AddRect(min, max, state.faulty ? look.bad : look.accent, rounding, 0, ui.px(2.5F));
+    list->AddRect(min, max, state.faulty ? look.line(Tone::Bad) : look.accent, rounding, 0, ui.px(2.5F));
   } else {
     list->AddRect(min, max, with_alpha(look.line(tone), 0.7F), rounding);
   }
