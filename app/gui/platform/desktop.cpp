@@ -17,10 +17,9 @@ namespace {
 // OpenGL's dispatcher loads Mesa by its bare name, and our run path would give it the environment's copy,
 // which has no hardware drivers. A library of that name that is already loaded wins.
 void prefer_system_mesa() {
+  const char* library = glfwGetPlatform() == GLFW_PLATFORM_X11 ? "libGLX_mesa.so.0" : "libEGL_mesa.so.0";
   for (const char* folder : {"/usr/lib/x86_64-linux-gnu/", "/usr/lib64/", "/usr/lib/"}) {
-    for (const char* library : {"libGLX_mesa.so.0", "libEGL_mesa.so.0"}) {
-      dlopen(cat(folder, library).c_str(), RTLD_LAZY);
-    }
+    if (dlopen(cat(folder, library).c_str(), RTLD_LAZY) != nullptr) return;
   }
 }
 
@@ -121,7 +120,16 @@ Result<std::unique_ptr<Surface>> open_desktop_window(PixelSize size) {
   glfwWindowHintString(GLFW_X11_CLASS_NAME, "fusescope");
   glfwWindowHintString(GLFW_WAYLAND_APP_ID, "fusescope");
   if (size.width == 0) size = most_of_the_screen();
-  GLFWwindow* window = glfwCreateWindow(size.width, size.height, "fusescope", nullptr, nullptr);
+  const auto create = [&] {
+    return glfwCreateWindow(size.width, size.height, "fusescope", nullptr, nullptr);
+  };
+  GLFWwindow* window = create();
+  if (window == nullptr) {
+    // An X server without GLX, as remote desktops often are, can still show what is drawn in software.
+    choose_software_egl();
+    glfwWindowHint(GLFW_CONTEXT_CREATION_API, GLFW_EGL_CONTEXT_API);
+    window = create();
+  }
   if (window == nullptr) {
     Diagnostic failure = unavailable("no-opengl", "the display has no OpenGL 3.2");
     glfwTerminate();

@@ -5,11 +5,9 @@
 #include <GL/gl.h>
 #include <imgui.h>
 #include <imgui_impl_opengl3.h>
-#include <unistd.h>
 
 #include <array>
 #include <condition_variable>
-#include <cstdlib>
 #include <mutex>
 #include <utility>
 
@@ -74,11 +72,7 @@ class OffscreenSurface final : public Surface {
  private:
   bool start_opengl() {
     // One renderer on every machine, so that a script's pictures are the same everywhere.
-    // A program that was copied elsewhere without its environment uses that machine's driver.
-    if (access(FUSESCOPE_MESA_EGL_VENDOR, R_OK) == 0) {
-      setenv("__EGL_VENDOR_LIBRARY_FILENAMES", FUSESCOPE_MESA_EGL_VENDOR, 1);
-      setenv("LIBGL_ALWAYS_SOFTWARE", "1", 1);
-    }
+    choose_software_egl();
     display_ = eglGetPlatformDisplay(EGL_PLATFORM_SURFACELESS_MESA, EGL_DEFAULT_DISPLAY, nullptr);
     if (!eglInitialize(display_, nullptr, nullptr) || !eglBindAPI(EGL_OPENGL_API)) return false;
     constexpr std::array<EGLint, 5> version = {EGL_CONTEXT_MAJOR_VERSION, 3, EGL_CONTEXT_MINOR_VERSION, 2,

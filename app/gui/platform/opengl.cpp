@@ -1,17 +1,30 @@
 #include "gui/platform/opengl.h"
 
 #include <GL/gl.h>
+#include <dlfcn.h>
 #include <imgui.h>
 #include <imgui_impl_opengl3.h>
 #include <png.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "base/text.h"
 
 namespace fusescope::gui {
 
-void start_renderer() { ensure(ImGui_ImplOpenGL3_Init("#version 150"), "ImGui's OpenGL renderer starts"); }
+void choose_software_egl() {
+  if (access(FUSESCOPE_MESA_EGL_VENDOR, R_OK) != 0) return;
+  setenv("__EGL_VENDOR_LIBRARY_FILENAMES", FUSESCOPE_MESA_EGL_VENDOR, 1);
+  setenv("LIBGL_ALWAYS_SOFTWARE", "1", 1);
+}
+
+void start_renderer() {
+  // ImGui unloads this when it shuts down, and a second window would call the addresses that it kept.
+  dlopen("libOpenGL.so.0", RTLD_LAZY | RTLD_NODELETE);
+  ensure(ImGui_ImplOpenGL3_Init("#version 150"), "ImGui's OpenGL renderer starts");
+}
 
 void rasterize(PixelSize size) {
   ImGui_ImplOpenGL3_NewFrame();

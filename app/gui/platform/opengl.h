@@ -6,6 +6,8 @@
 
 namespace fusescope::gui {
 
+/// Makes EGL use the environment's software Mesa, if it is there. Comes before EGL's first call.
+void choose_software_egl();
 void start_renderer();
 /// Draws ImGui's last frame into the bound framebuffer.
 void rasterize(PixelSize size);
