@@ -91,7 +91,9 @@ class ByStepPanel final : public Panel {
       const bool doubtful = measure_ == Measure::Time && time_text(row).ends_with('*');
       const ImU32 color = lit ? look.accent : mix(look.pane, look.accent, x == pointed ? 0.7F : 0.45F);
       // Drawn directly, since a bar on a logarithmic axis has no zero to stand on.
-      const ImVec2 min = ImPlot::PlotToPixels(x - 0.35, values[i]);
+      // One that was too slow to time at full size would look fast, so it runs off the top instead.
+      const bool off_scale = measure_ == Measure::Time && row.timing->reduced;
+      const ImVec2 min = ImPlot::PlotToPixels(x - 0.35, off_scale ? limits.Y.Max : values[i]);
       const ImVec2 max = ImPlot::PlotToPixels(x + 0.35, limits.Y.Min);
       ImPlot::PushPlotClipRect();
       ImPlot::GetPlotDrawList()->AddRectFilled(min, max, with_alpha(color, doubtful ? 0.35F : 1));
@@ -101,7 +103,7 @@ class ByStepPanel final : public Panel {
       ImPlot::PopPlotClipRect();
       ui.probe.area(cat("by_step/bar/", row.id.value), {min.x, std::min(min.y, max.y - 2)}, max, {},
                     {.selected = lit});
-      if (measure_ == Measure::Time) plot_spread(look, x, *row.timing);
+      if (measure_ == Measure::Time && !off_scale) plot_spread(look, x, *row.timing);
     }
     if (hovered == nullptr) return;
     if (ImGui::IsMouseClicked(ImGuiMouseButton_Left)) ui.emit(command(Action::Goto, hovered->id.value));

@@ -160,7 +160,8 @@ class HistoryPanel final : public Panel {
     {
       const EvenRows rows(ui, history.size(), height);
       // A list that has just grown can only be scrolled to its end a frame later.
-      if (std::exchange(shown_, ui.snapshot.current) != ui.snapshot.current) reveal_frames_ = 2;
+      const std::pair view(ui.snapshot.current, ImGui::GetWindowHeight());
+      if (std::exchange(shown_, view) != view) reveal_frames_ = 2;
       const auto current = position_.at(ui.snapshot.current);
       if (reveal_frames_ > 0) {
         --reveal_frames_;
@@ -269,7 +270,8 @@ class HistoryPanel final : public Panel {
       const std::string fact = column->spell(row);
       if (fact.empty()) continue;
       const ImVec2 at(right - text_extent(fact).x, top + ui.px(1));
-      paint_text(at, column->spell == time_text ? look.text : look.quiet, fact);
+      const bool flagged = fact.ends_with('*') || fact.ends_with('!');
+      paint_text(at, flagged ? look.warning : column->spell == time_text ? look.text : look.quiet, fact);
       ui.probe.area(cat(name, '/', column->title), at, {right, max.y}, fact);
       if (current) ui.probe.area(cat("history/current/", column->title), at, {right, max.y}, fact);
     }
@@ -280,8 +282,8 @@ class HistoryPanel final : public Panel {
   std::map<NodeId, size_t> position_;
   bool any_timing_ = false;
   std::vector<const FactColumn*> columns_;
-  float facts_left_ = 0;  ///< From a row's left end.
-  NodeId shown_;
+  float facts_left_ = 0;            ///< From a row's left end.
+  std::pair<NodeId, float> shown_;  ///< The current node and the height, when it was last scrolled to.
   int reveal_frames_ = 0;
   NodeId menu_node_;
   bool open_menu_ = false;

@@ -84,11 +84,19 @@ void Canvas::frame(const Ui& ui, const viz::Drawing& drawing) {
   // Somewhat smaller letters are a fair price for not having to pan sideways.
   const float across = size.x / bounds.width / ui.look.scale;
   zoom_ = ui.look.scale * (across >= 0.85F * readable_zoom ? std::min(across, 0.9F) : readable_zoom);
-  // Outputs are at the bottom, and most schedules start from them.
+  // With no change to show, the largest card says most.
   const auto changed = std::find_if(drawing.boxes.rbegin(), drawing.boxes.rend(),
                                     [](const viz::Box& box) { return box.line == Tone::Changed; });
-  viz::Point wanted{centre_.x, bounds.bottom()};
-  if (changed != drawing.boxes.rend()) wanted = changed->rect.center();
+  const auto largest = std::ranges::max_element(
+      drawing.boxes, {}, [](const viz::Box& box) { return box.rect.width * box.rect.height; });
+  if (largest == drawing.boxes.end()) return;
+  const viz::Rect& anchor = changed != drawing.boxes.rend() ? changed->rect : largest->rect;
+  // Boxes are painted outermost first, so this is the card around the change, if that fits the view.
+  const auto card = std::ranges::find_if(drawing.boxes, [&](const viz::Box& box) {
+    return box.rect.contains(anchor.center()) && box.rect.width * zoom_ <= size.x &&
+           box.rect.height * zoom_ <= size.y;
+  });
+  const viz::Point wanted = (card != drawing.boxes.end() ? card->rect : anchor).center();
   centre_ = {centre_within(wanted.x, bounds.x, bounds.width, size.x / zoom_),
              centre_within(wanted.y, bounds.y, bounds.height, size.y / zoom_)};
 }
