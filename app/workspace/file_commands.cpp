@@ -161,6 +161,7 @@ Result<void> answer(Session& session, const Arguments& arguments) {
   if (session.questions.empty()) return bad_command("no-question", "there is no question to answer");
   const OpenQuestion open = session.questions.back();
   std::vector<std::string> words;
+  words.reserve(open.question.choices.size());
   for (const Question::Choice& choice : open.question.choices) words.push_back(choice.word);
   const Result<size_t> chosen = choose(arguments[0], words, "answer");
   if (!chosen) return std::unexpected(chosen.error());

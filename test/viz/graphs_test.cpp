@@ -106,6 +106,7 @@ TEST(FusionGraph, DrawsEachKernelAroundItsTensors) {
   const Lowered lowered = lower(schedule, default_target()).value();
   const Graph graph = fusion_graph(schedule, &lowered);
   std::vector<std::string> places;
+  places.reserve(graph.cards.size());
   for (const Card& card : graph.cards) places.push_back(cat(card.name, card.cluster));
   EXPECT_THAT(places, ElementsAre("x-1", "e0", "s0", "y1"));
   EXPECT_THAT(graph.clusters.at(1).remark, HasSubstr("cut"));
@@ -122,7 +123,7 @@ TEST(FusionGraph, ALargeFusionOpensOnANeighbourhood) {
 }
 
 TEST(Layout, NoLabelCoversAnotherOrLeavesTheDrawing) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the same cases every time.
   for (int round = 0; round < 40; ++round) {
     Schedule schedule = scheduled(softmax);
     for (int attempt = 0; attempt < 14; ++attempt) {

@@ -107,7 +107,7 @@ TEST_F(Console, SurvivesRandomLines) {
                                           "inline_most"};
   const std::vector<std::string> words = {"0", "1", "2", "3", "-1", "7",
                                           "y", "e", "x", "N", "\"", "99999999999999"};
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the same cases every time.
   type(centre_rows);
   for (int i = 0; i < 1500; ++i) {
     std::string line = names[random() % names.size()];

@@ -8,7 +8,7 @@ namespace fusescope {
 namespace {
 
 TEST(Diff, KeepsAsManyLinesAsAnyDiffCould) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the same cases every time.
   for (int round = 0; round < 200; ++round) {
     std::array<std::string, 2> letters;
     std::array<std::string, 2> texts;

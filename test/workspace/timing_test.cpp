@@ -1,0 +1,82 @@
+// With stand_in_worker.cpp in a GPU's place. Its outputs are zeros, which is right for x - x.
+#include <thread>
+
+#include "workspace/desk.h"
+
+namespace fusescope {
+namespace {
+
+class Timings : public Desk {
+ protected:
+  void start(double time_limit_seconds = 10) {
+    workspace.emplace(WorkspaceOptions{.worker_command = {STAND_IN_WORKER},
+                                       .check_in_background = false,
+                                       .time_limit_seconds = time_limit_seconds});
+    now = workspace->wait_idle();
+    type("size N = 1024; input x f32[N]; y = sub(x, x); output y");
+  }
+};
+
+TEST_F(Timings, StayWithTheirNodesAndAreSaved) {
+  start();
+  EXPECT_EQ(now->gpu.card, "Stand-in");
+  type({"split y 0 64", "parallelize y 1 TIDx", "save " + path("a.json"), "run_path"});
+  EXPECT_TRUE(now->document.dirty);
+  type({"save", "reload"});
+  EXPECT_EQ(row(0).timing->median_us, 4096);
+  EXPECT_EQ(row(2).timing->median_us, 64);
+  EXPECT_EQ(row(2).timing->bytes, 8192);
+  EXPECT_EQ(row(2).timing_caveat, "");
+  type("edit_step 1 split y 0 32");
+  EXPECT_EQ(row(0).timing_caveat, "");
+  EXPECT_THAT(row(2).timing_caveat, HasSubstr("before an edit"));
+}
+
+TEST_F(Timings, AWrongAnswerGetsNone) {
+  start();
+  type("y = exp(x)");
+  refused("run");
+  EXPECT_EQ(row(0).facts->verdict, Verdict::Wrong);
+  EXPECT_EQ(row(0).timing, nullptr);
+  EXPECT_EQ(now->last_run->timing, nullptr);
+}
+
+TEST_F(Timings, ASlowScheduleIsTimedAtReducedSizesAndSaysSo) {
+  start();
+  type({"resize N 100000000", "run"});
+  EXPECT_TRUE(row(0).timing->reduced);
+  EXPECT_EQ(row(0).timing->median_us, 4 * row(0).timing->sizes.at("N")) << "it is not scaled up";
+  EXPECT_THAT(row(0).timing_caveat, HasSubstr("at reduced sizes (N "));
+}
+
+TEST_F(Timings, ASweepSaysWhyAPointIsMissing) {
+  start();
+  type({"parallelize y 0 TIDx", "sweep N 2048 256 512"});
+  const std::vector<SweepPoint>& points = now->sweep->points;
+  ASSERT_EQ(points.size(), 3);
+  EXPECT_EQ(points[0].timing->sizes.at("N"), 256);
+  EXPECT_FALSE(points[2].timing);
+  EXPECT_THAT(points[2].failure, HasSubstr("2048"));
+}
+
+TEST_F(Timings, AFaultOrAHangCostsOneMessage) {
+  start(0.5);
+  type({"split y 0 13", "parallelize y 1 TIDx"});
+  EXPECT_THAT(refused("run"), HasSubstr("illegal memory access"));
+  type("edit_step 1 split y 0 17");
+  EXPECT_THAT(refused("run"), HasSubstr("stopped after"));
+  type({"edit_step 1 split y 0 32", "run"});
+  EXPECT_EQ(row(2).timing->median_us, 128);
+}
+
+TEST_F(Timings, ARunCanBeCancelledWhileWorkGoesOn) {
+  start(1000);
+  type({"split y 0 17", "parallelize y 1 TIDx"});
+  for (const char* line : {"run", "edit_step 1 split y 0 32"}) workspace->submit(line);
+  while (workspace->snapshot()->row(NodeId(1))->step != "split y 0 32") std::this_thread::yield();
+  type({"cancel", "run"});
+  EXPECT_EQ(row(2).timing->median_us, 128);
+}
+
+}  // namespace
+}  // namespace fusescope
