@@ -1,0 +1,1 @@
+#include "analysis/isl_context.h"
