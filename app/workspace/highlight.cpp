@@ -43,6 +43,8 @@ class Highlighter {
   Highlight find() {
     const Selection& selection = snapshot_.selection;
     switch (selection.kind) {
+      case Selection::Kind::Edge:
+      case Selection::Kind::Statement:
       case Selection::Kind::None: return {};
       case Selection::Kind::Step: find_step(selection.node); break;
       case Selection::Kind::Tensor: find_tensor(selection.tensor); break;

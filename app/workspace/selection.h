@@ -13,11 +13,13 @@ namespace fusescope {
 struct Selection {
   enum class Kind : uint8_t {
     None,
-    Step,    ///< `node`
-    Tensor,  ///< `tensor`
-    Axis,    ///< `tensor` and `axis`
-    Loop,    ///< As Axis, with all the code inside the loop.
-    Line,    ///< `view` and `line`
+    Step,       ///< `node`
+    Tensor,     ///< `tensor`
+    Axis,       ///< `tensor` and `axis`
+    Loop,       ///< As Axis, with all the code inside the loop.
+    Line,       ///< `view` and `line`
+    Edge,       ///< Of the dependences; `line` is its number.
+    Statement,  ///< Of the dependences; `line` is its position among them, from 1.
   };
   Kind kind = Kind::None;
   NodeId node;

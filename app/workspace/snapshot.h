@@ -19,10 +19,14 @@
 
 namespace fusescope {
 
+struct DependenceView;
+
 struct DocumentInfo {
   std::string title;
   std::string path;  ///< Empty until it is saved.
   std::string description;
+  /// The text of a `.loops` file, which has an empty fusion. Null for any other document.
+  std::shared_ptr<const std::string> loops;
   bool dirty = false;
   uint64_t generation = 0;  ///< Grows when another document takes this one's place: time to fit the graphs.
 };
@@ -192,6 +196,8 @@ struct Snapshot {
   std::shared_ptr<const viz::Drawing> fusion_graph;
   std::shared_ptr<const viz::Drawing> domain_graph;
   viz::DomainOptions graph_options;  ///< The focus is that of both graphs.
+
+  std::shared_ptr<const DependenceView> dependences;  ///< Null until it is asked for.
 
   Selection selection;
   std::shared_ptr<const Highlight> highlight;

@@ -41,6 +41,8 @@ struct Buffer {
   BufferId reuses;
   Sharing sharing = Sharing::Thread;
   Origin origin;
+  /// For messages: the extents of a row-major array that it holds, padding included. May be empty.
+  std::vector<Expr> shape;
 };
 
 /// `buffer[index]`

@@ -21,6 +21,7 @@ TensorBuffers add_argument(Lowering& lowering, TensorId tensor, ir::Role role) {
                                               .size = product(shape).is(0) ? 0 : size,
                                               .tensor = tensor,
                                               .origin = {.tensor = tensor, .pass = lowering.pass}});
+  if (buffers.strides == row_major_strides(shape)) lowering.program.buffers[buffers.far].shape = shape;
   lowering.program.arguments.push_back(buffers.far);
   return buffers;
 }

@@ -245,8 +245,12 @@ class TensorPlacer {
       if (!has_layout) buffers.strides = row_major_strides(run_.domain.shape);
       buffers.far = add(Memory::Global, has_layout ? place_in(lowering_, id_, run_.far, run_.indices.of).size
                                                    : product(run_.domain.shape));
+      if (!has_layout) lowering_.program.buffers[buffers.far].shape = run_.domain.shape;
     }
-    if (is_near && run_.memory != Memory::Auto) buffers.near = add(run_.memory, plan_.elements);
+    if (is_near && run_.memory != Memory::Auto) {
+      buffers.near = add(run_.memory, plan_.elements);
+      lowering_.program.buffers[buffers.near].shape = near_shape(lowering_, id_);
+    }
     if (buffers.near && buffers.far) lowering_.program.buffers[buffers.near].name += "_value";
     if (is_near && run_.memory != Memory::Local)
       lowering_.program.buffers[buffers.near ? buffers.near : buffers.far].sharing = sharing();

@@ -80,6 +80,15 @@ Flat place_in(const Lowering& lowering, StageId stage, const StorageLayout& layo
   return flat;
 }
 
+std::vector<Expr> near_shape(const Lowering& lowering, StageId stage) {
+  const StageRun& run = lowering.stages[stage];
+  std::vector<Expr> shape = {run.pipeline_depth, position_in(lowering, run.kernel, run.near.copies).size};
+  for (const AxisId axis : run.near.axes) shape.push_back(run.domain.axes[axis].extent);
+  if (!run.near.axes.empty()) shape.back() = shape.back() + run.near.padding;
+  std::erase(shape, Expr(1));
+  return shape;
+}
+
 ir::Element near_element(const Lowering& lowering, TensorId tensor, const Table<AxisId, Expr>& at) {
   const StageId stage = lowering.schedule.tensors[tensor].stage;
   const StageRun& run = lowering.stages[stage];

@@ -13,6 +13,9 @@ StorageLayout choose_layout(const Lowering& lowering, StageId stage, int depth, 
 Flat place_in(const Lowering& lowering, StageId stage, const StorageLayout& layout,
               const Table<AxisId, Expr>& at);
 
+/// The extents of what `near_element` indexes, outermost first, without those that are 1.
+std::vector<Expr> near_shape(const Lowering& lowering, StageId stage);
+
 /// The element of a stage's result for readers in its own kernel, and for those in later ones.
 ir::Element near_element(const Lowering& lowering, TensorId tensor, const Table<AxisId, Expr>& at);
 ir::Element far_element(const Lowering& lowering, TensorId tensor, const Table<AxisId, Expr>& at);
