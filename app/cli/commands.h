@@ -12,6 +12,7 @@ struct SourceOptions {
   std::vector<std::string> sizes;  ///< `N=64`
   std::vector<std::string> steps;
   std::string arch;
+  std::string without;  ///< A barrier or predicate to switch off, as `find_guard` reads it.
 };
 
 /// How `run` and `test` run it.

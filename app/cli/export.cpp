@@ -10,6 +10,8 @@ namespace fusescope::cli {
 int execute(const ExportCommand& command) {
   constexpr std::array<std::string_view, 2> formats = {"cuda", "json"};
   const bool cuda = choose("format", command.format, formats) == 0;
+  if (!cuda && !command.source.without.empty())
+    fail({.code = "bad-argument", .message = "a fusion file cannot hold what `--without` switches off"});
   RunSession session;
   const Source source = load_source(command.source, session);
   const Lowered best = lower_launchable(source);

@@ -2,6 +2,7 @@
 #include "cli/source.h"
 #include "cli/terminal.h"
 #include "io/files.h"
+#include "kernel/what_if.h"
 #include "viz/domain_graph.h"
 #include "viz/export.h"
 #include "viz/fusion_graph.h"
@@ -17,10 +18,11 @@ int execute(const GraphCommand& command) {
 
   RunSession session;
   const Source source = load_source(command.source, session);
-  const Lowered lowered = or_fail(lower(source.schedule, source.target));
+  const Lowered lowered = lower_source(source);
   tell(lowered.problems);
-  const viz::Graph graph = domains ? viz::domain_graph(source.schedule, {.mapping = mapping})
-                                   : viz::fusion_graph(source.schedule, &lowered);
+  viz::Graph graph = domains ? viz::domain_graph(source.schedule, {.mapping = mapping})
+                             : viz::fusion_graph(source.schedule, &lowered);
+  if (lowered.program.broken) graph.caption.insert(0, broken_mark(lowered.program) + ". ");
   or_fail(write_file(command.output, or_fail(viz::export_graph(graph, format))));
   return 0;
 }

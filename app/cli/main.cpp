@@ -32,6 +32,10 @@ void add_source_flags(CLI::App& command, SourceOptions& source) {
 void add_source(CLI::App& command, SourceOptions& source) {
   command.add_option("FILE", source.file, "A fusion file")->required();
   add_source_flags(command, source);
+  command
+      .add_option("--without", source.without,
+                  "Switch off the barrier or predicate on this CUDA line; or `barrier`")
+      ->type_name("LINE");
 }
 
 void add_device_flags(CLI::App& command, DeviceOptions& device, const char* devices) {

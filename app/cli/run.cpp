@@ -7,6 +7,7 @@
 #include "cli/source.h"
 #include "cli/terminal.h"
 #include "io/npy.h"
+#include "run/what_if.h"
 
 namespace fusescope::cli {
 namespace {
@@ -38,7 +39,10 @@ RunOptions options_of(const RunCommand& command) {
       fail({.code = "bad-argument", .message = cat("the input `", name, "` is given twice")});
   }
   // Saved outputs have the sizes that were asked for.
-  if (!command.save_folder.empty()) options.simulator_seconds = std::numeric_limits<double>::infinity();
+  if (!command.save_folder.empty()) {
+    options.simulator_seconds = std::numeric_limits<double>::infinity();
+    if (!command.source.without.empty() && options.device == Device::Auto) options.device = Device::Sim;
+  }
   return options;
 }
 
@@ -50,7 +54,9 @@ int execute(const RunCommand& command) {
     RunSession session;
     const RunOptions options = options_of(command);
     const Source source = load_source(command.source, session);
-    report = run(source.schedule, source.target, options, session);
+    report = source.without.empty() ? run(source.schedule, source.target, options, session)
+                                    : run_what_if(lower_launchable(source).program, *source.schedule.fusion,
+                                                  source.target, options, session);
     if (!command.save_folder.empty() && !report.outputs.empty()) save_outputs(report, command.save_folder);
   } catch (const Failure& failure) {
     report.ok = false;

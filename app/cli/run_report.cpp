@@ -100,7 +100,12 @@ std::string report_text(const RunReport& report) {
   std::string text;
   for (const KernelReport& kernel : report.kernels) text += kernel_text(kernel);
   if (report.timing) text += timing_text(report);
-  if (report.check.done) {
+  if (!report.broken.empty()) {
+    text += report.broken;
+    if (report.device == Device::Sim && report.exit_status() <= 1)
+      text += cat(report.ok ? "; no fault " : "; it fails ", where_it_ran(report));
+    text += '\n';
+  } else if (report.check.done) {
     text +=
         cat(report.check.passed ? "right " : "WRONG ", where_it_ran(report), ": ", report.check.text, "\n");
   } else if (!report.outputs.empty()) {
@@ -118,6 +123,7 @@ std::string report_text(const RunReport& report) {
 std::string report_json(const RunReport& report) {
   Json json;
   json["ok"] = report.ok;
+  json["broken"] = report.broken.empty() ? Json() : Json(report.broken);
   json["device"] = report.device == Device::Auto ? Json() : Json(name_of(report.device));
   json["card"] = report.card.empty() ? Json() : Json(report.card);
   json["arch"] = report.arch.empty() ? Json() : Json(report.arch);
@@ -143,6 +149,7 @@ std::string report_json(const RunReport& report) {
                      {"compared", check.compared},
                      {"summary", check.text}};
   }
+  json["fault_lines"] = report.fault_lines;
   json["diagnostics"] = Json::array();
   for (const Diagnostic& diagnostic : report.diagnostics)
     json["diagnostics"].push_back(diagnostic_json(diagnostic));

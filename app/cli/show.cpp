@@ -7,6 +7,7 @@
 #include "cuda/print.h"
 #include "fusion/text.h"
 #include "kernel/print.h"
+#include "kernel/what_if.h"
 
 namespace fusescope::cli {
 namespace {
@@ -57,7 +58,9 @@ std::string code_text(View view, const Source& source) {
   Result<Compiled> compiled = compile_cuda(cuda, source.target);
   if (!compiled && compiled.error().severity == Severity::Error) compiled.error().severity = Severity::Bug;
   const Compiled binary = or_fail(std::move(compiled));
-  return view == View::Ptx ? ptx_listing(binary).text : or_fail(sass_listing(binary)).text;
+  Assembly assembly = view == View::Ptx ? ptx_listing(binary) : or_fail(sass_listing(binary));
+  assembly.add_heading(broken_mark(lowered.program));
+  return std::move(assembly.text);
 }
 
 }  // namespace
@@ -75,7 +78,7 @@ int execute(const ShowCommand& command) {
     for (const std::string& step : source.schedule.steps) print(step + '\n');
     tell(source.step_notes);
   }
-  const Lowered lowered = or_fail(lower(source.schedule, source.target));
+  const Lowered lowered = lower_source(source);
   if (view == View::Tensors) print(tensors_text(source.schedule, lowered));
   if (view == View::Loops) print(print_loops(lowered.loop_nest).text);
   if (view >= View::Tensors) tell(lowered.notes);

@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 #include "cli/terminal.h"
+#include "cuda/print.h"
+#include "kernel/what_if.h"
 #include "schedule/step.h"
 
 namespace fusescope::cli {
@@ -45,7 +47,7 @@ void apply_all_steps(Source& source) {
 }  // namespace
 
 Source load_source(const SourceOptions& options, RunSession& session) {
-  Source source{.file = or_fail(load_fusion_file(options.file))};
+  Source source{.file = or_fail(load_fusion_file(options.file)), .without = options.without};
   tell(source.file.notes);
   set_sizes(source.file.fusion, options.sizes);
   source.file.schedule.insert(source.file.schedule.end(), options.steps.begin(), options.steps.end());
@@ -55,8 +57,22 @@ Source load_source(const SourceOptions& options, RunSession& session) {
   return source;
 }
 
-Lowered lower_launchable(const Source& source, const LowerOptions& options) {
+Lowered lower_source(const Source& source, const LowerOptions& options) {
   Lowered lowered = or_fail(lower(source.schedule, source.target, options));
+  if (source.without.empty() || options.general) return lowered;
+  if (!lowered.problems.empty()) throw Failure{std::move(lowered.problems)};
+  const Listing cuda = print_cuda(lowered.program, source.target).listing;
+  const Guard guard =
+      or_fail_at(find_guard(cuda, source.without), {.path = cat("--without ", source.without)});
+  lowered.program = without(lowered.program, guard);
+  lowered.loop_nest.broken = lowered.program.broken;
+  tell(std::array{Diagnostic{
+      .severity = Severity::Note, .code = "broken-kernel", .message = broken_mark(lowered.program)}});
+  return lowered;
+}
+
+Lowered lower_launchable(const Source& source, const LowerOptions& options) {
+  Lowered lowered = lower_source(source, options);
   if (!lowered.problems.empty()) throw Failure{std::move(lowered.problems)};
   return lowered;
 }

@@ -12,12 +12,15 @@ struct Source {
   Schedule schedule;
   Target target;
   std::vector<Diagnostic> step_notes;  ///< Of the file's own steps; those of `--step` are told at once.
+  std::string without;
 };
 
 /// The session is only asked for the GPU's architecture.
 Source load_source(const SourceOptions& options, RunSession& session);
 
-/// Fails if the schedule has problems.
+/// With what `--without` names switched off, which a note then says. The general variant stays whole.
+Lowered lower_source(const Source& source, const LowerOptions& options = {});
+/// The same, but fails if the schedule has problems.
 Lowered lower_launchable(const Source& source, const LowerOptions& options = {});
 
 RunOptions run_options(const DeviceOptions& options);

@@ -45,6 +45,8 @@ constexpr auto table = std::to_array<CommandSpec>({
     {Action::RunPath, "run_path", "", "Run and time every step so far", "Shift+F5"},
     {Action::Sweep, "sweep", "SIZE [NUMBER...]", "Time over a range of one size"},
     {Action::Cancel, "cancel", "[JOB]", "Cancel running"},
+    {Action::Without, "without", "[GUARD]", "What if: switch off a barrier or predicate"},
+    {Action::Restore, "restore", "", "Switch the barrier or predicate on again"},
     {Action::SetTheme, "theme", "[light|dark]", "Switch between light and dark"},
     {Action::Set, "set", "KEY TEXT", "Remember a setting"},
     {Action::Help, "help", "[WORD]", "List the commands and steps", "F1"},

@@ -58,6 +58,10 @@ enum class Action : uint8_t {
   Sweep,    ///< SIZE [VALUE...]; by default, powers of two around its value.
   Cancel,   ///< [JOB]: by default, every run and sweep.
 
+  // Debugging.
+  Without,  ///< [GUARD]: switches off a barrier or predicate, as `find_guard` reads it; alone, lists them.
+  Restore,
+
   SetTheme,  ///< [light|dark]; by default, the other one.
   Set,       ///< KEY VALUE: a setting that is remembered between sessions.
   Help,      ///< [WORD]

@@ -1,5 +1,6 @@
 #include "cuda/export.h"
 #include "io/files.h"
+#include "kernel/what_if.h"
 #include "viz/export.h"
 #include "viz/fusion_graph.h"
 #include "workspace/make_code_view.h"
@@ -25,7 +26,11 @@ Result<Contents> plan_export(Session& session, const std::string& what, const st
   const History& history = session.document.history;
   const auto translation = session.translation_of(history.current);
   if (what == "cuda") return [translation] { return standalone_cuda(*translation); };
+  const std::string mark = translation->lowered ? broken_mark(translation->lowered->program) : "";
   if (what == "json") {
+    if (!mark.empty())
+      return bad_command("broken-kernel",
+                         "a fusion file cannot hold what is switched off; `restore` it first");
     return [translation] {
       return to_json({.fusion = *translation->schedule->fusion, .schedule = translation->schedule->steps});
     };
@@ -42,12 +47,14 @@ Result<Contents> plan_export(Session& session, const std::string& what, const st
   if (!format) return std::unexpected(format.error());
   refresh(session);
   const NodeId parent = history.nodes.at(history.current).parent;
-  return [translation, domains = what == "domains", format = *format, options = session.shown.graph_options,
-          theme = session.settings.theme, before = parent ? session.replay[parent].schedule : nullptr] {
+  return [translation, mark, domains = what == "domains", format = *format,
+          options = session.shown.graph_options, theme = session.settings.theme,
+          before = parent ? session.replay[parent].schedule : nullptr] {
     const Schedule& schedule = *translation->schedule;
-    return viz::export_graph(domains ? viz::domain_graph(schedule, options, before.get())
-                                     : viz::fusion_graph(schedule, translation->lowered.get(), options.focus),
-                             format, theme);
+    viz::Graph graph = domains ? viz::domain_graph(schedule, options, before.get())
+                               : viz::fusion_graph(schedule, translation->lowered.get(), options.focus);
+    if (!mark.empty()) graph.caption.insert(0, mark + ". ");
+    return viz::export_graph(graph, format, theme);
   };
 }
 

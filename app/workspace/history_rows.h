@@ -19,6 +19,7 @@ enum class Verdict : uint8_t {
   Wrong,      ///< A run failed its check, or we failed.
   Problem,    ///< It cannot be launched yet.
   Unchecked,  ///< It could not be run here.
+  Broken,     ///< The user has switched off a barrier or predicate. Shown in place of the node's own verdict.
 };
 
 /// Of the kernel that uses most, where there are several.

@@ -17,9 +17,14 @@ size_t lane_of(JobKind kind) {
     case JobKind::Preview:
     case JobKind::Compare: return 1;
     case JobKind::Code:
+    case JobKind::Load:
     case JobKind::Export: return 2;
     case JobKind::Probe:
     case JobKind::Run: return 3;
+    case JobKind::WhatIf: return 5;
+    case JobKind::Debug: return 6;
+    case JobKind::Numerics:
+    case JobKind::Inspect: return 7;
     case JobKind::Check: break;
   }
   return 4;
@@ -104,7 +109,8 @@ Jobs::~Jobs() {
 }
 
 void Jobs::start(JobKind kind, std::string title, Work work) {
-  if (kind != JobKind::Run && kind != JobKind::Export) cancel(kind);
+  constexpr std::array queued = {JobKind::Run, JobKind::Export, JobKind::Load, JobKind::Debug};
+  if (!std::ranges::contains(queued, kind)) cancel(kind);
   news_ = true;
   JobContext context;
   context.jobs_ = this;

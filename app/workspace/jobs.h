@@ -33,8 +33,24 @@ class TaskThread {
   std::unique_ptr<State> state_;
 };
 
-/// A job cancels the earlier one of its kind, except that runs and exports wait their turn.
-enum class JobKind : uint8_t { Graphs, Code, Suggest, Preview, Compare, Export, Probe, Run, Check };
+/// A job cancels the earlier one of its kind, except that runs, exports, loads and the debugger's moves wait
+/// their turn.
+enum class JobKind : uint8_t {
+  Graphs,
+  Code,
+  Suggest,
+  Preview,
+  Compare,
+  Export,
+  Probe,
+  Run,
+  Check,
+  WhatIf,
+  Load,
+  Debug,
+  Numerics,
+  Inspect
+};
 
 /// What a job's work is given. It may be used on the job's thread only.
 class JobContext {
@@ -86,7 +102,7 @@ class Jobs {
   std::map<int, Active> active_;
   int next_id_ = 1;
   bool news_ = false;
-  std::array<TaskThread, 5> lanes_;
+  std::array<TaskThread, 8> lanes_;
 };
 
 }  // namespace fusescope

@@ -4,6 +4,7 @@
 
 #include "cuda/assembly.h"
 #include "kernel/print.h"
+#include "kernel/what_if.h"
 #include "workspace/words.h"
 
 namespace fusescope {
@@ -45,6 +46,7 @@ CodeView code_view_of(const Translation& translation, CodeKind kind, CompileCach
   if (kind == CodeKind::Loops || kind == CodeKind::Cuda) {
     view.listing = kind == CodeKind::Loops ? translation.loops : translation.cuda;
   } else if (Result<Assembly> assembly = assemble(translation, kind, cache, stop)) {
+    assembly->add_heading(broken_mark(lowered->program));
     take_assembly(view, std::move(*assembly), translation.cuda);
   } else {
     view.failure = std::move(assembly.error());

@@ -10,6 +10,7 @@
 #include "workspace/outline.h"
 #include "workspace/select.h"
 #include "workspace/session.h"
+#include "workspace/what_if.h"
 
 namespace fusescope {
 namespace {
@@ -76,6 +77,10 @@ std::vector<HistoryRow> history_rows(const Session& session,
     if (const auto timing = document.timings.find(row.id); timing != document.timings.end()) {
       row.timing = timing->second;
       row.timing_caveat = caveat_of(session, row.id, *row.timing, sizes);
+    }
+    if (session.shown.what_if && row.id == document.history.current) {
+      row.facts = session.shown.what_if->facts;
+      row.timing = nullptr;
     }
     const auto below = children.find(row.id);
     if (below == children.end()) continue;
@@ -185,11 +190,13 @@ void refresh_highlight(Session& session) {
 }  // namespace
 
 void refresh_analysis(Session& session) {
+  refresh_what_if(session);
   Snapshot& shown = session.shown;
   const NodeId current = session.document.history.current;
   std::vector<NodeId> step_nodes = session.document.history.path_to(current);
   std::erase_if(step_nodes, [&](NodeId node) { return session.replay[node].refusal != nullptr; });
-  uint64_t wanted = digest(shown.document.generation, current.value, session.key_of(current));
+  uint64_t wanted =
+      digest(shown.document.generation, current.value, session.key_of(current), what_if_key(session));
   for (const NodeId node : step_nodes) wanted = digest(wanted, node.value);
 
   if (wanted != session.made_from.analysis) {
@@ -256,6 +263,7 @@ void refresh(Session& session) {
   shown.question =
       session.questions.empty() ? std::nullopt : std::optional(session.questions.back().question);
   if (session.settings_changed) shown.settings = std::make_shared<const Settings>(session.settings);
+  refresh_what_if(session);
   refresh_rows(session);
   refresh_analysis(session);
   refresh_assembly(session);

@@ -5,6 +5,7 @@
 #include "workspace/measure.h"
 #include "workspace/reduced_sizes.h"
 #include "workspace/session.h"
+#include "workspace/what_if.h"
 #include "workspace/words.h"
 
 namespace fusescope {
@@ -195,8 +196,15 @@ NodeId next_unchecked(const Session& session) {
 
 Result<void> run_run_command(Session& session, const Command& command) {
   const History& history = session.document.history;
-  if (command.action == Action::Sweep) return start_sweep(session, command.arguments);
   if (command.action == Action::Cancel) return cancel_job(session, command.arguments);
+  refresh_what_if(session);
+  if (session.shown.what_if) {
+    if (command.action != Action::Run || !command.arguments.empty())
+      return bad_command("broken-kernel", "a broken kernel is never timed; `restore` makes it whole first");
+    simulate_what_if(session);
+    return {};
+  }
+  if (command.action == Action::Sweep) return start_sweep(session, command.arguments);
   if (command.action == Action::RunPath) {
     std::vector<NodeId> nodes = history.path_to(history.current);
     std::erase_if(nodes, [&](NodeId node) { return session.replay[node].refusal != nullptr; });

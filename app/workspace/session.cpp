@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "base/hash.h"
+#include "workspace/what_if.h"
 #include "workspace/words.h"
 
 namespace fusescope {
@@ -42,6 +43,7 @@ Result<void> dispatch(Session& session, const Command& command) {
   if (command.action <= Action::Prune) return run_edit_command(session, command);
   if (command.action <= Action::Preview) return run_view_command(session, command);
   if (command.action <= Action::Cancel) return run_run_command(session, command);
+  if (command.action <= Action::Restore) return run_what_if_command(session, command);
   return run_console_command(session, command);
 }
 
@@ -69,6 +71,11 @@ uint64_t code_key(const Replayed& replayed, const Target& target) {
 }
 
 std::shared_ptr<const Translation> Session::translation_of(NodeId node) {
+  const std::shared_ptr<const Translation> broken = broken_translation(*this, node);
+  return broken ? broken : whole_translation_of(node);
+}
+
+std::shared_ptr<const Translation> Session::whole_translation_of(NodeId node) {
   const uint64_t key = key_of(node);
   for (const auto& [known, translation] : translations) {
     if (known == key) return translation;

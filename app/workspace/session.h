@@ -20,6 +20,9 @@
 
 namespace fusescope {
 
+struct SwitchedOffGuard;
+struct Stepping;
+
 using Arguments = std::vector<std::string>;
 
 /// The file that the document came from, as it was when last read or written.
@@ -89,6 +92,9 @@ struct Session {
   std::map<uint64_t, std::shared_ptr<const NodeFacts>> facts;                        ///< By `key_of`.
   std::deque<std::pair<uint64_t, std::shared_ptr<const Translation>>> translations;  ///< The most recent.
 
+  std::shared_ptr<const SwitchedOffGuard> switched_off;  ///< Null if none; see what_if.cpp.
+  std::shared_ptr<Stepping> stepping;                    ///< Null until needed; see debugger_commands.cpp.
+
   Wishes wishes;
   MadeFrom made_from;
   bool rows_stale = true;
@@ -104,7 +110,9 @@ struct Session {
   [[nodiscard]] const Schedule& schedule() const { return *replay[document.history.current].schedule; }
   [[nodiscard]] const Target& target() const;
   [[nodiscard]] uint64_t key_of(NodeId node) const { return code_key(replay[node], target()); }
+  /// As it is shown: broken, if the user has switched something off there.
   std::shared_ptr<const Translation> translation_of(NodeId node);
+  std::shared_ptr<const Translation> whole_translation_of(NodeId node);
   [[nodiscard]] Result<TensorId> find_tensor(std::string_view name) const;
   /// None at a leaf.
   [[nodiscard]] NodeId next_after(NodeId node, const std::map<NodeId, std::vector<NodeId>>& children) const;

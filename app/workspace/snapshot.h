@@ -21,6 +21,11 @@ namespace fusescope {
 
 struct DependenceView;
 
+struct WhatIf;
+struct GivenInputs;
+struct DebuggerView;
+struct NumericsView;
+
 struct DocumentInfo {
   std::string title;
   std::string path;  ///< Empty until it is saved.
@@ -206,6 +211,12 @@ struct Snapshot {
   std::shared_ptr<const Comparison> comparison;
   std::shared_ptr<const RunSummary> last_run;
   std::shared_ptr<const Sweep> sweep;
+
+  // Each is null until it is asked for, and has a header of its name.
+  std::shared_ptr<const WhatIf> what_if;
+  std::shared_ptr<const GivenInputs> inputs;
+  std::shared_ptr<const DebuggerView> debugger;
+  std::shared_ptr<const NumericsView> numerics;
 
   std::vector<JobInfo> jobs;
   std::shared_ptr<const std::vector<ConsoleEntry>> console;

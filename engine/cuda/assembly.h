@@ -12,6 +12,13 @@ struct Assembly {
   /// For each line, the CUDA lines (from 1) that it belongs to: the statement in the kernel, then the
   /// line within each function inlined there, outermost first. Empty for labels and headings.
   std::vector<std::vector<int>> cuda_lines;
+
+  /// Puts a comment first, unless it is empty.
+  void add_heading(std::string_view remark) {
+    if (remark.empty()) return;
+    text.insert(0, "// " + std::string(remark) + "\n");
+    cuda_lines.emplace(cuda_lines.begin());
+  }
 };
 
 Assembly ptx_listing(const Compiled& compiled);

@@ -9,6 +9,7 @@
 #include "cuda/print.h"
 #include "cuda/spelling.h"
 #include "kernel/shared_layout.h"
+#include "kernel/what_if.h"
 
 namespace fusescope {
 namespace {
@@ -110,7 +111,13 @@ class Exporter {
     }
     const bool reports = !best_.program.reports.empty() || !program.reports.empty();
     inner += cat(queue_source, reports ? status_source : "", "};\n\n");
-    return cat(comment(cat(program.name.empty() ? "A fusion" : program.name, ", exported by fusescope. Call ",
+    const std::string warning = best_.program.broken ? cat("#warning \"", broken_mark(best_.program),
+                                                           ". Use these kernels only to study the fault.\"\n",
+                                                           "// That line number is of `show cuda`. Here it "
+                                                           "is marked in namespace best; general is whole.\n")
+                                                     : "";
+    return cat(warning,
+               comment(cat(program.name.empty() ? "A fusion" : program.name, ", exported by fusescope. Call ",
                            name, ", at the end of this file.")),
                "\n// Build with: nvcc -arch=", target.name, " -c FILE.cu\n\nnamespace ", space, " {\n\n",
                cuda::helpers_for(inner + launcher, std::nullopt), inner, "}  // namespace ", space, "\n\n",

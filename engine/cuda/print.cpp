@@ -8,6 +8,7 @@
 #include "cuda/spelling.h"
 #include "cuda/statements.h"
 #include "kernel/shared_layout.h"
+#include "kernel/what_if.h"
 
 namespace fusescope {
 namespace cuda {
@@ -230,8 +231,8 @@ CudaSource print_definitions(const ir::Program& program, bool extern_c) {
 CudaSource print_cuda(const ir::Program& program, const Target& target) {
   CudaSource source = cuda::print_definitions(program, true);
   ListingWriter out;
-  out.line(
-      code(cuda::comment(cat(program.name.empty() ? "A fusion" : program.name, ", for ", target.name, "."))));
+  out.line(code(cuda::comment(cat(program.name.empty() ? "A fusion" : program.name, ", for ", target.name,
+                                  ".", program.broken ? cat(" ", broken_mark(program), ".") : ""))));
   std::vector<cuda::Assumption> assumed;
   assumed.reserve(program.requirements.size());
   for (const auto& [condition, reason] : program.requirements)

@@ -7,6 +7,7 @@
 #include "cuda/spelling.h"
 #include "cuda/unrolling.h"
 #include "kernel/shared_layout.h"
+#include "kernel/what_if.h"
 
 namespace fusescope::cuda {
 namespace {
@@ -14,6 +15,9 @@ namespace {
 using namespace ir;
 
 bool is_condition(const Expr& expr) { return expr.kind() >= ExprKind::NonNegative; }
+
+/// Unlike a `//` comment, this keeps the helpers that it names in the source, and so every line in its place.
+Code commented_out(const Code& guard) { return code("/* BROKEN, switched off: ", guard.text, " */"); }
 
 class StatementPrinter {
  public:
@@ -52,15 +56,29 @@ class StatementPrinter {
     }
     out_.head(code("for (", index_type(), " ", index, " = 0; ", index, " < ", extent, "; ++", index, ") {"),
               statement);
+    out_.name_index(index);
     print_nested(loop.body);
     out_.line(code("}"), &statement);
     names_.release(mark);
   }
 
   void print(const If& branch, const Statement& statement) {
+    if (is_switched_off(statement) && !is_branch(statement)) return print_missing(statement);
     if (branch.then.empty() && branch.otherwise.empty()) return;
     print_branch("if (", branch, statement);
     out_.line(code("}"), &statement);
+  }
+
+  /// An If may only hold the place of a barrier or wait that is switched off.
+  [[nodiscard]] bool is_branch(const Statement& statement) const {
+    return (is_switched_off(statement) ? program_.broken->original : statement).as<If>() != nullptr;
+  }
+
+  void print_missing(const Statement& statement) {
+    const Statement& original = program_.broken->original;
+    const auto* const barrier = original.as<Barrier>();
+    out_.head(commented_out(barrier != nullptr ? spell(*barrier) : spell(*original.as<AsyncWait>())),
+              statement);
   }
 
   /// All but the last brace.
@@ -68,27 +86,32 @@ class StatementPrinter {
     print_condition(start, branch.condition, statement);
     print_nested(branch.then);
     if (branch.otherwise.empty()) return;
-    if (const If* chained = branch.otherwise.front().as<If>();
-        chained != nullptr && branch.otherwise.size() == 1) {
-      print_branch("} else if (", *chained, branch.otherwise.front());
+    if (const Statement& first = branch.otherwise.front(); branch.otherwise.size() == 1 && is_branch(first)) {
+      print_branch("} else if (", *first.as<If>(), first);
     } else {
       out_.line(code("} else {"), &statement);
       print_nested(branch.otherwise);
     }
   }
 
-  /// A long one is broken between its conjuncts.
+  /// A long one is broken between its conjuncts. What is switched off stays as a comment, on the same lines.
   void print_condition(std::string_view start, const Expr& condition, const Statement& statement) {
     constexpr size_t width = 100;
     std::vector<Code> lines = {code(start)};
-    bool first = true;
-    for (const Code& test : predicate_parts(condition, [&](const Expr& part) { return unit_.spell(part); })) {
-      if (!std::exchange(first, false)) {
-        const bool fits = 2 * out_.depth + lines.back().text.size() + test.text.size() < width;
+    const SwitchedOff* const off = is_switched_off(statement) ? &*program_.broken : nullptr;
+    const Expr& whole = off != nullptr ? off->original.as<If>()->condition : condition;
+    size_t used = start.size();
+    int number = 0;
+    for (const Code& test : predicate_parts(whole, [&](const Expr& part) { return unit_.spell(part); })) {
+      if (++number > 1) {
+        const bool fits = 2 * out_.depth + used + test.text.size() < width;
         lines.back().add(fits ? " && " : " &&");
         if (!fits) lines.push_back(code(std::string(start.size(), ' ')));
+        used = fits ? used + std::string_view(" && ").size() : start.size();
       }
-      lines.back().add(test);
+      const bool gone = off != nullptr && (off->part == 0 || off->part == number);
+      lines.back().add(gone ? code("true ", commented_out(test)) : test);
+      used += test.text.size();
     }
     lines.back().add(") {");
     out_.head(lines.front(), statement);
@@ -156,8 +179,9 @@ class StatementPrinter {
     } else if (size_of(let.value->type) > size_of(program_.index_type)) {
       value = convert(std::move(value), let.value->type, program_.index_type);
     }
-    out_.head(code("const ", index_type(), " ", names_.define(let.symbol.symbol()), " = ", value, ";"),
-              statement);
+    const std::string name = names_.define(let.symbol.symbol());
+    out_.head(code("const ", index_type(), " ", name, " = ", value, ";"), statement);
+    out_.name_index(name);
   }
 
   void print(const Copy& copy, const Statement& statement) {
@@ -170,25 +194,28 @@ class StatementPrinter {
     out_.head(code("async_commit();"), statement);
   }
 
-  void print(const AsyncWait& wait, const Statement& statement) {
-    out_.head(code("async_wait<", wait.pending, ">();"), statement);
-  }
+  void print(const AsyncWait& wait, const Statement& statement) { out_.head(spell(wait), statement); }
 
   void print(const Barrier& barrier, const Statement& statement) {
-    Code line = barrier.scope == Sharing::Grid ? code("grid_barrier(", address({barrier.counter, 0}), ");")
-                                               : code("__syncthreads();");
+    Code line = spell(barrier);
     const std::string ordered =
         join(barrier.orders, ", ", [&](BufferId id) { return program_.buffers[id].name; });
     if (!ordered.empty()) line.add("  " + comment("for " + ordered));
     out_.head(line, statement);
   }
 
+  static Code spell(const AsyncWait& wait) { return code("async_wait<", wait.pending, ">();"); }
+  Code spell(const Barrier& barrier) {
+    return barrier.scope == Sharing::Grid ? code("grid_barrier(", address({barrier.counter, 0}), ");")
+                                          : code("__syncthreads();");
+  }
+
   void print(const Arrive& arrive, const Statement& statement) {
     Code line = code(call("arrive", {address(arrive.counter), unit_.spell(arrive.blocks)}), ";");
-    if (usage_.used_definitions.contains(&statement)) {
-      line = code("const ", index_type(), " ", names_.define(arrive.is_last.symbol()), " = ", line);
-    }
-    out_.head(line, statement);
+    if (!usage_.used_definitions.contains(&statement)) return out_.head(line, statement);
+    const std::string name = names_.define(arrive.is_last.symbol());
+    out_.head(code("const ", index_type(), " ", name, " = ", line), statement);
+    out_.name_index(name);
   }
 
   void print(const Call& invocation, const Statement& statement) {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "kernel/shared_layout.h"
+#include "kernel/what_if.h"
 
 namespace fusescope::cuda {
 namespace {
@@ -37,7 +38,12 @@ class UsageFinder {
     visit(loop.body);
   }
 
-  void visit(const If& branch, const Statement& /*statement*/) {
+  void visit(const If& branch, const Statement& statement) {
+    // What only a guard uses is still declared, so that switching it off moves no line.
+    if (is_switched_off(statement)) {
+      const Statement& original = program_.broken->original;
+      std::visit([&](const auto& node) { visit(node, original); }, original.node);
+    }
     visit(branch.condition);
     visit(branch.then);
     visit(branch.otherwise);

@@ -109,6 +109,8 @@ class ListingWriter {
   /// The line that `Listing::line_of` finds.
   void head(const Code& content, const ir::Statement& statement);
   void line(const Code& content, const Origin& origin);
+  /// The last line defines an index of this name.
+  void name_index(std::string name) { listing_.lines.back().index_name = std::move(name); }
   /// Any number of whole lines that belong to nothing.
   void lines(std::string_view text);
   /// An empty line, unless the listing is empty or ends with one.

@@ -5,6 +5,7 @@
 
 #include "algebra/print.h"
 #include "kernel/listing_writer.h"
+#include "kernel/what_if.h"
 
 namespace fusescope {
 namespace {
@@ -18,6 +19,7 @@ class LoopPrinter {
   explicit LoopPrinter(const Program& program) : program_(program) {}
 
   Listing print() {
+    if (program_.broken) out_.line(code("# ", broken_mark(program_)));
     for (const BufferId id : program_.arguments) out_.line(declaration(id), program_.buffers[id].origin);
     for (const Scalar& scalar : program_.scalars) {
       out_.line(code("input ", name_of(scalar.type), " ", names_.of(scalar.tensor, program_)),
@@ -93,6 +95,10 @@ class LoopPrinter {
   }
 
   void print(const If& branch, const Statement& statement) {
+    if (is_switched_off(statement)) {
+      out_.line(code("# ", broken_mark(program_)), &statement);
+      if (program_.broken->original.as<If>() == nullptr) return;
+    }
     out_.head(code("if ", predicate(branch.condition, [&](const Expr& part) { return spell(part); }), ":"),
               statement);
     print_body(branch.then);

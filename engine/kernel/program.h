@@ -182,6 +182,13 @@ struct Requirement {
   std::string reason;
 };
 
+/// A barrier or predicate that was taken out on purpose: see what_if.h.
+struct SwitchedOff {
+  std::string what;    ///< `the barrier at CUDA line 27`
+  Statement original;  ///< Without the blocks inside it.
+  int part = 0;        ///< Which of an If's conjuncts, from 1; 0 for all.
+};
+
 /// Kernels that run one after another. It may have none, when every output is empty.
 struct Program {
   std::string name;
@@ -194,6 +201,7 @@ struct Program {
   std::vector<BufferId> arguments;
   std::vector<Requirement> requirements;
   std::vector<Diagnostic> reports;  ///< What a run can raise through the Status buffer.
+  std::optional<SwitchedOff> broken;
 };
 
 }  // namespace fusescope::ir

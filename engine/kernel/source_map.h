@@ -32,6 +32,7 @@ struct SourceLine {
   bool is_head = false;  ///< The statement itself, and not its pragma, brace or a value that it shares.
   int kernel = -1;       ///< Position in `Program::kernels`; -1 outside them.
   std::vector<Span> spans;
+  std::string index_name;  ///< CUDA only: the name that the line gives to the index that it defines.
 };
 
 /// Line numbers count from 1, as a compiler's do, so line n is `lines[n - 1]`.

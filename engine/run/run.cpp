@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cuda/print.h"
 #include "kernel/shared_layout.h"
+#include "kernel/what_if.h"
 #include "lower/lower.h"
 #include "run/check.h"
 #include "run/session.h"
@@ -25,20 +26,6 @@ T or_end_run(Result<T> result) {
   if constexpr (!std::is_void_v<T>) return std::move(*result);
 }
 
-bool meets_requirements(const ir::Program& program, const Fusion& fusion) {
-  const SizeValues sizes = fusion.size_values();
-  return std::ranges::all_of(program.requirements, [&](const ir::Requirement& requirement) {
-    return evaluate(requirement.condition, sizes) != 0;
-  });
-}
-
-/// Includes making the inputs and checking the outputs.
-double seconds_in_simulator(const ir::Program& program, const Fusion& fusion) {
-  constexpr double seconds_per_byte = 5e-9;
-  return estimate_simulation_seconds(program, fusion.size_values()) +
-         (seconds_per_byte * static_cast<double>(least_bytes_moved(fusion)));
-}
-
 KernelReport describe_kernel(const ir::Program& program, const ir::Kernel& kernel, const SizeValues& sizes) {
   KernelReport report{.name = kernel.name,
                       .cooperative = kernel.cooperative,
@@ -54,6 +41,8 @@ class Runner {
  public:
   Runner(Fusion fusion, const Target& target, const RunOptions& options, RunSession& session)
       : fusion_(std::move(fusion)), target_(target), options_(options), session_(session.state()) {}
+
+  void mark_if_broken(const ir::Program& program) { report_.broken = broken_mark(program); }
 
   /// `kernels` runs the program, once the device is known.
   RunReport finish(const std::function<void()>& kernels) {
@@ -108,8 +97,14 @@ class Runner {
       run_on_gpu(program, {arguments.buffers, arguments.scalars, arguments.sizes});
     } else {
       const auto line_of = [&](const ir::Statement* at) { return source(program).listing.line_of(at); };
+      const auto at_fault = [&](const ir::Statement* at) {
+        const int line = line_of(at);
+        if (line > 0 && !std::ranges::contains(report_.fault_lines, line))
+          report_.fault_lines.push_back(line);
+      };
       or_end_run(
-          simulate(program, arguments, {.seed = options_.seed, .line_of = line_of, .stop = options_.stop}));
+          simulate(program, arguments,
+                   {.seed = options_.seed, .line_of = line_of, .stop = options_.stop, .at_fault = at_fault}));
     }
     publish();
     check(*reference, outputs);
@@ -152,6 +147,16 @@ class Runner {
   }
 
   void choose_device() {
+    if (!report_.broken.empty()) {
+      if (options_.device == Device::Gpu || options_.device == Device::Reference) {
+        throw RunEnded{
+            {{.code = "broken-kernel",
+              .message = "a kernel with a barrier or predicate switched off runs only in the simulator",
+              .notes = {"a GPU may hide the fault or hang, and the reference runs no kernel"}}}};
+      }
+      report_.device = Device::Sim;
+      return;
+    }
     if (options_.device == Device::Sim || options_.device == Device::Reference) {
       report_.device = options_.device;
       return;
@@ -339,6 +344,7 @@ RunReport run(const Schedule& schedule, const Target& target, const RunOptions& 
 RunReport run_program(const ir::Program& program, const std::shared_ptr<const Fusion>& fusion,
                       const Target& target, const RunOptions& options, RunSession& session) {
   Runner runner(*fusion, target, options, session);
+  runner.mark_if_broken(program);
   return runner.finish([&] { runner.run_kernels(program); });
 }
 

@@ -70,6 +70,9 @@ struct RunReport {
   std::optional<double> bytes_per_second;       ///< `bytes_moved` over the median time.
   std::optional<double> peak_bytes_per_second;  ///< The card's nominal figure.
   std::vector<Diagnostic> diagnostics;
+  /// The CUDA lines of the simulator's fault: where it was met, then the other side of a race, and callers.
+  std::vector<int> fault_lines;
+  std::string broken;  ///< The `broken_mark` of a program with something switched off, else empty.
 
   /// 0 when `ok`, else what the gravest diagnostic asks for.
   [[nodiscard]] int exit_status() const;
@@ -116,6 +119,7 @@ class RunSession {
 RunReport run(const Schedule& schedule, const Target& target, const RunOptions& options, RunSession& session);
 
 /// The same for a finished program that claims to compute `fusion`. Sizes are never reduced.
+/// A broken one runs only in the simulator.
 RunReport run_program(const ir::Program& program, const std::shared_ptr<const Fusion>& fusion,
                       const Target& target, const RunOptions& options, RunSession& session);
 

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "run/host_tensor.h"
+#include "run/sim/simulate.h"
 #include "schedule/step.h"
 
 namespace fusescope {
@@ -27,6 +28,19 @@ std::optional<Fusion> with_a_smaller_size(const Fusion& fusion,
     if (smaller && check_sizes(*smaller) && wanted(*smaller)) return std::move(*smaller);
   }
   return std::nullopt;
+}
+
+bool meets_requirements(const ir::Program& program, const Fusion& fusion) {
+  const SizeValues sizes = fusion.size_values();
+  return std::ranges::all_of(program.requirements, [&](const ir::Requirement& requirement) {
+    return evaluate(requirement.condition, sizes) != 0;
+  });
+}
+
+double seconds_in_simulator(const ir::Program& program, const Fusion& fusion) {
+  constexpr double seconds_per_byte = 5e-9;
+  return estimate_simulation_seconds(program, fusion.size_values()) +
+         (seconds_per_byte * static_cast<double>(least_bytes_moved(fusion)));
 }
 
 int64_t least_bytes_moved(const Fusion& fusion) {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "kernel/program.h"
 #include "schedule/schedule.h"
 
 namespace fusescope {
@@ -15,6 +16,11 @@ Result<Schedule> replayed_on(const Schedule& schedule, Fusion fusion);
 /// its low bits, so what divided it, or left a tail, mostly still does.
 std::optional<Fusion> with_a_smaller_size(const Fusion& fusion,
                                           const std::function<bool(const Fusion&)>& wanted);
+
+/// Whether the kernels may be launched at the fusion's sizes.
+bool meets_requirements(const ir::Program& program, const Fusion& fusion);
+/// An estimate that includes making the inputs and checking the outputs.
+double seconds_in_simulator(const ir::Program& program, const Fusion& fusion);
 
 /// Each input read once and each output written once.
 int64_t least_bytes_moved(const Fusion& fusion);

@@ -124,6 +124,7 @@ VerdictMark verdict_mark(const Look& look, const HistoryRow& row) {
     case Verdict::Wrong: return {"✗", "Wrong", look.bad};
     case Verdict::Problem: return {"⚠", "Cannot be launched yet", look.warning};
     case Verdict::Unchecked: return {"?", "Not checked", look.quiet};
+    case Verdict::Broken: return {"⚡", "Broken on purpose", look.bad};
     case Verdict::Pending: break;
   }
   return {"…", "Not checked yet", look.quiet};

@@ -151,7 +151,7 @@ class Port {
     if (launch.suspicion) return;
     const Access write = region_.shadow.last_write(cell);
     const ir::BufferId other = is_own(write) ? launch.machine.sites[write.site()].buffer : ir::BufferId();
-    Diagnostic fault = unwritten_read(touch(lane, cell, false), other);
+    Halt fault = unwritten_read(touch(lane, cell, false), other);
     if (launch.parallel || !region_.watched) throw Halt{std::move(fault)};
     launch.suspicion = {std::move(fault), &region_, shared_};
   }

@@ -26,7 +26,10 @@ class FaultWriter {
   [[nodiscard]] std::string thread(int64_t id) const {
     return cat("thread ", position_text(id, std::span(launch_.code.launch).last(3)));
   }
-  [[nodiscard]] std::string thread(const Warp& warp, int lane) const {
+  /// The thread that met the fault.
+  std::string thread(const Warp& warp, int lane) {
+    halt_.thread = warp.first_thread + lane;
+    halt_.block = warp.block->id;
     return cat(thread(warp.first_thread + lane), " of ", block(warp.block->id));
   }
   [[nodiscard]] const std::string& name(ir::BufferId buffer) const {
@@ -38,6 +41,8 @@ class FaultWriter {
     const Site& site = machine_.sites[site_id];
     if (site.buffer) highlight(machine_.program.buffers[site.buffer].origin);
     highlight((site.call != nullptr ? site.call : site.statement)->origin);
+    halt_.statements.push_back(site.statement);
+    if (site.call != nullptr) halt_.statements.push_back(site.call);
     // A fault met on several host threads is found again on one, and only that report is shown.
     if (launch_.parallel || !machine_.options.line_of) return {};
     const int line = machine_.options.line_of(site.statement);
@@ -53,13 +58,14 @@ class FaultWriter {
                where(touch.instruction.site));
   }
 
-  Diagnostic finish(std::string code, std::string message, std::vector<std::string> notes = {}) {
+  Halt finish(std::string code, std::string message, std::vector<std::string> notes = {}) {
     notes.push_back(cat("in kernel `", launch_.code.kernel->name, "`"));
-    return {.severity = Severity::Fault,
-            .code = std::move(code),
-            .message = std::move(message),
-            .highlights = std::move(highlights_),
-            .notes = std::move(notes)};
+    halt_.why = {.severity = Severity::Fault,
+                 .code = std::move(code),
+                 .message = std::move(message),
+                 .highlights = std::move(highlights_),
+                 .notes = std::move(notes)};
+    return std::move(halt_);
   }
 
  private:
@@ -70,12 +76,12 @@ class FaultWriter {
   const Launch& launch_;
   const Machine& machine_;
   std::vector<Origin> highlights_;
+  Halt halt_;
 };
 
 /// Whatever follows a read of unwritten memory may be its consequence.
-[[noreturn]] void halt_on_first(const Launch& launch, Diagnostic fault) {
-  if (launch.suspicion) throw Halt{launch.suspicion->fault};
-  throw Halt{std::move(fault)};
+[[noreturn]] void halt_on_first(const Launch& launch, const Halt& fault) {
+  throw Halt{launch.suspicion ? launch.suspicion->fault : fault};
 }
 
 int64_t block_of(const ThreadBlock& current, uint32_t interval) {
@@ -117,9 +123,9 @@ void fail_race(const Touch& touch, const Conflict& conflict, const Region& regio
                  out.where(earlier.site()), ", with no barrier between them");
   std::vector<std::string> notes;
   if (other_block != block.id) notes.emplace_back("only a grid barrier or a kernel's end orders two blocks");
-  Diagnostic fault = out.finish("race", message, std::move(notes));
-  if (launch.suspicion && launch.suspicion->region == &region) throw Halt{std::move(fault)};
-  halt_on_first(launch, std::move(fault));
+  const Halt fault = out.finish("race", message, std::move(notes));
+  if (launch.suspicion && launch.suspicion->region == &region) throw Halt{fault};
+  halt_on_first(launch, fault);
 }
 
 void fail_in_flight(const Touch& touch, Access copy) {
@@ -131,7 +137,7 @@ void fail_in_flight(const Touch& touch, Access copy) {
   halt_on_first(launch, out.finish(touch.writes ? "race" : "unwritten-read", message));
 }
 
-Diagnostic unwritten_read(const Touch& touch, ir::BufferId other) {
+Halt unwritten_read(const Touch& touch, ir::BufferId other) {
   FaultWriter out(*touch.warp.block->launch);
   const std::string action = out.action(touch);
   if (other && other != touch.array.buffer) {

@@ -19,7 +19,7 @@ struct Touch {
 [[noreturn]] void fail_race(const Touch& touch, const Conflict& conflict, const Region& region);
 [[noreturn]] void fail_in_flight(const Touch& touch, Access copy);
 /// `other` is the buffer whose data lies there instead, if any.
-Diagnostic unwritten_read(const Touch& touch, ir::BufferId other);
+Halt unwritten_read(const Touch& touch, ir::BufferId other);
 
 [[noreturn]] void fail_overflow(const Warp& warp, int lane, const Instruction& check, int64_t value);
 [[noreturn]] void fail_shuffle(const Warp& warp, const Instruction& shuffle);

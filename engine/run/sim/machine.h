@@ -15,6 +15,9 @@ namespace fusescope::sim {
 /// Thrown to end the simulation.
 struct Halt {
   Diagnostic why;
+  std::vector<const ir::Statement*> statements;  ///< Those that it names, each followed by its caller.
+  int thread = -1;                               ///< The one that met it, within its block, if any.
+  int64_t block = -1;
 };
 
 /// The bytes of a shared or global buffer, and of those that reuse it.
@@ -55,7 +58,7 @@ struct Arrivals {
 /// A read of unwritten memory. It is held back, since a write that comes later in the simulator's order
 /// may show that the real fault is a race.
 struct Suspicion {
-  Diagnostic fault;
+  Halt fault;
   const Region* region = nullptr;
   bool shared = false;
 };

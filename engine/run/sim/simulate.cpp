@@ -93,6 +93,7 @@ Result<void> simulate(const ir::Program& program, const SimArguments& arguments,
       sim::launch_kernel(sim::compile_kernel(kernel, machine), machine, host_threads);
     return {};
   } catch (sim::Halt& halt) {
+    if (options.at_fault) std::ranges::for_each(halt.statements, options.at_fault);
     return std::unexpected(std::move(halt.why));
   } catch (const std::bad_alloc&) {
     return std::unexpected(too_large_to_simulate("more memory than this machine has"));

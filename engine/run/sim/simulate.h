@@ -11,6 +11,10 @@
 
 namespace fusescope {
 
+namespace sim {
+class Observer;
+}
+
 struct SimArguments {
   /// The memory of each of `Program::arguments`. A run writes its outputs there.
   std::vector<std::span<std::byte>> buffers;
@@ -24,6 +28,9 @@ struct SimOptions {
   /// The CUDA line of a statement of the program, or 0. Only asked when there is a fault to report.
   std::function<int(const ir::Statement*)> line_of;
   std::stop_token stop;
+  /// Gets each statement that the fault names, the one that met it first.
+  std::function<void(const ir::Statement*)> at_fault;
+  sim::Observer* observer = nullptr;  ///< See observer.h.
 };
 
 /// Runs a finished program. Fails with the first Fault found, or with the Note `cancelled`. What the
