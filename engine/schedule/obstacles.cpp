@@ -37,8 +37,10 @@ std::vector<Fix> Obstacles::fold_fix() const {
 }
 
 Obstacle Obstacles::unread() const {
-  return make("inline-unread", cat("nothing that is computed reads ", quoted(stage),
-                                   ", so it has no loops to share; inline its producers instead"));
+  return make("inline-unread",
+              cat("nothing that is computed reads ", quoted(stage), ", so it has no loops to share"), {},
+              {{cat("inline_at ", step_word(schedule.name_of(stage)), " -1"),
+                "computes its producers inside its loops"}});
 }
 
 Obstacle Obstacles::is_cut(StageId producer) const {
@@ -81,9 +83,13 @@ Obstacle Obstacles::no_tile(AxisId axis) const {
 }
 
 Obstacle Obstacles::recomputed() const {
+  const std::string& name = schedule.name_of(stage);
   return make("inline-output-recomputed",
               cat(quoted(stage), " is an output, and inside those loops of ", quoted(reader),
-                  " its elements would not each be written exactly once"));
+                  " its elements would not each be written exactly once"),
+              {},
+              {{cat("cache_fork ", step_word(name), " as ", step_word(unused_name(schedule, name + "_out"))),
+                "stores a copy as the output instead"}});
 }
 
 Obstacle Obstacles::stops_bulk() const { return make("inline-stops", "bulk inlining stops here"); }

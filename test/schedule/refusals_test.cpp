@@ -1,3 +1,6 @@
+#include <fstream>
+#include <sstream>
+
 #include "schedule/scheduling.h"
 
 namespace fusescope {
@@ -47,7 +50,34 @@ std::vector<RefusedStep> refused_steps() {
       {softmax_text,
        {"rfactor total 0 as part"},
        "rfactor-not-reduced",
-       "axis 0 (M) of `total` is not reduced"},
+       "axis 0 (M) of `total` is not reduced",
+       "rfactor total 1 as part"},
+      {bias_text,
+       {"rfactor y 0 as part"},
+       "rfactor-not-reduction",
+       "`y` is not a reduction",
+       "cache_before y as part"},
+      {bias_text, {"reorder y 1 1"}, "reorder-twice", "axis 1 (N) of `y` is listed twice", "reorder y 1 0"},
+      {bias_text, {"parallelize y 0 TIDy pad"}, "pad-needs-tidx", "would be TIDy", "parallelize y 0 TIDy"},
+      {bias_text,
+       {"split y 0 4", "split y 0 2 trim outer"},
+       "trim-not-root",
+       "(M.o) of `y` is not one",
+       "split y 0 2 outer"},
+      {bias_text,
+       {"inline t 1", "layout t 0 1 pad 1"},
+       "layout-axis",
+       "left of the inline position",
+       "layout t 1 pad 1"},
+      {bias_text, {"swizzle y 3"}, "storage-output", "`y` is an output", "cache_before y as y_tile"},
+      {bias_text, {"swizzle t 3"}, "swizzle-unit", "not 3", "swizzle t 2"},
+      {bias_text, {"pipeline t 99"}, "pipeline-depth", "2 to 16 deep", "pipeline t 16"},
+      {bias_text, {"inline y 1"}, "inline-unread", "nothing that is computed reads `y`", "inline_at y -1"},
+      {softmax_text,
+       {"inline total 1 in peak"},
+       "inline-not-reader",
+       "`peak` is not computed from `total`",
+       "inline_most total"},
       {softmax_text, {"group peak total"}, "group-dependent", "one is computed from the other"},
       {softmax_text, {"fold total"}, "fold-reduction", "it is a reduction", "inline_most total"},
       {bias_text, {"fold y"}, "fold-output", "it is an output", "cache_fork y as y_out"},
@@ -68,7 +98,7 @@ std::vector<RefusedStep> refused_steps() {
        "is not the same loop as axis 0 (M.o) of `y`",
        "propagate y t"},
       {bias_text, {"cut t", "inline t 1"}, "inline-across-cut", "cut after `t` (step 1)"},
-      {two_outputs, {"inline c 1"}, "inline-output-recomputed", "`c` is an output"},
+      {two_outputs, {"inline c 1"}, "inline-output-recomputed", "`c` is an output", "cache_fork c as c_out"},
       {symmetric,
        {"fold u", "inline t 1"},
        "inline-other-iteration",
@@ -98,6 +128,15 @@ TEST(Refusals, NameTheCauseAndAStepThatIsAccepted) {
     EXPECT_EQ(refusal.fixes.front().step, refused.fix);
     EXPECT_TRUE(apply_step(before, refused.fix));
   }
+}
+
+TEST(SchedulingManual, ListsEveryStepAsItIsSpelled) {
+  std::ostringstream page;
+  page << std::ifstream("docs/scheduling.md").rdbuf();
+  std::string text = page.str();
+  std::erase(text, '\\');
+  for (const StepSpec& step : step_table())
+    EXPECT_TRUE(text.contains("| `" + step.usage() + '`')) << step.usage();
 }
 
 TEST(Refusals, NameTheStepOfAList) {

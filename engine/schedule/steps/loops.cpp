@@ -49,6 +49,22 @@ std::vector<Fix> possible_merges(const StepCall& call, int position) {
   return fixes;
 }
 
+std::string without_last_word(const StepCall& call) {
+  const std::string line = spell_step(call);
+  return line.substr(0, line.rfind(' '));
+}
+
+/// The axes listed so far, once each, and then the others.
+Fix completed_order(const StepCall& call, int count) {
+  std::vector<int64_t> order;
+  const auto add = [&](int64_t position) {
+    if (!std::ranges::contains(order, position)) order.push_back(position);
+  };
+  for (const StepArgument& position : call.all("AXIS")) add(position.number);
+  for (int position = 0; position < count; ++position) add(position);
+  return {cat("reorder ", call.word(), ' ', join(order, " ")), "lists each axis once, the others last"};
+}
+
 /// Whether the loop is one of the extra ones that a stage sits inside.
 bool is_extra_loop(const Schedule& schedule, StageId stage, int depth) {
   const int inlined = schedule.nest->stages[stage].domain.depth;
@@ -64,7 +80,7 @@ Result<void> split(StepCall& call) {
     return call.refuse("trim-not-root",
                        cat("only an axis that is not yet split or merged has a margin to trim, and ",
                            call.axis_text(axis), " is not one"),
-                       {}, {axis});
+                       {{without_last_word(call), "splits all of it"}}, {axis});
   }
   const int depth = depth_of(*call.schedule.nest, call.stage_id(), axis);
   // The half of the given size keeps the type, except that blocks stay outermost.
@@ -140,17 +156,15 @@ Result<void> reorder(StepCall& call) {
   for (const StepArgument& position : call.all("AXIS")) {
     const AxisId axis = before[position.number];
     if (std::ranges::contains(after, axis))
-      return call.refuse("reorder-twice", cat(call.axis_text(axis), " is listed twice"), {}, {axis});
+      return call.refuse("reorder-twice", cat(call.axis_text(axis), " is listed twice"),
+                         {completed_order(call, std::ssize(before))}, {axis});
     after.push_back(axis);
   }
   if (after.size() < before.size()) {
-    std::string whole = spell_step(call);
-    for (size_t k = 0; k < before.size(); ++k)
-      whole += std::ranges::contains(after, before[k]) ? "" : cat(' ', k);
     return call.refuse(
         "reorder-incomplete",
         cat(call.quoted(), " has ", before.size(), " axes, and the new order must list them all"),
-        {{whole, "puts the others last"}});
+        {completed_order(call, std::ssize(before))});
   }
   std::map<StageId, std::vector<AxisId>> orders;
   for (const AxisId axis : after) {
@@ -171,7 +185,10 @@ Result<void> parallelize(StepCall& call) {
   const AxisId axis = call.stage().domain.loops[call.number("AXIS")];
   const auto type = static_cast<Parallel>(call.number("TYPE"));
   if (call.has("pad") && type != Parallel::TIDx) {
-    return call.refuse("pad-needs-tidx", "only TIDx can be padded to whole warps", {}, {axis});
+    return call.refuse("pad-needs-tidx",
+                       cat("only TIDx can be padded to whole warps, and ", call.axis_text(axis), " would be ",
+                           name_of(type)),
+                       {{without_last_word(call), "leaves it unpadded"}}, {axis});
   }
   for (const Sharer& sharer : sharers_of(call.schedule, call.stage_id(), axis)) {
     Domain& domain = call.schedule.stages[sharer.stage].domain;

@@ -104,6 +104,18 @@ Result<void> check_groupable(const StepCall& call, StageId first, StageId other)
   return {};
 }
 
+std::vector<Fix> possible_rfactors(StepCall& call) {
+  const Domain& domain = call.stage().domain;
+  std::vector<Fix> fixes;
+  for (const AxisId loop : domain.loops) {
+    if (!domain.axes[loop].is_reduction()) continue;
+    fixes.push_back({cat("rfactor ", call.word(), ' ', domain.position_of(loop), " as ",
+                         step_word(call.one("NAME").word)),
+                     cat("factors out ", domain.axes[loop].name)});
+  }
+  return fixes;
+}
+
 /// Restores "producers first" with the fewest moves.
 void sort_stages(Schedule& schedule) {
   std::vector<StageId> sorted;
@@ -124,14 +136,16 @@ Result<void> rfactor(StepCall& call) {
   const StageId id = call.stage_id();
   const Stage whole = call.stage();
   if (!whole.is_reduction())
-    return call.refuse("rfactor-not-reduction", cat(call.quoted(), " is not a reduction"));
+    return call.refuse("rfactor-not-reduction", cat(call.quoted(), " is not a reduction"),
+                       {{cat("cache_before ", call.word(), " as ", step_word(call.one("NAME").word)),
+                         "computes it in a stage of its own"}});
   std::vector<AxisId> factored;
   for (const StepArgument& position : call.all("AXIS")) {
     const AxisId axis = factored.emplace_back(whole.domain.loops[position.number]);
     if (whole.domain.axes[axis].is_reduction()) continue;
     return call.refuse("rfactor-not-reduced",
-                       cat(call.axis_text(axis), " is not reduced, so there is nothing to factor out"), {},
-                       {axis});
+                       cat(call.axis_text(axis), " is not reduced, so there is nothing to factor out"),
+                       possible_rfactors(call), {axis});
   }
 
   Stage partial{.domain = whole.domain};

@@ -26,16 +26,23 @@ std::vector<StageId> stages_between(const Schedule& schedule, StageId first, Sta
   return between;
 }
 
+Fix inline_most_fix(const StepCall& call) {
+  return {cat("inline_most ", call.word()), "computes it inside its own readers' loops"};
+}
+
 Result<void> inline_in(StepCall& call) {
   const StageId host = call.schedule.tensors[call.one("U").tensor].stage;
   const std::vector<StageId> path = stages_between(call.schedule, call.stage_id(), host);
   if (path.empty()) {
     return call.refuse("inline-not-reader",
-                       cat('`', call.one("U").word, "` is not computed from ", call.quoted()));
+                       cat('`', call.one("U").word, "` is not computed from ", call.quoted()),
+                       {inline_most_fix(call)});
   }
   if (call.schedule.stages[host].placement.folded) {
-    return call.refuse("inline-in-folded", cat('`', call.one("U").word,
-                                               "` is folded, so it has no loops; name one of its readers"));
+    return call.refuse(
+        "inline-in-folded",
+        cat('`', call.one("U").word, "` is folded, so it has no loops; name one of its readers"),
+        {inline_most_fix(call)});
   }
   const int position = call.number("POS");
   const int depth = depth_at(call.schedule, host, position);

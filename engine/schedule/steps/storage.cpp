@@ -26,6 +26,17 @@ Result<Storage*> storage_of(StepCall& call) {
   return &call.stage().storage;
 }
 
+std::vector<Fix> plain_layout_fix(StepCall& call) {
+  const Stage& stage = call.stage();
+  std::string stored;
+  for (int k = stage.placement.position; std::cmp_less(k, stage.domain.loops.size()); ++k) {
+    if (!stage.domain.loop(k).is_reduction()) stored += cat(' ', k);
+  }
+  if (stored.empty()) return {};
+  return {{cat("layout ", call.word(), stored, call.has("N") ? cat(" pad ", call.number("N")) : ""),
+           "lists the axes that are stored"}};
+}
+
 }  // namespace
 
 Result<void> memory(StepCall& call) {
@@ -36,6 +47,8 @@ Result<void> memory(StepCall& call) {
 }
 
 Result<void> layout(StepCall& call) {
+  const Result<Storage*> storage = storage_of(call);
+  if (!storage) return std::unexpected(storage.error());
   const Stage& stage = call.stage();
   std::vector<AxisId> order;
   for (const StepArgument& position : call.all("AXIS")) {
@@ -45,16 +58,18 @@ Result<void> layout(StepCall& call) {
                         : position.number < stage.placement.position
                             ? " is left of the inline position, so it takes no storage"
                             : nullptr;
-    if (fault != nullptr) return call.refuse("layout-axis", cat(call.axis_text(axis), fault), {}, {axis});
+    if (fault != nullptr)
+      return call.refuse("layout-axis", cat(call.axis_text(axis), fault), plain_layout_fix(call), {axis});
     order.push_back(axis);
   }
-  return storage_of(call).transform([&](Storage* storage) {
-    storage->layout = order;
-    storage->padding = call.has("N") ? call.number("N") : 0;
-  });
+  (*storage)->layout = order;
+  (*storage)->padding = call.has("N") ? call.number("N") : 0;
+  return {};
 }
 
 Result<void> swizzle(StepCall& call) {
+  const Result<Storage*> storage = storage_of(call);
+  if (!storage) return std::unexpected(storage.error());
   const int64_t unit = call.number("UNIT");
   if (unit != 0 && !std::has_single_bit(static_cast<uint64_t>(unit))) {
     return call.refuse("swizzle-unit",
@@ -62,21 +77,27 @@ Result<void> swizzle(StepCall& call) {
                        {{cat("swizzle ", call.word(), ' ', std::bit_floor(static_cast<uint64_t>(unit))),
                          "takes the next smaller one"}});
   }
-  return storage_of(call).transform([&](Storage* storage) { storage->swizzle = unit; });
+  (*storage)->swizzle = unit;
+  return {};
 }
 
 Result<void> pipeline(StepCall& call) {
-  const int depth = call.number("DEPTH");
-  if (depth < 1 || depth > deepest_pipeline) {
-    return call.refuse("pipeline-depth",
-                       cat("a pipeline is 2 to ", deepest_pipeline, " deep, or 1 for none, not ", depth));
-  }
   if (call.stage().is_reduction()) {
     return call.refuse(
         "pipeline-reduction",
         cat(call.quoted(), " is a reduction; a pipeline fills the operands of one ahead of time"));
   }
-  return storage_of(call).transform([&](Storage* storage) { storage->pipeline_depth = depth; });
+  const Result<Storage*> storage = storage_of(call);
+  if (!storage) return std::unexpected(storage.error());
+  const int depth = call.number("DEPTH");
+  if (depth < 1 || depth > deepest_pipeline) {
+    return call.refuse("pipeline-depth",
+                       cat("a pipeline is 2 to ", deepest_pipeline, " deep, or 1 for none, not ", depth),
+                       {{cat("pipeline ", call.word(), ' ', std::clamp(depth, 1, deepest_pipeline)),
+                         "takes the nearest depth"}});
+  }
+  (*storage)->pipeline_depth = depth;
+  return {};
 }
 
 Result<void> specialize(StepCall& call) {
