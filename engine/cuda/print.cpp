@@ -100,7 +100,8 @@ class DefinitionPrinter {
     for (const Expr& size : kernel.sizes) parameters.push_back(size_parameter(size));
 
     const SharedLayout layout = shared_layout(program_, kernel);
-    if (!fits_statically(layout)) entry.dynamic_shared = layout.bytes;
+    // ptxas widens neighbouring loads to 16 bytes, also where a loop may end before the last of them.
+    if (!fits_statically(layout)) entry.dynamic_shared = ceil_div(layout.bytes, 16) * 16;
     print_launch_comment(kernel, entry);
     const Expr threads = product(std::span(kernel.launch).last(3));
     std::string start = cat(extern_c_ ? "extern \"C\" " : "", "__global__ void");

@@ -163,8 +163,10 @@ class TensorPlacer {
         obstacle = cat("a thread's part, ", byte_count(bytes_of(per_thread)), ", is too much for registers");
         plan_.fixes = {{cat("inline_most ", lowering_.word(id_)), "stores only what one iteration needs"}};
       }
-      const bool fits =
-          bytes_of(per_block) <= shared_left_ && (per_block.is_constant() || !lowering_.options.general);
+      // A general kernel keeps what grows with the sizes out of shared memory, if it has the choice.
+      const bool may_outgrow =
+          lowering_.options.general && !per_block.is_constant() && stage_.via != CopyVia::CpAsync;
+      const bool fits = bytes_of(per_block) <= shared_left_ && !may_outgrow;
       memory = obstacle.empty() ? Memory::Local : fits && !crosses_blocks ? Memory::Shared : Memory::Global;
       plan_.reason = obstacle.empty() ? "only the thread that computes an element reads it" : obstacle;
       if (memory == Memory::Global && !crosses_blocks) {
