@@ -98,7 +98,8 @@ def clang_tidy(files: list[str]) -> bool:
     headers = subprocess.check_output([compiler, "-print-file-name=include"], text=True).strip()
     command = ["clang-tidy", "-p", str(BUILD), "--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
     command += [f"--header-filter=^{re.escape(str(ROOT))}/(engine|viz|app|test)/"]
-    command += [f"--extra-arg=-idirafter{headers}"]
+    # It cannot parse that compiler's SSE intrinsics, which ImGui would include.
+    command += [f"--extra-arg=-idirafter{headers}", "--extra-arg=-DIMGUI_DISABLE_SSE"]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         results = list(pool.map(lambda unit: run([*command, unit]), translation_units(files)))
     return all(results)

@@ -91,7 +91,7 @@ std::vector<WindowAction> make_window_actions() {
 }
 
 bool same_word(std::string_view a, std::string_view b) {
-  return a.size() == b.size() && strncasecmp(a.data(), b.data(), a.size()) == 0;
+  return strcasecmp(std::string(a).c_str(), std::string(b).c_str()) == 0;
 }
 
 }  // namespace

@@ -2,6 +2,8 @@
 #pragma once
 #include <imgui.h>
 
+#include <cmath>
+
 #include "gui/platform/fonts.h"
 #include "viz/palette.h"
 
@@ -30,9 +32,7 @@ struct Look {
   ImU32 function = 0;
 
   /// A length at scale 1, in whole pixels.
-  [[nodiscard]] float px(float length) const {
-    return static_cast<float>(static_cast<int>(length * scale + 0.5F));
-  }
+  [[nodiscard]] float px(float length) const { return std::round(length * scale); }
   [[nodiscard]] ImU32 fill(Tone tone) const;
   [[nodiscard]] ImU32 line(Tone tone) const;
   [[nodiscard]] ImU32 ink(Tone tone) const;

@@ -33,7 +33,7 @@ class Window {
   /// Draws until the workspace has answered all that was asked, and the layout has come to rest.
   void settle(Workspace::Wait wait = Workspace::Wait::Asked);
   /// Runs the line in the next frame, as the console would.
-  void submit(std::string line) { lines_.push_back(std::move(line)); }
+  void submit(std::string_view line) { lines_.emplace_back(line); }
 
   /// What the last frame showed.
   [[nodiscard]] const Snapshot& snapshot() const { return *snapshot_; }

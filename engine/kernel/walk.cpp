@@ -76,7 +76,7 @@ Value rewrite_value(const Value& value, const std::function<Value(const Value&)>
     if (!copy) copy = std::make_shared<ValueNode>(*value);
     copy->operands[i] = std::move(operand);
   }
-  return change(copy ? Value(std::move(copy)) : value);
+  return change(copy ? Value(copy) : value);
 }
 
 void rewrite_elements(Statement& statement, const std::function<void(Element&, bool writes)>& change) {

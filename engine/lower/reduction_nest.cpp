@@ -158,6 +158,7 @@ void ReductionNest::accumulate(Code& code) const {
       Code own = inside.from(origin);
       if (!stage_.parts[part].partials.empty()) {
         std::vector<ir::Value> partials;
+        partials.reserve(reducer.types.size());
         for (const DType partial_type : reducer.types)
           partials.push_back(values.operand(part, partials.size(), partial_type));
         for (size_t k = 0; is_only_term && k < partials.size(); ++k) own.store(state[k], partials[k]);
@@ -185,6 +186,7 @@ void ReductionNest::store_results(Code& code, std::span<const ir::Element> state
         return values.operand(number, part.partials.size() + k, type);
       };
       std::vector<ir::Value> results;
+      results.reserve(reducer.types.size());
       for (size_t k = 0; k < reducer.types.size(); ++k) results.push_back(inside.load(state[k]));
       state = state.subspan(reducer.types.size());
       const DType type = results.front()->type;
@@ -282,6 +284,7 @@ void ReductionNest::finish_across_blocks(Code& code) const {
                       const Expr block = round * thread.size + thread.index;
                       turn.when(less(block, blocks), [&](Code& reader) {
                         std::vector<ir::Value> partials;
+                        partials.reserve(workspace_.size());
                         for (const ir::BufferId buffer : workspace_)
                           partials.push_back(reader.load({buffer, workspace_place(block).index}));
                         join_all(reader, reducers_, state, partials);

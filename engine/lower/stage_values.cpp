@@ -164,8 +164,8 @@ Value StageValues::operand_value(const Op& op, size_t k, const OperandRead& read
     lowering_.large_values.push_back(lowering_.refine(*size));
     return ir::index_value(lowering_.large_values.back(), raw ? DType::I64 : type);
   }
-  const Value value = read.read < 0 ? zero_of(lowering_.schedule.tensors[std::get<TensorId>(op.in[k])].dtype)
-                                    : values_[read.read];
+  Value value = read.read < 0 ? zero_of(lowering_.schedule.tensors[std::get<TensorId>(op.in[k])].dtype)
+                              : values_[read.read];
   if (raw) return value;
   const bool is_scalar =
       value->kind == ir::ValueKind::Scalar && reads_.reads[read.read].kind == Read::Kind::Stored;

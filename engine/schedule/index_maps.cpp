@@ -22,6 +22,7 @@ size_t first_finishing_operand(const Op& op) { return op.kind >= OpKind::Mma ? 2
 /// Lines the operand up with the last of `at`, as broadcasting does.
 std::vector<Expr> broadcast_index(Shape shape, Shape at) {
   std::vector<Expr> index;
+  index.reserve(shape.size());
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     index.push_back(shape[axis].is(1) ? 0 : at[at.size() - shape.size() + axis]);
   }

@@ -88,8 +88,8 @@ Domain result_domain(const Domain& source, Domain plain) {
 }
 
 bool makes_same_result_axes(const Domain& a, const Domain& b) {
-  std::vector<AxisPair> roots;
-  for (size_t k = 0; k < a.roots.size(); ++k) roots.push_back({a.roots[k], b.roots[k]});
+  std::vector<AxisPair> roots(a.roots.size());
+  for (size_t k = 0; k < a.roots.size(); ++k) roots[k] = {a.roots[k], b.roots[k]};
   const AxisMatch match = match_axes(a, b, roots);
   return std::ranges::equal(a.logical, b.logical, [&](AxisId x, AxisId y) {
     return x && y ? match.target[x] == past_unit_merges(b, y) : !x && !y;

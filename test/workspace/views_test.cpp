@@ -144,11 +144,10 @@ TEST_F(Views, AnEdgeIsNotMistakenForATail) {
 }
 
 TEST_F(Views, AThreadAxisIsFollowedThroughNamedIndices) {
-  type(
-      {"size M = 6; size N = 2048; input x f32[M, N]; e = exp(x); s = sum(e, axes=[1], keepdim=true); y = "
-       "div(e, s); output y",
-       "split y 1 4", "split y 1 64", "propagate y", "parallelize y 0 BIDx", "parallelize y 2 TIDx",
-       "parallelize_like y", "parallelize y 3 vectorize", "inline_most", "select axis y 2"});
+  type({"size M = 6; size N = 2048; input x f32[M, N]; e = exp(x); s = sum(e, axes=[1], keepdim=true)",
+        "y = div(e, s); output y", "split y 1 4", "split y 1 64", "propagate y", "parallelize y 0 BIDx",
+        "parallelize y 2 TIDx", "parallelize_like y", "parallelize y 3 vectorize", "inline_most",
+        "select axis y 2"});
   EXPECT_THAT(lit(CodeKind::Cuda), HasSubstr("&y["));
   EXPECT_THAT(lit(CodeKind::Cuda), Not(HasSubstr("expf")));
   const std::string predicate = explained("< N) {", SpanKind::Predicate);

@@ -122,11 +122,10 @@ void paint_code(const Look& look, ImVec2 at, CodeKind kind, std::string_view lin
         return !is_word_letter(letter) && letter != '/' && letter != '#' && letter != '@';
       });
     }
-    list->AddText(at, color, line.data(), line.data() + length);
+    const char* const start = line.data();
+    list->AddText(at, color, start, start + length);
     // Unrounded, unlike ImGui's own measure, so that columns stay aligned however a line is cut up.
-    at.x += ImGui::GetFont()
-                ->CalcTextSizeA(ImGui::GetFontSize(), FLT_MAX, 0, line.data(), line.data() + length)
-                .x;
+    at.x += ImGui::GetFont()->CalcTextSizeA(ImGui::GetFontSize(), FLT_MAX, 0, start, start + length).x;
     line.remove_prefix(length);
   }
 }

@@ -1,0 +1,26 @@
+import unittest
+
+from lint import layer_violations
+
+
+class Layers(unittest.TestCase):
+    def test_an_include_against_the_direction_is_named(self):
+        text = '#include "base/text.h"\n#include "lower/lower.h"\n'
+        self.assertEqual(
+            layer_violations("engine/schedule/plan.cpp", text),
+            ["engine/schedule/plan.cpp:2: engine/schedule may not include lower/lower.h from engine/lower"],
+        )
+        self.assertEqual(layer_violations("engine/run/run.cpp", text), [])
+
+    def test_a_library_stays_in_its_layer(self):
+        self.assertEqual(
+            layer_violations("app/workspace/jobs.h", "#include <imgui.h>"),
+            ["app/workspace/jobs.h:1: only app/gui may include imgui.h"],
+        )
+
+    def test_a_relative_path_is_no_way_round(self):
+        self.assertEqual(len(layer_violations("engine/base/text.h", '#include "../../viz/graph.h"')), 1)
+
+
+if __name__ == "__main__":
+    unittest.main()
