@@ -49,6 +49,30 @@ struct ExportCommand {
   std::string output;  ///< Standard output if empty.
 };
 
+struct DebugCommand {
+  SourceOptions source;
+  std::vector<std::string> inputs;
+  uint64_t seed = 0;
+  std::string kernel;
+  std::string block;
+  std::string thread;
+  std::vector<int64_t> breaks;
+  std::vector<std::string> watches;
+  std::string to = "breakpoint";
+  int stops = 1;
+  std::vector<std::string> prints;
+};
+
+struct NumericsCommand {
+  SourceOptions source;
+  std::vector<std::string> inputs;
+  uint64_t seed = 0;
+  bool full = false;
+  std::vector<std::string> traces;
+  std::string save_folder;
+  bool json = false;
+};
+
 struct TestCommand {
   std::vector<std::string> paths;
   SourceOptions source;  ///< Without a file.
@@ -59,6 +83,8 @@ int execute(const RunCommand& command);
 int execute(const ShowCommand& command);
 int execute(const GraphCommand& command);
 int execute(const ExportCommand& command);
+int execute(const DebugCommand& command);
+int execute(const NumericsCommand& command);
 int execute(const TestCommand& command);
 int list_steps();
 int list_ops();

@@ -78,6 +78,9 @@ class CommandLine {
     exports.add_option("--as", export_.format, "cuda or json")->required();
     exports.add_option("-o,--output", export_.output, "Default: standard output");
 
+    add_debug();
+    add_numerics();
+
     CLI::App& test = add("test", "Check that fusion files run right", test_);
     test.add_option("PATH", test_.paths, "Files, or folders to search for .json files")->required();
     add_source_flags(test, test_.source);
@@ -101,6 +104,48 @@ class CommandLine {
   }
 
  private:
+  static void add_data_flags(CLI::App& command, std::vector<std::string>& inputs, uint64_t& seed) {
+    add_repeatable(command, "--input", inputs, "Read an input instead of generating it")
+        ->type_name("x=x.npy");
+    command.add_option("--seed", seed, "For generated inputs; default 0");
+  }
+
+  void add_debug() {
+    CLI::App& debug = add("debug", "Stop a thread in the simulator, and print its variables", debug_);
+    add_source(debug, debug_.source);
+    add_data_flags(debug, debug_.inputs, debug_.seed);
+    debug.add_option("--kernel", debug_.kernel, "Counted from 1; default 1")->type_name("K");
+    debug.add_option("--block", debug_.block, "A number, or x,y,z; default 0")->type_name("B");
+    debug.add_option("--thread", debug_.thread, "A number, or x,y,z; default 0")->type_name("T");
+    debug.add_option("--break", debug_.breaks, "Stop before this CUDA line; repeatable")
+        ->allow_extra_args(false)
+        ->type_name("LINE");
+    add_repeatable(debug, "--watch", debug_.watches, "Stop where this element is written; repeatable")
+        ->type_name("y[3,5]");
+    debug.add_option("--to", debug_.to, "Also stop at each statement or barrier; default breakpoint")
+        ->type_name("PLACE");
+    debug.add_option("--stops", debug_.stops, "How many stops to print; default 1")
+        ->check(CLI::Range(1, 1000000).description(""));
+    add_repeatable(debug, "--print", debug_.prints, "Print all of this variable, and no others; repeatable")
+        ->type_name("NAME");
+  }
+
+  void add_numerics() {
+    CLI::App& numerics =
+        add("numerics", "Find the first op that makes a NaN or loses the precision", numerics_);
+    add_source(numerics, numerics_.source);
+    add_data_flags(numerics, numerics_.inputs, numerics_.seed);
+    numerics.add_flag("--full", numerics_.full, "Keep the sizes, however long that takes");
+    add_repeatable(numerics, "--trace", numerics_.traces,
+                   "Say who wrote this element, and from what; repeatable")
+        ->type_name("y[3,5]");
+    numerics
+        .add_option("--save", numerics_.save_folder,
+                    "Write DIR/NAME.npy and DIR/f64/NAME.npy for each tensor")
+        ->type_name("DIR");
+    numerics.add_flag("--json", numerics_.json, "Print the report as JSON");
+  }
+
   CLI::App& add_action(const char* name, const char* summary, const std::function<int()>& action) {
     names_.emplace_back(name);
     return *app_.add_subcommand(name, summary)->footer("")->callback([this, action] { action_ = action; });
@@ -149,6 +194,8 @@ class CommandLine {
   ShowCommand show_;
   GraphCommand graph_;
   ExportCommand export_;
+  DebugCommand debug_;
+  NumericsCommand numerics_;
   TestCommand test_;
 };
 

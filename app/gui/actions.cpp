@@ -115,10 +115,15 @@ void invoke(Ui& ui, Action action) {
     ui.shell.gallery = true;
   } else if (action == Action::Save && ui.snapshot.document.path.empty()) {
     window_action("save_as").run(ui);
+  } else if (action == Action::Without || action == Action::Print) {
+    ui.submit(cat(spec.name));
+    ui.draft(action == Action::Without ? "without " : "");
   } else if (spec.needs_arguments()) {
     ui.draft(cat(spec.name, ' '));
   } else {
     if (action == Action::Help) ui.shell.layout.show("console");
+    if (action == Action::Numerics) ui.shell.layout.show("numerics");
+    if (action >= Action::Debug && action <= Action::Continue) show_debugger_tabs(ui);
     ui.emit({action});
   }
 }
@@ -137,6 +142,11 @@ void ask_to_edit_step(Ui& ui, const HistoryRow& row) {
 void ask_to_name_node(Ui& ui, const HistoryRow& row) {
   ui.shell.prompt = {"Name the step", "Commands such as goto and compare take the name.", row.name,
                      command(Action::NameNode, row.id.value)};
+}
+
+void show_debugger_tabs(Ui& ui) {
+  ui.shell.layout.show("cuda");
+  ui.shell.layout.show("debugger");
 }
 
 void handle_shortcuts(Ui& ui) {

@@ -28,6 +28,9 @@ void ask_to_export(Ui& ui, std::string_view what, std::string_view extension);
 void ask_to_edit_step(Ui& ui, const HistoryRow& row);
 void ask_to_name_node(Ui& ui, const HistoryRow& row);
 
+/// The Debugger, and the CUDA beside it.
+void show_debugger_tabs(Ui& ui);
+
 void handle_shortcuts(Ui& ui);
 
 /// `Ctrl+Shift+Z`, `F5`, `enter`, in any case.

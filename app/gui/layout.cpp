@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <utility>
 
 #include "base/text.h"
 #include "gui/panels/panels.h"
@@ -10,14 +11,16 @@
 namespace fusescope::gui {
 
 std::span<const Tab> tab_table() {
-  static constexpr std::array<Tab, 17> tabs = {{
+  static constexpr auto tabs = std::to_array<Tab>({
       {Pane::History, "history", "History", "", make_history_panel},
       {Pane::Tensors, "tensors", "Tensors", "Alt+T", make_tensors_panel},
       {Pane::Tensors, "ops", "Ops", "Alt+O", make_ops_panel},
       {Pane::Graphs, "fusion", "Fusion", "Alt+F", [] { return make_graph_panel(GraphKind::Fusion); }},
       {Pane::Graphs, "domains", "Domains", "Alt+D", [] { return make_graph_panel(GraphKind::Domains); }},
+      {Pane::Graphs, "numerics", "Numerics", "Alt+N", make_numerics_panel},
       {Pane::Console, "console", "Console", "", make_console_panel},
       {Pane::Console, "problems", "Problems", "Alt+P", make_problems_panel},
+      {Pane::Console, "debugger", "Debugger", "Alt+B", make_debugger_panel},
       {Pane::Code, "loops", "Loops", "Alt+1", [] { return make_code_panel(CodeKind::Loops); }},
       {Pane::Code, "cuda", "CUDA", "Alt+2", [] { return make_code_panel(CodeKind::Cuda); }},
       {Pane::Code, "ptx", "PTX", "Alt+3", [] { return make_code_panel(CodeKind::Ptx); }},
@@ -28,15 +31,19 @@ std::span<const Tab> tab_table() {
       {Pane::Timings, "kernels", "Kernels", "Alt+K", make_kernels_panel},
       {Pane::Timings, "sweep", "Sweep", "", make_sweep_panel},
       {Pane::Timings, "roofline", "Roofline", "", make_roofline_panel},
-  }};
+  });
   return tabs;
 }
 
 void Layout::show(std::string_view tab) {
   const auto found = std::ranges::find(tab_table(), tab, &Tab::name);
   if (found == tab_table().end()) return;
-  tabs[static_cast<size_t>(found->pane)] = found->name;
+  const bool opens = std::exchange(tabs[static_cast<size_t>(found->pane)], found->name) != tab;
   if (maximized != found->pane) maximized.reset();
+  // A console's height would hide the debugger's variables, and the debugger's would squeeze a heat map.
+  constexpr float debugger_top = 0.4F;
+  if (opens && tab == "debugger") rows[1] = std::min(rows[1], debugger_top);
+  if (opens && tab == "numerics") rows[1] = std::max(rows[1], Layout().rows[1]);
 }
 
 void Layout::clamp() {
@@ -67,7 +74,9 @@ Layout parse_layout(const std::string& text) {
   std::ranges::for_each(layout.columns, read);
   std::ranges::for_each(layout.rows, read);
   read(layout.zoom);
+  const std::array<float, 3> saved_rows = layout.rows;
   for (const Word& word : words) layout.show(word.text);
+  layout.rows = saved_rows;
   layout.clamp();
   return layout;
 }

@@ -19,6 +19,8 @@ Opens the window; with no file, on a sample.
   --size NAME=VALUE     set a size; repeatable
   --step STEP           apply a step after the file's; repeatable
   --arch ARCH           compile for this architecture
+  --without LINE        switch off the barrier or predicate on this CUDA line
+  --input NAME=X.npy    data for the debugger and the numerics; repeatable
   --time-limit SECONDS  for kernels on a GPU; default 10
   --headless            draw off screen, with no display
   --script FILE         run console lines, clicks, keys and expectations, then exit
@@ -33,6 +35,7 @@ struct Invocation {
   std::string file;
   std::vector<Command> settings;  ///< From --size and --arch.
   std::vector<Command> steps;
+  std::vector<Command> debugging;  ///< From --input and --without.
   std::string script;
   std::string screenshot;
   std::optional<std::string> config;
@@ -66,6 +69,12 @@ Result<void> read_option(Invocation& invocation, std::string_view name, const st
     if (equals == std::string::npos) return bad_usage(cat("--size takes NAME=VALUE, not `", value, "`"));
     invocation.settings.push_back(command(Action::Resize, value.substr(0, equals), value.substr(equals + 1)));
   }
+  if (name == "without") invocation.debugging.push_back(command(Action::Without, value));
+  if (name == "input") {
+    const size_t equals = value.find('=');
+    if (equals == std::string::npos) return bad_usage(cat("--input takes NAME=FILE.npy, not `", value, "`"));
+    invocation.debugging.push_back(command(Action::Load, value.substr(0, equals), value.substr(equals + 1)));
+  }
   if (name == "scale") return read_number(name, value, 0.5, 4, invocation.window.scale);
   if (name == "time-limit")
     return read_number(name, value, 0.1, 86400, invocation.window.workspace.time_limit_seconds);
@@ -77,8 +86,8 @@ Result<void> read_option(Invocation& invocation, std::string_view name, const st
 
 Result<Invocation> read_arguments(int count, char** arguments) {
   std::vector<option> options = {{"help", no_argument}, {"headless", no_argument}};
-  for (const char* name :
-       {"size", "step", "arch", "script", "screenshot", "window", "scale", "config", "time-limit"}) {
+  for (const char* name : {"size", "step", "arch", "script", "screenshot", "window", "scale", "config",
+                           "time-limit", "without", "input"}) {
     options.push_back({name, required_argument});
   }
   std::vector<std::string> spellings;
@@ -110,6 +119,7 @@ void open_document(Workspace& workspace, const Invocation& invocation) {
   }
   for (const Command& setting : invocation.settings) workspace.post(setting);
   for (const Command& step : invocation.steps) workspace.post(step);
+  for (const Command& asked : invocation.debugging) workspace.post(asked);
 }
 
 Result<void> run_unattended(Window& window, const Invocation& invocation, std::string_view script) {

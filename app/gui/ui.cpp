@@ -12,7 +12,10 @@ StepMenuRequest step_menu_for(const Snapshot& snapshot, const Origin& origin) {
 
 void Ui::submit(std::string line) {
   // To the workspace `show` only says what to keep up to date; whoever types it also wants to see it.
-  if (const Result<Command> parsed = parse_command(line); parsed && parsed->action == Action::Show) {
+  const Result<Command> parsed = parse_command(line);
+  if (parsed && parsed->action >= Action::Numerics && parsed->action <= Action::Trace)
+    shell.layout.show("numerics");
+  if (parsed && parsed->action == Action::Show) {
     const std::vector<std::string>& words = parsed->arguments;
     if (!words.empty()) shell.layout.show(words.front());
     if (words.size() > 1 && std::ranges::contains(snapshot.analysis->passes, words[1])) shell.pass = words[1];

@@ -8,6 +8,7 @@
 #include "base/overloaded.h"
 #include "gui/actions.h"
 #include "gui/panels/panels.h"
+#include "gui/widgets/data_menu.h"
 
 namespace fusescope::gui {
 namespace {
@@ -108,6 +109,7 @@ void Window::draw(Ui& ui) {
   handle_shortcuts(ui);
   shell_.console_is_idle = false;
   draw_menu_bar(ui);
+  draw_what_if_banner(ui);
   panes_.draw(ui, ImGui::GetFrameHeight() + ui.px(6));
   status_bar_->draw(ui);
   for (const std::unique_ptr<Panel>& overlay : overlays_) overlay->draw(ui);
@@ -119,10 +121,17 @@ void Window::draw(Ui& ui) {
 
 void Window::serve_desktop(Ui& ui) {
   const DocumentInfo& document = ui.snapshot.document;
-  surface_->set_title(cat(document.dirty ? "• " : "", document.title, " — fusescope"));
+  surface_->set_title(cat(document.dirty ? "• " : "", document.title, ui.snapshot.what_if ? " (broken)" : "",
+                          " — fusescope"));
   if (take(surface_->requests.close)) ui.emit({Action::Quit});
   const std::vector<std::string> dropped = take(surface_->requests.dropped_files);
-  if (!dropped.empty()) ui.submit(to_string(command(Action::Open, dropped.front())));
+  for (const std::string& path : dropped) {
+    if (path.ends_with(".npy")) {
+      load_dropped_data(ui, path);
+    } else if (&path == dropped.data()) {
+      ui.submit(to_string(command(Action::Open, path)));
+    }
+  }
 }
 
 void Window::keep_workspace_informed(Ui& ui) {

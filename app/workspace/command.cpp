@@ -47,6 +47,23 @@ constexpr auto table = std::to_array<CommandSpec>({
     {Action::Cancel, "cancel", "[JOB]", "Cancel running"},
     {Action::Without, "without", "[GUARD]", "What if: switch off a barrier or predicate"},
     {Action::Restore, "restore", "", "Switch the barrier or predicate on again"},
+    {Action::Debug, "debug", "[BLOCK] [THREAD] [KERNEL]", "Start the debugger"},
+    {Action::Next, "next", "", "Debug: step to the next statement", "F10"},
+    {Action::NextBarrier, "next_barrier", "", "Debug: run the block to its next barrier", "Shift+F10"},
+    {Action::Continue, "continue", "", "Debug: continue to a breakpoint", "F8"},
+    {Action::Pause, "pause", "", "Debug: pause"},
+    {Action::Thread, "thread", "THREAD", "Debug: choose another thread of the block"},
+    {Action::Break, "break", "NUMBER", "Debug: set a breakpoint on a CUDA line"},
+    {Action::Watch, "watch", "ELEMENT", "Debug: stop where an element is written"},
+    {Action::Unbreak, "unbreak", "[ELEMENT]", "Debug: remove the breakpoint on a line or element, or all"},
+    {Action::Print, "print", "[VARIABLE]", "Debug: print indices, registers and shared memory"},
+    {Action::EndDebug, "end_debug", "", "End the debugger"},
+    {Action::Numerics, "numerics", "[auto|full]", "Find NaNs, infinities and lost precision"},
+    {Action::Heat, "heat", "SLICE", "Draw a tensor, or a part of it, as a heat map"},
+    {Action::HeatBy, "heat_by", "value|error|relative", "Choose what the heat map shows"},
+    {Action::Trace, "trace", "ELEMENT", "Find who wrote an element, and from which inputs"},
+    {Action::Load, "load", "INPUT PATH", "Read an input from a .npy file"},
+    {Action::Unload, "unload", "[INPUT]", "Go back to generated data"},
     {Action::SetTheme, "theme", "[light|dark]", "Switch between light and dark"},
     {Action::Set, "set", "KEY TEXT", "Remember a setting"},
     {Action::Help, "help", "[WORD]", "List the commands and steps", "F1"},
@@ -57,7 +74,8 @@ static_assert(table.size() == static_cast<size_t>(Action::Clear) + 1);
 /// These take the rest of the line: a LINE as it stands, the others with optional quotes around the whole.
 bool is_line(const CommandParameter& parameter) { return parameter.name == "LINE"; }
 bool takes_rest(const CommandParameter& parameter) {
-  return is_line(parameter) || parameter.name == "TEXT" || parameter.name == "PATH";
+  return is_line(parameter) || parameter.name == "TEXT" || parameter.name == "PATH" ||
+         parameter.name == "ELEMENT" || parameter.name == "SLICE";
 }
 
 bool is_step_line(std::string_view line) {

@@ -61,6 +61,23 @@ enum class Action : uint8_t {
   // Debugging.
   Without,  ///< [GUARD]: switches off a barrier or predicate, as `find_guard` reads it; alone, lists them.
   Restore,
+  Debug,  ///< [BLOCK] [THREAD] [KERNEL], or `fault`: starts the debugger anew.
+  Next,
+  NextBarrier,
+  Continue,
+  Pause,
+  Thread,   ///< THREAD: another of the same block.
+  Break,    ///< NUMBER: a CUDA line.
+  Watch,    ///< ELEMENT
+  Unbreak,  ///< [ELEMENT]: a line's number or an element; by default, all.
+  Print,    ///< [VARIABLE]
+  EndDebug,
+  Numerics,  ///< [auto|full]: the sizes.
+  Heat,      ///< SLICE
+  HeatBy,    ///< value|error|relative
+  Trace,     ///< ELEMENT
+  Load,      ///< INPUT PATH
+  Unload,    ///< [INPUT]
 
   SetTheme,  ///< [light|dark]; by default, the other one.
   Set,       ///< KEY VALUE: a setting that is remembered between sessions.

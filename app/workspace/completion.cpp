@@ -5,9 +5,11 @@
 
 #include "fusion/op_table.h"
 #include "fusion/text.h"
+#include "kernel/what_if.h"
 #include "schedule/step.h"
 #include "viz/label_text.h"
 #include "workspace/config_folder.h"
+#include "workspace/debugger_view.h"
 #include "workspace/gallery.h"
 #include "workspace/words.h"
 
@@ -48,6 +50,22 @@ Names path_words(const std::string& typed) {
   return names;
 }
 
+Names debugging_words(const Snapshot& snapshot, const std::string& parameter) {
+  Names names;
+  const Fusion& fusion = *snapshot.fusion;
+  if (parameter == "ELEMENT" || parameter == "SLICE") return names_in(fusion.tensors, &Tensor::name);
+  if (parameter == "INPUT")
+    return names_in(fusion.inputs, [&](TensorId input) { return fusion.tensors[input].name; });
+  if (parameter == "GUARD") return names_in(guards_in(snapshot.code_view(CodeKind::Cuda)->listing), word_of);
+  if (parameter == "VARIABLE" && snapshot.debugger && snapshot.debugger->state) {
+    const DebugState& state = *snapshot.debugger->state;
+    names = names_in(state.indices, &IndexValue::name);
+    add_all(names, names_in(state.registers, &BufferValues::name));
+    add_all(names, names_in(state.shared, &BufferValues::name));
+  }
+  return names;
+}
+
 /// `words` are the finished ones, the command's name first.
 Names argument_words(const Snapshot& snapshot, const CommandParameter& parameter,
                      const std::vector<Word>& words, const std::string& typed) {
@@ -64,7 +82,7 @@ Names argument_words(const Snapshot& snapshot, const CommandParameter& parameter
   if (words[0].text == "sample") return names_in(gallery(), &Sample::name);
   if (words[0].text == "answer" && snapshot.question)
     return names_in(snapshot.question->choices, &Question::Choice::word);
-  Names names;
+  Names names = debugging_words(snapshot, name);
   if (name == "ARCH") {
     names = names_in(known_targets(), &Target::name);
     names.emplace_back("auto");

@@ -178,7 +178,10 @@ class Explainer {
   void describe_origin() {
     const Origin& origin = line_.origin;
     if (origin.step >= 0 && !names_an_index(line_)) say(cat("From ", step_text(origin.step), "."));
-    if (!origin.pass.empty()) say(cat("Made by the pass ", origin.pass, "."));
+    if (origin.pass == "what_if") {
+      say("You have switched it off. `restore` puts it back.");
+    } else if (!origin.pass.empty())
+      say(cat("Made by the pass ", origin.pass, "."));
   }
 
   const Analysis& analysis_;

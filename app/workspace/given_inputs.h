@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "run/host_tensor.h"
+#include "run/arguments.h"
 
 namespace fusescope {
 
@@ -14,14 +14,21 @@ struct GivenInputs {
     std::shared_ptr<const HostTensor> data;
   };
   std::map<std::string, File, std::less<>> files;  ///< By the input's name.
+  uint64_t generation = 0;                         ///< Of the document that they are for.
+  uint64_t serial = 0;                             ///< Grows with each change.
 };
 
 /// A copy, so not for the owner's thread. `inputs` may be null.
-inline std::map<std::string, HostTensor, std::less<>> data_of(const GivenInputs* inputs) {
-  std::map<std::string, HostTensor, std::less<>> data;
-  if (inputs == nullptr) return data;
-  for (const auto& [name, file] : inputs->files) data.emplace(name, *file.data);
-  return data;
-}
+NamedInputs data_of(const GivenInputs* inputs);
+
+struct Session;
+struct Command;
+
+/// Action::Load and Action::Unload.
+Result<void> run_input_command(Session& session, const Command& command);
+/// Drops the data that no longer fits the fusion, and says so.
+void refresh_given_inputs(Session& session);
+/// Changes whenever the shown code or the data does.
+uint64_t code_and_data_key(const Session& session);
 
 }  // namespace fusescope

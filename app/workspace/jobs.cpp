@@ -23,8 +23,7 @@ size_t lane_of(JobKind kind) {
     case JobKind::Run: return 3;
     case JobKind::WhatIf: return 5;
     case JobKind::Debug: return 6;
-    case JobKind::Numerics:
-    case JobKind::Inspect: return 7;
+    case JobKind::Numerics: return 7;
     case JobKind::Check: break;
   }
   return 4;
@@ -109,7 +108,8 @@ Jobs::~Jobs() {
 }
 
 void Jobs::start(JobKind kind, std::string title, Work work) {
-  constexpr std::array queued = {JobKind::Run, JobKind::Export, JobKind::Load, JobKind::Debug};
+  constexpr std::array queued = {JobKind::Run, JobKind::Export, JobKind::Load, JobKind::Debug,
+                                 JobKind::Numerics};
   if (!std::ranges::contains(queued, kind)) cancel(kind);
   news_ = true;
   JobContext context;

@@ -33,8 +33,8 @@ class TaskThread {
   std::unique_ptr<State> state_;
 };
 
-/// A job cancels the earlier one of its kind, except that runs, exports, loads and the debugger's moves wait
-/// their turn.
+/// A job cancels the earlier one of its kind, except that runs, exports, loads and the debugging commands
+/// wait their turn.
 enum class JobKind : uint8_t {
   Graphs,
   Code,
@@ -49,7 +49,6 @@ enum class JobKind : uint8_t {
   Load,
   Debug,
   Numerics,
-  Inspect
 };
 
 /// What a job's work is given. It may be used on the job's thread only.

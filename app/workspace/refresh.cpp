@@ -5,8 +5,11 @@
 #include "base/hash.h"
 #include "viz/fusion_graph.h"
 #include "viz/layout.h"
+#include "workspace/debugger_view.h"
+#include "workspace/given_inputs.h"
 #include "workspace/highlight.h"
 #include "workspace/make_code_view.h"
+#include "workspace/numerics_view.h"
 #include "workspace/outline.h"
 #include "workspace/select.h"
 #include "workspace/session.h"
@@ -190,6 +193,7 @@ void refresh_highlight(Session& session) {
 }  // namespace
 
 void refresh_analysis(Session& session) {
+  refresh_given_inputs(session);
   refresh_what_if(session);
   Snapshot& shown = session.shown;
   const NodeId current = session.document.history.current;
@@ -266,6 +270,8 @@ void refresh(Session& session) {
   refresh_what_if(session);
   refresh_rows(session);
   refresh_analysis(session);
+  refresh_debugger(session);
+  refresh_numerics(session);
   refresh_assembly(session);
   refresh_graphs(session);
   refresh_comparison(session);

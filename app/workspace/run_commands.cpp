@@ -2,7 +2,9 @@
 #include <algorithm>
 
 #include "run/session.h"
+#include "workspace/debugger_view.h"
 #include "workspace/measure.h"
+#include "workspace/numerics_view.h"
 #include "workspace/reduced_sizes.h"
 #include "workspace/session.h"
 #include "workspace/what_if.h"
@@ -164,7 +166,14 @@ Result<void> cancel_job(Session& session, const Arguments& arguments) {
   const int id = std::in_range<int>(number) ? static_cast<int>(number) : 0;
   // A job may end just before its button is pressed, so there being none is no failure.
   const bool was_running = session.jobs.is_running(JobKind::Run);
-  if (arguments.empty()) session.jobs.cancel(JobKind::Run);
+  const auto is_meant = [&](JobKind kind) { return arguments.empty() || session.jobs.kind_of(id) == kind; };
+  for (const JobKind kind : {JobKind::Run, JobKind::WhatIf, JobKind::Load}) {
+    if (arguments.empty()) session.jobs.cancel(kind);
+  }
+  if (is_meant(JobKind::Numerics)) cancel_numerics(session);
+  // The debugger keeps its place.
+  if (is_meant(JobKind::Debug)) pause_debugger(session);
+  if (session.jobs.kind_of(id) == JobKind::Debug) return {};
   if (session.jobs.kind_of(id) == JobKind::Check) session.made_from.checks_paused = session.revision;
   if (session.jobs.kind_of(id) == JobKind::Code) {
     session.wishes.code = CodeKind::Cuda;

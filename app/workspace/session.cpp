@@ -4,6 +4,9 @@
 #include <chrono>
 
 #include "base/hash.h"
+#include "workspace/debugger_view.h"
+#include "workspace/given_inputs.h"
+#include "workspace/numerics_view.h"
 #include "workspace/what_if.h"
 #include "workspace/words.h"
 
@@ -44,6 +47,9 @@ Result<void> dispatch(Session& session, const Command& command) {
   if (command.action <= Action::Preview) return run_view_command(session, command);
   if (command.action <= Action::Cancel) return run_run_command(session, command);
   if (command.action <= Action::Restore) return run_what_if_command(session, command);
+  if (command.action <= Action::EndDebug) return run_debugger_command(session, command);
+  if (command.action <= Action::Trace) return run_numerics_command(session, command);
+  if (command.action <= Action::Unload) return run_input_command(session, command);
   return run_console_command(session, command);
 }
 

@@ -22,6 +22,7 @@ namespace fusescope {
 
 struct SwitchedOffGuard;
 struct Stepping;
+struct NumericsLab;
 
 using Arguments = std::vector<std::string>;
 
@@ -94,6 +95,7 @@ struct Session {
 
   std::shared_ptr<const SwitchedOffGuard> switched_off;  ///< Null if none; see what_if.cpp.
   std::shared_ptr<Stepping> stepping;                    ///< Null until needed; see debugger_commands.cpp.
+  std::shared_ptr<NumericsLab> numerics;                 ///< Likewise; see numerics_commands.cpp.
 
   Wishes wishes;
   MadeFrom made_from;

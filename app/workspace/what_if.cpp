@@ -89,6 +89,7 @@ uint64_t what_if_key(const Session& session) {
 }
 
 void simulate_what_if(Session& session) {
+  refresh_given_inputs(session);
   const std::shared_ptr<const Translation> broken = session.switched_off->translation;
   WhatIf pending{.mark = broken_mark(broken->lowered->program), .line = session.switched_off->line};
   pending.facts =

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cstring>
 
 #include "base/text.h"
 #include "run/reference/bounds.h"
+#include "run/value_text.h"
 
 namespace fusescope {
 namespace {
@@ -35,20 +35,6 @@ bool too_wide(const Bounds& expected, DType type) {
   if (!is_complex(type) && expected.low >= expected.high) return false;
   const double width = is_complex(type) ? 2 * expected.radius : expected.high - expected.low;
   return !(width < std::max(1.0, std::abs(reference::center_of(expected))) / 2);
-}
-
-std::string element_text(const Bounds& x, DType type) {
-  if (type == DType::Bool) return x.integer != 0 ? "true" : "false";
-  if (is_integer(type)) return cat(x.integer);
-  const auto real = [type](double part) {
-    if (part != 0 && part == std::trunc(part) && std::abs(part) < 1e9) return cat(as_integer(part));
-    std::array<char, 32> text;
-    const char* end = real_type(type) == DType::F64
-                          ? std::to_chars(text.begin(), text.end(), part).ptr
-                          : std::to_chars(text.begin(), text.end(), static_cast<float>(part)).ptr;
-    return std::isnan(part) ? "nan" : std::string(text.cbegin(), end);
-  };
-  return is_complex(type) ? cat("(", real(x.value), ", ", real(x.imag), ")") : real(x.value);
 }
 
 std::string expectation_text(const Bounds& expected, DType type) {

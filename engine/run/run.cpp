@@ -7,6 +7,7 @@
 #include "kernel/shared_layout.h"
 #include "kernel/what_if.h"
 #include "lower/lower.h"
+#include "run/arguments.h"
 #include "run/check.h"
 #include "run/session.h"
 #include "run/sim/simulate.h"
@@ -92,7 +93,7 @@ class Runner {
 
     const std::shared_ptr<Reference> reference = make_reference();
     std::vector<HostTensor> outputs = blank_outputs(fusion_, reference->inputs());
-    SimArguments arguments = bind_arguments(program, reference->inputs(), outputs);
+    SimArguments arguments = bind_arguments(program, fusion_, reference->inputs(), outputs);
     if (report_.device == Device::Gpu) {
       run_on_gpu(program, {arguments.buffers, arguments.scalars, arguments.sizes});
     } else {
@@ -123,17 +124,9 @@ class Runner {
 
   /// Scalars first, since they may be sizes of the others.
   void take_inputs() {
-    std::vector<std::string> names;
-    names.reserve(fusion_.inputs.size());
-    for (const TensorId input : fusion_.inputs) names.push_back(fusion_.tensors[input].name);
     for (const bool scalars : {true, false}) {
       for (const auto& [name, data] : options_.inputs) {
-        if (!std::ranges::contains(names, name)) {
-          throw RunEnded{
-              {{.code = "unknown-input",
-                .message = cat("the fusion has no input `", name, "`", did_you_mean(name, names))}}};
-        }
-        const TensorId id = fusion_.find(name);
+        const TensorId id = or_end_run(find_input(fusion_, name));
         Tensor& declared = fusion_.tensors[id];
         if (declared.is_scalar() != scalars) continue;
         const HostTensor& fitted = given_[id] = or_end_run(fit_input(fusion_, id, data));
@@ -252,26 +245,6 @@ class Runner {
 
   [[nodiscard]] size_t position_of(TensorId input) const {
     return std::ranges::find(fusion_.inputs, input) - fusion_.inputs.begin();
-  }
-
-  [[nodiscard]] SimArguments bind_arguments(const ir::Program& program, const Inputs& inputs,
-                                            std::vector<HostTensor>& outputs) const {
-    SimArguments arguments{.sizes = fusion_.size_values()};
-    for (const TensorId input : fusion_.inputs) {
-      if (fusion_.tensors[input].is_scalar()) continue;
-      const auto overwriter = std::ranges::find(fusion_.outputs, input, &Output::overwrites);
-      // Inputs are shared with other runs. Neither device writes one that no output overwrites.
-      HostTensor& tensor = overwriter != fusion_.outputs.end()
-                               ? outputs[overwriter - fusion_.outputs.begin()]
-                               : const_cast<HostTensor&>(inputs[position_of(input)]);
-      arguments.buffers.emplace_back(tensor.bytes);
-    }
-    for (size_t at = 0; at < outputs.size(); ++at) {
-      if (!fusion_.outputs[at].overwrites) arguments.buffers.emplace_back(outputs[at].bytes);
-    }
-    for (const ir::Scalar& scalar : program.scalars)
-      arguments.scalars.push_back(fusion_.tensors[scalar.tensor].value.value());
-    return arguments;
   }
 
   void run_on_gpu(const ir::Program& program, const GpuArguments& arguments) {

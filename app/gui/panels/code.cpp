@@ -4,10 +4,12 @@
 #include "gui/actions.h"
 #include "gui/panels/panels.h"
 #include "gui/widgets/controls.h"
+#include "gui/widgets/cuda_marks.h"
 #include "gui/widgets/messages.h"
 #include "gui/widgets/rows.h"
 #include "gui/widgets/search_box.h"
 #include "gui/widgets/syntax.h"
+#include "workspace/debugger_view.h"
 #include "workspace/explain.h"
 
 namespace fusescope::gui {
@@ -58,6 +60,7 @@ class CodePanel final : public Panel {
     begin_scrolling("lines", 0, ImGuiWindowFlags_HorizontalScrollbar);
     draw_lines(ui);
     ImGui::EndChild();
+    draw_context_menu(ui);
   }
 
  private:
@@ -66,13 +69,32 @@ class CodePanel final : public Panel {
     Change change = Change::Same;
     std::string_view code;
   };
-  enum class Goal : uint8_t { None, Kernel, Change, Selection, Match };
+  enum class Goal : uint8_t { None, Kernel, Change, Selection, Match, Marked };
 
   void adopt(const Ui& ui, const std::shared_ptr<const CodeView>& view) {
     view_ = view;
+    menu_line_ = 0;
     list_rows();
     const uint64_t generation = ui.snapshot.document.generation;
     aim_at(std::exchange(generation_, generation) != generation ? Goal::Kernel : Goal::Change);
+  }
+
+  void draw_context_menu(Ui& ui) {
+    if (take(open_menu_)) ImGui::OpenPopup("line");
+    if (!ImGui::BeginPopup("line")) return;
+    if (menu_line_ > 0 && !stale_) {
+      draw_line_menu(ui, *view_, menu_line_);
+    } else {
+      ImGui::CloseCurrentPopup();
+    }
+    ImGui::EndPopup();
+  }
+
+  /// Follows the debugger, and a what-if's fault.
+  void follow_marks(const Ui& ui) {
+    const bool moved = stop_.changed(ui.snapshot.debugger ? ui.snapshot.debugger->state : nullptr);
+    const bool simulated = what_if_.changed(ui.snapshot.what_if);
+    if ((moved || simulated) && line_of_interest(ui.snapshot) > 0) aim_at(Goal::Marked);
   }
 
   void aim_at(Goal goal) {
@@ -145,6 +167,11 @@ class CodePanel final : public Panel {
       if (!matches_.empty()) list.reveal(matches_[std::min(search_.current, matches_.size() - 1)]);
       return;
     }
+    if (goal_ == Goal::Marked) {
+      const auto marked = std::ranges::find(rows_, line_of_interest(ui.snapshot), &Row::line);
+      if (marked != rows_.end()) list.reveal(marked - rows_.begin());
+      return;
+    }
     const auto is_in_kernel = [&](const Row& row) {
       return row.line > 0 && view_->listing.lines[row.line - 1].kernel >= 0;
     };
@@ -169,10 +196,12 @@ class CodePanel final : public Panel {
   void draw_lines(Ui& ui) {
     const float letter = code_width("0");
     const float height = ImGui::GetTextLineHeight() + ui.px(1);
-    gutter_ = std::floor(letter * static_cast<float>(cat(view_->listing.lines.size()).size() + 2));
+    margin_ = kind_ == CodeKind::Cuda ? ui.px(16) : 0;
+    gutter_ = margin_ + std::floor(letter * static_cast<float>(cat(view_->listing.lines.size()).size() + 2));
     const EvenRows list(ui, rows_.size(), height, gutter_ + letter * static_cast<float>(longest_ + 1));
     if (highlight_.changed(ui.snapshot.highlight) && !ui.snapshot.highlight->lines[index_of(kind_)].empty())
       aim_at(Goal::Selection);
+    if (kind_ == CodeKind::Cuda) follow_marks(ui);
     scroll_to_goal(ui, list);
     list.for_each([&](size_t i, bool in_view) { draw_line(ui, i, height, in_view); });
     paint_overview(ui);
@@ -213,8 +242,15 @@ class CodePanel final : public Panel {
     const bool clicked = ImGui::InvisibleButton(
         "line", {std::max(1.0F, ImGui::GetWindowDrawList()->GetClipRectMax().x - min.x - 1), height});
     ImGui::PopID();
-    const WidgetState state{.selected = is_lit(ui, row), .changed = row.change != Change::Same};
+    const LineMarks marks = kind_ == CodeKind::Cuda ? marks_of(ui.snapshot, row.line) : LineMarks();
+    const WidgetState state{
+        .selected = is_lit(ui, row), .changed = row.change != Change::Same, .faulty = marks.fault};
     if (ui.probe.enabled()) name_parts(ui, row, at, state);
+    if (ui.probe.enabled() && margin_ > 0) {
+      ui.probe.area(cat("cuda/margin/", row.line), min, {min.x + margin_, max.y}, {},
+                    {.selected = marks.breakpoint});
+      if (marks.current) ui.probe.area("cuda/current", min, max, row.code);
+    }
     if (!in_view) return;
 
     ImDrawList* list = ImGui::GetWindowDrawList();
@@ -227,6 +263,10 @@ class CodePanel final : public Panel {
     }
     if (state.selected || ImGui::IsItemHovered())
       list->AddRectFilled(min, max, state.selected ? look.lit() : look.hover());
+    paint_marks(look, marks, min, max, margin_);
+    const bool in_margin = ImGui::IsItemHovered() && ImGui::GetMousePos().x < min.x + margin_;
+    if (in_margin)
+      list->AddCircleFilled({min.x + margin_ / 2, min.y + height / 2}, ui.px(5), with_alpha(look.bad, 0.4F));
     if (row.line > 0) {
       const std::string number = cat(row.line);
       paint_text({min.x + gutter_ - 2 * letter - code_width(number), min.y},
@@ -235,10 +275,17 @@ class CodePanel final : public Panel {
     list->PushClipRect({min.x + gutter_, min.y - height}, {max.x, max.y + height}, true);
     paint_matches(ui, index, at, height);
     paint_code(look, at, kind_, row.code);
-    if (row.line > 0 && !stale_) explain_hovered(ui, row, at, height);
+    if (row.line > 0 && !stale_ && !in_margin) explain_hovered(ui, row, at, height);
     list->PopClipRect();
     if (row.line == 0 || stale_) return;
+    if (clicked && in_margin) return toggle_breakpoint(ui, row.line);
     if (clicked) ui.select({.kind = Selection::Kind::Line, .view = kind_, .line = row.line});
+    if (kind_ == CodeKind::Cuda) {
+      if (!item_right_clicked()) return;
+      menu_line_ = row.line;
+      open_menu_ = true;
+      return;
+    }
     const Origin& origin = view_->listing.lines[row.line - 1].origin;
     if (item_right_clicked() && origin.tensor &&
         origin.tensor.index() < ui.snapshot.analysis->schedule->tensors.size()) {
@@ -300,6 +347,11 @@ class CodePanel final : public Panel {
   std::vector<Row> rows_;  ///< They point into `view_`.
   size_t longest_ = 0;
   float gutter_ = 0;
+  float margin_ = 0;  ///< The part of the gutter that holds breakpoints.
+  int menu_line_ = 0;
+  bool open_menu_ = false;
+  Watch<DebugState> stop_;
+  Watch<WhatIf> what_if_;
   bool diffing_ = false;
   SearchBox search_;
   std::vector<size_t> matches_;

@@ -33,6 +33,8 @@ class KernelsPanel final : public Panel {
  public:
   void draw(Ui& ui) override {
     const HistoryRow& row = ui.current_row();
+    if (row.facts->verdict == Verdict::Broken)
+      return empty_state(ui, "kernels/empty", "Broken on purpose", "Restore the kernel to see what it uses.");
     if (row.facts->kernels.empty()) {
       return empty_state(ui, "kernels/empty", "No kernels to list",
                          row.facts->verdict == Verdict::Pending ? "This step has not been compiled yet."

@@ -4,6 +4,7 @@
 #include "gui/actions.h"
 #include "gui/panels/panels.h"
 #include "gui/widgets/controls.h"
+#include "gui/widgets/data_menu.h"
 
 namespace fusescope::gui {
 namespace {
@@ -88,6 +89,19 @@ void draw_run_menu(Ui& ui) {
   command_item(ui, Action::RunPath);
   command_item(ui, Action::Sweep, "Time over a range of one size…");
   command_item(ui, Action::Cancel, {}, std::ranges::contains(ui.snapshot.jobs, false, &JobInfo::background));
+  ImGui::Separator();
+  for (const Action action :
+       {Action::Debug, Action::Next, Action::NextBarrier, Action::Continue, Action::EndDebug})
+    command_item(ui, action);
+  ImGui::Separator();
+  command_item(ui, Action::Without, "What if: switch off a barrier or predicate…");
+  command_item(ui, Action::Restore, {}, ui.snapshot.what_if != nullptr);
+  ImGui::Separator();
+  command_item(ui, Action::Numerics);
+  if (begin_menu(ui, "menu/data", "Data for debugging")) {
+    draw_data_items(ui);
+    ImGui::EndMenu();
+  }
 }
 
 void draw_window_menu(Ui& ui) {

@@ -15,6 +15,8 @@ std::unique_ptr<Panel> make_ops_panel();
 std::unique_ptr<Panel> make_graph_panel(GraphKind kind);
 std::unique_ptr<Panel> make_console_panel();
 std::unique_ptr<Panel> make_problems_panel();
+std::unique_ptr<Panel> make_debugger_panel();
+std::unique_ptr<Panel> make_numerics_panel();
 std::unique_ptr<Panel> make_code_panel(CodeKind kind);
 std::unique_ptr<Panel> make_result_panel();
 std::unique_ptr<Panel> make_by_step_panel();
@@ -35,6 +37,7 @@ void draw_gallery(Ui& ui);
 void draw_keys(Ui& ui);
 
 void draw_menu_bar(Ui& ui);
+void draw_what_if_banner(Ui& ui);
 std::unique_ptr<Panel> make_status_bar();
 
 }  // namespace fusescope::gui

@@ -68,7 +68,7 @@ class ResultPanel final : public Panel {
     HistoryRow row = ui.current_row();
     // A time shows as soon as it is measured, while the values are still being checked.
     if (const auto& run = snapshot.last_run;
-        run && run->node == row.id && run->facts->verdict == Verdict::Pending) {
+        run && run->node == row.id && !snapshot.what_if && run->facts->verdict == Verdict::Pending) {
       row.facts = run->facts;
       row.timing = run->timing;
       row.timing_caveat.clear();
@@ -85,6 +85,9 @@ class ResultPanel final : public Panel {
     }
     for (const Diagnostic& diagnostic : facts.diagnostics)
       draw_diagnostic(ui, "result/message", diagnostic, true);
+    if (snapshot.what_if)
+      return paragraph(ui, "A broken kernel is only simulated, and never timed.", ui.look.quiet,
+                       "result/untimed");
     if (row.timing) draw_timing_figures(ui, row);
     if (facts.resources) draw_resource_figures(ui, *facts.resources);
     if (row.timing) {

@@ -11,13 +11,30 @@ namespace fusescope::reference {
 Bounds Evaluator::element(TensorId tensor, int64_t index) {
   if ((++work_ & 0xffff) == 0 && stop.stop_requested()) throw Stopped();
   const Node& node = nodes_[tensor];
-  if (node.data != nullptr) return of_element(*node.data, node.dense ? index : node.data->offset_of(index));
+  if (node.data != nullptr) {
+    if (reads_ != nullptr) reads_->emplace_back(tensor, index);
+    return of_element(*node.data, node.dense ? index : node.data->offset_of(index));
+  }
   if (!node.memory.empty()) {
     const Remembered& slot = node.memory[index & (node.memory_slots - 1)];
     if (slot.index == index) return slot.bounds;
   }
   const Bounds bounds = evaluate_element(tensor, index);
   remember(tensor, index, bounds);
+  return bounds;
+}
+
+void Evaluator::pin(TensorId tensor, const HostTensor& data) {
+  Node& node = nodes_[tensor];
+  node.data = &data;
+  node.dense = data.strides == node.strides;
+  node.memory_slots = 0;
+}
+
+Bounds Evaluator::apply_op(TensorId tensor, int64_t index, Reads* reads) {
+  reads_ = reads;
+  const Bounds bounds = evaluate_element(tensor, index);
+  reads_ = nullptr;
   return bounds;
 }
 

@@ -27,6 +27,13 @@ class Evaluator {
   /// By row-major index. It recurses through the ops, and needs `stack_bytes` for that.
   Bounds element(TensorId tensor, int64_t index);
 
+  /// From now on the tensor's elements are taken from `data`, which must outlive the evaluator.
+  void pin(TensorId tensor, const HostTensor& data);
+  /// Applies the tensor's op once, even if the tensor is pinned. Its operands must be pinned or inputs, and
+  /// the elements of theirs that it reads are added to `reads`, if that is given.
+  using Reads = std::vector<std::pair<TensorId, int64_t>>;
+  Bounds apply_op(TensorId tensor, int64_t index, Reads* reads = nullptr);
+
   [[nodiscard]] const std::vector<int64_t>& shape(TensorId tensor) const { return nodes_[tensor].shape; }
   [[nodiscard]] size_t stack_bytes() const;
   /// The elements visited so far, and about how many visits all outputs would take.
@@ -100,6 +107,7 @@ class Evaluator {
   SizeValues sizes_;
   Table<TensorId, Node> nodes_;
   std::map<OpId, BadIndex> bad_indices_;
+  Reads* reads_ = nullptr;
   int64_t work_ = 0;
   double total_work_ = 0;
 };

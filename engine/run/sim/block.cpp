@@ -5,6 +5,7 @@
 #include "run/inputs.h"
 #include "run/sim/control.h"
 #include "run/sim/faults.h"
+#include "run/sim/observer.h"
 
 namespace fusescope::sim {
 namespace {
@@ -54,6 +55,24 @@ void arrive(ThreadBlock& block, const Instruction& instruction) {
   for (Warp& warp : block.warps) *warp.at<int64_t>(instruction.out) = last ? 1 : 0;
 }
 
+const Instruction* run_intervals(ThreadBlock& block) {
+  const Launch& launch = *block.launch;
+  while (true) {
+    for (Warp& warp : block.warps) {
+      for (const Instruction* next = warp.next; next != nullptr;) next = next->run(*next, warp);
+    }
+    if (launch.suspicion && launch.suspicion->shared) throw Halt{launch.suspicion->fault};
+    const Instruction* const barrier = common_barrier(block);
+    if (launch.code.observer != nullptr) launch.code.observer->gathered(block, barrier);
+    const auto is = [&](Rendezvous kind) {
+      return barrier != nullptr && barrier->number == std::to_underlying(kind);
+    };
+    if (is(Rendezvous::Arrive)) arrive(block, *barrier);
+    block.clock.tick();
+    if (barrier == nullptr || is(Rendezvous::GridBarrier)) return barrier;
+  }
+}
+
 }  // namespace
 
 std::unique_ptr<ThreadBlock> make_block(Launch& launch) {
@@ -83,6 +102,7 @@ void reset_block(ThreadBlock& block, int64_t id) {
   const KernelCode& code = block.launch->code;
   block.id = id;
   block.first_interval = block.clock.now;
+  if (code.observer != nullptr) block.reached.assign(code.threads, nullptr);
   for (Warp& warp : block.warps) {
     set_position(warp, code, Parallel::BIDx, 0, id);
     warp.activate(warp.present);
@@ -97,18 +117,11 @@ const Instruction* run_phase(ThreadBlock& block) {
   block.clock.run_start = block.clock.now;
   block.clock.learnt.clear();
   if (!launch.parallel) launch.runs.emplace_back(block.clock.now, block.id);
-  while (true) {
-    for (Warp& warp : block.warps) {
-      for (const Instruction* next = warp.next; next != nullptr;) next = next->run(*next, warp);
-    }
-    if (launch.suspicion && launch.suspicion->shared) throw Halt{launch.suspicion->fault};
-    const Instruction* const barrier = common_barrier(block);
-    const auto is = [&](Rendezvous kind) {
-      return barrier != nullptr && barrier->number == std::to_underlying(kind);
-    };
-    if (is(Rendezvous::Arrive)) arrive(block, *barrier);
-    block.clock.tick();
-    if (barrier == nullptr || is(Rendezvous::GridBarrier)) return barrier;
+  try {
+    return run_intervals(block);
+  } catch (const Halt& halt) {
+    if (launch.code.observer != nullptr) launch.code.observer->halted(block, halt);
+    throw;
   }
 }
 

@@ -10,6 +10,7 @@
 
 namespace fusescope::sim {
 
+class Observer;
 struct Warp;
 struct Instruction;
 
@@ -76,6 +77,23 @@ struct Site {
   Expr index;  ///< Of an overflow check.
 };
 
+/// Something in scope, for an observer: an index, a local buffer, or a function's parameter.
+struct Variable {
+  const Variable* outer = nullptr;  ///< The one that came into scope before it.
+  const ir::Statement* statement = nullptr;
+  uint64_t symbol = 0;
+  Source index;  ///< An index's value, or where in `array` a parameter starts.
+  ir::BufferId buffer;
+  const Array* array = nullptr;  ///< Null for an index.
+};
+
+/// A place in the code at which the observer is called.
+struct Probe {
+  const ir::Statement* statement = nullptr;
+  const ir::Statement* call = nullptr;
+  const Variable* scope = nullptr;
+};
+
 struct RegionShape {
   int64_t bytes = 0;
   int cell_bytes = 0;  ///< The smallest element of the buffers in it.
@@ -102,6 +120,10 @@ struct KernelCode {
   std::map<size_t, RegionUse> global;  ///< By `Array::region`, which is the owning buffer's id.
   bool arrives = false;
   bool has_grid_barrier = false;
+
+  Observer* observer = nullptr;  ///< Null unless it watches this kernel; the rest is then empty.
+  std::vector<Probe> probes;
+  std::deque<Variable> variables;
 };
 
 }  // namespace fusescope::sim

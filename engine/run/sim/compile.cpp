@@ -12,6 +12,7 @@
 #include "run/sim/arithmetic.h"
 #include "run/sim/control.h"
 #include "run/sim/index_compiler.h"
+#include "run/sim/observer.h"
 
 namespace fusescope::sim {
 namespace {
@@ -50,12 +51,33 @@ class KernelCompiler {
 
  private:
   void compile(const ir::Block& block) {
+    const Variable* const outer = scope_;
     for (const ir::Statement& statement : block) {
       out_.statement = &statement;
+      if (code_.observer != nullptr && code_.observer->stops_before(statement)) emit_probe(report_statement);
       scratch_used_ = 0;
       values_.clear();
       std::visit([&](const auto& node) { compile(node); }, statement.node);
     }
+    scope_ = outer;
+  }
+
+  void emit_probe(Handler report) {
+    if (code_.observer == nullptr) return;
+    out_.emit({.run = report, .number = static_cast<int32_t>(code_.probes.size())});
+    code_.probes.push_back({out_.statement, out_.call, scope_});
+  }
+
+  void declare(Variable variable) {
+    if (code_.observer == nullptr) return;
+    variable.outer = scope_;
+    variable.statement = out_.statement;
+    scope_ = &code_.variables.emplace_back(variable);
+  }
+
+  void define(const Expr& symbol, const Index& index) {
+    indices_.bind(symbol, index);
+    declare({.symbol = symbol.symbol().id, .index = index.source});
   }
 
   std::vector<Instruction> nested(const ir::Block& block) {
@@ -69,8 +91,10 @@ class KernelCompiler {
     const Index extent = indices_.compile(loop.extent);
     out_.open();
     const Index index = indices_.variable(true, 0, std::max(extent.high - 1, 0.0));
-    indices_.bind(loop.index, index);
+    const Variable* const outer = scope_;
+    define(loop.index, index);
     compile(loop.body);
+    scope_ = outer;
     const std::vector<Instruction> body = out_.close();
     const auto length = static_cast<int32_t>(body.size());
     out_.emit({.run = begin_loop, .out = index.source.at, .a = extent.source, .number = length + 2});
@@ -98,6 +122,7 @@ class KernelCompiler {
     if (memory == Memory::Global) return;
     out_.emit({.run = memory == Memory::Local ? allocate_local : allocate_shared,
                .array = &array_of(allocate.buffer)});
+    if (memory == Memory::Local) declare({.buffer = allocate.buffer, .array = &array_of(allocate.buffer)});
   }
 
   void compile(const ir::Store& store) {
@@ -113,7 +138,7 @@ class KernelCompiler {
   void compile(const ir::Let& let) {
     const ir::ValueNode& node = *let.value;
     if (node.kind == ir::ValueKind::Index && size_of(node.type) >= size_of(program_.index_type)) {
-      indices_.bind(let.symbol, indices_.compile(node.index));
+      define(let.symbol, indices_.compile(node.index));
       return;
     }
     const Register wide = convert(value(let.value), node.type, DType::I64);
@@ -121,7 +146,7 @@ class KernelCompiler {
     const Index index = indices_.variable(false, -reach, reach - 1);
     out_.emit({.run = spread_index, .out = index.source.at, .a = {wide}});
     indices_.check_fits(index, let.symbol, indices_.constant(1));
-    indices_.bind(let.symbol, index);
+    define(let.symbol, index);
   }
 
   void compile(const ir::Copy& copy) {
@@ -143,6 +168,7 @@ class KernelCompiler {
                .array = target.array,
                .source = source.array});
     out_.site(source.array->buffer);
+    emit_probe(report_write);
   }
 
   void compile(const ir::AsyncCommit& /*commit*/) { out_.emit({.run = commit_async_copies}); }
@@ -161,7 +187,7 @@ class KernelCompiler {
     const Address counter = address(arrive.counter.buffer, arrive.counter.index);
     const Index blocks = indices_.compile(arrive.blocks);
     const Index is_last = indices_.variable(true, 0, 1);
-    indices_.bind(arrive.is_last, is_last);
+    define(arrive.is_last, is_last);
     out_.emit({.run = wait_for_block,
                .out = is_last.source.at,
                .a = counter.element.source,
@@ -174,8 +200,12 @@ class KernelCompiler {
   void compile(const ir::Call& call) {
     ensure(out_.call == nullptr, "a function calls another");
     const ir::Function& callee = program_.functions[call.function];
-    for (size_t at = 0; at < callee.parameters.size(); ++at)
-      parameters_[callee.parameters[at]] = address(call.arguments.at(at).buffer, call.arguments[at].index);
+    const Variable* const outer = scope_;
+    for (size_t at = 0; at < callee.parameters.size(); ++at) {
+      const Address argument = address(call.arguments.at(at).buffer, call.arguments[at].index);
+      parameters_[callee.parameters[at]] = argument;
+      declare({.index = argument.element.source, .buffer = callee.parameters[at], .array = argument.array});
+    }
     // A function's indices are its own, whatever their ids.
     const IndexCompiler::Bindings callers = indices_.bindings();
     out_.call = out_.statement;
@@ -183,6 +213,7 @@ class KernelCompiler {
     out_.call = nullptr;
     indices_.restore(callers);
     parameters_.clear();
+    scope_ = outer;
   }
 
   void compile(const ir::MagicZero& zero) { indices_.bind(zero.symbol, indices_.constant(0)); }
@@ -260,6 +291,7 @@ class KernelCompiler {
                .number = count,
                .site = out_.site(to.array->buffer),
                .array = to.array});
+    emit_probe(report_write);
   }
 
   /// A register for any value, until the statement ends.
@@ -360,6 +392,7 @@ class KernelCompiler {
   std::unordered_map<const ir::ValueNode*, Register> values_;  ///< Of the present statement.
   std::vector<Register> scratch_;
   size_t scratch_used_ = 0;
+  const Variable* scope_ = nullptr;
 };
 
 }  // namespace
@@ -391,6 +424,8 @@ KernelCode compile_kernel(const ir::Kernel& kernel, Machine& machine) {
   code.blocks = static_cast<int64_t>(counts[0]);
   code.threads = static_cast<int>(counts[1]);
   code.width = std::min(code.threads, warp_size);
+  if (Observer* const observer = machine.options.observer; observer != nullptr && observer->watches(kernel))
+    code.observer = observer;
   KernelCompiler(code, machine).run();
   return code;
 }

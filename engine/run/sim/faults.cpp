@@ -4,17 +4,10 @@
 
 #include "algebra/print.h"
 #include "base/text.h"
+#include "run/position.h"
 
 namespace fusescope::sim {
 namespace {
-
-/// `7`, or `(3, 1)` where the launch has more dimensions.
-std::string position_text(int64_t linear, std::span<const int64_t> extents) {
-  while (extents.size() > 1 && extents.back() == 1) extents = extents.first(extents.size() - 1);
-  const std::string list =
-      join(extents, ", ", [&](int64_t extent) { return std::exchange(linear, linear / extent) % extent; });
-  return extents.size() == 1 ? list : cat("(", list, ")");
-}
 
 class FaultWriter {
  public:

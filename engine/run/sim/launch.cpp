@@ -7,6 +7,7 @@
 #include "base/hash.h"
 #include "run/sim/block.h"
 #include "run/sim/faults.h"
+#include "run/sim/observer.h"
 
 namespace fusescope::sim {
 namespace {
@@ -15,6 +16,7 @@ using Blocks = std::vector<std::unique_ptr<ThreadBlock>>;
 
 /// The block that runs at this position: the seed picks where to start, and the direction.
 int64_t block_at(const Launch& launch, int64_t position) {
+  if (launch.code.observer != nullptr) return launch.code.observer->block_at(launch.code, position);
   const uint64_t seed = launch.machine.options.seed;
   if (seed == 0) return position;
   const int64_t blocks = launch.code.blocks;
@@ -116,7 +118,7 @@ void launch_kernel(const KernelCode& code, Machine& machine, int host_threads) {
   Launch launch{machine, code};
   Blocks blocks;
   host_threads = static_cast<int>(std::min<int64_t>(host_threads, code.blocks));
-  if (host_threads > 1 && are_blocks_independent(code)) {
+  if (host_threads > 1 && code.observer == nullptr && are_blocks_independent(code)) {
     launch.parallel = true;
     blocks = run_side_by_side(launch, host_threads);
     launch.parallel = false;

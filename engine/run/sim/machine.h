@@ -117,7 +117,8 @@ struct ThreadBlock {
   Clock clock;
   std::vector<Warp> warps;
   std::vector<Region> shared;
-  std::set<int64_t> raised;  ///< What it has stored in the Status buffer.
+  std::set<int64_t> raised;           ///< What it has stored in the Status buffer.
+  std::vector<const Probe*> reached;  ///< For an observer: the last statement that each thread came to.
 };
 
 template <class Visit>

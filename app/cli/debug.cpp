@@ -1,0 +1,49 @@
+// fusescope debug
+#include "base/text.h"
+#include "cli/npy_files.h"
+#include "cli/source.h"
+#include "cli/terminal.h"
+#include "cuda/print.h"
+#include "kernel/what_if.h"
+#include "run/arguments.h"
+#include "run/debug/debugger.h"
+
+namespace fusescope::cli {
+
+int execute(const DebugCommand& command) {
+  constexpr std::array<std::string_view, 3> motions = {"statement", "barrier", "breakpoint"};
+  const auto motion = static_cast<Motion>(choose("place to stop", command.to, motions));
+  RunSession session;
+  const Source source = load_source(command.source, session);
+  const Fusion& fusion = *source.schedule.fusion;
+  const auto program = std::make_shared<const ir::Program>(lower_launchable(source).program);
+  const auto cuda = std::make_shared<const Listing>(print_cuda(*program, source.target).listing);
+  const ThreadId chosen =
+      or_fail(choose_thread(*program, fusion.size_values(), command.kernel, command.block, command.thread));
+  Breakpoints breakpoints;
+  for (const int64_t line : command.breaks)
+    breakpoints.lines.push_back(or_fail(breakpoint_line(*cuda, line)));
+  for (const std::string& watch : command.watches)
+    breakpoints.writes.push_back(or_fail(find_watched_element(*program, fusion, watch)));
+  const auto inputs = std::make_shared<const Inputs>(
+      or_fail(inputs_with(fusion, load_inputs(command.inputs), command.seed, {})));
+
+  if (program->broken) print(broken_mark(*program) + '\n');
+  Debugger debugger({program, cuda, source.schedule.fusion, inputs}, chosen);
+  for (int stop = 0; stop < command.stops; ++stop) {
+    const DebugState state = debugger.move(motion, {.breakpoints = breakpoints});
+    print(cat(stop > 0 ? "\n" : "", stop_text(state), '\n'));
+    if (state.line > 0) print(cat(state.line, " | ", cuda->line_text(state.line), '\n'));
+    if (state.has_thread) {
+      if (command.prints.empty()) print(variables_text(state) + '\n');
+      for (const std::string& name : command.prints) {
+        const Result<std::string> text = variable_text(state, name);
+        print((text ? *text : text.error().message) + '\n');
+      }
+    }
+    if (state.is_over()) return state.fault ? exit_status(state.fault->severity) : 0;
+  }
+  return 0;
+}
+
+}  // namespace fusescope::cli

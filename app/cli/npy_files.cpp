@@ -1,0 +1,42 @@
+#include "cli/npy_files.h"
+
+#include <filesystem>
+
+#include "base/text.h"
+#include "cli/terminal.h"
+#include "io/npy.h"
+
+namespace fusescope::cli {
+namespace {
+
+/// A tensor's name is the user's text, and must not lead out of the folder.
+std::string npy_name(std::string_view tensor) {
+  std::string name;
+  for (const char letter : tensor) {
+    name += letter == '/' ? "%2F" : letter == '%' ? "%25" : letter == '\0' ? "%00" : std::string(1, letter);
+  }
+  return name + ".npy";
+}
+
+}  // namespace
+
+NamedInputs load_inputs(const std::vector<std::string>& assignments) {
+  NamedInputs inputs;
+  for (const std::string& assignment : assignments) {
+    const auto [name, path] = split_assignment("--input", assignment, "x=x.npy");
+    if (!inputs.emplace(name, or_fail(load_npy(path))).second)
+      fail({.code = "bad-argument", .message = cat("the input `", name, "` is given twice")});
+  }
+  return inputs;
+}
+
+void save_tensor(const std::string& folder, std::string_view name, const HostTensor& tensor) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error)
+    fail(
+        {.code = "cannot-write", .message = cat("cannot make the folder `", folder, "`: ", error.message())});
+  or_fail(save_npy(std::filesystem::path(folder) / npy_name(name), tensor));
+}
+
+}  // namespace fusescope::cli

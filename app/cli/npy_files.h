@@ -1,0 +1,15 @@
+// The .npy files of `--input` and `--save`.
+#pragma once
+#include <string>
+#include <vector>
+
+#include "run/arguments.h"
+
+namespace fusescope::cli {
+
+/// From `x=x.npy`.
+NamedInputs load_inputs(const std::vector<std::string>& assignments);
+/// Writes FOLDER/NAME.npy, making the folder if need be.
+void save_tensor(const std::string& folder, std::string_view name, const HostTensor& tensor);
+
+}  // namespace fusescope::cli

@@ -1,0 +1,26 @@
+// What the debugger and a what-if add to the lines of the CUDA view.
+#pragma once
+#include "gui/ui.h"
+
+namespace fusescope::gui {
+
+struct LineMarks {
+  bool breakpoint = false;
+  bool current = false;  ///< The chosen thread is here.
+  bool caller = false;   ///< It is within the function that this line calls.
+  bool switched_off = false;
+  bool fault = false;
+};
+
+LineMarks marks_of(const Snapshot& snapshot, int line);
+/// The line that most needs to be in view: the debugger's, else the fault's or the guard's; 0 if none.
+int line_of_interest(const Snapshot& snapshot);
+
+/// Behind the line's text. `min` and `max` enclose its row, which starts with a margin of that width.
+void paint_marks(const Look& look, const LineMarks& marks, ImVec2 min, ImVec2 max, float margin);
+void toggle_breakpoint(Ui& ui, int line);
+
+/// The items of a line's context menu.
+void draw_line_menu(Ui& ui, const CodeView& cuda, int line);
+
+}  // namespace fusescope::gui

@@ -1,0 +1,208 @@
+#include "gui/widgets/heat_view.h"
+
+#include <implot.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "gui/widgets/controls.h"
+#include "run/value_text.h"
+
+namespace fusescope::gui {
+namespace {
+
+// Neither is near any colour of the two scales.
+constexpr ImU32 nan_color = IM_COL32(255, 40, 200, 255);
+constexpr ImU32 infinity_color = IM_COL32(255, 120, 0, 255);
+constexpr double error_decades = 3;
+
+/// Values of both signs run from blue through white to red, and all else along viridis; errors by their
+/// logarithm.
+class HeatScale {
+ public:
+  explicit HeatScale(const HeatMap& map)
+      : logarithmic_(map.kind != HeatKind::Value),
+        diverging_(map.least < 0 && map.greatest > 0),
+        high_(diverging_ ? std::max(-map.least, map.greatest) : map.greatest),
+        low_(logarithmic_ ? high_ / std::pow(10, error_decades)
+             : diverging_ ? -high_
+                          : map.least) {}
+
+  [[nodiscard]] ImU32 at(double part) const {
+    const auto along = static_cast<float>(std::clamp(diverging_ ? 1 - part : part, 0.0, 1.0));
+    return ImGui::ColorConvertFloat4ToU32(
+        ImPlot::SampleColormap(along, diverging_ ? ImPlotColormap_RdBu : ImPlotColormap_Viridis));
+  }
+  [[nodiscard]] ImU32 color_of(double heat) const {
+    if (!std::isfinite(heat)) return std::isnan(heat) ? nan_color : infinity_color;
+    if (low_ == high_ || (logarithmic_ && heat <= low_)) return at(0);
+    return at(logarithmic_ ? 1 + (std::log10(heat / high_) / error_decades)
+                           : (heat / 2 - low_ / 2) / (high_ / 2 - low_ / 2));
+  }
+  [[nodiscard]] std::string low_text() const {
+    return cat(logarithmic_ && low_ > 0 ? "≤ " : "", rounded_text(low_, 3));
+  }
+  [[nodiscard]] std::string high_text() const { return rounded_text(high_, 3); }
+
+ private:
+  bool logarithmic_;
+  bool diverging_;
+  double high_;
+  double low_;
+};
+
+void draw_heat_legend(Ui& ui, const HeatMap& map, const HeatScale& scale) {
+  constexpr int shades = 32;
+  const UseFace face(ui.look, Face::Small);
+  ImDrawList* const list = ImGui::GetWindowDrawList();
+  const float height = ImGui::GetTextLineHeight();
+  text(scale.low_text(), ui.look.quiet);
+  ImGui::SameLine();
+  const float shade = ui.px(2);
+  ImGui::Dummy({shades * shade, height});
+  ui.probe.item("numerics/scale", cat(scale.low_text(), " to ", scale.high_text()));
+  for (int at = 0; at < shades; ++at) {
+    const ImVec2 min(ImGui::GetItemRectMin().x + (shade * static_cast<float>(at)), ImGui::GetItemRectMin().y);
+    list->AddRectFilled({min.x, min.y + ui.px(2)}, {min.x + shade, min.y + height - ui.px(2)},
+                        scale.at(at / (shades - 1.0)));
+  }
+  ImGui::SameLine();
+  text(scale.high_text(), ui.look.quiet);
+  const auto remark = [&](std::string_view name, const std::string& content, ImU32 color) {
+    same_line_if_fits(text_extent(content).x);
+    text(content, color);
+    ui.probe.item(name, content);
+  };
+  if (std::ranges::any_of(map.cells, [](const HeatCell& cell) { return std::isnan(cell.heat); }))
+    remark("numerics/legend", "■ NaN", nan_color);
+  if (std::ranges::any_of(map.cells, [](const HeatCell& cell) { return std::isinf(cell.heat); }))
+    remark("numerics/legend", "■ infinity", infinity_color);
+  if (map.patch_rows * map.patch_columns > 1)
+    remark("numerics/patch", cat("a cell: the largest of ", map.patch_rows, "×", map.patch_columns),
+           ui.look.quiet);
+}
+
+void paint_cells(const Ui& ui, const HeatMap& map, const HeatScale& scale, ImVec2 corner, ImVec2 cell) {
+  const UseFace face(ui.look, Face::Small);
+  ImDrawList* const list = ImGui::GetWindowDrawList();
+  const bool labelled = cell.x > text_extent("-0.00123").x && cell.y > ImGui::GetTextLineHeight();
+  const auto place = [&](int64_t row, int64_t column) {
+    return ImVec2(std::round(corner.x + (cell.x * static_cast<float>(column))),
+                  std::round(corner.y + (cell.y * static_cast<float>(row))));
+  };
+  for (int64_t at = 0; at < std::ssize(map.cells); ++at) {
+    const ImVec2 min = place(at / map.columns, at % map.columns);
+    const ImVec2 max = place((at / map.columns) + 1, (at % map.columns) + 1);
+    const ImU32 color = scale.color_of(map.cells[at].heat);
+    list->AddRectFilled(min, max, color);
+    if (!labelled) continue;
+    const ImVec4 light = as_vector(color);
+    const std::string label = rounded_text(map.cells[at].heat, 3);
+    const ImVec2 extent = text_extent(label);
+    paint_text(
+        {std::floor((min.x + max.x - extent.x) / 2), std::floor((min.y + max.y - extent.y) / 2)},
+        (0.3F * light.x) + (0.6F * light.y) + (0.1F * light.z) > 0.5F ? IM_COL32_BLACK : IM_COL32_WHITE,
+        label);
+  }
+  // The outline of what is traced, in black and white so that it shows on any colour.
+  const auto traced = [&](int64_t row, int64_t column) {
+    return row >= 0 && column >= 0 && row < map.rows && column < map.columns &&
+           map.cells[(row * map.columns) + column].traced;
+  };
+  for (const auto& [color, thickness] :
+       {std::pair(IM_COL32_BLACK, ui.px(4)), std::pair(IM_COL32_WHITE, ui.px(2))}) {
+    for (int64_t row = 0; row <= map.rows; ++row) {
+      for (int64_t column = 0; column <= map.columns; ++column) {
+        if (traced(row, column) != traced(row - 1, column))
+          list->AddLine(place(row, column), place(row, column + 1), color, thickness);
+        if (traced(row, column) != traced(row, column - 1))
+          list->AddLine(place(row, column), place(row + 1, column), color, thickness);
+      }
+    }
+  }
+}
+
+/// Twice as wide along each axis that it keeps, within the tensor.
+Slice widened_slice(Slice slice, std::span<const int64_t> shape) {
+  for (size_t axis = 0; axis < slice.size(); ++axis) {
+    if (slice[axis].is_index) continue;
+    const int64_t size = std::min(2 * slice[axis].size(), shape[axis]);
+    const int64_t begin = std::clamp<int64_t>(slice[axis].begin - (size / 4), 0, shape[axis] - size);
+    slice[axis] = {begin, begin + size};
+  }
+  return slice;
+}
+
+}  // namespace
+
+void HeatView::draw(Ui& ui, const NumericsView& view, float height) {
+  const HeatMap& map = *view.heat;
+  const HeatScale scale(map);
+  const ImVec2 corner = ImGui::GetCursorScreenPos();
+  const auto rows = static_cast<float>(map.rows);
+  const auto columns = static_cast<float>(map.columns);
+  const ImVec2 cell(std::clamp(ImGui::GetContentRegionAvail().x / columns, 0.1F, ui.px(90)),
+                    std::clamp(height / rows, 0.1F, ui.px(48)));
+  paint_cells(ui, map, scale, corner, cell);
+  ImGui::InvisibleButton("heat", {cell.x * columns, cell.y * rows});
+  ui.probe.item("numerics/heat", map.name);
+  respond(ui, view, corner, cell);
+  // A script can name a cell where there are few enough to tell apart.
+  for (int64_t at = 0; ui.probe.enabled() && map.cells.size() <= 1024 && at < std::ssize(map.cells); ++at) {
+    const int64_t row = at / map.columns;
+    const int64_t column = at % map.columns;
+    const ImVec2 min(corner.x + (cell.x * static_cast<float>(column)),
+                     corner.y + (cell.y * static_cast<float>(row)));
+    ui.probe.area(cat("numerics/cell/", row, '/', column), min, {min.x + cell.x, min.y + cell.y},
+                  rounded_text(map.cells[at].heat, 3),
+                  {.selected = map.cells[at].traced, .faulty = !std::isfinite(map.cells[at].heat)});
+  }
+  draw_heat_legend(ui, map, scale);
+}
+
+void HeatView::respond(Ui& ui, const NumericsView& view, ImVec2 corner, ImVec2 cell) {
+  if (!ImGui::IsItemHovered() && !ImGui::IsItemActive() && !ImGui::IsItemDeactivated()) return;
+  const HeatMap& map = *view.heat;
+  const TensorNumerics& tensor = view.study->tensors[map.tensor];
+  const std::string& name = view.study->name_of(map.tensor);
+  const std::vector<int64_t>& shape = tensor.values.shape;
+  const ImVec2 mouse = ImGui::GetMousePos();
+  const auto inside = [&](CellPlace place) {
+    return CellPlace{std::clamp<int64_t>(place.row, 0, map.rows - 1),
+                     std::clamp<int64_t>(place.column, 0, map.columns - 1)};
+  };
+  const CellPlace under =
+      inside({as_integer((mouse.y - corner.y) / cell.y), as_integer((mouse.x - corner.x) / cell.x)});
+  const int64_t element = map.cells[(under.row * map.columns) + under.column].element;
+  const auto show = [&](const Slice& slice) {
+    ui.emit(command(Action::Heat, slice_text(name, slice, shape)));
+  };
+
+  if (ImGui::IsItemActivated()) pressed_ = under;
+  const CellPlace from = inside(pressed_.value_or(under));
+  const ImVec2 dragged = ImGui::GetMouseDragDelta();
+  const bool boxing = pressed_ && (dragged.x != 0 || dragged.y != 0) && from != under;
+  if (ImGui::IsItemDeactivated() && take(pressed_)) {
+    if (!boxing) return ui.submit(to_string(command(Action::Trace, element_name(name, element, shape))));
+    return show(map.zoomed(std::min(from.row, under.row), std::min(from.column, under.column),
+                           std::max(from.row, under.row), std::max(from.column, under.column)));
+  }
+  if (boxing) {
+    const ImVec2 start(mouse.x - dragged.x, mouse.y - dragged.y);
+    ImGui::GetWindowDrawList()->AddRectFilled(start, mouse, with_alpha(ui.look.accent, 0.35F));
+    return;
+  }
+  ImGui::SetItemKeyOwner(ImGuiKey_MouseWheelY);
+  if (const float wheel = ImGui::GetIO().MouseWheel; wheel > 0) {
+    show(map.zoomed(under.row / 2, under.column / 2, (under.row + map.rows) / 2,
+                    (under.column + map.columns) / 2));
+  } else if (wheel < 0) {
+    show(widened_slice(map.slice, shape));
+  }
+  item_tip(ui, cat(element_name(name, element, shape), " = ",
+                   element_text(tensor.values, tensor.values.offset_of(element)),
+                   tensor.precision > 0 ? cat("\nf64 gives ", tensor.wide_text(element)) : "",
+                   "\nClick to trace it. Drag or scroll to zoom."));
+}
+
+}  // namespace fusescope::gui

@@ -1,0 +1,1 @@
+fusescope_test(debugging fusescope_io)
