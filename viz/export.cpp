@@ -8,7 +8,6 @@
 #include "viz/writers.h"
 
 namespace fusescope::viz {
-namespace {
 
 void add_caption(Drawing& drawing) {
   constexpr float size = 11;
@@ -23,8 +22,6 @@ void add_caption(Drawing& drawing) {
   }
   bounds.height += 6;
 }
-
-}  // namespace
 
 std::string hex(Color color) {
   constexpr std::string_view digits = "0123456789abcdef";

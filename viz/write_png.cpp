@@ -67,7 +67,7 @@ std::unique_ptr<T, void (*)(T*)> owned(T* object, void (*destroy)(T*)) {
 
 }  // namespace
 
-Result<std::string> to_png(const Drawing& drawing, Theme theme) {
+Result<std::string> to_png(const Drawing& drawing, Theme theme, std::span<const Patch> patches) {
   const Rect& bounds = drawing.bounds;
   // Twice the window's resolution, unless that is more than cairo's longest side or 50 megapixels.
   const float scale = std::min({2.0F, 32000 / std::max(bounds.width, bounds.height),
@@ -86,6 +86,11 @@ Result<std::string> to_png(const Drawing& drawing, Theme theme) {
 
   set_color(cairo.get(), swatch(Tone::Canvas, theme).fill);
   cairo_paint(cairo.get());
+  for (const Patch& patch : patches) {
+    set_color(cairo.get(), patch.color);
+    cairo_rectangle(cairo.get(), patch.rect.x, patch.rect.y, patch.rect.width, patch.rect.height);
+    cairo_fill(cairo.get());
+  }
   for (const Box& box : drawing.boxes) paint_box(cairo.get(), box, theme);
   for (const Curve& curve : drawing.curves) paint_curve(cairo.get(), curve, theme);
   for (const Label& label : drawing.labels) paint_label(cairo.get(), label, theme);

@@ -23,7 +23,7 @@ std::string stroke(Color color, float width, bool dashed) {
 
 }  // namespace
 
-std::string to_svg(const Drawing& drawing, Theme theme) {
+std::string to_svg(const Drawing& drawing, Theme theme, std::span<const Patch> patches) {
   const Rect& bounds = drawing.bounds;
   std::string svg =
       cat("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<svg xmlns=\"http://www.w3.org/2000/svg\"",
@@ -31,6 +31,9 @@ std::string to_svg(const Drawing& drawing, Theme theme) {
           attribute("viewBox", "0,0," + spell({bounds.width, bounds.height})),
           attribute("font-family", cat("'", label_font, "', 'DejaVu Sans Mono', monospace")), ">\n",
           open_rect(bounds), attribute("fill", hex(swatch(Tone::Canvas, theme).fill)), "/>\n");
+  for (const Patch& patch : patches)
+    svg += cat(open_rect(patch.rect), attribute("fill", hex(patch.color)),
+               " shape-rendering=\"crispEdges\"/>\n");
   for (const Box& box : drawing.boxes) {
     svg += cat(open_rect(box.rect), attribute("rx", box.rounding),
                attribute("fill", hex(swatch(box.fill, theme).fill)),

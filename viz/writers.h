@@ -1,5 +1,6 @@
 // One writer for each format that a graph is exported in.
 #pragma once
+#include <span>
 #include <string>
 
 #include "base/diagnostic.h"
@@ -8,8 +9,17 @@
 
 namespace fusescope::viz {
 
-std::string to_svg(const Drawing& drawing, Theme theme);
-Result<std::string> to_png(const Drawing& drawing, Theme theme);
+/// A rectangle of its own colour, drawn behind the rest.
+struct Patch {
+  Rect rect;
+  Color color;
+};
+
+/// Makes room for the caption below, and turns it into labels.
+void add_caption(Drawing& drawing);
+
+std::string to_svg(const Drawing& drawing, Theme theme, std::span<const Patch> patches = {});
+Result<std::string> to_png(const Drawing& drawing, Theme theme, std::span<const Patch> patches = {});
 std::string to_dot(const Graph& graph, Theme theme);
 
 /// `#rrggbb`

@@ -69,6 +69,9 @@ struct NumericsCommand {
   uint64_t seed = 0;
   bool full = false;
   std::vector<std::string> traces;
+  std::string heat;  ///< A slice to draw into `output`.
+  std::string heat_by = "value";
+  std::string output;
   std::string save_folder;
   bool json = false;
 };

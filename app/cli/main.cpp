@@ -143,6 +143,11 @@ class CommandLine {
         .add_option("--save", numerics_.save_folder,
                     "Write DIR/NAME.npy and DIR/f64/NAME.npy for each tensor")
         ->type_name("DIR");
+    CLI::Option* const heat =
+        numerics.add_option("--heat", numerics_.heat, "Draw this tensor, or a part of it")
+            ->type_name("x[0:32,:]");
+    numerics.add_option("--by", numerics_.heat_by, "value (default), error or relative")->needs(heat);
+    heat->needs(numerics.add_option("-o,--output", numerics_.output, "A .svg or .png file")->needs(heat));
     numerics.add_flag("--json", numerics_.json, "Print the report as JSON");
   }
 

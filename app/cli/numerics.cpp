@@ -7,8 +7,8 @@
 #include "cli/npy_files.h"
 #include "cli/source.h"
 #include "cli/terminal.h"
-#include "run/numerics/trace.h"
-#include "run/slice.h"
+#include "io/files.h"
+#include "viz/heat_picture.h"
 
 namespace fusescope::cli {
 namespace {
@@ -70,6 +70,7 @@ std::string numerics_json(const Numerics& numerics, const std::vector<ElementTra
 }  // namespace
 
 int execute(const NumericsCommand& command) {
+  const auto kind = static_cast<HeatKind>(choose("kind of heat map", command.heat_by, heat_kind_names));
   RunSession session;
   const Source source = load_source(command.source, session);
   const Lowered lowered = lower_source(source);
@@ -86,6 +87,11 @@ int execute(const NumericsCommand& command) {
   for (const TensorId id : command.save_folder.empty() ? std::vector<TensorId>() : numerics.order) {
     save_tensor(command.save_folder, numerics.name_of(id), numerics.tensors[id].values);
     save_tensor(command.save_folder + "/f64", numerics.name_of(id), numerics.tensors[id].reference());
+  }
+  if (!command.heat.empty()) {
+    const HeatMap map = or_fail(heat_map(numerics, command.heat, kind));
+    const viz::ImageFormat format = or_fail(viz::image_format_of(command.output));
+    or_fail(write_file(command.output, or_fail(viz::export_heat_map(numerics, map, format))));
   }
   if (command.json) {
     print(numerics_json(numerics, traces));

@@ -3,7 +3,9 @@
 #include "kernel/what_if.h"
 #include "viz/export.h"
 #include "viz/fusion_graph.h"
+#include "viz/heat_picture.h"
 #include "workspace/make_code_view.h"
+#include "workspace/numerics_view.h"
 #include "workspace/select.h"
 #include "workspace/session.h"
 #include "workspace/words.h"
@@ -46,6 +48,14 @@ Result<Contents> plan_export(Session& session, const std::string& what, const st
   const Result<viz::ImageFormat> format = viz::image_format_of(path);
   if (!format) return std::unexpected(format.error());
   refresh(session);
+  if (what == "heat") {
+    const std::shared_ptr<const NumericsView> view = session.shown.numerics;
+    if (!view || !view->heat)
+      return bad_command("no-heat-map", "there is no heat map yet; `heat T` draws one");
+    return [view, format = *format, theme = session.settings.theme] {
+      return viz::export_heat_map(*view->study, *view->heat, format, theme);
+    };
+  }
   const NodeId parent = history.nodes.at(history.current).parent;
   return [translation, mark, domains = what == "domains", format = *format,
           options = session.shown.graph_options, theme = session.settings.theme,

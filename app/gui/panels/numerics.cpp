@@ -176,6 +176,8 @@ class NumericsPanel final : public Panel {
     if (menu_item(ui, "numerics/full", "Use the full sizes, however long that takes", {},
                   {.enabled = view_->study && view_->study->reduced}))
       ui.submit("numerics full");
+    if (menu_item(ui, "numerics/export", "Export the heat map…", {}, {.enabled = view_->heat != nullptr}))
+      ask_to_export(ui, "heat", ".png");
     ImGui::EndPopup();
   }
 

@@ -1,55 +1,18 @@
 #include "gui/widgets/heat_view.h"
 
-#include <implot.h>
-
 #include <algorithm>
 #include <cmath>
 
 #include "gui/widgets/controls.h"
 #include "run/value_text.h"
+#include "viz/heat_picture.h"
 
 namespace fusescope::gui {
 namespace {
 
-// Neither is near any colour of the two scales.
-constexpr ImU32 nan_color = IM_COL32(255, 40, 200, 255);
-constexpr ImU32 infinity_color = IM_COL32(255, 120, 0, 255);
-constexpr double error_decades = 3;
+using viz::HeatScale;
 
-/// Values of both signs run from blue through white to red, and all else along viridis; errors by their
-/// logarithm.
-class HeatScale {
- public:
-  explicit HeatScale(const HeatMap& map)
-      : logarithmic_(map.kind != HeatKind::Value),
-        diverging_(map.least < 0 && map.greatest > 0),
-        high_(diverging_ ? std::max(-map.least, map.greatest) : map.greatest),
-        low_(logarithmic_ ? high_ / std::pow(10, error_decades)
-             : diverging_ ? -high_
-                          : map.least) {}
-
-  [[nodiscard]] ImU32 at(double part) const {
-    const auto along = static_cast<float>(std::clamp(diverging_ ? 1 - part : part, 0.0, 1.0));
-    return ImGui::ColorConvertFloat4ToU32(
-        ImPlot::SampleColormap(along, diverging_ ? ImPlotColormap_RdBu : ImPlotColormap_Viridis));
-  }
-  [[nodiscard]] ImU32 color_of(double heat) const {
-    if (!std::isfinite(heat)) return std::isnan(heat) ? nan_color : infinity_color;
-    if (low_ == high_ || (logarithmic_ && heat <= low_)) return at(0);
-    return at(logarithmic_ ? 1 + (std::log10(heat / high_) / error_decades)
-                           : (heat / 2 - low_ / 2) / (high_ / 2 - low_ / 2));
-  }
-  [[nodiscard]] std::string low_text() const {
-    return cat(logarithmic_ && low_ > 0 ? "≤ " : "", rounded_text(low_, 3));
-  }
-  [[nodiscard]] std::string high_text() const { return rounded_text(high_, 3); }
-
- private:
-  bool logarithmic_;
-  bool diverging_;
-  double high_;
-  double low_;
-};
+ImU32 heat_color(Color color) { return IM_COL32(color.red, color.green, color.blue, 255); }
 
 void draw_heat_legend(Ui& ui, const HeatMap& map, const HeatScale& scale) {
   constexpr int shades = 32;
@@ -64,7 +27,7 @@ void draw_heat_legend(Ui& ui, const HeatMap& map, const HeatScale& scale) {
   for (int at = 0; at < shades; ++at) {
     const ImVec2 min(ImGui::GetItemRectMin().x + (shade * static_cast<float>(at)), ImGui::GetItemRectMin().y);
     list->AddRectFilled({min.x, min.y + ui.px(2)}, {min.x + shade, min.y + height - ui.px(2)},
-                        scale.at(at / (shades - 1.0)));
+                        heat_color(scale.at(at / (shades - 1.0))));
   }
   ImGui::SameLine();
   text(scale.high_text(), ui.look.quiet);
@@ -74,12 +37,11 @@ void draw_heat_legend(Ui& ui, const HeatMap& map, const HeatScale& scale) {
     ui.probe.item(name, content);
   };
   if (std::ranges::any_of(map.cells, [](const HeatCell& cell) { return std::isnan(cell.heat); }))
-    remark("numerics/legend", "■ NaN", nan_color);
+    remark("numerics/legend", "■ NaN", heat_color(viz::nan_color));
   if (std::ranges::any_of(map.cells, [](const HeatCell& cell) { return std::isinf(cell.heat); }))
-    remark("numerics/legend", "■ infinity", infinity_color);
-  if (map.patch_rows * map.patch_columns > 1)
-    remark("numerics/patch", cat("a cell: the largest of ", map.patch_rows, "×", map.patch_columns),
-           ui.look.quiet);
+    remark("numerics/legend", "■ infinity", heat_color(viz::infinity_color));
+  if (const std::string patch = viz::patch_text(map); !patch.empty())
+    remark("numerics/patch", patch, ui.look.quiet);
 }
 
 void paint_cells(const Ui& ui, const HeatMap& map, const HeatScale& scale, ImVec2 corner, ImVec2 cell) {
@@ -93,7 +55,7 @@ void paint_cells(const Ui& ui, const HeatMap& map, const HeatScale& scale, ImVec
   for (int64_t at = 0; at < std::ssize(map.cells); ++at) {
     const ImVec2 min = place(at / map.columns, at % map.columns);
     const ImVec2 max = place((at / map.columns) + 1, (at % map.columns) + 1);
-    const ImU32 color = scale.color_of(map.cells[at].heat);
+    const ImU32 color = heat_color(scale.color_of(map.cells[at].heat));
     list->AddRectFilled(min, max, color);
     if (!labelled) continue;
     const ImVec4 light = as_vector(color);
