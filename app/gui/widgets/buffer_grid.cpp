@@ -40,7 +40,7 @@ std::string cell_tip(const BufferValues& buffer, const DebugState& state, int64_
 
 void draw_buffer_grid(Ui& ui, const std::string& name, const BufferValues& buffer, const DebugState& state,
                       bool shared, bool follow) {
-  constexpr int64_t most_rows_in_view = 8;
+  constexpr int64_t least_rows_in_view = 6;
   const UseFace face(ui.look, Face::Code);
   const ImGuiStyle& style = ImGui::GetStyle();
   const int64_t size = std::ssize(buffer.writers);
@@ -52,6 +52,9 @@ void draw_buffer_grid(Ui& ui, const std::string& name, const BufferValues& buffe
   const int64_t columns = buffer.row_length > 1 ? buffer.row_length : fitting;
   const int64_t row_count = (size + columns - 1) / columns;
   const float width = label + (cell.x * static_cast<float>(columns));
+  // A long buffer takes up to half of the pane.
+  const int64_t most_rows_in_view =
+      std::max(least_rows_in_view, as_integer(ImGui::GetWindowHeight() / 2 / cell.y));
   const float height = (cell.y * static_cast<float>(std::min(row_count, most_rows_in_view))) +
                        (width > room + label ? style.ScrollbarSize : 0);
   ImGui::BeginChild(name.c_str(), {0, height + 1}, ImGuiChildFlags_None,

@@ -1,5 +1,7 @@
 #include "run/numerics/numerics.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -16,8 +18,6 @@
 
 namespace fusescope {
 namespace {
-
-constexpr double most_numerics_bytes = int64_t{6} << 30;
 
 DType widened(DType type) { return is_complex(type) ? DType::C128 : is_float(type) ? DType::F64 : type; }
 
@@ -87,14 +87,16 @@ Result<void> check_numerics_memory(const Fusion& fusion) {
     bytes +=
         elements_in(fusion, id, sizes) * static_cast<double>(size_of(type) + size_of(widened(type)) + writer);
   }
-  if (bytes <= most_numerics_bytes) return {};
+  // The rest is for the simulator, and for the last study, which is shown until this one is ready.
+  const int64_t limit = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE) / 3;
+  if (bytes <= static_cast<double>(limit)) return {};
   return std::unexpected(Diagnostic{
       .severity = Severity::Unavailable,
       .code = "numerics-memory",
       .message =
           cat("keeping every tensor at ", fusion.sizes.empty() ? "these sizes" : sizes_text(fusion.sizes),
-              " would take ", byte_count(static_cast<int64_t>(std::min(bytes, 1e18))), "; the limit is ",
-              byte_count(static_cast<int64_t>(most_numerics_bytes)), ", so try smaller sizes")});
+              " would take ", byte_count(static_cast<int64_t>(std::min(bytes, 1e18))),
+              ", and a third of this machine's memory is ", byte_count(limit), "; try smaller sizes")});
 }
 
 std::string definition_of(const Fusion& fusion, const Op& op, TensorId result) {
