@@ -27,9 +27,12 @@ void draw_what_if_banner(Ui& ui) {
   constexpr std::string_view restore = "Restore";
   align_right(button_width(show) + button_width(debug) + button_width(restore) +
               2 * ImGui::GetStyle().ItemSpacing.x);
-  if (button(ui, "what_if/show", show)) {
+  if (button(ui, "what_if/show", show, {.tip = "Each line of the fault in turn, and then the guard"})) {
+    std::vector<int> lines = what_if->fault_lines;
+    lines.push_back(what_if->line);
+    const auto shown = std::ranges::find(lines, ui.snapshot.selection.line);
     const Selection line{.kind = Selection::Kind::Line,
-                         .line = what_if->fault_lines.empty() ? what_if->line : what_if->fault_lines.front()};
+                         .line = lines.end() - shown > 1 ? shown[1] : lines.front()};
     ui.shell.layout.show("cuda");
     ui.emit(select_command(ui.snapshot, line));
   }

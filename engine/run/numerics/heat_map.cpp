@@ -94,6 +94,7 @@ Result<HeatMap> heat_map(const Numerics& numerics, std::string_view slice, HeatK
     part.error().notes = numerics.notes;
     return std::unexpected(part.error());
   }
+  if (!numerics.fusion.tensors[*id].producer) kind = HeatKind::Value;
   HeatMap map{.tensor = *id, .kind = kind, .slice = *part, .name = slice_text(text.name, *part, shape)};
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
     if (shape[axis] > 1 && !map.slice[axis].is_index) map.column_axis = axis;

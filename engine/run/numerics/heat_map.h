@@ -35,7 +35,8 @@ struct HeatMap {
                              int64_t last_column) const;
 };
 
-/// `slice` is text such as `x` or `x[3, 0:64]`. `trace` may be null.
+/// `slice` is text such as `x` or `x[3, 0:64]`. `trace` may be null. An input has no error, so its map is of
+/// values.
 Result<HeatMap> heat_map(const Numerics& numerics, std::string_view slice, HeatKind kind,
                          const ElementTrace* trace = nullptr);
 
