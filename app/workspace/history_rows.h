@@ -42,6 +42,7 @@ struct KernelFacts {
 struct NodeFacts {
   Verdict verdict = Verdict::Pending;
   bool reduced = false;                 ///< The verdict is from smaller sizes than the fusion's.
+  bool weak = false;                    ///< So small that something which should repeat ran only once.
   std::string summary;                  ///< "right in the simulator at reduced sizes (M 8, N 4096)"
   std::vector<Diagnostic> diagnostics;  ///< Behind a verdict other than Right.
   std::optional<Resources> resources;
@@ -75,6 +76,15 @@ struct Timing {
   bool operator==(const Timing&) const = default;
 };
 
+/// How far a timing speaks for its node as that is today. Of several, the last counts.
+enum class Standing : uint8_t {
+  Current,     ///< Also when there is no GPU today to compare its card with.
+  OtherCard,   ///< Than today's GPU.
+  Reduced,     ///< Taken at smaller sizes, to stay within the time limit.
+  OtherSizes,  ///< The sizes were changed since.
+  Edited,      ///< The ops or steps were changed since.
+};
+
 struct HistoryRow {
   NodeId id;
   NodeId parent;     ///< None for the start.
@@ -91,6 +101,11 @@ struct HistoryRow {
   std::shared_ptr<const Timing> timing;    ///< Null if never timed.
   /// Empty if the timing is of today's card, sizes, ops and steps; otherwise how it differs.
   std::string timing_caveat;
+  Standing standing = Standing::Current;
+
+  /// It has a timing of this very kernel at these very sizes, on whichever card.
+  [[nodiscard]] bool is_timed_in_full() const { return timing && standing <= Standing::OtherCard; }
+  [[nodiscard]] bool timing_is_outdated() const { return timing && standing >= Standing::OtherSizes; }
 };
 
 /// "92.1 µs", "1.35 ms"

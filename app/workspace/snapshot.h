@@ -164,6 +164,7 @@ struct Question {
     std::string word;
     std::string label;
     bool needs_path = false;  ///< The answer takes a file name as its second argument.
+    bool loses_work = false;  ///< Then it is never the default.
   };
   std::string title;
   std::string text;

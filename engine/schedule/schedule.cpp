@@ -1,6 +1,7 @@
 #include "schedule/schedule.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/text.h"
 #include "schedule/index_maps.h"
@@ -22,6 +23,12 @@ std::vector<TensorId> Stage::operands() const {
     }
   }
   return all;
+}
+
+std::string Schedule::step_name(int step) const {
+  if (std::cmp_less(step, step_numbers.size())) return cat("step ", step_numbers[step]);
+  // A step that is only being tried has no place in a history yet.
+  return step_numbers.empty() ? cat("step ", step + 1) : "this step";
 }
 
 TensorId Schedule::find(std::string_view name) const {

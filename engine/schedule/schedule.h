@@ -94,7 +94,11 @@ struct Schedule {
   bool magic_zero = false;
   std::vector<std::string> steps;    ///< Those applied so far, in their canonical spelling.
   std::shared_ptr<const Nest> nest;  ///< Which loops are shared; see nest.h.
+  /// What messages call each step, where that is not its position from 1: in a history that has branches.
+  std::vector<int> step_numbers;
 
+  /// `step 3`, for a position in `steps`.
+  [[nodiscard]] std::string step_name(int step) const;
   [[nodiscard]] TensorId find(std::string_view name) const;
   [[nodiscard]] const std::string& name_of(StageId stage) const {
     return tensors[stages[stage].tensor()].name;
