@@ -1,1 +1,0 @@
-#include "analysis/isl_context.h"

@@ -1,2 +1,0 @@
-#pragma once
-struct isl_ctx;

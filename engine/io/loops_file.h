@@ -1,0 +1,16 @@
+// `.loops` files. docs/dependences.md describes the language.
+#pragma once
+#include <string>
+#include <string_view>
+
+#include "analysis/deps/loops_program.h"
+#include "base/diagnostic.h"
+
+namespace fusescope {
+
+inline bool is_loops_path(std::string_view path) { return path.ends_with(".loops"); }
+
+/// Fails at the first mistake, with its line and column. `file` is for messages.
+Result<loops::Program> parse_loops(std::string_view text, const std::string& file = {});
+
+}  // namespace fusescope
