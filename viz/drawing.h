@@ -31,7 +31,7 @@ struct Rect {
   }
 };
 
-/// Something that can be hovered, clicked, found and lit up: a tensor or an axis.
+/// Something that can be hovered, clicked, found and lit up: a tensor, an axis, a statement or an edge.
 struct Element {
   Rect bounds;
   /// One for each tensor that it stands for, so never empty. A click selects the first.
@@ -39,6 +39,8 @@ struct Element {
   int mapping_class = -1;  ///< Equal for axes that are mapped; -1 for those mapped to none.
   std::string name;        ///< What a search matches.
   std::string tooltip;     ///< May have several lines.
+  int item = -1;           ///< In a dependence graph, the position of its statement or edge.
+  int curve = -1;          ///< Of an edge's label: a position in `Drawing::curves`.
 };
 
 struct Box {

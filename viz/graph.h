@@ -53,6 +53,9 @@ struct Card {
   std::vector<Origin> origins;
   std::string name;
   std::string tooltip;
+  int item = -1;  ///< For its Element.
+  /// Either all cards have a row, from 0 and without gaps, or none has. Edges may then also run upwards.
+  int row = -1;
 };
 
 struct Edge {
@@ -62,11 +65,14 @@ struct Edge {
   Tone tone = Tone::Plain;
   bool dashed = false;
   bool both_ways = false;
+  int item = -1;  ///< With one, its label becomes an Element.
+  std::string name;
 };
 
 struct Cluster {
   std::string title;
   std::string remark;
+  int parent = -1;  ///< An earlier cluster. Only for cards with rows.
 };
 
 struct Graph {

@@ -2,6 +2,7 @@
 
 #include <graphviz/gvc.h>
 
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <mutex>
@@ -64,13 +65,55 @@ std::string stand_in(Point size) {
   return cat("fontname=Courier fontsize=10 label=\"", label, "\"");
 }
 
+/// An edge that runs upwards is given to `dot` turned round, so that it cannot upset the rows.
+bool is_turned(const Skeleton& skeleton, const Skeleton::Link& link) {
+  return skeleton.nodes[link.from].row > skeleton.nodes[link.to].row;
+}
+
+std::string links_dot(const Skeleton& skeleton) {
+  std::string dot;
+  for (size_t i = 0; i < skeleton.links.size(); ++i) {
+    const Skeleton::Link& link = skeleton.links[i];
+    const bool turned = is_turned(skeleton, link);
+    dot += cat("n", turned ? link.to : link.from, " -> n", turned ? link.from : link.to, " [key=e", i,
+               link.both_ways ? " dir=both " : turned ? " dir=back " : " ",
+               link.label_size.x > 0 ? stand_in(link.label_size) : "", "]\n");
+  }
+  return dot;
+}
+
+std::string rows_dot(const Skeleton& skeleton) {
+  std::string dot =
+      "digraph { ranksep=0.16 nodesep=0.14 nslimit=8 nslimit1=8 labeljust=l\n"
+      "node [shape=box fixedsize=true label=\"\"] edge [arrowsize=0.7]\n";
+  std::vector<std::string> members(skeleton.title_sizes.size());
+  std::vector<std::string> rows;
+  for (size_t i = 0; i < skeleton.nodes.size(); ++i) {
+    const auto [size, cluster, row] = skeleton.nodes[i];
+    dot += cat("n", i, " [", size_attributes(size), "]\n");
+    if (cluster >= 0) members[cluster] += cat(" n", i);
+    rows.resize(std::max<size_t>(rows.size(), row + 1));
+    rows[row] += cat(" n", i);
+  }
+  for (size_t i = members.size(); i-- > 0;) {
+    const int parent = skeleton.cluster_parents[i];
+    if (members[i].empty()) continue;
+    (parent < 0 ? dot : members[parent]) +=
+        cat(" subgraph cluster", i, " { margin=7 ", stand_in(skeleton.title_sizes[i]), members[i], " }\n");
+  }
+  for (size_t row = 1; row < rows.size(); ++row)
+    dot += cat("{", rows[row - 1], " } -> {", rows[row], " } [style=invis weight=20]\n");
+  return dot + links_dot(skeleton) + "}";
+}
+
 std::string to_dot(const Skeleton& skeleton) {
+  if (skeleton.has_rows()) return rows_dot(skeleton);
   std::string dot =
       "digraph { newrank=true ranksep=0.3 nodesep=0.3 nslimit=8 nslimit1=8\n"
       "node [shape=box fixedsize=true label=\"\"] edge [arrowsize=0.7]\n";
   std::vector<std::string> members(skeleton.title_sizes.size());
   for (size_t i = 0; i < skeleton.nodes.size(); ++i) {
-    const auto [size, cluster] = skeleton.nodes[i];
+    const auto [size, cluster, row] = skeleton.nodes[i];
     if (cluster >= 0 && members[cluster].empty()) {
       dot += cat("t", cluster, " [", size_attributes(skeleton.title_sizes[cluster]), "]\n");
       members[cluster] = cat("{ rank=same t", cluster, " n", i, " }");
@@ -81,12 +124,7 @@ std::string to_dot(const Skeleton& skeleton) {
   for (size_t i = 0; i < members.size(); ++i) {
     if (!members[i].empty()) dot += cat("subgraph cluster", i, " { margin=12 ", members[i], " }\n");
   }
-  for (size_t i = 0; i < skeleton.links.size(); ++i) {
-    const Skeleton::Link& link = skeleton.links[i];
-    dot += cat("n", link.from, " -> n", link.to, " [key=e", i, link.both_ways ? " dir=both " : " ",
-               link.label_size.x > 0 ? stand_in(link.label_size) : "", "]\n");
-  }
-  return dot + "}";
+  return dot + links_dot(skeleton) + "}";
 }
 
 Diagnostic failure(std::string_view what) {
@@ -118,19 +156,24 @@ Result<Placed> place_with_dot(const Skeleton& skeleton) {
   for (size_t i = 0; i < skeleton.nodes.size(); ++i) {
     placed.nodes.push_back(corner_of(cat("n", i), skeleton.nodes[i].size));
   }
+  std::vector<Agraph_t*> clusters;
   for (size_t i = 0; i < skeleton.title_sizes.size(); ++i) {
     Rect& rect = placed.clusters.emplace_back();
     Point& title = placed.titles.emplace_back();
-    Agraph_t* cluster = agsubg(graph, cat("cluster", i).data(), 0);
+    Agraph_t* parent = skeleton.cluster_parents[i] < 0 ? graph : clusters[skeleton.cluster_parents[i]];
+    Agraph_t* cluster = parent == nullptr ? nullptr : agsubg(parent, cat("cluster", i).data(), 0);
+    clusters.push_back(cluster);
     if (cluster == nullptr) continue;
     const Point low = flip(GD_bb(cluster).LL);
     const Point high = flip(GD_bb(cluster).UR);
     rect = {low.x, high.y, high.x - low.x, low.y - high.y};
-    title = corner_of(cat("t", i), skeleton.title_sizes[i]);
+    title = skeleton.has_rows() ? Point{rect.x + 8, rect.y + 5} : corner_of(cat("t", i), skeleton.title_sizes[i]);
   }
   for (size_t i = 0; i < skeleton.links.size(); ++i) {
     const Skeleton::Link& link = skeleton.links[i];
-    Agedge_t* edge = agedge(graph, node_at(link.from), node_at(link.to), cat("e", i).data(), 0);
+    const bool turned = is_turned(skeleton, link);
+    Agedge_t* edge = agedge(graph, node_at(turned ? link.to : link.from), node_at(turned ? link.from : link.to),
+                            cat("e", i).data(), 0);
     Placed::Route& route = placed.routes.emplace_back();
     if (ED_spl(edge) == nullptr || ED_spl(edge)->size == 0) return std::unexpected(failure("route an edge"));
     const bezier& spline = ED_spl(edge)->list[0];
@@ -138,6 +181,9 @@ Result<Placed> place_with_dot(const Skeleton& skeleton) {
     if (spline.eflag != 0) route.head = flip(spline.ep);
     if (spline.sflag != 0) route.tail = flip(spline.sp);
     if (ED_label(edge) != nullptr) route.label = flip(ED_label(edge)->pos);
+    if (!turned) continue;
+    std::ranges::reverse(route.points);
+    std::swap(route.head, route.tail);
   }
   return placed;
 }

@@ -13,6 +13,7 @@ struct Skeleton {
   struct Node {
     Point size;
     int cluster = -1;
+    int row = -1;  ///< As a Card's.
   };
   struct Link {
     int from = 0;
@@ -24,6 +25,10 @@ struct Skeleton {
   std::vector<Link> links;
   /// Each cluster's title is a node beside its first one, since edges go round nodes but through labels.
   std::vector<Point> title_sizes;
+  /// With rows, clusters nest, and their titles are labels after all: they may have no node of their own.
+  std::vector<int> cluster_parents;
+
+  [[nodiscard]] bool has_rows() const { return !nodes.empty() && nodes.front().row >= 0; }
 };
 
 struct Placed {

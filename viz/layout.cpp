@@ -69,9 +69,11 @@ void draw_edge(Drawing& drawing, const Edge& edge, const Placed::Route& route) {
 /// `dot` adds a node for each rank that an edge crosses, takes minutes over a hundred thousand of those,
 /// and cannot be stopped. So in a very large graph it gets only the shorter edges.
 std::vector<bool> edges_for_dot(const Graph& graph) {
-  constexpr int most_crossed_ranks = 2000;
+  const bool has_rows = !graph.cards.empty() && graph.cards.front().row >= 0;
+  const int most_crossed_ranks = has_rows ? 800 : 2000;  // Nested clusters make each dearer.
   std::vector<int> ranks(graph.cards.size());
   for (const Edge& edge : graph.edges) ranks[edge.to] = std::max(ranks[edge.to], ranks[edge.from] + 1);
+  if (has_rows) std::ranges::transform(graph.cards, ranks.begin(), &Card::row);
   std::vector<std::pair<int, size_t>> by_length;
   by_length.reserve(graph.edges.size());
   for (const Edge& edge : graph.edges) {
@@ -104,7 +106,7 @@ Result<Drawing> lay_out(const Graph& graph) {
   std::vector<Drawing> edge_labels;
   std::vector<Drawing> cluster_labels;
   for (const Card& card : graph.cards) {
-    skeleton.nodes.push_back({size_of(cards.emplace_back(draw_card(card))), card.cluster});
+    skeleton.nodes.push_back({size_of(cards.emplace_back(draw_card(card))), card.cluster, card.row});
   }
   const std::vector<bool> routed = edges_for_dot(graph);
   for (const Edge& edge : graph.edges) {
@@ -115,6 +117,7 @@ Result<Drawing> lay_out(const Graph& graph) {
   for (const Cluster& cluster : graph.clusters) {
     skeleton.title_sizes.push_back(
         size_of(cluster_labels.emplace_back(draw_lines(cluster.title, cluster.remark, 26))));
+    skeleton.cluster_parents.push_back(cluster.parent);
   }
   const Result<Placed> placed = place_with_dot(skeleton);
   if (!placed) return std::unexpected(placed.error());
@@ -138,6 +141,14 @@ Result<Drawing> lay_out(const Graph& graph) {
                   : arc(rect_of(graph.edges[i].from), rect_of(graph.edges[i].to), placed->size.x);
     if (!routed[i]) extent.x = std::max(extent.x, route.points[1].x);
     const Point size = size_of(edge_labels[i]);
+    if (const Edge& edge = graph.edges[i]; edge.item >= 0) {
+      for (Label& label : edge_labels[i].labels) label.tone = edge.tone;
+      edge_labels[i].elements.push_back({.bounds = {-3, -1, size.x + 6, size.y + 2},
+                                         .origins = {Origin()},
+                                         .name = edge.name,
+                                         .item = edge.item,
+                                         .curve = static_cast<int>(inner.curves.size())});
+    }
     draw_edge(inner, graph.edges[i], route);
     paste(inner, std::move(edge_labels[i]), {route.label.x - size.x / 2, route.label.y - size.y / 2});
   }

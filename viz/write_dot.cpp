@@ -1,4 +1,6 @@
 // A card becomes a node with an HTML-like table, or a cluster with its tree's nodes above that table.
+#include <algorithm>
+
 #include "base/text.h"
 #include "viz/label_text.h"
 #include "viz/writers.h"
@@ -81,11 +83,14 @@ std::string card_dot(const Card& card, size_t number, Theme theme) {
 
 std::string edge_dot(const Edge& edge, const Graph& graph, Theme theme) {
   const bool into_tree = !graph.cards[edge.to].tree.empty();
-  std::string attributes = label(edge.text) + color("color", swatch(edge.tone, theme).line);
+  std::string text = edge.text;
+  std::ranges::replace(text, '\n', ' ');
+  std::string attributes = label(text) + color("color", swatch(edge.tone, theme).line);
   if (!graph.cards[edge.from].tree.empty()) attributes += cat(" ltail=cluster_card", edge.from);
   if (into_tree) attributes += cat(" lhead=cluster_card", edge.to);
   if (edge.dashed) attributes += " style=dashed";
   if (edge.both_ways) attributes += " dir=both";
+  if (graph.cards[edge.from].row > graph.cards[edge.to].row) attributes += " constraint=false";
   return cat("  card", edge.from, " -> card", edge.to, into_tree ? "_axis0" : "", " [", attributes, "]\n");
 }
 
@@ -104,11 +109,18 @@ std::string to_dot(const Graph& graph, Theme theme) {
     const int cluster = graph.cards[i].cluster;
     (cluster < 0 ? dot : clusters[cluster]) += card_dot(graph.cards[i], i, theme);
   }
-  for (size_t i = 0; i < clusters.size(); ++i) {
+  std::string outermost;
+  for (size_t i = clusters.size(); i-- > 0;) {
     std::string title = html(graph.clusters[i].title);
     for (const std::string& line : wrap(graph.clusters[i].remark, 44)) title += "<br/>" + html(line);
-    dot += cat("  subgraph cluster_", i, " { label=<", title, "> style=\"rounded,dashed\"",
-               color("color", swatch(Tone::Plain, theme).line), "\n", clusters[i], "  }\n");
+    const int parent = graph.clusters[i].parent;
+    (parent < 0 ? outermost : clusters[parent])
+        .insert(0, cat("  subgraph cluster_", i, " { label=<", title, "> style=\"rounded,dashed\"",
+               color("color", swatch(Tone::Plain, theme).line), "\n", clusters[i], "  }\n"));
+  }
+  dot += outermost;
+  for (size_t i = 1; i < graph.cards.size(); ++i) {
+    if (graph.cards[i - 1].row < graph.cards[i].row) dot += cat("  card", i - 1, " -> card", i, " [style=invis weight=20]\n");
   }
   for (const Edge& edge : graph.edges) dot += edge_dot(edge, graph, theme);
   return dot + "}\n";

@@ -36,8 +36,26 @@ struct ShowCommand {
   std::string view;
 };
 
+/// What `deps` and `graph deps` take.
+struct DependenceOptions {
+  bool any_order = false;
+  std::string buffer;
+  std::string kinds = "all";
+  bool registers = false;
+  int64_t budget = 0;  ///< 0 for the default.
+};
+
+struct DepsCommand {
+  SourceOptions source;
+  DependenceOptions options;
+  std::string from;
+  std::string to;
+  bool json = false;
+};
+
 struct GraphCommand {
   SourceOptions source;
+  DependenceOptions dependences;
   std::string graph;
   std::string mapping = "exact";
   std::string output;
@@ -84,6 +102,7 @@ struct TestCommand {
 
 int execute(const RunCommand& command);
 int execute(const ShowCommand& command);
+int execute(const DepsCommand& command);
 int execute(const GraphCommand& command);
 int execute(const ExportCommand& command);
 int execute(const DebugCommand& command);

@@ -1,8 +1,10 @@
 // fusescope graph
+#include "cli/deps.h"
 #include "cli/source.h"
 #include "cli/terminal.h"
 #include "io/files.h"
 #include "kernel/what_if.h"
+#include "viz/dependence_graph.h"
 #include "viz/domain_graph.h"
 #include "viz/export.h"
 #include "viz/fusion_graph.h"
@@ -10,21 +12,28 @@
 namespace fusescope::cli {
 
 int execute(const GraphCommand& command) {
-  constexpr std::array<std::string_view, 2> graphs = {"fusion", "domains"};
+  constexpr std::array<std::string_view, 3> graphs = {"fusion", "domains", "deps"};
   constexpr std::array<std::string_view, 3> mappings = {"exact", "permissive", "loop"};
-  const bool domains = choose("graph", command.graph, graphs) == 1;
+  const std::string_view wanted = graphs[choose("graph", command.graph, graphs)];
   const auto mapping = static_cast<MapKind>(choose("mapping", command.mapping, mappings));
   const viz::ImageFormat format = or_fail(viz::image_format_of(command.output));
+  const auto write = [&](const viz::Graph& graph) {
+    or_fail(write_file(command.output, or_fail(viz::export_graph(graph, format))));
+    return 0;
+  };
+  if (wanted == "deps") {
+    const Analysed analysed = analyse_source(command.source, command.dependences);
+    return write(viz::dependence_graph(analysed.found, analysed.filter, {.mark = analysed.broken}));
+  }
 
   RunSession session;
   const Source source = load_source(command.source, session);
   const Lowered lowered = lower_source(source);
   tell(lowered.problems);
-  viz::Graph graph = domains ? viz::domain_graph(source.schedule, {.mapping = mapping})
+  viz::Graph graph = wanted == "domains" ? viz::domain_graph(source.schedule, {.mapping = mapping})
                              : viz::fusion_graph(source.schedule, &lowered);
   if (lowered.program.broken) graph.caption.insert(0, broken_mark(lowered.program) + ". ");
-  or_fail(write_file(command.output, or_fail(viz::export_graph(graph, format))));
-  return 0;
+  return write(graph);
 }
 
 }  // namespace fusescope::cli

@@ -48,6 +48,15 @@ void add_device_flags(CLI::App& command, DeviceOptions& device, const char* devi
       ->check(CLI::Range(0, 1000000).description(""));
 }
 
+void add_dependence_flags(CLI::App& command, DependenceOptions& options) {
+  command.add_flag("--any-order", options.any_order, "Let each loop run its iterations in any order");
+  command.add_option("--buffer", options.buffer, "Only this buffer's edges")->type_name("NAME");
+  command.add_option("--kind", options.kinds, "Only these kinds of edge")->type_name("raw,war,waw");
+  command.add_flag("--registers", options.registers, "Also the edges in registers");
+  command.add_option("--budget", options.budget, "isl operations for each question, before it is answered conservatively")
+      ->check(CLI::Range(1, 2000000000).description(""));
+}
+
 class CommandLine {
  public:
   CommandLine() {
@@ -69,9 +78,20 @@ class CommandLine {
 
     CLI::App& graph = add("graph", "Draw a graph", graph_);
     add_source(graph, graph_.source);
-    graph.add_option("GRAPH", graph_.graph, "fusion or domains")->required();
+    graph.add_option("GRAPH", graph_.graph, "fusion, domains or deps")->required();
+    add_dependence_flags(graph, graph_.dependences);
     graph.add_option("--mapping", graph_.mapping, "For domains: exact (default), permissive or loop");
     graph.add_option("-o,--output", graph_.output, "A .svg, .png or .dot file")->required();
+
+    CLI::App& deps = add("deps", "List the memory dependences of a fusion's kernels or a .loops file", deps_);
+    add_source(deps, deps_.source);
+    deps.get_option("FILE")->description("A fusion file or a .loops file");
+    add_dependence_flags(deps, deps_.options);
+    CLI::Option* from = deps.add_option("--from", deps_.from, "Ask whether this statement's or loop's data");
+    CLI::Option* to = deps.add_option("--to", deps_.to, "reaches this one");
+    from->type_name("LABEL")->needs(to);
+    to->type_name("LABEL")->needs(from);
+    deps.add_flag("--json", deps_.json, "Print JSON, with the edges in registers");
 
     CLI::App& exports = add("export", "Write the kernels, or the fusion with its steps, to a file", export_);
     add_source(exports, export_.source);
@@ -198,6 +218,7 @@ class CommandLine {
   RunCommand run_;
   ShowCommand show_;
   GraphCommand graph_;
+  DepsCommand deps_;
   ExportCommand export_;
   DebugCommand debug_;
   NumericsCommand numerics_;

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "cli/terminal.h"
 #include "cuda/print.h"
+#include "io/loops_file.h"
 #include "kernel/what_if.h"
 #include "schedule/step.h"
 
@@ -17,12 +18,8 @@ T or_fail_at(Result<T> result, Place place) {
 
 void set_sizes(Fusion& fusion, const std::vector<std::string>& assignments) {
   for (const std::string& assignment : assignments) {
-    const Place place{.path = cat("--size ", assignment)};
-    const auto [name, text] = split_assignment("--size", assignment, "N=64");
-    const std::optional<int64_t> value = parse_integer(text);
-    if (!value)
-      fail({.code = "bad-argument", .message = cat("`", text, "` is not an integer"), .place = place});
-    fusion = or_fail_at(with_size(std::move(fusion), name, *value), place);
+    const auto [name, value] = parse_size(assignment);
+    fusion = or_fail_at(with_size(std::move(fusion), name, value), {.path = cat("--size ", assignment)});
   }
   or_fail_at(check_sizes(fusion), {.path = cat("--size ", join(assignments, " --size "))});
 }
@@ -46,7 +43,21 @@ void apply_all_steps(Source& source) {
 
 }  // namespace
 
+std::pair<std::string, int64_t> parse_size(const std::string& assignment) {
+  const auto [name, text] = split_assignment("--size", assignment, "N=64");
+  const std::optional<int64_t> value = parse_integer(text);
+  if (!value) {
+    fail({.code = "bad-argument", .message = cat("`", text, "` is not an integer"), .place = {.path = cat("--size ", assignment)}});
+  }
+  return {name, *value};
+}
+
 Source load_source(const SourceOptions& options, RunSession& session) {
+  if (is_loops_path(options.file)) {
+    fail({.code = "not-a-fusion",
+          .message = "a `.loops` file holds no fusion; `deps`, `graph FILE deps` and the window read it",
+          .place = {.file = options.file}});
+  }
   Source source{.file = or_fail(load_fusion_file(options.file)), .without = options.without};
   tell(source.file.notes);
   set_sizes(source.file.fusion, options.sizes);

@@ -15,6 +15,9 @@ struct Source {
   std::string without;
 };
 
+/// Reads what `--size` was given.
+std::pair<std::string, int64_t> parse_size(const std::string& assignment);
+
 /// The session is only asked for the GPU's architecture.
 Source load_source(const SourceOptions& options, RunSession& session);
 

@@ -4,6 +4,7 @@
 #include <ctime>
 #include <functional>
 
+#include "analysis/deps/wording.h"
 #include "base/text.h"
 #include "cuda/print.h"
 #include "io/fusion_file.h"
@@ -12,6 +13,8 @@
 #include "run/sim/simulate.h"
 #include "schedule/step.h"
 #include "support/fusions.h"
+#include "viz/dependence_graph.h"
+#include "viz/layout.h"
 
 namespace fusescope {
 namespace {
@@ -120,6 +123,20 @@ void time_simulator(Scoreboard& board, int64_t rows, int64_t columns, double tar
   }
 }
 
+void time_dependences(Scoreboard& board) {
+  const FusionFile sgemm = value_of(load_fusion_file("samples/sgemm.json"));
+  const Schedule schedule = value_of(apply_steps(unscheduled(std::make_shared<const Fusion>(sgemm.fusion)), sgemm.schedule)).schedule;
+  const ir::Program program = value_of(lower(schedule, default_target())).program;
+  const Listing cuda = print_cuda(program, default_target()).listing;
+  const double ms = median_ms([&] {
+    const deps::Dependences found = value_of(deps::analyse(program, &cuda, {.sizes = sgemm.fusion.size_values()}));
+    if (!found.is_exact()) throw std::runtime_error("the sgemm's dependences are not exact");
+    for (const deps::Edge& edge : found.edges) deps::facts_of(found, edge, schedule.steps);
+    value_of(viz::lay_out(viz::dependence_graph(found, {})));
+  });
+  board.add("sgemm, its dependences found, explained and laid out", ms, 1000);
+}
+
 }  // namespace
 }  // namespace fusescope
 
@@ -128,6 +145,7 @@ int main() {
     fusescope::Scoreboard board;
     fusescope::time_simulator(board, 1024, 1024, 1000);
     fusescope::time_simulator(board, 5, 33, 1);
+    fusescope::time_dependences(board);
     fusescope::time_steps(board);
     return board.exit_status();
   } catch (const std::exception& error) {

@@ -19,6 +19,7 @@ namespace fusescope::fuzz {
 namespace {
 
 constexpr int64_t least_percent_parallel_and_inlined = 60;
+constexpr int64_t least_percent_exact = 90;
 
 void say(const std::string& text) {
   std::fputs(text.c_str(), stdout);
@@ -67,7 +68,8 @@ class Campaigner {
     say(cat(count_of(campaign_.cases, "case"), ": ", tally_.count("cases", "ran"), " right, ", failed,
             " failed; ", percent, "% ran with a parallel axis and an inlined tensor\n"));
     const bool covered = !campaign_.require_coverage || is_covered(percent);
-    return failed == 0 && covered ? 0 : 1;
+    const bool exact = !campaign_.dependences || is_mostly_exact();
+    return failed == 0 && covered && exact ? 0 : 1;
   }
 
   bool replay(const std::string& path, const FusionFile& file) {
@@ -96,7 +98,7 @@ class Campaigner {
     return std::make_unique<Child>(
         [&](const Child::Send& send) {
           RunSession session(campaign_.worker);
-          work({campaign_.device, target_, session}, send);
+          work({campaign_.device, target_, session, campaign_.dependences}, send);
         },
         campaign_.time_limit_seconds);
   }
@@ -216,6 +218,17 @@ class Campaigner {
     turns.resize(std::min<size_t>(turns.size(), campaign_.most_shrunk));
     for (const auto& [turn, number, kind] : turns) shrink_and_save(number, kind);
     return failed;
+  }
+
+  [[nodiscard]] bool is_mostly_exact() const {
+    for (const char* group : {"kernels analysed", "edges", "barriers"}) say(tally_.paragraph(group));
+    const int64_t exact = tally_.count("kernels analysed", "exactly");
+    const int64_t all = exact + tally_.count("kernels analysed", "conservatively");
+    const bool enough = all > 0 && 100 * exact >= least_percent_exact * all;
+    say(cat(enough ? "" : "TOO FEW: ", exact, " of ", count_of(all, "kernel"), " with no data index were analysed exactly\n"));
+    const bool tried = tally_.count("barriers", "raced once removed") > 0;
+    if (!tried) say("NOT REACHED: a necessary barrier\n");
+    return enough && tried;
   }
 
   [[nodiscard]] bool is_covered(int64_t percent) const {

@@ -18,6 +18,7 @@ struct Campaign {
   unsigned time_limit_seconds = 60;
   int most_shrunk = 10;
   bool require_coverage = false;
+  bool dependences = false;
   std::string failures_folder = "fuzz-failures";
   std::string cases_folder;  ///< Gets every case, unless empty.
 };

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "cuda/print.h"
+#include "fuzz/dependence_check.h"
 #include "fuzz/draft.h"
 #include "fuzz/scheduler.h"
 #include "kernel/walk.h"
@@ -156,6 +157,9 @@ std::optional<Diagnostic> judge_unguarded(const Case& subject, const Bench& benc
     return not_run(found);
   }
   ensure(report.ok && report.check.passed, "a run without a diagnostic was checked");
+  if (bench.dependences) {
+    if (std::optional<Diagnostic> failure = check_dependences(lowered->program, fusion, bench, tally)) return failure;
+  }
   count_contents(schedule, *lowered, tally);
   tally.add("cases", variant_names[static_cast<size_t>(subject.variant)]);
   if (subject.compile || bench.device == Device::Gpu) tally.add("cases", "compiled");

@@ -35,6 +35,7 @@ struct Bench {
   Device device = Device::Sim;
   Target target;
   RunSession& session;
+  bool dependences = false;  ///< Also hold the kernels to their dependences.
 };
 
 /// Is told each form of the case before the engine sees it.

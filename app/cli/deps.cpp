@@ -1,0 +1,88 @@
+// fusescope deps
+#include "cli/deps.h"
+
+#include <algorithm>
+
+#include "analysis/deps/wording.h"
+#include "base/text.h"
+#include "cli/source.h"
+#include "cli/terminal.h"
+#include "cuda/print.h"
+#include "io/files.h"
+#include "io/loops_file.h"
+#include "kernel/what_if.h"
+
+namespace fusescope::cli {
+namespace {
+
+Analysed analyse_loops_file(const SourceOptions& source, deps::Options options) {
+  if (!source.steps.empty() || !source.without.empty()) {
+    fail({.code = "bad-argument",
+          .message = cat(source.steps.empty() ? "--without" : "--step", " is for fusions, and ", source.file,
+                         " is a `.loops` file")});
+  }
+  const loops::Program program = or_fail(parse_loops(or_fail(read_file(source.file)), source.file));
+  for (const std::string& assignment : source.sizes) {
+    const auto [name, value] = parse_size(assignment);
+    options.sizes[name] = value;
+  }
+  return {.found = or_fail(deps::analyse(program, options)), .sizes = options.sizes};
+}
+
+Analysed analyse_fusion_file(const SourceOptions& source_options, deps::Options options) {
+  RunSession session;
+  const Source source = load_source(source_options, session);
+  auto lowered = std::make_unique<const Lowered>(lower_source(source));
+  tell(lowered->problems);
+  const Listing cuda = print_cuda(lowered->program, source.target).listing;
+  options.sizes = source.schedule.fusion->size_values();
+  return {.found = or_fail(deps::analyse(lowered->program, &cuda, options)),
+          .sizes = options.sizes,
+          .steps = source.schedule.steps,
+          .broken = broken_mark(lowered->program),
+          .lowered = std::move(lowered)};
+}
+
+std::string answer_text(const deps::Dependences& found, const DepsCommand& command, const DataQuery& query) {
+  if (query.path.empty()) return cat(command.to, " does not depend on ", command.from, '\n');
+  return cat(command.to, " depends on ", command.from, query.directly ? " directly: " : " indirectly: ",
+             join(query.path, " → ", [&](deps::StatementId id) { return found.statements[id].label; }), '\n');
+}
+
+}  // namespace
+
+Analysed analyse_source(const SourceOptions& source, const DependenceOptions& options) {
+  const deps::Filter filter{or_fail(deps::parse_kinds(options.kinds)), options.buffer, options.registers};
+  deps::Options asked{.any_order = options.any_order};
+  if (options.budget > 0) asked.budget = options.budget;
+  Analysed analysed = is_loops_path(source.file) ? analyse_loops_file(source, asked) : analyse_fusion_file(source, asked);
+  if (!filter.buffer.empty()) or_fail(deps::check_buffer(analysed.found, filter.buffer));
+  analysed.filter = filter;
+  tell(analysed.found.notes);
+  return analysed;
+}
+
+int execute(const DepsCommand& command) {
+  DependenceOptions options = command.options;
+  options.registers |= command.json;
+  const Analysed analysed = analyse_source(command.source, options);
+  const deps::Dependences& found = analysed.found;
+  std::optional<DataQuery> query;
+  if (!command.from.empty() || !command.to.empty()) {
+    const deps::Statements writer = or_fail(deps::find_statements(found, command.from));
+    const deps::Statements reader = or_fail(deps::find_statements(found, command.to));
+    query = {deps::depends_directly(found, reader, writer), deps::data_path(found, reader, writer)};
+  }
+  std::vector<Diagnostic> findings = deps::findings_of(found);
+  if (command.json) {
+    print(dependences_json(analysed, query));
+  } else {
+    if (!analysed.broken.empty()) print(analysed.broken + '\n');
+    print(query ? answer_text(found, command, *query) : deps::report_of(found, analysed.filter, analysed.steps));
+  }
+  if (command.json || query)
+    std::erase_if(findings, [](const Diagnostic& finding) { return finding.severity == Severity::Note; });
+  return tell(findings);
+}
+
+}  // namespace fusescope::cli

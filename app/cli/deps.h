@@ -1,0 +1,29 @@
+// What `deps` and `graph deps` share.
+#pragma once
+#include <memory>
+
+#include "analysis/deps/queries.h"
+#include "cli/commands.h"
+#include "lower/lower.h"
+
+namespace fusescope::cli {
+
+struct Analysed {
+  deps::Dependences found;
+  deps::Filter filter;
+  SizeValues sizes;  ///< Those that are fixed.
+  std::vector<std::string> steps;
+  std::string broken;                      ///< What `--without` switched off, if anything.
+  std::unique_ptr<const Lowered> lowered;  ///< What `found` points into; null for a `.loops` file.
+};
+
+Analysed analyse_source(const SourceOptions& source, const DependenceOptions& options);
+
+/// `path` is the answer to `--from` and `--to`, if they were given.
+struct DataQuery {
+  bool directly = false;
+  deps::Statements path;
+};
+std::string dependences_json(const Analysed& analysed, const std::optional<DataQuery>& query);
+
+}  // namespace fusescope::cli
