@@ -227,9 +227,20 @@ Flat ReductionNest::workspace_place(const Expr& block) const {
   return flat;
 }
 
+/// The stage, with the step that spread its reduction over some of these dimensions.
+Origin ReductionNest::spread_over(Dimensions dimensions) const {
+  Origin origin = lowering_.origin_of(id_);
+  for (int depth = 0; depth < lowering_.loop_count(id_); ++depth) {
+    if (run_.domain.loop(depth).is_reduction() && dimensions.has(lowering_.loop(id_, depth).parallel))
+      origin.step = std::max(origin.step, lowering_.origin_of(id_, run_.domain.loops[depth]).step);
+  }
+  return origin;
+}
+
 void ReductionNest::finish(Code& code) {
   const Flat slots = serial_position(depth_, lowering_.loop_count(id_));
-  reduce_across_threads(code, run_.kernel, along_, reducers_, state_, slots.size);
+  Code across_threads = code.from(spread_over(Dimensions::threads()));
+  reduce_across_threads(across_threads, run_.kernel, along_, reducers_, state_, slots.size);
   if (accumulates_in_place()) return;
   const std::vector<ir::Element> state = state_at(slots.index);
   if (!spans_blocks())
@@ -242,7 +253,7 @@ void ReductionNest::finish(Code& code) {
                                                         .type = reducer.types[k],
                                                         .memory = Memory::Global,
                                                         .size = max(place.size, 1),
-                                                        .origin = lowering_.origin_of(id_)}));
+                                                        .origin = spread_over(Dimensions::blocks())}));
   });
   for_each_result(code, depth_, [&](Code& inside) {
     inside.when(equal(position_in(lowering_, run_.kernel, Dimensions::threads() & along_).index, 0),
@@ -290,7 +301,8 @@ void ReductionNest::finish_across_blocks(Code& code) const {
                         join_all(reader, reducers_, state, partials);
                       });
                     });
-      reduce_across_threads(inside, run_.kernel, along_, reducers_, state, 1);
+      Code across_threads = inside.from(spread_over(Dimensions::threads()));
+      reduce_across_threads(across_threads, run_.kernel, along_, reducers_, state, 1);
       store_results(inside, state);
     });
   });

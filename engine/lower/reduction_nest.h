@@ -24,6 +24,7 @@ class ReductionNest {
   [[nodiscard]] bool takes_one_partial() const;
   [[nodiscard]] std::vector<ir::Element> state_at(const Expr& slot) const;
   [[nodiscard]] Flat segment() const;
+  [[nodiscard]] Origin spread_over(Dimensions dimensions) const;
   [[nodiscard]] Flat workspace_place(const Expr& block) const;
   [[nodiscard]] Expr term_count(const Op& op) const;
   void for_each_result(Code& code, int depth, const Code::Body& body) const;

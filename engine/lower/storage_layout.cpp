@@ -83,8 +83,17 @@ Flat place_in(const Lowering& lowering, StageId stage, const StorageLayout& layo
 std::vector<Expr> near_shape(const Lowering& lowering, StageId stage) {
   const StageRun& run = lowering.stages[stage];
   std::vector<Expr> shape = {run.pipeline_depth, position_in(lowering, run.kernel, run.near.copies).size};
-  for (const AxisId axis : run.near.axes) shape.push_back(run.domain.axes[axis].extent);
-  if (!run.near.axes.empty()) shape.back() = shape.back() + run.near.padding;
+  std::vector<AxisId> previous;
+  for (const AxisId& axis : run.near.axes) {
+    const Table<AxisId, bool> ancestors = run.domain.ancestry({&axis, 1});
+    std::vector<AxisId> sources = run.domain.logical;
+    std::erase_if(sources, [&](AxisId logical) { return !logical || !ancestors[logical]; });
+    const int64_t padding = &axis == &run.near.axes.back() ? run.near.padding : 0;
+    // Neighbouring parts of one axis read better as one.
+    if (sources.empty() || sources != previous || padding > 0) shape.emplace_back(1);
+    shape.back() = shape.back() * (run.domain.axes[axis].extent + padding);
+    previous = std::move(sources);
+  }
   std::erase(shape, Expr(1));
   return shape;
 }
