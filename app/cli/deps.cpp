@@ -73,15 +73,16 @@ int execute(const DepsCommand& command) {
     const deps::Statements reader = or_fail(deps::find_statements(found, command.to));
     query = {deps::depends_directly(found, reader, writer), deps::data_path(found, reader, writer)};
   }
-  std::vector<Diagnostic> findings = deps::findings_of(found);
   if (command.json) {
     print(dependences_json(analysed, query));
   } else {
     if (!analysed.broken.empty()) print(analysed.broken + '\n');
     print(query ? answer_text(found, command, *query) : deps::report_of(found, analysed.filter, analysed.steps));
   }
-  if (command.json || query)
-    std::erase_if(findings, [](const Diagnostic& finding) { return finding.severity == Severity::Note; });
+  std::vector<Diagnostic> findings;
+  for (deps::Finding& finding : deps::findings_of(found)) {
+    if (finding.edge || (!command.json && !query)) findings.push_back(std::move(finding.what));
+  }
   return tell(findings);
 }
 

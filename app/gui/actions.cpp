@@ -54,10 +54,11 @@ std::vector<WindowAction> make_window_actions() {
        [](Ui& ui) { ui.shell.prompt = {"Add a size", "size N = 4096", "size ", {Action::Define}}; }},
       {"add_output", "Add an output…", "",
        [](Ui& ui) { ui.shell.prompt = {"Add an output", "output y", "output ", {Action::Define}}; }},
+      {"new_loops", "New .loops file", "", [](Ui& ui) { ui.submit("new untitled.loops"); }},
       {"open", "Open…", "Ctrl+O", [](Ui& ui) { invoke(ui, Action::Open); }},
       {"gallery", "Samples…", "Ctrl+G", [](Ui& ui) { ui.shell.gallery = true; }},
       {"save_as", "Save as…", "Ctrl+Shift+S",
-       [](Ui& ui) { ui.shell.file = {"Save as", cat(ui.snapshot.fusion->name, ".json"), {Action::Save}}; }},
+       [](Ui& ui) { ui.shell.file = {"Save as", name_to_save_as(ui.snapshot), {Action::Save}}; }},
       {"console", "Type in the console", "Ctrl+K",
        [](Ui& ui) {
          ui.shell.layout.show("console");
@@ -110,7 +111,7 @@ const WindowAction& window_action(std::string_view name) {
 void invoke(Ui& ui, Action action) {
   const CommandSpec& spec = spec_of(action);
   if (action == Action::Open) {
-    ui.shell.file = {"Open a fusion", "", {action}};
+    ui.shell.file = {"Open a fusion or a .loops file", "", {action}};
   } else if (action == Action::Sample) {
     ui.shell.gallery = true;
   } else if (action == Action::Save && ui.snapshot.document.path.empty()) {
@@ -126,6 +127,10 @@ void invoke(Ui& ui, Action action) {
     if (action >= Action::Debug && action <= Action::Continue) show_debugger_tabs(ui);
     ui.emit({action});
   }
+}
+
+std::string name_to_save_as(const Snapshot& snapshot) {
+  return snapshot.document.loops ? snapshot.document.title : cat(snapshot.fusion->name, ".json");
 }
 
 void ask_to_export(Ui& ui, std::string_view what, std::string_view extension) {

@@ -24,6 +24,7 @@ const WindowAction& window_action(std::string_view name);
 
 /// Runs a command that was given no arguments, first asking for them if it needs any.
 void invoke(Ui& ui, Action action);
+std::string name_to_save_as(const Snapshot& snapshot);
 void ask_to_export(Ui& ui, std::string_view what, std::string_view extension);
 void ask_to_edit_step(Ui& ui, const HistoryRow& row);
 void ask_to_name_node(Ui& ui, const HistoryRow& row);

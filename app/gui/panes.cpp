@@ -106,7 +106,7 @@ void drag_divider(Ui& ui, const std::string& name, Region gap, Region whole, boo
 
 }  // namespace
 
-Panes::Panes() : comparison_(make_compare_panel()) {
+Panes::Panes() : comparison_(make_compare_panel()), editor_(make_loops_editor()) {
   for (const Tab& tab : tab_table()) panels_.push_back(tab.make());
 }
 
@@ -118,11 +118,30 @@ void Panes::draw_pane(Ui& ui, Pane pane, Region region) {
   ImGui::EndChild();
 }
 
+void Panes::draw_loops_document(Ui& ui, Region whole) {
+  const auto draw_alone = [&](std::string_view name, Panel* own, Region region) {
+    begin_pane(ui, name, region);
+    draw_in_pane(ui, name, own != nullptr ? *own : *panels_[std::ranges::find(tab_table(), name, &Tab::name) - tab_table().begin()]);
+    ImGui::EndChild();
+  };
+  const float gap = ui.px(5);
+  const float x = std::floor(std::lerp(whole.min.x, whole.max.x, loops_dividers_[0]));
+  const float y = std::floor(std::lerp(whole.min.y, whole.max.y, loops_dividers_[1]));
+  draw_alone("editor", editor_.get(), {whole.min, {x, y}});
+  draw_alone("console", nullptr, {{whole.min.x, y + gap}, {x, whole.max.y}});
+  draw_alone("deps", nullptr, {{x + gap, whole.min.y}, whole.max});
+  drag_divider(ui, "divider/column/1", {{x, whole.min.y}, {x + gap, whole.max.y}}, whole, true, loops_dividers_[0]);
+  drag_divider(ui, "divider/row/1", {{whole.min.x, y}, {x, y + gap}}, whole, false, loops_dividers_[1]);
+  for (float& part : loops_dividers_) part = std::clamp(part, 0.15F, 0.85F);
+  ImGui::SetCursorScreenPos({whole.min.x, whole.max.y});
+}
+
 void Panes::draw(Ui& ui, float below) {
   Layout& layout = ui.shell.layout;
   const ImVec2 corner = ImGui::GetCursorScreenPos();
   const ImVec2 room = ImGui::GetContentRegionAvail();
   const Region whole{corner, {corner.x + room.x, corner.y + room.y - below}};
+  if (ui.snapshot.document.loops) return draw_loops_document(ui, whole);
   const bool comparing = ui.snapshot.comparison != nullptr;
   if (comparing) layout.maximized.reset();
   if (layout.maximized) {

@@ -17,8 +17,13 @@ class Panes {
  private:
   void draw_pane(Ui& ui, Pane pane, Region region);
 
+  /// The editor above the console, and beside them the dependences.
+  void draw_loops_document(Ui& ui, Region whole);
+
   std::vector<std::unique_ptr<Panel>> panels_;  ///< As `tab_table`.
   std::unique_ptr<Panel> comparison_;
+  std::unique_ptr<Panel> editor_;
+  std::array<float, 2> loops_dividers_ = {0.4F, 0.72F};  ///< As parts of the width and the height.
 };
 
 }  // namespace fusescope::gui

@@ -63,6 +63,7 @@ class Window {
   // What the workspace was last told.
   std::string told_preview_;
   std::string told_layout_;
+  bool told_dependences_ = false;
   Command told_view_;
 
   int frames_owed_ = 1;

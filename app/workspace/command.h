@@ -19,7 +19,7 @@ enum class Action : uint8_t {
   Sample,  ///< NAME
   Save,    ///< [PATH]
   Reload,
-  Export,  ///< cuda|json|loops|ptx|sass|fusion|domains PATH; graphs as .svg, .png or .dot
+  Export,  ///< cuda|json|loops|ptx|sass|fusion|domains|deps PATH; graphs as .svg, .png or .dot
   Quit,
   Answer,  ///< WORD [PATH]: one of the open question's choices.
 
@@ -44,7 +44,8 @@ enum class Action : uint8_t {
   Compare,     ///< [NODE [NODE]]: one is compared with the current node; none closes the comparison.
 
   // Views. See also `select_command`.
-  Select,    ///< none | step NODE | tensor T | axis T AXIS | loop T AXIS | line VIEW NUMBER
+  Select,    ///< none | step NODE | tensor T | axis T AXIS | loop T AXIS | line VIEW NUMBER |
+ ///< edge NUMBER | statement LABEL
   Show,      ///< loops|cuda|ptx|sass|pass [PASS]: the code view to keep up to date, besides Loops and CUDA.
   Mapping,   ///< exact|permissive|loop
   Collapse,  ///< on|off
@@ -78,6 +79,10 @@ enum class Action : uint8_t {
   Trace,     ///< ELEMENT
   Load,      ///< INPUT PATH
   Unload,    ///< [INPUT]
+
+  // Dependences.
+  Deps,   ///< [SETTING [WORD [VALUE]]]: changes what the view shows; alone, lists the edges.
+  Loops,  ///< TEXT: replaces the text of a `.loops` document.
 
   SetTheme,  ///< [light|dark]; by default, the other one.
   Set,       ///< KEY VALUE: a setting that is remembered between sessions.

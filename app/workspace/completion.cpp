@@ -10,6 +10,7 @@
 #include "viz/label_text.h"
 #include "workspace/config_folder.h"
 #include "workspace/debugger_view.h"
+#include "workspace/dependence_view.h"
 #include "workspace/gallery.h"
 #include "workspace/words.h"
 
@@ -66,6 +67,13 @@ Names debugging_words(const Snapshot& snapshot, const std::string& parameter) {
   return names;
 }
 
+Names dependence_words(const FoundDependences* dependences, const std::string& setting) {
+  if (setting == "kinds") return {"all", "raw", "war", "waw"};
+  if (setting != "buffer" && setting != "size") return {"on", "off"};
+  if (dependences == nullptr) return {};
+  return setting == "size" ? dependences->sizes : deps::buffer_names(dependences->found);
+}
+
 /// `words` are the finished ones, the command's name first.
 Names argument_words(const Snapshot& snapshot, const CommandParameter& parameter,
                      const std::vector<Word>& words, const std::string& typed) {
@@ -74,6 +82,10 @@ Names argument_words(const Snapshot& snapshot, const CommandParameter& parameter
   if (!parameter.choices.empty()) return parameter.choices;
   if (name == "NODE" || selected == "step") return node_words(snapshot);
   if (selected == "line") return {code_kind_names.begin(), code_kind_names.end()};
+  const FoundDependences* dependences = snapshot.dependences ? snapshot.dependences->result.get() : nullptr;
+  if (selected == "statement" && dependences != nullptr) return names_in(dependences->found.statements, &deps::Statement::label);
+  if (selected == "statement" || selected == "edge") return {};
+  if (words[0].text == "deps") return name == "WORD" ? dependence_words(dependences, words[1].text) : Names{};
   if (name == "T" || name == "WHAT") return names_in(snapshot.analysis->tensors, &TensorRow::name);
   if (name == "SIZE") return names_in(snapshot.fusion->sizes, &Size::name);
   if (name == "PASS") return snapshot.analysis->passes;

@@ -1,9 +1,11 @@
 #include "workspace/document.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <cmath>
 
 #include "base/text.h"
+#include "io/loops_file.h"
 #include "workspace/json_text.h"
 
 namespace fusescope {
@@ -201,6 +203,12 @@ bool is_plain(const Document& document, const std::set<NodeId>& skipped) {
 }  // namespace
 
 Result<ReadDocument> read_document(std::string_view text, const std::string& file_name) {
+  if (is_loops_path(file_name)) {
+    if (text.contains('\0'))
+      return std::unexpected(Diagnostic{.code = "bad-syntax", .message = "this is not a text file", .place = {.file = file_name}});
+    const Fusion empty{.name = std::filesystem::path(file_name).stem().string()};
+    return ReadDocument{.document = {.fusion = std::make_shared<const Fusion>(empty), .loops = std::make_shared<const std::string>(text)}};
+  }
   Result<FusionFile> file = parse_fusion_file(text, file_name);
   if (!file) return std::unexpected(file.error());
   ReadDocument read{.document = {.fusion = std::make_shared<const Fusion>(std::move(file->fusion))},
@@ -241,6 +249,7 @@ Result<ReadDocument> read_document(std::string_view text, const std::string& fil
 }
 
 std::string document_text(const Document& document, const std::set<NodeId>& skipped) {
+  if (document.loops) return *document.loops;
   const History& history = document.history;
   FusionFile file{.fusion = *document.fusion};
   for (const NodeId id : applied_path(history, skipped)) file.schedule.push_back(history.nodes.at(id).step);

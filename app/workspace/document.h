@@ -12,6 +12,7 @@ namespace fusescope {
 
 struct Document {
   std::shared_ptr<const Fusion> fusion = std::make_shared<const Fusion>();
+  std::shared_ptr<const std::string> loops;  ///< The text of a `.loops` file, which has nothing else.
   std::string description;
   History history;
   /// Those of deleted nodes stay, for undo, but are not saved.
@@ -25,7 +26,8 @@ struct ReadDocument {
   std::vector<Diagnostic> notes;
 };
 
-/// Steps are not applied here, so one that makes no sense is no failure.
+/// Steps are not applied here, so one that makes no sense is no failure. Nor is a mistake in a
+/// `.loops` file, which is known by its name.
 Result<ReadDocument> read_document(std::string_view text, const std::string& file_name);
 
 /// `skipped` are the nodes whose steps do not apply. They are kept out of `schedule`.

@@ -25,6 +25,14 @@ Result<std::string> standalone_cuda(const Translation& translation) {
 
 /// Takes from the session all that it needs, so that it can run as a job.
 Result<Contents> plan_export(Session& session, const std::string& what, const std::string& path) {
+  if (what == "deps") {
+    return viz::image_format_of(path).transform([&](viz::ImageFormat format) -> Contents {
+      return [graph = plan_dependence_graph(session), format, theme = session.settings.theme] {
+        return graph().and_then([&](const viz::Graph& made) { return viz::export_graph(made, format, theme); });
+      };
+    });
+  }
+  if (session.document.loops) return bad_command("not-a-fusion", "a `.loops` file has only `deps` to export");
   const History& history = session.document.history;
   const auto translation = session.translation_of(history.current);
   if (what == "cuda") return [translation] { return standalone_cuda(*translation); };

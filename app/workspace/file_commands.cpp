@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "io/files.h"
+#include "io/loops_file.h"
 #include "workspace/gallery.h"
 #include "workspace/session.h"
 #include "workspace/words.h"
@@ -61,6 +62,7 @@ void replace_document(Session& session, ReadDocument read, FileState file) {
   shown.graph_options.focus = {};
   shown.fusion_graph = shown.domain_graph = std::make_shared<const viz::Drawing>();
   session.jobs.cancel(JobKind::Graphs);
+  forget_dependences(session);
   shown.last_run = nullptr;
   shown.sweep = nullptr;
   for (Diagnostic& note : read.notes) session.tell(std::move(note));
@@ -93,6 +95,9 @@ Result<void> write_document(Session& session, const std::string& path) {
 Result<void> save(Session& session, const std::string& given, const std::function<Result<void>()>& then) {
   const std::string path = given.empty() ? session.file.path : absolute_path(given);
   if (path.empty()) return bad_command("no-path", "this fusion has no file yet; write `save PATH`");
+  if (is_loops_path(path) != (session.document.loops != nullptr)) {
+    return bad_command("wrong-extension", cat(path, " would not open again: the names of `.loops` files, and only theirs, end in .loops"));
+  }
   if (path != session.file.path || !changed_text(session.file))
     return write_document(session, path).and_then(then);
   ask(session, {Topic::Disk,
@@ -193,6 +198,10 @@ Result<void> run_file_command(Session& session, const Command& command) {
   switch (command.action) {
     case Action::New:
       return after_asking(session, [&session, first]() -> Result<void> {
+        if (is_loops_path(first)) {
+          replace_document(session, read_document(example_loops(), first).value(), {});
+          return {};
+        }
         replace_document(session,
                          {.document = {.fusion = std::make_shared<const Fusion>(Fusion{.name = first})}}, {});
         return {};

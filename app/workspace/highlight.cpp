@@ -8,6 +8,7 @@
 #include "kernel/walk.h"
 #include "viz/mapping_classes.h"
 #include "viz/tensor_text.h"
+#include "workspace/dependence_view.h"
 #include "workspace/line_owners.h"
 
 namespace fusescope {
@@ -43,9 +44,9 @@ class Highlighter {
   Highlight find() {
     const Selection& selection = snapshot_.selection;
     switch (selection.kind) {
-      case Selection::Kind::Edge:
-      case Selection::Kind::Statement:
       case Selection::Kind::None: return {};
+      case Selection::Kind::Edge: find_edge(snapshot_.dependences->result->found, selection.line); break;
+      case Selection::Kind::Statement: find_statement(snapshot_.dependences->result->found, deps::StatementId(selection.line - 1)); break;
       case Selection::Kind::Step: find_step(selection.node); break;
       case Selection::Kind::Tensor: find_tensor(selection.tensor); break;
       case Selection::Kind::Axis:
@@ -284,6 +285,31 @@ class Highlighter {
     const std::vector<int>& chain = view.cuda_lines[number - 1];
     light_assembly([&](const std::vector<int>& sources) { return !chain.empty() && sources == chain; });
     if (chain.empty()) lines_of(view.kind) = {number};
+  }
+
+  void find_edge(const deps::Dependences& found, int number) {
+    const deps::Edge& edge = found.edges[number - 1];
+    result_.description = cat("edge ", number, ", ", deps::title_of(found, edge));
+    if (const TensorId tensor = found.buffers[edge.buffer].origin.tensor) tensors_.insert(tensor);
+    steps_.insert(edge.step);
+    std::vector<deps::StatementId> parts = edge.ordered_by;
+    parts.insert(parts.end(), {edge.from, edge.to});
+    light_lines([&](const CodeView& view, const SourceLine& line, const ListingScope&) {
+      const auto at = &line - view.listing.lines.data() + 1;
+      return view.kind == CodeKind::Cuda && std::ranges::any_of(parts, [&](deps::StatementId part) {
+               return found.statements[part].line == at || found.statements[part].call_line == at;
+             });
+    });
+  }
+
+  void find_statement(const deps::Dependences& found, deps::StatementId id) {
+    const deps::Statement& statement = found.statements[id];
+    if (found.of_kernels && statement.line > 0) {
+      find_line(*snapshot_.code_view(CodeKind::Cuda), statement.line);
+    } else if (statement.origin.tensor) {
+      find_tensor(statement.origin.tensor);
+    }
+    result_.description = deps::mention(found, id);
   }
 
   const Snapshot& snapshot_;

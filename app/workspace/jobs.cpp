@@ -24,6 +24,7 @@ size_t lane_of(JobKind kind) {
     case JobKind::WhatIf: return 5;
     case JobKind::Debug: return 6;
     case JobKind::Numerics: return 7;
+    case JobKind::Dependences: return 8;
     case JobKind::Check: break;
   }
   return 4;

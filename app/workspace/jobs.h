@@ -45,6 +45,7 @@ enum class JobKind : uint8_t {
   Probe,
   Run,
   Check,
+  Dependences,
   WhatIf,
   Load,
   Debug,
@@ -101,7 +102,7 @@ class Jobs {
   std::map<int, Active> active_;
   int next_id_ = 1;
   bool news_ = false;
-  std::array<TaskThread, 8> lanes_;
+  std::array<TaskThread, 9> lanes_;
 };
 
 }  // namespace fusescope

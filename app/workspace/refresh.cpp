@@ -245,9 +245,11 @@ void refresh_rows(Session& session) {
   shown.document.path = session.file.path;
   shown.document.description = document.description;
   shown.document.title = document.fusion->name;
-  if (shown.document.title.empty())
+  if (shown.document.title.empty() || (document.loops && !session.file.path.empty()))
     shown.document.title = std::filesystem::path(session.file.path).stem().string();
   if (shown.document.title.empty()) shown.document.title = "untitled";
+  if (document.loops) shown.document.title += ".loops";
+  shown.document.loops = document.loops;
   if (!std::exchange(session.rows_stale, false)) return;
 
   const std::map<NodeId, std::vector<NodeId>> children = document.history.children();
@@ -272,6 +274,7 @@ void refresh(Session& session) {
   refresh_analysis(session);
   refresh_debugger(session);
   refresh_numerics(session);
+  refresh_dependences(session);
   refresh_assembly(session);
   refresh_graphs(session);
   refresh_comparison(session);

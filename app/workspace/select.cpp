@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "viz/tensor_text.h"
+#include "workspace/dependence_view.h"
 #include "workspace/words.h"
 
 namespace fusescope {
@@ -39,6 +40,23 @@ Result<Selection> select_line(const Snapshot& snapshot, const std::string& view_
   return Selection{.kind = SelectionKind::Line, .view = *kind, .line = static_cast<int>(line)};
 }
 
+Result<Selection> select_dependence(const DependenceView* view, bool edge, const std::string& word) {
+  if (view == nullptr || !view->current)
+    return bad_command("view-not-ready", "the dependences are not known yet; write `deps` first");
+  const deps::Dependences& found = view->result->found;
+  if (!edge) {
+    std::vector<std::string> labels;
+    for (const deps::Statement& statement : found.statements) labels.push_back(statement.label);
+    return choose(word, labels, "statement").transform([](size_t at) {
+      return Selection{.kind = SelectionKind::Statement, .line = static_cast<int>(at) + 1};
+    });
+  }
+  const int64_t number = parse_integer(word).value_or(0);
+  if (number < 1 || number > std::ssize(found.edges))
+    return bad_command("unknown-edge", cat("there is no edge ", word, " among the ", found.edges.size()));
+  return Selection{.kind = SelectionKind::Edge, .line = static_cast<int>(number)};
+}
+
 }  // namespace
 
 Selection Selection::of(const Origin& origin) {
@@ -72,12 +90,15 @@ Result<Selection> parse_selection(const Snapshot& snapshot, const History& histo
   const std::string_view rest = kind == "none"     ? ""
                                 : kind == "step"   ? " NODE"
                                 : kind == "tensor" ? " T"
+                                : kind == "edge" ? " NUMBER"
+                                : kind == "statement" ? " LABEL"
                                 : kind == "line"   ? " VIEW NUMBER"
                                                    : " T AXIS";
   if (std::ssize(arguments) != 1 + std::ranges::count(rest, ' '))
     return bad_command("bad-selection", cat("write `select ", kind, rest, "`"));
   if (kind == "none") return Selection{};
   if (kind == "line") return select_line(snapshot, arguments[1], arguments[2]);
+  if (kind == "edge" || kind == "statement") return select_dependence(snapshot.dependences.get(), kind == "edge", arguments[1]);
   if (kind == "step") {
     return history.find(arguments[1]).transform([](NodeId node) {
       return Selection{.kind = SelectionKind::Step, .node = node};
@@ -99,6 +120,10 @@ Result<Selection> parse_selection(const Snapshot& snapshot, const History& histo
 Command select_command(const Snapshot& snapshot, const Selection& selection) {
   const Schedule& schedule = *snapshot.analysis->schedule;
   if (selection.kind == SelectionKind::Step) return command(Action::Select, "step", selection.node.value);
+  if (selection.kind == SelectionKind::Edge) return command(Action::Select, "edge", selection.line);
+  if (selection.kind == SelectionKind::Statement) {
+    return command(Action::Select, "statement", snapshot.dependences->result->found.statements[deps::StatementId(selection.line - 1)].label);
+  }
   if (selection.kind == SelectionKind::Line)
     return command(Action::Select, "line", code_kind_names[index_of(selection.view)], selection.line);
   if (selection.kind == SelectionKind::None || selection.tensor.index() >= schedule.tensors.size())
@@ -114,6 +139,7 @@ Command select_command(const Snapshot& snapshot, const Selection& selection) {
 
 Selection carry_selection(const Snapshot& snapshot, const Schedule& next) {
   Selection selection = snapshot.selection;
+  if (selection.kind >= SelectionKind::Edge) return {};
   if (selection.kind == SelectionKind::Line) {
     selection = Selection::of(snapshot.code_view(selection.view)->listing.lines[selection.line - 1].origin);
   }

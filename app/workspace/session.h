@@ -13,6 +13,7 @@
 #include "run/run.h"
 #include "workspace/analysis.h"
 #include "workspace/config_folder.h"
+#include "workspace/dependences.h"
 #include "workspace/document.h"
 #include "workspace/jobs.h"
 #include "workspace/replay.h"
@@ -98,6 +99,7 @@ struct Session {
   std::shared_ptr<NumericsLab> numerics;                 ///< Likewise; see numerics_commands.cpp.
 
   Wishes wishes;
+  DependenceWishes dependences;
   MadeFrom made_from;
   bool rows_stale = true;
   bool typed = false;  ///< The command being run came from the console, which then shows more of its result.

@@ -119,6 +119,7 @@ void start_preview(Session& session, const Arguments& arguments) {
 Result<void> run_view_command(Session& session, const Command& command) {
   // These commands name what is shown, so it must be of the current node.
   refresh_analysis(session);
+  if (command.action == Action::Select) refresh_dependences(session);
   const Arguments& arguments = command.arguments;
   Snapshot& shown = session.shown;
   switch (command.action) {

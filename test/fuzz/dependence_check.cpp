@@ -51,8 +51,8 @@ std::optional<Diagnostic> check_dependences(const ir::Program& program, const st
   const Listing cuda = print_cuda(program, bench.target).listing;
   const Result<deps::Dependences> found = deps::analyse(program, &cuda, {.sizes = fusion->size_values()});
   if (!found) return found.error();
-  for (const Diagnostic& finding : deps::findings_of(*found)) {
-    if (finding.severity == Severity::Fault) return finding;
+  for (const deps::Finding& finding : deps::findings_of(*found)) {
+    if (finding.edge) return finding.what;
   }
   count_exactness(program, *found, tally);
 

@@ -25,22 +25,23 @@ void action_items(Ui& ui, std::initializer_list<std::string_view> names, bool en
 }
 
 void draw_export_items(Ui& ui) {
-  constexpr std::array<std::array<std::string_view, 3>, 7> exports = {
+  constexpr std::array<std::array<std::string_view, 3>, 8> exports = {
       {{"cuda", ".cu", "CUDA, with a launcher…"},
        {"json", ".json", "The fusion with this schedule…"},
        {"loops", ".txt", "Loops…"},
        {"ptx", ".ptx", "PTX…"},
        {"sass", ".sass", "SASS…"},
        {"fusion", ".svg", "The fusion graph…"},
-       {"domains", ".svg", "The domain graph…"}}};
+       {"domains", ".svg", "The domain graph…"},
+ {"deps", ".svg", "The dependence graph…"}}};
   for (const auto& [what, extension, label] : exports) {
-    if (menu_item(ui, cat("menu/export/", what), label)) ask_to_export(ui, what, extension);
+    if (menu_item(ui, cat("menu/export/", what), label, {}, {.enabled = !ui.snapshot.document.loops || what == "deps"})) ask_to_export(ui, what, extension);
   }
 }
 
 void draw_file_menu(Ui& ui) {
   command_item(ui, Action::New);
-  action_items(ui, {"open"});
+  action_items(ui, {"new_loops", "open"});
   if (begin_menu(ui, "menu/recent", "Open recent")) {
     const std::vector<std::string>& files = ui.snapshot.settings->recent_files;
     for (size_t i = 0; i < files.size(); ++i) {

@@ -13,6 +13,7 @@ std::unique_ptr<Panel> make_history_panel();
 std::unique_ptr<Panel> make_tensors_panel();
 std::unique_ptr<Panel> make_ops_panel();
 std::unique_ptr<Panel> make_graph_panel(GraphKind kind);
+std::unique_ptr<Panel> make_dependences_panel();
 std::unique_ptr<Panel> make_console_panel();
 std::unique_ptr<Panel> make_problems_panel();
 std::unique_ptr<Panel> make_debugger_panel();
@@ -26,6 +27,9 @@ std::unique_ptr<Panel> make_roofline_panel();
 
 /// Covers the graphs and the code while `Snapshot::comparison` is there.
 std::unique_ptr<Panel> make_compare_panel();
+
+/// Takes the place of most panes while the document is a `.loops` file.
+std::unique_ptr<Panel> make_loops_editor();
 
 // Drawn every frame; each shows itself when the shell or the snapshot asks for it.
 std::unique_ptr<Panel> make_step_menu();

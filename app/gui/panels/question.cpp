@@ -1,4 +1,5 @@
 // The workspace's open question: whether to save, reload or recover.
+#include "gui/actions.h"
 #include "gui/panels/panels.h"
 #include "gui/widgets/controls.h"
 
@@ -30,7 +31,7 @@ void draw_question(Ui& ui) {
     if (!button(ui, cat("question/", choice.word), choice.label, {.primary = first}) && !escaped) continue;
     const Command answer = command(Action::Answer, choice.word);
     if (choice.needs_path) {
-      ui.shell.file = {"Save as", cat(ui.snapshot.fusion->name, ".json"), answer};
+      ui.shell.file = {"Save as", name_to_save_as(ui.snapshot), answer};
     } else {
       ui.emit(answer);
     }

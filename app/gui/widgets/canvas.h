@@ -19,6 +19,7 @@ class Canvas {
   /// Takes the rest of the window, but for `below`, as the last item, and follows the mouse on it.
   void begin(Ui& ui, std::string_view name, const viz::Drawing& drawing, float below);
   void paint(const Ui& ui, const viz::Drawing& drawing) const;
+  void paint_curve(const Look& look, const viz::Curve& curve) const;
   void end() const { ImGui::PopClipRect(); }
 
   /// Moves the view, if it must, so that `rect` can be read.
@@ -34,7 +35,6 @@ class Canvas {
   void frame(const Ui& ui, const viz::Drawing& drawing);
   void follow_mouse(const Ui& ui);
   void paint_box(const Look& look, const viz::Box& box) const;
-  void paint_curve(const Look& look, const viz::Curve& curve) const;
 
   Region view_;
   viz::Point centre_;
