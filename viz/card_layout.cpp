@@ -68,7 +68,8 @@ class CardPainter {
                               .dashed = card_.dashed});
     const bool is_element = !card_.origins.empty();
     if (is_element) {
-      drawing_.elements.push_back({.origins = card_.origins, .name = card_.name, .tooltip = card_.tooltip, .item = card_.item});
+      drawing_.elements.push_back(
+          {.origins = card_.origins, .name = card_.name, .tooltip = card_.tooltip, .item = card_.item});
     }
     paint_heading();
     measure_columns();

@@ -20,8 +20,12 @@ constexpr size_t most_statement_lines = 2;
 class DependenceDrafter {
  public:
   DependenceDrafter(const deps::Dependences& found, const deps::Filter& filter, const Breakage& breakage)
-      : found_(found), filter_(filter), breakage_(breakage), cards_(found.statements.size(), -1),
-        clusters_(found.scopes.size(), -1), idle_(deps::unused_inputs(found)) {
+      : found_(found),
+        filter_(filter),
+        breakage_(breakage),
+        cards_(found.statements.size(), -1),
+        clusters_(found.scopes.size(), -1),
+        idle_(deps::unused_inputs(found)) {
     std::ranges::copy(deps::dead_writes(found), std::back_inserter(idle_));
   }
 
@@ -33,8 +37,9 @@ class DependenceDrafter {
     size_t wanted = 0;
     for (const deps::StatementId id : found_.statements.ids()) {
       const deps::Statement& statement = found_.statements[id];
-      const bool anyway = statement.role > StatementRole::Assignment || breakage_.blames(statement) ||
-                          (filter_.buffer.empty() && (!found_.of_kernels || std::ranges::contains(idle_, id)));
+      const bool anyway =
+          statement.role > StatementRole::Assignment || breakage_.blames(statement) ||
+          (filter_.buffer.empty() && (!found_.of_kernels || std::ranges::contains(idle_, id)));
       if ((linked[id] || anyway) && ++wanted <= most_statements) add_card(id);
     }
     size_t kept = 0;
@@ -45,10 +50,11 @@ class DependenceDrafter {
       if (cards_[edge.from] >= 0 && cards_[edge.to] >= 0 && graph_.edges.size() < most_edges) add_edge(at);
     }
     const size_t drawn = graph_.edges.size();
-    graph_.caption = cat(breakage_.mark, breakage_.mark.empty() ? "" : ". ", deps::summary_of(found_),
-                         found_.any_order ? ", in any order" : "",
-                         drawn < found_.edges.size() ? cat("; ", drawn, " drawn") : "",
-                         drawn < kept || wanted > most_statements ? ". Too large to draw whole: choose a buffer" : "");
+    graph_.caption =
+        cat(breakage_.mark, breakage_.mark.empty() ? "" : ". ", deps::summary_of(found_),
+            found_.any_order ? ", in any order" : "",
+            drawn < found_.edges.size() ? cat("; ", drawn, " drawn") : "",
+            drawn < kept || wanted > most_statements ? ". Too large to draw whole: choose a buffer" : "");
     return std::move(graph_);
   }
 
@@ -90,7 +96,8 @@ class DependenceDrafter {
       const bool necessary = use->verdict == deps::BarrierUse::Verdict::Necessary;
       flag(deps::verdict_names[static_cast<size_t>(use->verdict)], necessary ? Tone::Good : Tone::Changed);
     }
-    if (std::ranges::contains(idle_, id)) flag(statement.role == StatementRole::Input ? "unused" : "dead write", Tone::Changed);
+    if (std::ranges::contains(idle_, id))
+      flag(statement.role == StatementRole::Input ? "unused" : "dead write", Tone::Changed);
     if (breakage_.blames(statement)) flag("simulator's fault", Tone::Bad);
     card.dashed = statement.role < StatementRole::Assignment;
     // The inputs share a row, as do the outputs.
@@ -104,18 +111,23 @@ class DependenceDrafter {
   void add_edge(size_t at) {
     constexpr std::array<Tone, 3> tones = {Tone::Class0, Tone::Class1, Tone::Class2};
     const deps::Edge& edge = found_.edges[at];
-    std::string text = cat(name_of(edge.kind), edge.exact ? " " : "? ", displayable(found_.buffers[edge.buffer].name, 15));
+    std::string text =
+        cat(name_of(edge.kind), edge.exact ? " " : "? ", displayable(found_.buffers[edge.buffer].name, 15));
     if (!edge.carried_by.empty())
-      text += cat("\nby ", join(edge.carried_by, ", ", [&](deps::ScopeId loop) { return found_.scopes[loop].variable; }));
+      text += cat("\nby ", join(edge.carried_by, ", ",
+                                [&](deps::ScopeId loop) { return found_.scopes[loop].variable; }));
     if (edge.crosses == deps::Crossing::Threads || edge.crosses == deps::Crossing::Blocks)
       text += cat("\n", deps::crossing_names[static_cast<size_t>(edge.crosses)]);
-    if (edge.order != deps::Order::Ordered) text += edge.order == deps::Order::Unordered ? "\nUNORDERED" : "\norder unknown";
+    if (edge.order != deps::Order::Ordered)
+      text += edge.order == deps::Order::Unordered ? "\nUNORDERED" : "\norder unknown";
     const bool blamed = breakage_.blames(found_, edge);
     if (blamed) text += "\nsimulator's fault";
     graph_.edges.push_back({.from = cards_[edge.from],
                             .to = cards_[edge.to],
                             .text = std::move(text),
-                            .tone = blamed || edge.order == deps::Order::Unordered ? Tone::Bad : tones[static_cast<size_t>(edge.kind)],
+                            .tone = blamed || edge.order == deps::Order::Unordered
+                                        ? Tone::Bad
+                                        : tones[static_cast<size_t>(edge.kind)],
                             .dashed = !edge.exact,
                             .item = static_cast<int>(at),
                             .name = deps::title_of(found_, edge)});
@@ -143,7 +155,8 @@ bool Breakage::blames(const deps::Dependences& found, const deps::Edge& edge) co
   const auto is_an_end = [&](int line) {
     return line == from.line || line == to.line || line == from.call_line || line == to.call_line;
   };
-  return edge.order != deps::Order::Ordered && blames(from) && blames(to) && std::ranges::all_of(fault_lines, is_an_end);
+  return edge.order != deps::Order::Ordered && blames(from) && blames(to) &&
+         std::ranges::all_of(fault_lines, is_an_end);
 }
 
 Graph dependence_graph(const deps::Dependences& found, const deps::Filter& filter, const Breakage& breakage) {

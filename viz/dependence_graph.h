@@ -17,6 +17,7 @@ struct Breakage {
 
 /// The statements in text order, nested in their loops, with the edges that `filter` keeps. Of a kernel's
 /// assignments, only those with such an edge are shown. An `item` is a position in `found`.
-Graph dependence_graph(const deps::Dependences& found, const deps::Filter& filter, const Breakage& breakage = {});
+Graph dependence_graph(const deps::Dependences& found, const deps::Filter& filter,
+                       const Breakage& breakage = {});
 
 }  // namespace fusescope::viz

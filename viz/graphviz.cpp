@@ -76,7 +76,9 @@ std::string links_dot(const Skeleton& skeleton) {
     const Skeleton::Link& link = skeleton.links[i];
     const bool turned = is_turned(skeleton, link);
     dot += cat("n", turned ? link.to : link.from, " -> n", turned ? link.from : link.to, " [key=e", i,
-               link.both_ways ? " dir=both " : turned ? " dir=back " : " ",
+               link.both_ways ? " dir=both "
+               : turned       ? " dir=back "
+                              : " ",
                link.label_size.x > 0 ? stand_in(link.label_size) : "", "]\n");
   }
   return dot;
@@ -167,13 +169,14 @@ Result<Placed> place_with_dot(const Skeleton& skeleton) {
     const Point low = flip(GD_bb(cluster).LL);
     const Point high = flip(GD_bb(cluster).UR);
     rect = {low.x, high.y, high.x - low.x, low.y - high.y};
-    title = skeleton.has_rows() ? Point{rect.x + 8, rect.y + 5} : corner_of(cat("t", i), skeleton.title_sizes[i]);
+    title =
+        skeleton.has_rows() ? Point{rect.x + 8, rect.y + 5} : corner_of(cat("t", i), skeleton.title_sizes[i]);
   }
   for (size_t i = 0; i < skeleton.links.size(); ++i) {
     const Skeleton::Link& link = skeleton.links[i];
     const bool turned = is_turned(skeleton, link);
-    Agedge_t* edge = agedge(graph, node_at(turned ? link.to : link.from), node_at(turned ? link.from : link.to),
-                            cat("e", i).data(), 0);
+    Agedge_t* edge = agedge(graph, node_at(turned ? link.to : link.from),
+                            node_at(turned ? link.from : link.to), cat("e", i).data(), 0);
     Placed::Route& route = placed.routes.emplace_back();
     if (ED_spl(edge) == nullptr || ED_spl(edge)->size == 0) return std::unexpected(failure("route an edge"));
     const bezier& spline = ED_spl(edge)->list[0];

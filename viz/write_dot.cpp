@@ -116,11 +116,12 @@ std::string to_dot(const Graph& graph, Theme theme) {
     const int parent = graph.clusters[i].parent;
     (parent < 0 ? outermost : clusters[parent])
         .insert(0, cat("  subgraph cluster_", i, " { label=<", title, "> style=\"rounded,dashed\"",
-               color("color", swatch(Tone::Plain, theme).line), "\n", clusters[i], "  }\n"));
+                       color("color", swatch(Tone::Plain, theme).line), "\n", clusters[i], "  }\n"));
   }
   dot += outermost;
   for (size_t i = 1; i < graph.cards.size(); ++i) {
-    if (graph.cards[i - 1].row < graph.cards[i].row) dot += cat("  card", i - 1, " -> card", i, " [style=invis weight=20]\n");
+    if (graph.cards[i - 1].row < graph.cards[i].row)
+      dot += cat("  card", i - 1, " -> card", i, " [style=invis weight=20]\n");
   }
   for (const Edge& edge : graph.edges) dot += edge_dot(edge, graph, theme);
   return dot + "}\n";

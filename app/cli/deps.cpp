@@ -55,7 +55,8 @@ Analysed analyse_source(const SourceOptions& source, const DependenceOptions& op
   const deps::Filter filter{or_fail(deps::parse_kinds(options.kinds)), options.buffer, options.registers};
   deps::Options asked{.any_order = options.any_order};
   if (options.budget > 0) asked.budget = options.budget;
-  Analysed analysed = is_loops_path(source.file) ? analyse_loops_file(source, asked) : analyse_fusion_file(source, asked);
+  Analysed analysed =
+      is_loops_path(source.file) ? analyse_loops_file(source, asked) : analyse_fusion_file(source, asked);
   if (!filter.buffer.empty()) or_fail(deps::check_buffer(analysed.found, filter.buffer));
   analysed.filter = filter;
   tell(analysed.found.notes);
@@ -77,7 +78,8 @@ int execute(const DepsCommand& command) {
     print(dependences_json(analysed, query));
   } else {
     if (!analysed.broken.empty()) print(analysed.broken + '\n');
-    print(query ? answer_text(found, command, *query) : deps::report_of(found, analysed.filter, analysed.steps));
+    print(query ? answer_text(found, command, *query)
+                : deps::report_of(found, analysed.filter, analysed.steps));
   }
   std::vector<Diagnostic> findings;
   for (deps::Finding& finding : deps::findings_of(found)) {

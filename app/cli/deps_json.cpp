@@ -13,19 +13,15 @@ class DependenceWriter {
   explicit DependenceWriter(const Analysed& analysed) : analysed_(analysed), found_(analysed.found) {}
 
   [[nodiscard]] std::string write(const std::optional<DataQuery>& query) const {
-    Object json = {{"exact", found_.is_exact()},
-                   {"any_order", found_.any_order},
-                   {"sizes", Object(analysed_.sizes)},
-                   {"broken", or_null(analysed_.broken)},
-                   {"loops", Object::array()},
-                   {"statements", Object::array()},
-                   {"edges", Object::array()},
-                   {"barriers", Object::array()},
-                   {"unused_inputs", Object::array()},
-                   {"dead_writes", labels(deps::dead_writes(found_))}};
+    Object json = {{"exact", found_.is_exact()},       {"any_order", found_.any_order},
+                   {"sizes", Object(analysed_.sizes)}, {"broken", or_null(analysed_.broken)},
+                   {"loops", Object::array()},         {"statements", Object::array()},
+                   {"edges", Object::array()},         {"barriers", Object::array()},
+                   {"unused_inputs", Object::array()}, {"dead_writes", labels(deps::dead_writes(found_))}};
     for (const deps::Scope& scope : found_.scopes) {
       if (scope.role != deps::Scope::Role::Loop) continue;
-      json["loops"].push_back({{"label", scope.label}, {"variable", scope.variable}, {"line", or_null(scope.line)}});
+      json["loops"].push_back(
+          {{"label", scope.label}, {"variable", scope.variable}, {"line", or_null(scope.line)}});
     }
     for (const deps::Statement& statement : found_.statements) json["statements"].push_back(of(statement));
     for (size_t at = 0; at < found_.edges.size(); ++at) {
@@ -33,16 +29,20 @@ class DependenceWriter {
     }
     for (const deps::BarrierUse& use : found_.barriers) json["barriers"].push_back(of(use));
     for (const deps::StatementId input : deps::unused_inputs(found_))
-      json["unused_inputs"].push_back(found_.buffers[found_.statements[input].footprints.front().buffer].name);
+      json["unused_inputs"].push_back(
+          found_.buffers[found_.statements[input].footprints.front().buffer].name);
     if (query) {
-      json["query"] = {{"directly", query->directly}, {"indirectly", !query->path.empty()}, {"path", labels(query->path)}};
+      json["query"] = {
+          {"directly", query->directly}, {"indirectly", !query->path.empty()}, {"path", labels(query->path)}};
     }
     return json.dump(2, ' ', false, Object::error_handler_t::replace) + '\n';
   }
 
  private:
   static Object or_null(const std::string& text) { return text.empty() ? Object() : Object(text); }
-  static Object or_null(int counted_from_one) { return counted_from_one > 0 ? Object(counted_from_one) : Object(); }
+  static Object or_null(int counted_from_one) {
+    return counted_from_one > 0 ? Object(counted_from_one) : Object();
+  }
 
   [[nodiscard]] Object labels(const deps::Statements& statements) const {
     Object list = Object::array();
@@ -62,11 +62,13 @@ class DependenceWriter {
                    {"writes", Object::array()}};
     Object& loops = json["loops"];
     for (deps::ScopeId scope = statement.scope; scope; scope = found_.scopes[scope].parent) {
-      if (found_.scopes[scope].role == deps::Scope::Role::Loop) loops.insert(loops.begin(), found_.scopes[scope].label);
+      if (found_.scopes[scope].role == deps::Scope::Role::Loop)
+        loops.insert(loops.begin(), found_.scopes[scope].label);
     }
     for (const deps::Footprint& footprint : statement.footprints) {
       const std::string& name = found_.buffers[footprint.buffer].name;
-      json[footprint.writes ? "writes" : "reads"].push_back({{"buffer", name}, {"region", to_string(footprint.region, name)}});
+      json[footprint.writes ? "writes" : "reads"].push_back(
+          {{"buffer", name}, {"region", to_string(footprint.region, name)}});
     }
     return json;
   }
@@ -86,11 +88,15 @@ class DependenceWriter {
     for (const deps::ScopeId loop : edge.carried_by) json["carried_by"].push_back(found_.scopes[loop].label);
     if (found_.of_kernels) {
       json["memory"] = name_of(buffer.memory);
-      json["reuses"] = edge.from_buffer == edge.buffer ? Object() : Object(found_.buffers[edge.from_buffer].name);
+      json["reuses"] =
+          edge.from_buffer == edge.buffer ? Object() : Object(found_.buffers[edge.from_buffer].name);
       json["crosses"] = deps::crossing_names[static_cast<size_t>(edge.crosses)];
-      json["ordered"] = edge.order == deps::Order::Unknown ? Object() : Object(edge.order == deps::Order::Ordered);
+      json["ordered"] =
+          edge.order == deps::Order::Unknown ? Object() : Object(edge.order == deps::Order::Ordered);
       json["ordered_by"] = labels(edge.ordered_by);
-      json["step"] = edge.step < 0 ? Object() : Object{{"number", edge.step + 1}, {"text", analysed_.steps.at(edge.step)}};
+      json["step"] = edge.step < 0
+                         ? Object()
+                         : Object{{"number", edge.step + 1}, {"text", analysed_.steps.at(edge.step)}};
     }
     json["witness"] = !edge.witness ? Object()
                                     : Object{{"text", deps::witness_text(found_, edge)},

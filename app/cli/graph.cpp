@@ -31,7 +31,7 @@ int execute(const GraphCommand& command) {
   const Lowered lowered = lower_source(source);
   tell(lowered.problems);
   viz::Graph graph = wanted == "domains" ? viz::domain_graph(source.schedule, {.mapping = mapping})
-                             : viz::fusion_graph(source.schedule, &lowered);
+                                         : viz::fusion_graph(source.schedule, &lowered);
   if (lowered.program.broken) graph.caption.insert(0, broken_mark(lowered.program) + ". ");
   return write(graph);
 }

@@ -53,7 +53,9 @@ void add_dependence_flags(CLI::App& command, DependenceOptions& options) {
   command.add_option("--buffer", options.buffer, "Only this buffer's edges")->type_name("NAME");
   command.add_option("--kind", options.kinds, "Only these kinds of edge")->type_name("raw,war,waw");
   command.add_flag("--registers", options.registers, "Also the edges in registers");
-  command.add_option("--budget", options.budget, "isl operations for each question, before it is answered conservatively")
+  command
+      .add_option("--budget", options.budget,
+                  "isl operations for each question, before it is answered conservatively")
       ->check(CLI::Range(1, 2000000000).description(""));
 }
 

@@ -47,7 +47,9 @@ std::pair<std::string, int64_t> parse_size(const std::string& assignment) {
   const auto [name, text] = split_assignment("--size", assignment, "N=64");
   const std::optional<int64_t> value = parse_integer(text);
   if (!value) {
-    fail({.code = "bad-argument", .message = cat("`", text, "` is not an integer"), .place = {.path = cat("--size ", assignment)}});
+    fail({.code = "bad-argument",
+          .message = cat("`", text, "` is not an integer"),
+          .place = {.path = cat("--size ", assignment)}});
   }
   return {name, *value};
 }

@@ -121,7 +121,10 @@ void Panes::draw_pane(Ui& ui, Pane pane, Region region) {
 void Panes::draw_loops_document(Ui& ui, Region whole) {
   const auto draw_alone = [&](std::string_view name, Panel* own, Region region) {
     begin_pane(ui, name, region);
-    draw_in_pane(ui, name, own != nullptr ? *own : *panels_[std::ranges::find(tab_table(), name, &Tab::name) - tab_table().begin()]);
+    draw_in_pane(ui, name,
+                 own != nullptr
+                     ? *own
+                     : *panels_[std::ranges::find(tab_table(), name, &Tab::name) - tab_table().begin()]);
     ImGui::EndChild();
   };
   const float gap = ui.px(5);
@@ -130,7 +133,8 @@ void Panes::draw_loops_document(Ui& ui, Region whole) {
   draw_alone("editor", editor_.get(), {whole.min, {x, y}});
   draw_alone("console", nullptr, {{whole.min.x, y + gap}, {x, whole.max.y}});
   draw_alone("deps", nullptr, {{x + gap, whole.min.y}, whole.max});
-  drag_divider(ui, "divider/column/1", {{x, whole.min.y}, {x + gap, whole.max.y}}, whole, true, loops_dividers_[0]);
+  drag_divider(ui, "divider/column/1", {{x, whole.min.y}, {x + gap, whole.max.y}}, whole, true,
+               loops_dividers_[0]);
   drag_divider(ui, "divider/row/1", {{whole.min.x, y}, {x, y + gap}}, whole, false, loops_dividers_[1]);
   for (float& part : loops_dividers_) part = std::clamp(part, 0.15F, 0.85F);
   ImGui::SetCursorScreenPos({whole.min.x, whole.max.y});

@@ -45,7 +45,7 @@ enum class Action : uint8_t {
 
   // Views. See also `select_command`.
   Select,    ///< none | step NODE | tensor T | axis T AXIS | loop T AXIS | line VIEW NUMBER |
- ///< edge NUMBER | statement LABEL
+             ///< edge NUMBER | statement LABEL
   Show,      ///< loops|cuda|ptx|sass|pass [PASS]: the code view to keep up to date, besides Loops and CUDA.
   Mapping,   ///< exact|permissive|loop
   Collapse,  ///< on|off

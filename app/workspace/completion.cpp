@@ -83,7 +83,8 @@ Names argument_words(const Snapshot& snapshot, const CommandParameter& parameter
   if (name == "NODE" || selected == "step") return node_words(snapshot);
   if (selected == "line") return {code_kind_names.begin(), code_kind_names.end()};
   const FoundDependences* dependences = snapshot.dependences ? snapshot.dependences->result.get() : nullptr;
-  if (selected == "statement" && dependences != nullptr) return names_in(dependences->found.statements, &deps::Statement::label);
+  if (selected == "statement" && dependences != nullptr)
+    return names_in(dependences->found.statements, &deps::Statement::label);
   if (selected == "statement" || selected == "edge") return {};
   if (words[0].text == "deps") return name == "WORD" ? dependence_words(dependences, words[1].text) : Names{};
   if (name == "T" || name == "WHAT") return names_in(snapshot.analysis->tensors, &TensorRow::name);

@@ -13,17 +13,20 @@ namespace {
 
 using Finder = std::function<Result<std::shared_ptr<const FoundDependences>>(const std::stop_token&)>;
 
-Result<FoundDependences> find_in_loops(const std::string& text, const std::string& title, deps::Options options) {
+Result<FoundDependences> find_in_loops(const std::string& text, const std::string& title,
+                                       deps::Options options) {
   return parse_loops(text, title).and_then([&](const loops::Program& program) {
     // A size stays fixed while its declaration is being edited.
-    std::erase_if(options.sizes, [&](const auto& size) { return !std::ranges::contains(program.sizes, size.first); });
+    std::erase_if(options.sizes,
+                  [&](const auto& size) { return !std::ranges::contains(program.sizes, size.first); });
     return deps::analyse(program, options).transform([&](deps::Dependences found) {
       return FoundDependences{.found = std::move(found), .sizes = program.sizes};
     });
   });
 }
 
-Result<FoundDependences> find_in_kernels(const CodeView& cuda, const Schedule& schedule, deps::Options options) {
+Result<FoundDependences> find_in_kernels(const CodeView& cuda, const Schedule& schedule,
+                                         deps::Options options) {
   if (!cuda.program) return std::unexpected(cuda.failure.value());
   options.sizes = schedule.fusion->size_values();
   return deps::analyse(*cuda.program, &cuda.listing, options).transform([&](deps::Dependences found) {
@@ -36,13 +39,15 @@ Finder plan_finding(const Session& session) {
   const Snapshot& shown = session.shown;
   if (session.dependences.analysed && shown.dependences && shown.dependences->current)
     return [result = shown.dependences->result](const std::stop_token&) { return result; };
-  return [text = session.document.loops, title = shown.document.title, settings = session.dependences.settings,
-          cuda = shown.code[index_of(CodeKind::Cuda)], schedule = shown.analysis->schedule](const std::stop_token& stop) {
+  return [text = session.document.loops, title = shown.document.title,
+          settings = session.dependences.settings, cuda = shown.code[index_of(CodeKind::Cuda)],
+          schedule = shown.analysis->schedule](const std::stop_token& stop) {
     const deps::Options options{.sizes = settings.sizes, .any_order = settings.any_order, .stop = stop};
     return (text ? find_in_loops(*text, title, options) : find_in_kernels(*cuda, *schedule, options))
         .transform([](FoundDependences found) {
           found.findings = deps::findings_of(found.found);
-          return std::make_shared<const FoundDependences>(std::move(found)); });
+          return std::make_shared<const FoundDependences>(std::move(found));
+        });
   };
 }
 
@@ -75,8 +80,8 @@ void report(Session& session, const std::string& text, const FoundDependences& r
 void start_job(Session& session) {
   DependenceWishes& wishes = session.dependences;
   const auto known = session.shown.dependences;
-  auto work = [&session, known, find = plan_finding(session), filter = wishes.settings.filter, tell = wishes.report,
-               breakage = breakage_of(session.shown)](const JobContext& job) {
+  auto work = [&session, known, find = plan_finding(session), filter = wishes.settings.filter,
+               tell = wishes.report, breakage = breakage_of(session.shown)](const JobContext& job) {
     const auto show = [&](std::function<void(DependenceView&)> change) {
       job.deliver([&session, change = std::move(change)] { change_view(session, change); });
     };
@@ -118,9 +123,11 @@ Result<void> fix_size(Session& session, const std::string& name, const std::stri
     return bad_command("not-loops", "kernels are analysed at the fusion's sizes; write `resize SIZE NUMBER`");
   const Result<loops::Program> program = parse_loops(*session.document.loops, session.shown.document.title);
   if (!program) return std::unexpected(program.error());
-  if (const Result<size_t> known = choose(name, program->sizes, "size"); !known) return std::unexpected(known.error());
+  if (const Result<size_t> known = choose(name, program->sizes, "size"); !known)
+    return std::unexpected(known.error());
   const int64_t value = parse_integer(word).value_or(0);
-  if (word != "any" && value < 1) return bad_command("bad-size", cat('`', word, "` is no size; write `any` or a number from 1"));
+  if (word != "any" && value < 1)
+    return bad_command("bad-size", cat('`', word, "` is no size; write `any` or a number from 1"));
   SizeValues& sizes = session.dependences.settings.sizes;
   sizes[name] = value;
   if (word == "any") sizes.erase(name);
@@ -146,13 +153,15 @@ Result<void> change_setting(Session& session, const Arguments& arguments) {
                                  : setting == "kinds"  ? "raw,war,waw"
                                                        : "on|off";
   const bool complete = setting == "size" ? arguments.size() == 3
-                        : usage == "on|off" ? arguments.size() == 2 && (word == "on" || word == "off")
-                                            : arguments.size() == 2 || (arguments.size() == 1 && setting == "buffer");
+                        : usage == "on|off"
+                            ? arguments.size() == 2 && (word == "on" || word == "off")
+                            : arguments.size() == 2 || (arguments.size() == 1 && setting == "buffer");
   if (!complete) return bad_command("bad-setting", cat("write `deps ", setting, ' ', usage, '`'));
   if (setting == "size") return fix_size(session, word, arguments[2]);
   if (setting == "buffer") return choose_buffer(session, word);
   if (setting == "kinds")
-    return deps::parse_kinds(word).transform([&](const auto& kinds) { wishes.settings.filter.kinds = kinds; });
+    return deps::parse_kinds(word).transform(
+        [&](const auto& kinds) { wishes.settings.filter.kinds = kinds; });
   const bool on = word == "on";
   if (setting == "live") wishes.live = on;
   if (setting == "registers") wishes.settings.filter.registers = on;
@@ -171,7 +180,8 @@ void follow_subject(Session& session) {
 
 Result<void> run_dependence_command(Session& session, const Command& command) {
   if (command.action == Action::Loops) {
-    if (!session.document.loops) return bad_command("not-loops", "this is a fusion; write `new NAME.loops` first");
+    if (!session.document.loops)
+      return bad_command("not-loops", "this is a fusion; write `new NAME.loops` first");
     if (*session.document.loops == command.arguments[0]) return {};
     session.document.loops = std::make_shared<const std::string>(command.arguments[0]);
     session.mark_changed();
@@ -205,8 +215,10 @@ void forget_dependences(Session& session) {
 
 std::function<Result<viz::Graph>()> plan_dependence_graph(Session& session) {
   refresh(session);
-  return [find = plan_finding(session), filter = session.dependences.settings.filter, breakage = breakage_of(session.shown)] {
-    return find({}).transform([&](const auto& result) { return viz::dependence_graph(result->found, filter, breakage); });
+  return [find = plan_finding(session), filter = session.dependences.settings.filter,
+          breakage = breakage_of(session.shown)] {
+    return find({}).transform(
+        [&](const auto& result) { return viz::dependence_graph(result->found, filter, breakage); });
   };
 }
 

@@ -1,8 +1,8 @@
 #include "workspace/document.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <cmath>
+#include <filesystem>
 
 #include "base/text.h"
 #include "io/loops_file.h"
@@ -205,9 +205,11 @@ bool is_plain(const Document& document, const std::set<NodeId>& skipped) {
 Result<ReadDocument> read_document(std::string_view text, const std::string& file_name) {
   if (is_loops_path(file_name)) {
     if (text.contains('\0'))
-      return std::unexpected(Diagnostic{.code = "bad-syntax", .message = "this is not a text file", .place = {.file = file_name}});
+      return std::unexpected(Diagnostic{
+          .code = "bad-syntax", .message = "this is not a text file", .place = {.file = file_name}});
     const Fusion empty{.name = std::filesystem::path(file_name).stem().string()};
-    return ReadDocument{.document = {.fusion = std::make_shared<const Fusion>(empty), .loops = std::make_shared<const std::string>(text)}};
+    return ReadDocument{.document = {.fusion = std::make_shared<const Fusion>(empty),
+                                     .loops = std::make_shared<const std::string>(text)}};
   }
   Result<FusionFile> file = parse_fusion_file(text, file_name);
   if (!file) return std::unexpected(file.error());

@@ -28,7 +28,8 @@ Result<Contents> plan_export(Session& session, const std::string& what, const st
   if (what == "deps") {
     return viz::image_format_of(path).transform([&](viz::ImageFormat format) -> Contents {
       return [graph = plan_dependence_graph(session), format, theme = session.settings.theme] {
-        return graph().and_then([&](const viz::Graph& made) { return viz::export_graph(made, format, theme); });
+        return graph().and_then(
+            [&](const viz::Graph& made) { return viz::export_graph(made, format, theme); });
       };
     });
   }

@@ -96,7 +96,9 @@ Result<void> save(Session& session, const std::string& given, const std::functio
   const std::string path = given.empty() ? session.file.path : absolute_path(given);
   if (path.empty()) return bad_command("no-path", "this fusion has no file yet; write `save PATH`");
   if (is_loops_path(path) != (session.document.loops != nullptr)) {
-    return bad_command("wrong-extension", cat(path, " would not open again: the names of `.loops` files, and only theirs, end in .loops"));
+    return bad_command(
+        "wrong-extension",
+        cat(path, " would not open again: the names of `.loops` files, and only theirs, end in .loops"));
   }
   if (path != session.file.path || !changed_text(session.file))
     return write_document(session, path).and_then(then);

@@ -46,7 +46,9 @@ class Highlighter {
     switch (selection.kind) {
       case Selection::Kind::None: return {};
       case Selection::Kind::Edge: find_edge(snapshot_.dependences->result->found, selection.line); break;
-      case Selection::Kind::Statement: find_statement(snapshot_.dependences->result->found, deps::StatementId(selection.line - 1)); break;
+      case Selection::Kind::Statement:
+        find_statement(snapshot_.dependences->result->found, deps::StatementId(selection.line - 1));
+        break;
       case Selection::Kind::Step: find_step(selection.node); break;
       case Selection::Kind::Tensor: find_tensor(selection.tensor); break;
       case Selection::Kind::Axis:

@@ -87,18 +87,19 @@ Result<int> loop_position(const Schedule& schedule, TensorId tensor, int64_t pos
 Result<Selection> parse_selection(const Snapshot& snapshot, const History& history,
                                   const std::vector<std::string>& arguments) {
   const std::string& kind = arguments[0];
-  const std::string_view rest = kind == "none"     ? ""
-                                : kind == "step"   ? " NODE"
-                                : kind == "tensor" ? " T"
-                                : kind == "edge" ? " NUMBER"
+  const std::string_view rest = kind == "none"        ? ""
+                                : kind == "step"      ? " NODE"
+                                : kind == "tensor"    ? " T"
+                                : kind == "edge"      ? " NUMBER"
                                 : kind == "statement" ? " LABEL"
-                                : kind == "line"   ? " VIEW NUMBER"
-                                                   : " T AXIS";
+                                : kind == "line"      ? " VIEW NUMBER"
+                                                      : " T AXIS";
   if (std::ssize(arguments) != 1 + std::ranges::count(rest, ' '))
     return bad_command("bad-selection", cat("write `select ", kind, rest, "`"));
   if (kind == "none") return Selection{};
   if (kind == "line") return select_line(snapshot, arguments[1], arguments[2]);
-  if (kind == "edge" || kind == "statement") return select_dependence(snapshot.dependences.get(), kind == "edge", arguments[1]);
+  if (kind == "edge" || kind == "statement")
+    return select_dependence(snapshot.dependences.get(), kind == "edge", arguments[1]);
   if (kind == "step") {
     return history.find(arguments[1]).transform([](NodeId node) {
       return Selection{.kind = SelectionKind::Step, .node = node};
@@ -122,7 +123,9 @@ Command select_command(const Snapshot& snapshot, const Selection& selection) {
   if (selection.kind == SelectionKind::Step) return command(Action::Select, "step", selection.node.value);
   if (selection.kind == SelectionKind::Edge) return command(Action::Select, "edge", selection.line);
   if (selection.kind == SelectionKind::Statement) {
-    return command(Action::Select, "statement", snapshot.dependences->result->found.statements[deps::StatementId(selection.line - 1)].label);
+    return command(
+        Action::Select, "statement",
+        snapshot.dependences->result->found.statements[deps::StatementId(selection.line - 1)].label);
   }
   if (selection.kind == SelectionKind::Line)
     return command(Action::Select, "line", code_kind_names[index_of(selection.view)], selection.line);

@@ -48,11 +48,14 @@ bool needs_fusion(Action action) {
 Result<void> dispatch(Session& session, const Command& command) {
   if (Result<void> usable = check_arguments(command); !usable) return usable;
   if (command.action <= Action::Answer) return run_file_command(session, command);
-  if (command.action == Action::Deps || command.action == Action::Loops) return run_dependence_command(session, command);
+  if (command.action == Action::Deps || command.action == Action::Loops)
+    return run_dependence_command(session, command);
   if (session.document.loops && command.action == Action::Resize)
-    return run_dependence_command(session, {Action::Deps, {"size", command.arguments[0], command.arguments[1]}});
+    return run_dependence_command(session,
+                                  {Action::Deps, {"size", command.arguments[0], command.arguments[1]}});
   if (session.document.loops && needs_fusion(command.action))
-    return bad_command("not-a-fusion", cat("`", spec_of(command.action).name, "` is for fusions, and this is a `.loops` file"));
+    return bad_command("not-a-fusion", cat("`", spec_of(command.action).name,
+                                           "` is for fusions, and this is a `.loops` file"));
   if (command.action <= Action::Prune) return run_edit_command(session, command);
   if (command.action <= Action::Preview) return run_view_command(session, command);
   if (command.action <= Action::Cancel) return run_run_command(session, command);

@@ -81,10 +81,14 @@ class LoopsParser {
   };
 
   [[noreturn]] static void fail(std::string code, const auto& at, std::string message) {
-    throw Mistake{{.code = std::move(code), .message = std::move(message), .place = {.line = at.line, .column = at.column}}};
+    throw Mistake{{.code = std::move(code),
+                   .message = std::move(message),
+                   .place = {.line = at.line, .column = at.column}}};
   }
 
-  [[nodiscard]] const Token& next(size_t ahead = 0) const { return tokens_[std::min(at_ + ahead, tokens_.size() - 1)]; }
+  [[nodiscard]] const Token& next(size_t ahead = 0) const {
+    return tokens_[std::min(at_ + ahead, tokens_.size() - 1)];
+  }
 
   bool accept(std::string_view text) {
     if (next().text != text) return false;
@@ -95,7 +99,8 @@ class LoopsParser {
   [[noreturn]] void fail_expecting(std::string_view wanted, std::string_view advice = {}) const {
     Token place = next();
     // What is missing at the end of a line belongs there, and not to the next.
-    if (at_ > 0 && tokens_[at_ - 1].line < place.line && (wanted == "`;`" || place.kind == Token::Kind::End)) {
+    if (at_ > 0 && tokens_[at_ - 1].line < place.line &&
+        (wanted == "`;`" || place.kind == Token::Kind::End)) {
       place = tokens_[at_ - 1];
       place.column += static_cast<int>(place.text.size());
     }
@@ -110,7 +115,8 @@ class LoopsParser {
   }
 
   const Token& take_name(std::string_view wanted) {
-    if (next().kind != Token::Kind::Name || std::ranges::contains(keywords, next().text)) fail_expecting(wanted);
+    if (next().kind != Token::Kind::Name || std::ranges::contains(keywords, next().text))
+      fail_expecting(wanted);
     return tokens_[at_++];
   }
 
@@ -138,7 +144,8 @@ class LoopsParser {
     if (word == "for") return block.push_back(parse_loop());
     if (word == "if") return block.push_back(parse_branch());
     const bool is_global = word == "size" || word == "input" || word == "output";
-    if (is_global && depth_ > 0) fail("bad-syntax", next(), cat('`', word, "` belongs outside all loops and branches"));
+    if (is_global && depth_ > 0)
+      fail("bad-syntax", next(), cat('`', word, "` belongs outside all loops and branches"));
     if (word == "size") return parse_sizes();
     if (is_global || word == "int" || word == "float") return parse_arrays();
     if (std::ranges::contains(in_scope_, word, &Declared::name)) fail_unlabelled(next());
@@ -184,7 +191,8 @@ class LoopsParser {
         check_extent(array.extents.back());
         expect("]");
       }
-      if (next().text == "=" && array.extents.empty() && role == Array::Role::Temporary) fail_unlabelled(start);
+      if (next().text == "=" && array.extents.empty() && role == Array::Role::Temporary)
+        fail_unlabelled(start);
       declare(name, Operator::Load, program_.arrays.size());
       program_.arrays.push_back(std::move(array));
     } while (accept(","));
@@ -200,7 +208,8 @@ class LoopsParser {
   Statement parse_assignment() {
     const Token& label = take_name("a label");
     if (const auto [earlier, is_new] = labels_.emplace(label.text, label.line); !is_new)
-      fail("duplicate-label", label, cat("the label `", label.text, "` is already used on line ", earlier->second));
+      fail("duplicate-label", label,
+           cat("the label `", label.text, "` is already used on line ", earlier->second));
     expect(":");
     const size_t first = at_;
     Statement statement{.name = std::string(label.text), .line = label.line};
@@ -239,7 +248,8 @@ class LoopsParser {
     expect("=", form);
     looping_over_ = variable.text;
     loop.first = parse_integer_expression("a loop's bound");
-    for (const std::string_view word : {std::string_view(";"), variable.text, std::string_view("<")}) expect(word, form);
+    for (const std::string_view word : {std::string_view(";"), variable.text, std::string_view("<")})
+      expect(word, form);
     loop.second = parse_binary(std::ranges::find(binary_signs, Operator::Add, &BinarySign::kind)->precedence);
     check_integer(loop.second, "a loop's bound");
     looping_over_ = {};
@@ -275,13 +285,15 @@ class LoopsParser {
       parse_item(block);
     }
     if (variable != nullptr) --loops_;
-    for (; in_scope_.size() > block_start_; in_scope_.pop_back()) ended_[in_scope_.back().name] = in_scope_.back().line;
+    for (; in_scope_.size() > block_start_; in_scope_.pop_back())
+      ended_[in_scope_.back().name] = in_scope_.back().line;
     block_start_ = outer_start;
     return block;
   }
 
   static void check_integer(const Expression& expression, std::string_view what) {
-    if (expression.is_float) fail("not-an-integer", expression, cat(what, " must be an integer, but this is a float"));
+    if (expression.is_float)
+      fail("not-an-integer", expression, cat(what, " must be an integer, but this is a float"));
   }
 
   Expression parse_integer_expression(std::string_view what) {
@@ -324,7 +336,8 @@ class LoopsParser {
       if (sign->kind == Operator::Remainder) {
         for (const Expression* side : {&left, &right}) check_integer(*side, "an operand of `%`");
       }
-      const bool divides = sign->kind == Operator::Remainder || (sign->kind == Operator::Divide && !left.is_float);
+      const bool divides =
+          sign->kind == Operator::Remainder || (sign->kind == Operator::Divide && !left.is_float);
       if (divides && right.kind == Operator::Integer && right.number == 0)
         fail("division-by-zero", right, "this divides an integer by zero");
       left = combine(sign->kind, start, std::move(left), std::move(right));
@@ -348,7 +361,8 @@ class LoopsParser {
       expect(",");
       Expression second = parse_expression();
       expect(")", next().text == "," ? cat('`', start.text, "` takes two operands") : "");
-      return combine(start.text == "min" ? Operator::Min : Operator::Max, start, std::move(first), std::move(second));
+      return combine(start.text == "min" ? Operator::Min : Operator::Max, start, std::move(first),
+                     std::move(second));
     }
     if (start.kind == Token::Kind::Number) return number_of(tokens_[at_++]);
     return parse_use(take_name("a number, a name or `(`"));
@@ -356,13 +370,17 @@ class LoopsParser {
 
   static Expression number_of(const Token& token) {
     std::string_view text = token.text;
-    Expression number{.is_float = text.find_first_of(".eE") != std::string_view::npos, .line = token.line, .column = token.column};
+    Expression number{.is_float = text.find_first_of(".eE") != std::string_view::npos,
+                      .line = token.line,
+                      .column = token.column};
     if (number.is_float && (text.ends_with('f') || text.ends_with('F'))) text.remove_suffix(1);
     number.kind = number.is_float ? Operator::Float : Operator::Integer;
     const auto [end, error] = number.is_float ? std::from_chars(text.begin(), text.end(), number.real)
                                               : std::from_chars(text.begin(), text.end(), number.number);
-    if (error == std::errc::result_out_of_range) fail("bad-number", token, cat('`', token.text, "` does not fit in 64 bits"));
-    if (error != std::errc() || end != text.end()) fail("bad-number", token, cat('`', token.text, "` is not a number"));
+    if (error == std::errc::result_out_of_range)
+      fail("bad-number", token, cat('`', token.text, "` does not fit in 64 bits"));
+    if (error != std::errc() || end != text.end())
+      fail("bad-number", token, cat('`', token.text, "` is not a number"));
     return number;
   }
 
@@ -370,10 +388,12 @@ class LoopsParser {
     if (name.text == looping_over_) fail("bad-bound", name, "a loop's bounds cannot use its own variable");
     const auto found = std::ranges::find(in_scope_.rbegin(), in_scope_.rend(), name.text, &Declared::name);
     if (found != in_scope_.rend()) return *found;
-    if (next().text == "(") fail("unknown-name", name, cat("there is no function `", name.text, "`; only `min` and `max`"));
+    if (next().text == "(")
+      fail("unknown-name", name, cat("there is no function `", name.text, "`; only `min` and `max`"));
     if (const auto ended = ended_.find(name.text); ended != ended_.end()) {
-      fail("unknown-name", name,
-           cat('`', name.text, "` is out of scope here: it was declared in a block, on line ", ended->second));
+      fail(
+          "unknown-name", name,
+          cat('`', name.text, "` is out of scope here: it was declared in a block, on line ", ended->second));
     }
     std::vector<std::string> names;
     names.reserve(in_scope_.size());
@@ -383,7 +403,8 @@ class LoopsParser {
 
   Expression parse_use(const Token& name) {
     const Declared declared = look_up(name);
-    Expression use{.kind = declared.kind, .number = declared.number, .line = name.line, .column = name.column};
+    Expression use{
+        .kind = declared.kind, .number = declared.number, .line = name.line, .column = name.column};
     while (accept("[")) {
       use.operands.push_back(parse_integer_expression("an index"));
       use.height = std::max(use.height, use.operands.back().height + 1);
@@ -392,8 +413,9 @@ class LoopsParser {
     const Array* array = use.kind == Operator::Load ? &program_.arrays[use.number] : nullptr;
     const int64_t rank = array != nullptr ? std::ssize(array->extents) : 0;
     if (std::ssize(use.operands) != rank) {
-      fail("wrong-rank", name,
-           cat('`', name.text, "` takes ", count_of(rank, "index", "indices"), ", not ", use.operands.size()));
+      fail(
+          "wrong-rank", name,
+          cat('`', name.text, "` takes ", count_of(rank, "index", "indices"), ", not ", use.operands.size()));
     }
     use.is_float = array != nullptr && array->is_float;
     return use;

@@ -10,7 +10,9 @@ namespace fusescope::loops {
 namespace {
 
 bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
-bool is_word_letter(char letter) { return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_'; }
+bool is_word_letter(char letter) {
+  return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_';
+}
 
 size_t word_length(std::string_view text, bool is_number) {
   size_t length = 0;
@@ -39,8 +41,9 @@ Result<std::vector<Token>> tokenize(std::string_view text) {
   std::vector<Token> tokens;
   Token here;
   const auto failure = [&](std::string message) {
-    return std::unexpected(Diagnostic{
-        .code = "bad-syntax", .message = std::move(message), .place = {.line = here.line, .column = here.column}});
+    return std::unexpected(Diagnostic{.code = "bad-syntax",
+                                      .message = std::move(message),
+                                      .place = {.line = here.line, .column = here.column}});
   };
   while (!text.empty()) {
     size_t length = 1;
@@ -51,7 +54,9 @@ Result<std::vector<Token>> tokenize(std::string_view text) {
       length = text.find("*/", 2) + 2;
     } else if (std::isspace(static_cast<unsigned char>(text.front())) == 0) {
       const bool is_number = is_digit(text[0]) || (text[0] == '.' && text.size() > 1 && is_digit(text[1]));
-      const auto kind = is_number ? Token::Kind::Number : is_word_letter(text[0]) ? Token::Kind::Name : Token::Kind::Sign;
+      const auto kind = is_number                 ? Token::Kind::Number
+                        : is_word_letter(text[0]) ? Token::Kind::Name
+                                                  : Token::Kind::Sign;
       length = kind == Token::Kind::Sign ? sign_length(text) : word_length(text, is_number);
       if (length == 0) {
         const bool printable = std::isprint(static_cast<unsigned char>(text[0])) != 0;

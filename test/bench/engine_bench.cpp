@@ -125,11 +125,14 @@ void time_simulator(Scoreboard& board, int64_t rows, int64_t columns, double tar
 
 void time_dependences(Scoreboard& board) {
   const FusionFile sgemm = value_of(load_fusion_file("samples/sgemm.json"));
-  const Schedule schedule = value_of(apply_steps(unscheduled(std::make_shared<const Fusion>(sgemm.fusion)), sgemm.schedule)).schedule;
+  const Schedule schedule =
+      value_of(apply_steps(unscheduled(std::make_shared<const Fusion>(sgemm.fusion)), sgemm.schedule))
+          .schedule;
   const ir::Program program = value_of(lower(schedule, default_target())).program;
   const Listing cuda = print_cuda(program, default_target()).listing;
   const double ms = median_ms([&] {
-    const deps::Dependences found = value_of(deps::analyse(program, &cuda, {.sizes = sgemm.fusion.size_values()}));
+    const deps::Dependences found =
+        value_of(deps::analyse(program, &cuda, {.sizes = sgemm.fusion.size_values()}));
     if (!found.is_exact()) throw std::runtime_error("the sgemm's dependences are not exact");
     for (const deps::Edge& edge : found.edges) deps::facts_of(found, edge, schedule.steps);
     value_of(viz::lay_out(viz::dependence_graph(found, {})));

@@ -9,8 +9,9 @@ class Deps : public Shell {
  protected:
   void SetUp() override {
     Shell::SetUp();
-    write("p.loops", "size N;\ninput int A[N + 1];\ninput int U[1];\noutput int B[N];\n"
-                     "for (int x = 0; x < N; x++) {\n  s1: A[x] = A[x + 1];\n  s2: B[x] = A[x];\n}\n");
+    write("p.loops",
+          "size N;\ninput int A[N + 1];\ninput int U[1];\noutput int B[N];\n"
+          "for (int x = 0; x < N; x++) {\n  s1: A[x] = A[x + 1];\n  s2: B[x] = A[x];\n}\n");
   }
 
   /// `RAW s1 s2 A` for each edge.
@@ -19,7 +20,8 @@ class Deps : public Shell {
     const auto report = nlohmann::json::parse(output(cat("deps --json ", arguments)));
     for (const auto& edge : report["edges"]) {
       EXPECT_EQ(edge["exact"], true);
-      all.push_back(join(std::vector<std::string>{edge["kind"], edge["from"], edge["to"], edge["buffer"]}, " "));
+      all.push_back(
+          join(std::vector<std::string>{edge["kind"], edge["from"], edge["to"], edge["buffer"]}, " "));
     }
     return all;
   }
@@ -27,15 +29,19 @@ class Deps : public Shell {
 
 TEST_F(Deps, ALoopsFileGivesItsEdgesAsJson) {
   using testing::ElementsAre;
-  EXPECT_THAT(edges("p.loops --kind raw"), ElementsAre("RAW input:A s1 A", "RAW s1 s2 A", "RAW s2 output:B B"));
-  EXPECT_THAT(edges("p.loops --kind raw --buffer A --any-order"), ElementsAre("RAW input:A s1 A", "RAW s1 s1 A", "RAW s1 s2 A"));
+  EXPECT_THAT(edges("p.loops --kind raw"),
+              ElementsAre("RAW input:A s1 A", "RAW s1 s2 A", "RAW s2 output:B B"));
+  EXPECT_THAT(edges("p.loops --kind raw --buffer A --any-order"),
+              ElementsAre("RAW input:A s1 A", "RAW s1 s1 A", "RAW s1 s2 A"));
   EXPECT_THAT(edges("p.loops --kind war"), ElementsAre("WAR s1 s1 A"));
   EXPECT_THAT(edges("p.loops --kind war --size N=1"), ElementsAre());
-  EXPECT_EQ(nlohmann::json::parse(output("deps p.loops --json"))["unused_inputs"], nlohmann::json::array({"U"}));
+  EXPECT_EQ(nlohmann::json::parse(output("deps p.loops --json"))["unused_inputs"],
+            nlohmann::json::array({"U"}));
 }
 
 TEST_F(Deps, QueriesNameAPath) {
-  EXPECT_EQ(output("deps p.loops --from input:A --to s2"), "s2 depends on input:A indirectly: input:A → s1 → s2\n");
+  EXPECT_EQ(output("deps p.loops --from input:A --to s2"),
+            "s2 depends on input:A indirectly: input:A → s1 → s2\n");
   EXPECT_EQ(output("deps p.loops --from input:U --to for:x"), "for:x does not depend on input:U\n");
 }
 
@@ -44,19 +50,21 @@ TEST_F(Deps, ASmallBudgetMarksEdges) {
 }
 
 TEST_F(Deps, ARaceIsAFailedCheck) {
-  EXPECT_THAT(output("deps f.json"), AllOf(HasSubstr("across threads, ordered by the barrier"), HasSubstr("is necessary"),
-                                           HasSubstr("step 3, parallelize_like y")));
-  const Finished broken = fusescope("deps f.json --without barrier --json");
+  EXPECT_THAT(output("deps f.json"),
+              AllOf(HasSubstr("across threads, ordered by the barrier"), HasSubstr("is necessary"),
+                    HasSubstr("step 3, parallelize_like y")));
+  const Finished broken = fusescope("deps f.json --without barrier:1 --json");
   EXPECT_EQ(broken.status, 1);
   EXPECT_THAT(broken.out, AllOf(HasSubstr("\"ordered\": false"), HasSubstr("BROKEN")));
   EXPECT_THAT(broken.err, HasSubstr("[unordered-edge]"));
-  output("graph f.json deps --without barrier -o g.svg");
+  output("graph f.json deps --without barrier:1 -o g.svg");
   EXPECT_THAT(read("g.svg"), AllOf(HasSubstr("UNORDERED"), HasSubstr("BROKEN")));
 }
 
 TEST_F(Deps, BadInputIsExplained) {
   write("bad.loops", "int A[2];\ns: A[0] = B[0];\n");
-  EXPECT_THAT(complaint("deps bad.loops --json"), AllOf(HasSubstr("bad.loops:2:11"), HasSubstr("`B` is not declared")));
+  EXPECT_THAT(complaint("deps bad.loops --json"),
+              AllOf(HasSubstr("bad.loops:2:11"), HasSubstr("`B` is not declared")));
   EXPECT_THAT(complaint("deps p.loops --size M=2"), HasSubstr("there is no size `M`"));
   EXPECT_THAT(complaint("deps p.loops --size N=0"), HasSubstr("at least 1"));
   EXPECT_THAT(complaint("deps p.loops --step 'split y 0 2'"), HasSubstr("--step is for fusions"));

@@ -65,7 +65,8 @@ class BruteForce {
       return std::ssize(trace[k].loops) > loop && trace[k].loops[loop] == trace[a].loops[loop];
     };
     for (size_t k = 0; k < trace.size(); ++k) {
-      if (trace[k].writes && (loop < 0 ? before(a, k) && before(k, b) : inside(k) && (before(a, k) || before(k, b))))
+      if (trace[k].writes &&
+          (loop < 0 ? before(a, k) && before(k, b) : inside(k) && (before(a, k) || before(k, b))))
         return false;
     }
     return loop >= 0 || a < b;

@@ -14,7 +14,8 @@ TEST(Cases, AllPass) {
     SCOPED_TRACE(one["name"].get<std::string>());
     const auto listed = [&](const char* key) {
       Titles all;
-      for (const std::vector<std::string> edge : one[key]) all.insert(cat("RAW ", edge[2], ": ", edge[0], " → ", edge[1]));
+      for (const std::vector<std::string> edge : one[key])
+        all.insert(cat("RAW ", edge[2], ": ", edge[0], " → ", edge[1]));
       return all;
     };
     const Dependences found = analysed(one["program"].get<std::string>(), {.any_order = one["any_order"]});

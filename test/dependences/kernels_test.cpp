@@ -55,17 +55,21 @@ TEST_F(Kernels, BarriersThatAreNotNeededArePointedOut) {
   const Dependences found = of(1, {barrier(), fill_, barrier(), barrier(), mirror_});
   EXPECT_THAT(verdicts(found), ElementsAre(Verdict::Needless, Verdict::Redundant, Verdict::Redundant));
   EXPECT_EQ(findings_of(found).at(0).what.code, "needless-barrier");
-  EXPECT_THAT(verdicts(of(1, {fill_, barrier(), store(y_, tx_, at(tile_, tx_))})), ElementsAre(Verdict::Needless));
+  EXPECT_THAT(verdicts(of(1, {fill_, barrier(), store(y_, tx_, at(tile_, tx_))})),
+              ElementsAre(Verdict::Needless));
 }
 
 TEST_F(Kernels, ALoopNeedsASecondBarrierBeforeItWritesAgain) {
   const Expr k = index("k", 3);
   const Dependences racing = of(1, {sketch::loop(k, {fill_, barrier(), mirror_})});
   EXPECT_EQ(edge_of(racing, "WAR tile").order, Order::Unordered);
-  EXPECT_EQ(witness_text(racing, edge_of(racing, "WAR tile")), "thread 7 reads tile[0] at k = 0, thread 0 overwrites it at k = 1");
+  EXPECT_EQ(witness_text(racing, edge_of(racing, "WAR tile")),
+            "thread 7 reads tile[0] at k = 0, thread 0 overwrites it at k = 1");
   const ir::Statement mostly = sketch::when(less(k, 1), {barrier()});
-  EXPECT_EQ(edge_of(of(1, {sketch::loop(k, {fill_, barrier(), mirror_, mostly})}), "WAR tile").order, Order::Unordered);
-  EXPECT_EQ(edge_of(of(1, {sketch::loop(k, {fill_, barrier(), mirror_, barrier()})}), "WAR tile").order, Order::Ordered);
+  EXPECT_EQ(edge_of(of(1, {sketch::loop(k, {fill_, barrier(), mirror_, mostly})}), "WAR tile").order,
+            Order::Unordered);
+  EXPECT_EQ(edge_of(of(1, {sketch::loop(k, {fill_, barrier(), mirror_, barrier()})}), "WAR tile").order,
+            Order::Ordered);
 }
 
 TEST_F(Kernels, ThreadsThatStoreToOneElementRace) {
@@ -87,7 +91,8 @@ TEST_F(Kernels, AnAsyncCopyEndsAtTheWaitThatCoversIt) {
 TEST_F(Kernels, ReusedBytesMakeAnEdgeBetweenBuffers) {
   const ir::BufferId wide = shared("wide", DType::F64, 8);
   program.buffers[wide].reuses = tile_;
-  const Dependences found = of(1, {fill_, store(y_, tx_, at(tile_, tx_)), store(wide, tx_, ir::constant(0.0, DType::F64))});
+  const Dependences found =
+      of(1, {fill_, store(y_, tx_, at(tile_, tx_)), store(wide, tx_, ir::constant(0.0, DType::F64))});
   const Edge& edge = edge_of(found, "WAR wide");
   EXPECT_EQ(edge.order, Order::Unordered);
   EXPECT_EQ(to_string(edge.region, "wide"), "wide[0..3]");
@@ -126,7 +131,8 @@ TEST_F(Kernels, ASwizzleIsExact) {
 TEST_F(Kernels, AnIndexFromDataIsMarked) {
   const Expr looked_up = index("k", 8);
   const ir::BufferId indices = input("indices", DType::I32, 8);
-  const Dependences found = of(1, {fill_, {ir::Let{looked_up, at(indices, tx_)}}, store(y_, tx_, at(tile_, looked_up))});
+  const Dependences found =
+      of(1, {fill_, {ir::Let{looked_up, at(indices, tx_)}}, store(y_, tx_, at(tile_, looked_up))});
   EXPECT_THAT(titles(found, "RAW tile"), ElementsAre("RAW tile: s1 → s3?"));
   EXPECT_EQ(edge_of(found, "RAW tile").order, Order::Unknown);
   EXPECT_THAT(unused_inputs(found), IsEmpty());
@@ -138,12 +144,14 @@ TEST(Samples, AreExactAndOrderedAndDrawn) {
     SCOPED_TRACE(entry.path().string());
     const FusionFile file = value_of(load_fusion_file(entry.path()));
     const Lowered lowered = value_of(lower(scheduled(file.fusion, file.schedule), default_target()));
-    const Dependences found = value_of(analyse(lowered.program, nullptr, {.sizes = file.fusion.size_values()}));
+    const Dependences found =
+        value_of(analyse(lowered.program, nullptr, {.sizes = file.fusion.size_values()}));
     EXPECT_TRUE(found.is_exact());
     for (const Finding& finding : findings_of(found)) ADD_FAILURE() << finding.what.message;
     const viz::Drawing drawing = value_of(viz::lay_out(viz::dependence_graph(found, {})));
-    EXPECT_EQ(std::ranges::count_if(drawing.elements, [](const viz::Element& each) { return each.curve >= 0; }),
-              std::ssize(found.edges));
+    EXPECT_EQ(
+        std::ranges::count_if(drawing.elements, [](const viz::Element& each) { return each.curve >= 0; }),
+        std::ssize(found.edges));
   }
 }
 

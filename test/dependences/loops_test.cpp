@@ -8,7 +8,8 @@ std::string labels_of(const Dependences& found, const Statements& statements) {
 }
 
 TEST(Loops, AShiftDependsOnItselfOnlyInAnyOrder) {
-  constexpr std::string_view shift = "size N; int A[N + 1]; for (int x = 0; x < N; x++) { s: A[x] = A[x + 1]; }";
+  constexpr std::string_view shift =
+      "size N; int A[N + 1]; for (int x = 0; x < N; x++) { s: A[x] = A[x + 1]; }";
   EXPECT_THAT(titles(analysed(shift)), ElementsAre("WAR A: s → s"));
   EXPECT_THAT(titles(analysed(shift, {.any_order = true})), ElementsAre("RAW A: s → s", "WAR A: s → s"));
   EXPECT_THAT(titles(analysed(shift, {.sizes = {{"N", 1}}})), IsEmpty());
@@ -44,8 +45,10 @@ TEST(Loops, WritesUnderOneDataConditionHideEachOther) {
   const Dependences found = analysed(R"(
     input int B[4]; output int T[4], O[4];
     for (int i = 0; i < 4; i++) { s1: T[i] = 0; if (B[i] > 0) { s2: T[i] = 1; s3: T[i] = 2; s4: O[i] = T[i]; } })");
-  EXPECT_THAT(titles(found, "RAW T"), ElementsAre("RAW T: s1 → output:T?", "RAW T: s3 → output:T?", "RAW T: s3 → s4?"));
-  EXPECT_THAT(titles(found, "RAW B"), ElementsAre("RAW B: input:B → s2", "RAW B: input:B → s3", "RAW B: input:B → s4"));
+  EXPECT_THAT(titles(found, "RAW T"),
+              ElementsAre("RAW T: s1 → output:T?", "RAW T: s3 → output:T?", "RAW T: s3 → s4?"));
+  EXPECT_THAT(titles(found, "RAW B"),
+              ElementsAre("RAW B: input:B → s2", "RAW B: input:B → s3", "RAW B: input:B → s4"));
 }
 
 TEST(Loops, ExtentsNeedNotBeAffineAndFloatLiteralsCompareExactly) {
@@ -66,7 +69,8 @@ TEST(Loops, AnAccessOutOfBoundsIsNoted) {
 TEST(Loops, TheAnalysisCanBeStopped) {
   std::stop_source stop;
   stop.request_stop();
-  EXPECT_EQ(analyse(value_of(parse_loops("int t; s: t = 1;")), {.stop = stop.get_token()}).error().code, "cancelled");
+  EXPECT_EQ(analyse(value_of(parse_loops("int t; s: t = 1;")), {.stop = stop.get_token()}).error().code,
+            "cancelled");
 }
 
 TEST(LoopsFile, MistakesAreLocatedAndExplained) {
@@ -108,7 +112,10 @@ TEST(LoopsFile, MistakesAreLocatedAndExplained) {
 
 TEST(LoopsFile, OperatorsHaveThePrecedenceOfC) {
   const auto element = [](std::string_view index) {
-    return analysed(cat("output int A[99]; s: A[", index, "] = 0;")).edges.at(0).witness.value().element.at(0);
+    return analysed(cat("output int A[99]; s: A[", index, "] = 0;"))
+        .edges.at(0)
+        .witness.value()
+        .element.at(0);
   };
   EXPECT_EQ(element("20 - 4 - 3 * 2 + 7 / 2 % 2"), 11);
   EXPECT_EQ(element("-7 / 2 + -7 % 2 + 9"), 5);

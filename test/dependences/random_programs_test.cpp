@@ -11,7 +11,8 @@ class RandomProgram {
   RandomProgram(uint32_t seed, bool affine) : random_(seed), affine_(affine) {}
 
   std::string text() {
-    return "size N; input int A[6]; output int B[N + 2]; int C[3][3]; output int t;\n" + block(2 + below(2), 0);
+    return "size N; input int A[6]; output int B[N + 2]; int C[3][3]; output int t;\n" +
+           block(2 + below(2), 0);
   }
 
  private:
@@ -39,8 +40,9 @@ class RandomProgram {
 
   std::string index() {
     if (!affine_ && below(6) == 0) return fill(one_of({"A[$V]", "t", "$V * N", "$V * $V"}));
-    return fill(one_of({"$V", "$V", "$V", "$V", "$K", "$V + 1", "$V - 1", "$V + $V", "2 * $V", "N - $V", "($V - 1) / 2",
-                        "($V - 2) % 3", "$V / -2 + 2", "min($V, $K)", "max($V, N - 1)", "($V < 2 ? $V : $K)"}));
+    return fill(one_of({"$V", "$V", "$V", "$V", "$K", "$V + 1", "$V - 1", "$V + $V", "2 * $V", "N - $V",
+                        "($V - 1) / 2", "($V - 2) % 3", "$V / -2 + 2", "min($V, $K)", "max($V, N - 1)",
+                        "($V < 2 ? $V : $K)"}));
   }
 
   std::string condition() {
@@ -59,7 +61,8 @@ class RandomProgram {
     if (choice < 3) {
       const std::string own = cat("i", depth);
       const std::string start = fill(one_of({"0", "0", "1", "-1", "$V"}));
-      const std::string stop = fill(one_of({"N", "3", "4", "$V + 2", "min(N, 3)", affine_ ? "N + 1" : "A[$K]"}));
+      const std::string stop =
+          fill(one_of({"N", "3", "4", "$V + 2", "min(N, 3)", affine_ ? "N + 1" : "A[$K]"}));
       variables_.push_back(own);
       const std::string body = block(1 + below(2), depth + 1);
       variables_.pop_back();
@@ -71,8 +74,8 @@ class RandomProgram {
       return cat(text, "} else {\n", block(below(2), depth + 1), "}\n");
     }
     return cat("s", ++labels_, ": ",
-               fill(one_of({"$L = 1", "$L = $L", "$L = $L", "$L += $L", "$L = $L + $L", "$L = $C ? $L : $L", "$L = ($C) && $L",
-                            "$L = $C || $L"})),
+               fill(one_of({"$L = 1", "$L = $L", "$L = $L", "$L += $L", "$L = $L + $L", "$L = $C ? $L : $L",
+                            "$L = ($C) && $L", "$L = $C || $L"})),
                ";\n");
   }
 
@@ -146,11 +149,13 @@ void expect_conservative(const loops::Program& program, const Options& options) 
 }
 
 TEST(RandomPrograms, AffineOnesHaveTheEdgesOfARun) {
-  for_programs(true, 100, [](const loops::Program& program, int seed) { expect_same_as_run(program, seed, false); });
+  for_programs(true, 100,
+               [](const loops::Program& program, int seed) { expect_same_as_run(program, seed, false); });
 }
 
 TEST(RandomPrograms, AffineOnesFollowTheAnyOrderRule) {
-  for_programs(true, 60, [](const loops::Program& program, int seed) { expect_same_as_run(program, seed, true); });
+  for_programs(true, 60,
+               [](const loops::Program& program, int seed) { expect_same_as_run(program, seed, true); });
 }
 
 TEST(RandomPrograms, SymbolicSizesGiveTheEdgesOfSomeSize) {
@@ -158,9 +163,12 @@ TEST(RandomPrograms, SymbolicSizesGiveTheEdgesOfSomeSize) {
     const Dependences found = value_of(analyse(program));
     const Titles reported = titles(found);
     for (int64_t size = 1; size <= 5; ++size)
-      EXPECT_TRUE(std::ranges::includes(reported, titles_of_run(BruteForce(program, {{"N", size}}, false, 0)))) << size;
+      EXPECT_TRUE(
+          std::ranges::includes(reported, titles_of_run(BruteForce(program, {{"N", size}}, false, 0))))
+          << size;
     for (const Edge& edge : found.edges)
-      EXPECT_TRUE(occurs(BruteForce(program, edge.witness.value().sizes, false, 0), found, edge)) << title_of(found, edge);
+      EXPECT_TRUE(occurs(BruteForce(program, edge.witness.value().sizes, false, 0), found, edge))
+          << title_of(found, edge);
   });
 }
 
@@ -172,7 +180,8 @@ TEST(RandomPrograms, DataHidesNoEdge) {
 
 TEST(RandomPrograms, ASmallBudgetHidesNoEdge) {
   for_programs(true, 40, [](const loops::Program& program, int seed) {
-    expect_conservative(program, {.sizes = {{"N", 3}}, .any_order = seed % 3 == 0, .budget = 20 + (seed % 40 * 97)});
+    expect_conservative(program,
+                        {.sizes = {{"N", 3}}, .any_order = seed % 3 == 0, .budget = 20 + (seed % 40 * 97)});
   });
 }
 

@@ -4,7 +4,9 @@ namespace fusescope::deps {
 namespace {
 
 Region span_of(const std::vector<Interval>& axes) { return box(axes); }
-Region span_of(const Expr& first, const Expr& last, int64_t step = 1) { return span_of({{first, last, step}}); }
+Region span_of(const Expr& first, const Expr& last, int64_t step = 1) {
+  return span_of({{first, last, step}});
+}
 
 TEST(Regions, OverlapIsTheFirstRelationThatHolds) {
   EXPECT_EQ(overlap(span_of(0, 4), span_of(5, 9)), Overlap::Disjoint);
@@ -41,7 +43,7 @@ TEST(Regions, AWriteAtADataIndexRemovesNothing) {
   const Dependences found = analysed("input int B[1]; output int T[8]; s1: T[B[0]] = 1;");
   const Region written = found.statements[StatementId(1)].footprints.back().region;
   EXPECT_EQ(to_string(written, "T"), "within T[0..7]");
-  EXPECT_EQ(overlap(span_of(0, 7), subtract(span_of(0, 7), written)), Overlap::ContainedOrEqual);
+  EXPECT_EQ(to_string(subtract(span_of(0, 7), written), "T"), "within T[0..7]");
   EXPECT_EQ(overlap(span_of(2, 3), written), Overlap::Partial);
 }
 

@@ -225,7 +225,8 @@ class Campaigner {
     const int64_t exact = tally_.count("kernels analysed", "exactly");
     const int64_t all = exact + tally_.count("kernels analysed", "conservatively");
     const bool enough = all > 0 && 100 * exact >= least_percent_exact * all;
-    say(cat(enough ? "" : "TOO FEW: ", exact, " of ", count_of(all, "kernel"), " with no data index were analysed exactly\n"));
+    say(cat(enough ? "" : "TOO FEW: ", exact, " of ", count_of(all, "kernel"),
+            " with no data index were analysed exactly\n"));
     const bool tried = tally_.count("barriers", "raced once removed") > 0;
     if (!tried) say("NOT REACHED: a necessary barrier\n");
     return enough && tried;

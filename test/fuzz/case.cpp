@@ -158,7 +158,8 @@ std::optional<Diagnostic> judge_unguarded(const Case& subject, const Bench& benc
   }
   ensure(report.ok && report.check.passed, "a run without a diagnostic was checked");
   if (bench.dependences) {
-    if (std::optional<Diagnostic> failure = check_dependences(lowered->program, fusion, bench, tally)) return failure;
+    if (std::optional<Diagnostic> failure = check_dependences(lowered->program, fusion, bench, tally))
+      return failure;
   }
   count_contents(schedule, *lowered, tally);
   tally.add("cases", variant_names[static_cast<size_t>(subject.variant)]);

@@ -25,7 +25,8 @@ bool has_data_index(const ir::Kernel& kernel) {
 int64_t kernel_around(const deps::Dependences& found, deps::StatementId statement) {
   const deps::ScopeId scope = found.statements[statement].scope;
   return std::count_if(found.scopes.begin(), found.scopes.begin() + scope.value + 1,
-                       [](const deps::Scope& each) { return each.role == deps::Scope::Role::Kernel; }) - 1;
+                       [](const deps::Scope& each) { return each.role == deps::Scope::Role::Kernel; }) -
+         1;
 }
 
 void count_exactness(const ir::Program& program, const deps::Dependences& found, Tally& tally) {
@@ -34,7 +35,8 @@ void count_exactness(const ir::Program& program, const deps::Dependences& found,
     const bool exact = edge.exact && edge.order != deps::Order::Unknown;
     tally.add("edges", exact ? "exact" : "inexact");
     if (edge.crosses == deps::Crossing::Threads || edge.crosses == deps::Crossing::Blocks)
-      tally.add("edges", cat(exact ? "exact" : "inexact", " across ", deps::crossing_names[static_cast<size_t>(edge.crosses)]));
+      tally.add("edges", cat(exact ? "exact" : "inexact", " across ",
+                             deps::crossing_names[static_cast<size_t>(edge.crosses)]));
     if (!exact) inexact.insert({kernel_around(found, edge.from), kernel_around(found, edge.to)});
   }
   for (int64_t at = 0; at < std::ssize(program.kernels); ++at) {
@@ -46,8 +48,9 @@ void count_exactness(const ir::Program& program, const deps::Dependences& found,
 
 }  // namespace
 
-std::optional<Diagnostic> check_dependences(const ir::Program& program, const std::shared_ptr<const Fusion>& fusion,
-                                            const Bench& bench, Tally& tally) {
+std::optional<Diagnostic> check_dependences(const ir::Program& program,
+                                            const std::shared_ptr<const Fusion>& fusion, const Bench& bench,
+                                            Tally& tally) {
   const Listing cuda = print_cuda(program, bench.target).listing;
   const Result<deps::Dependences> found = deps::analyse(program, &cuda, {.sizes = fusion->size_values()});
   if (!found) return found.error();
@@ -60,7 +63,8 @@ std::optional<Diagnostic> check_dependences(const ir::Program& program, const st
   std::map<const ir::Statement*, std::set<deps::BarrierUse::Verdict>> verdicts;
   for (const deps::BarrierUse& use : found->barriers) {
     const ir::Statement* barrier = found->statements[use.statement].source;
-    tally.add("barriers", barrier->as<ir::Arrive>() ? "arrival" : deps::verdict_names[static_cast<size_t>(use.verdict)]);
+    tally.add("barriers",
+              barrier->as<ir::Arrive>() ? "arrival" : deps::verdict_names[static_cast<size_t>(use.verdict)]);
     if (barrier->as<ir::Barrier>()) verdicts[barrier].insert(use.verdict);
   }
   for (const auto& [barrier, own] : verdicts) {
@@ -71,10 +75,11 @@ std::optional<Diagnostic> check_dependences(const ir::Program& program, const st
     const auto fault = std::ranges::find(report.diagnostics, Severity::Fault, &Diagnostic::severity);
     const std::string code = fault == report.diagnostics.end() ? "" : fault->code;
     if (code != (necessary ? "race" : "")) {
-      return Diagnostic{.severity = Severity::Fault,
-                        .code = necessary ? "necessary-barrier-not-missed" : "needless-barrier-missed",
-                        .message = cat("without the barrier on CUDA line ", cuda.line_of(barrier), ", the simulator finds ",
-                                       code.empty() ? "no fault" : to_string(*fault))};
+      return Diagnostic{
+          .severity = Severity::Fault,
+          .code = necessary ? "necessary-barrier-not-missed" : "needless-barrier-missed",
+          .message = cat("without the barrier on CUDA line ", cuda.line_of(barrier), ", the simulator finds ",
+                         code.empty() ? "no fault" : to_string(*fault))};
     }
     tally.add("barriers", necessary ? "raced once removed" : "harmless to remove");
   }

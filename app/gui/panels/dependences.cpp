@@ -1,4 +1,6 @@
 // The dependence graph, with its filters. Beside it, dependence_details.cpp explains what is selected.
+#include <imgui_internal.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -15,12 +17,13 @@ namespace {
 
 void draw_kind_buttons(Ui& ui, const deps::Filter& filter) {
   constexpr std::array<std::string_view, 3> words = {"raw", "war", "waw"};
-  constexpr std::array<std::string_view, 3> tips = {"Read after write: from a write to the reads of its value",
-                                                    "Write after read: from a read to the next write",
-                                                    "Write after write: from a write to the next"};
+  constexpr std::array<std::string_view, 3> tips = {
+      "Read after write: from a write to the reads of its value",
+      "Write after read: from a read to the next write", "Write after write: from a write to the next"};
   for (size_t kind = 0; kind < words.size(); ++kind) {
     if (kind > 0) ImGui::SameLine(0, ui.px(2));
-    if (!button(ui, cat("deps/kind/", words[kind]), deps::kind_names[kind], {.on = filter.kinds[kind], .tip = tips[kind]}))
+    if (!button(ui, cat("deps/kind/", words[kind]), deps::kind_names[kind],
+                {.on = filter.kinds[kind], .tip = tips[kind]}))
       continue;
     std::vector<std::string_view> chosen;
     for (size_t other = 0; other < words.size(); ++other) {
@@ -42,7 +45,8 @@ void draw_buffer_menu(Ui& ui, const deps::Dependences& found, const deps::Filter
   ImGui::Separator();
   for (const std::string& name : deps::buffer_names(found)) {
     const Memory memory = std::ranges::find(found.buffers, name, &deps::Buffer::name)->memory;
-    if (menu_item(ui, cat("deps/buffer/", name), name, found.of_kernels ? name_of(memory) : "", {.selected = filter.buffer == name}))
+    if (menu_item(ui, cat("deps/buffer/", name), name, found.of_kernels ? name_of(memory) : "",
+                  {.selected = filter.buffer == name}))
       ui.emit(command(Action::Deps, "buffer", name));
   }
 }
@@ -53,10 +57,12 @@ float distance_to(const viz::Curve& curve, viz::Point point) {
   for (size_t at = 0; at + 3 < curve.points.size(); at += 3) {
     for (int k = 0; k <= samples; ++k) {
       const float t = static_cast<float>(k) / samples;
-      const std::array<float, 4> weights = {(1 - t) * (1 - t) * (1 - t), 3 * t * (1 - t) * (1 - t), 3 * t * t * (1 - t), t * t * t};
+      const std::array<float, 4> weights = {(1 - t) * (1 - t) * (1 - t), 3 * t * (1 - t) * (1 - t),
+                                            3 * t * t * (1 - t), t * t * t};
       viz::Point apart = point;
       for (size_t p = 0; p < weights.size(); ++p)
-        apart = {apart.x - (weights[p] * curve.points[at + p].x), apart.y - (weights[p] * curve.points[at + p].y)};
+        apart = {apart.x - (weights[p] * curve.points[at + p].x),
+                 apart.y - (weights[p] * curve.points[at + p].y)};
       nearest = std::min(nearest, std::hypot(apart.x, apart.y));
     }
   }
@@ -68,7 +74,8 @@ const viz::Element* element_near(const viz::Drawing& drawing, viz::Point point) 
   const viz::Element* found = drawing.element_at(point);
   float reach = found != nullptr ? 0 : 6;
   for (const viz::Element& element : drawing.elements) {
-    const float distance = element.curve < 0 || reach == 0 ? reach : distance_to(drawing.curves[element.curve], point);
+    const float distance =
+        element.curve < 0 || reach == 0 ? reach : distance_to(drawing.curves[element.curve], point);
     if (distance >= reach) continue;
     reach = distance;
     found = &element;
@@ -77,7 +84,8 @@ const viz::Element* element_near(const viz::Drawing& drawing, viz::Point point) 
 }
 
 Selection selection_of(const viz::Element& element) {
-  return {.kind = element.curve >= 0 ? Selection::Kind::Edge : Selection::Kind::Statement, .line = element.item + 1};
+  return {.kind = element.curve >= 0 ? Selection::Kind::Edge : Selection::Kind::Statement,
+          .line = element.item + 1};
 }
 
 class DependencesPanel final : public Panel {
@@ -91,7 +99,8 @@ class DependencesPanel final : public Panel {
     const viz::Drawing& drawing = *view->drawing;
     const bool redrawn = drawing_.changed(view->drawing);
     if (redrawn) matches_ = drawing.search(search_.query);
-    const bool other_document = std::exchange(generation_, ui.snapshot.document.generation) != ui.snapshot.document.generation;
+    const bool other_document =
+        std::exchange(generation_, ui.snapshot.document.generation) != ui.snapshot.document.generation;
     if (other_document || (redrawn && (take(moved_for_user_) || drawn_with_ != view->settings.filter)))
       canvas_.framing = Canvas::Framing::Readable;
     if (redrawn) drawn_with_ = view->settings.filter;
@@ -102,7 +111,8 @@ class DependencesPanel final : public Panel {
     const bool beside = room.x > ui.px(760);
     const ImVec2 size = beside ? ImVec2(room.x - std::clamp(room.x / 3, ui.px(280), ui.px(420)), 0)
                                : ImVec2(0, room.y - std::min(room.y * 0.34F, ui.px(170)));
-    ImGui::BeginChild("graph", size, ImGuiChildFlags_None, ImGuiWindowFlags_NoScrollbar | ImGuiWindowFlags_NoScrollWithMouse);
+    ImGui::BeginChild("graph", size, ImGuiChildFlags_None,
+                      ImGuiWindowFlags_NoScrollbar | ImGuiWindowFlags_NoScrollWithMouse);
     draw_graph(ui, *view, wanted, redrawn);
     ImGui::EndChild();
     if (beside) ImGui::SameLine(0, ui.px(10));
@@ -117,7 +127,9 @@ class DependencesPanel final : public Panel {
     const deps::Dependences& found = view.result->found;
     const deps::Filter& filter = view.settings.filter;
     draw_kind_buttons(ui, filter);
-    const std::string buffers = !filter.buffer.empty() ? filter.buffer : found.of_kernels && !filter.registers ? "Memory" : "All buffers";
+    const std::string buffers = !filter.buffer.empty()                  ? filter.buffer
+                                : found.of_kernels && !filter.registers ? "Memory"
+                                                                        : "All buffers";
     same_line_if_fits(button_width(buffers + " ▾"));
     if (begin_dropdown(ui, "deps/buffers", buffers, "Whose edges to show")) {
       draw_buffer_menu(ui, found, filter);
@@ -127,8 +139,10 @@ class DependencesPanel final : public Panel {
       const auto fixed_at = view.settings.sizes.find(size);
       const std::string value = fixed_at == view.settings.sizes.end() ? "any" : cat(fixed_at->second);
       same_line_if_fits(button_width(cat(size, ' ', value)));
-      if (button(ui, cat("deps/size/", size), cat(size, ' ', value), {.tip = "Fix this size, or leave it open"}))
-        ui.shell.prompt = {cat("Size ", size), "A number from 1, or `any`.", value, command(Action::Deps, "size", size)};
+      if (button(ui, cat("deps/size/", size), cat(size, ' ', value),
+                 {.tip = "Fix this size, or leave it open"}))
+        ui.shell.prompt = {cat("Size ", size), "A number from 1, or `any`.", value,
+                           command(Action::Deps, "size", size)};
     }
     if (!found.of_kernels) {
       same_line_if_fits(button_width("Any order"));
@@ -142,8 +156,9 @@ class DependencesPanel final : public Panel {
     }
     if (take(ui.shell.fit_graph)) canvas_.framing = Canvas::Framing::Whole;
     same_line_if_fits(ui.px(70));
-    const SearchBox::Event event = search_.draw(ui, "deps/find", matches_.size(),
-                                                std::min(ImGui::GetContentRegionAvail().x, ui.px(200)), take(ui.shell.find_in_graph));
+    const SearchBox::Event event =
+        search_.draw(ui, "deps/find", matches_.size(), std::min(ImGui::GetContentRegionAvail().x, ui.px(200)),
+                     take(ui.shell.find_in_graph));
     if (event == SearchBox::Event::Edited) matches_ = view.drawing->search(search_.query);
     return event == SearchBox::Event::None || matches_.empty() ? nullptr : matches_[search_.current];
   }
@@ -167,11 +182,14 @@ class DependencesPanel final : public Panel {
   void draw_graph(Ui& ui, const DependenceView& view, const viz::Element* wanted, bool redrawn) {
     const viz::Drawing& drawing = *view.drawing;
     canvas_.begin(ui, "deps/canvas", drawing, 0);
-    if (ImGui::IsItemActive() || (ImGui::IsItemHovered() && ImGui::GetIO().MouseWheel != 0)) moved_for_user_ = false;
+    if (ImGui::IsItemActive() || (ImGui::IsItemHovered() && ImGui::GetIO().MouseWheel != 0))
+      moved_for_user_ = false;
     if (highlight_.changed(ui.snapshot.highlight) && wanted == nullptr)
       wanted = out_of_view(drawing, [&](const viz::Element& element) { return is_lit(ui, view, element); });
     if (redrawn && wanted == nullptr)
-      wanted = out_of_view(drawing, [&](const viz::Element& element) { return element.curve >= 0 && is_faulty(view, element); });
+      wanted = out_of_view(drawing, [&](const viz::Element& element) {
+        return element.curve >= 0 && is_faulty(view, element);
+      });
     if (wanted != nullptr) {
       moved_for_user_ |= canvas_.framing != Canvas::Framing::Manual;
       canvas_.reveal(ui, wanted->bounds);
@@ -193,7 +211,8 @@ class DependencesPanel final : public Panel {
   }
 
   /// The first element that is wanted, if none of them is in view.
-  const viz::Element* out_of_view(const viz::Drawing& drawing, const std::function<bool(const viz::Element&)>& wanted) const {
+  const viz::Element* out_of_view(const viz::Drawing& drawing,
+                                  const std::function<bool(const viz::Element&)>& wanted) const {
     const viz::Element* first = nullptr;
     for (const viz::Element& element : drawing.elements) {
       if (!wanted(element)) continue;
@@ -211,7 +230,8 @@ class DependencesPanel final : public Panel {
   static bool is_faulty(const DependenceView& view, const viz::Element& element) {
     const deps::Dependences& found = view.result->found;
     if (element.curve < 0) return view.breakage.blames(found.statements[deps::StatementId(element.item)]);
-    return found.edges[element.item].order == deps::Order::Unordered || view.breakage.blames(found, found.edges[element.item]);
+    return found.edges[element.item].order == deps::Order::Unordered ||
+           view.breakage.blames(found, found.edges[element.item]);
   }
 
   static std::string tip_of(const DependenceView& view, const viz::Element& element) {
@@ -220,11 +240,13 @@ class DependencesPanel final : public Panel {
       const deps::StatementId id(element.item);
       const deps::BarrierUse* use = found.barrier(id);
       const std::string& code = found.statements[id].text;
-      return cat(deps::mention(found, id), code.empty() ? "" : "\n", code, use != nullptr ? "\n" + deps::verdict_text(*use) : "");
+      return cat(deps::mention(found, id), code.empty() ? "" : "\n", code,
+                 use != nullptr ? "\n" + deps::verdict_text(*use) : "");
     }
     const deps::Edge& edge = found.edges[element.item];
     std::string tip = element.name;
-    for (const std::string& line : {deps::witness_text(found, edge), deps::order_text(found, edge), edge.doubt})
+    for (const std::string& line :
+         {deps::witness_text(found, edge), deps::order_text(found, edge), edge.doubt})
       tip += line.empty() ? "" : "\n" + line;
     return view.breakage.blames(found, edge) ? tip + "\nThe simulator met this fault." : tip;
   }
@@ -236,9 +258,11 @@ class DependencesPanel final : public Panel {
                             .faulty = is_faulty(view, element)};
     const Region region = canvas_.to_screen(element.bounds);
     if (ui.probe.enabled()) {
-      ui.probe.area(element.curve >= 0 ? cat("deps/edge/", element.item + 1)
-                                       : cat("deps/statement/", view.result->found.statements[deps::StatementId(element.item)].label),
-                    region.min, region.max, tip_of(view, element), state);
+      ui.probe.area(
+          element.curve >= 0
+              ? cat("deps/edge/", element.item + 1)
+              : cat("deps/statement/", view.result->found.statements[deps::StatementId(element.item)].label),
+          region.min, region.max, tip_of(view, element), state);
     }
     if (element.curve >= 0 && (hovered || state.selected || state.faulty)) {
       viz::Curve bold = view.drawing->curves[element.curve];
@@ -247,9 +271,11 @@ class DependencesPanel final : public Panel {
     }
     const auto outline = [&](ImU32 color, float margin, float width) {
       ImGui::GetWindowDrawList()->AddRect({region.min.x - margin, region.min.y - margin},
-                                          {region.max.x + margin, region.max.y + margin}, color, 5 * canvas_.zoom(), 0, width);
+                                          {region.max.x + margin, region.max.y + margin}, color,
+                                          5 * canvas_.zoom(), 0, width);
     };
-    if (hovered || state.selected) outline(state.selected ? ui.look.accent : with_alpha(ui.look.text, 0.8F), ui.px(1), ui.px(2));
+    if (hovered || state.selected)
+      outline(state.selected ? ui.look.accent : with_alpha(ui.look.text, 0.8F), ui.px(1), ui.px(2));
     if (state.changed) outline(ui.look.warning, ui.px(3), ui.px(1.5F));
   }
 

@@ -8,6 +8,7 @@
 
 #include "gui/panels/dependence_details.h"
 #include "gui/panels/panels.h"
+#include "gui/platform/surface.h"
 #include "gui/widgets/controls.h"
 #include "gui/widgets/rows.h"
 #include "gui/widgets/syntax.h"
@@ -27,10 +28,12 @@ class LoopsEditor final : public Panel {
     const UseFace face(ui.look, Face::Small);
     begin_scrolling("messages");
     for (const Diagnostic& message : messages) {
-      paragraph(ui, cat(message.place.line > 0 ? cat("Line ", message.place.line, ": ") : "", message.message),
+      paragraph(ui,
+                cat(message.place.line > 0 ? cat("Line ", message.place.line, ": ") : "", message.message),
                 color_of(ui, message), "loops/message");
     }
-    if (messages.empty()) paragraph(ui, "The graph follows as you type. Click a line's number to select it.", ui.look.quiet);
+    if (messages.empty())
+      paragraph(ui, "The graph follows as you type. Click a line's number to select it.", ui.look.quiet);
     ImGui::EndChild();
   }
 
@@ -52,17 +55,20 @@ class LoopsEditor final : public Panel {
   void draw_field(Ui& ui, const DependenceView* view, std::span<const Diagnostic> messages) {
     const UseFace face(ui.look, Face::Code);
     const ImVec2 corner = ImGui::GetCursorScreenPos();
-    const ImVec2 size(ImGui::GetContentRegionAvail().x, std::max(ImGui::GetContentRegionAvail().y - ui.px(42), ui.px(30)));
+    const ImVec2 size(ImGui::GetContentRegionAvail().x,
+                      std::max(ImGui::GetContentRegionAvail().y - ui.px(42), ui.px(30)));
     const float gutter = text_extent("0000").x + ui.px(6);
     const bool gutter_clicked = ImGui::InvisibleButton("gutter", {gutter, size.y});
     ImGui::SameLine(0, 0);
     // Escape would take back all that was typed since the field was entered.
-    const std::optional<std::string> kept = ImGui::IsKeyPressed(ImGuiKey_Escape) ? std::optional(text_) : std::nullopt;
+    const std::optional<std::string> kept =
+        ImGui::IsKeyPressed(ImGuiKey_Escape) ? std::optional(text_) : std::nullopt;
     ImGui::PushStyleColor(ImGuiCol_Text, 0);
     ImGui::PushStyleColor(ImGuiCol_InputTextCursor, ui.look.text);
     ImGui::PushStyleColor(ImGuiCol_FrameBg, ui.look.fill(Tone::Canvas));
     field_ = ImGui::GetID("##text");
-    const bool edited = ImGui::InputTextMultiline("##text", &text_, {size.x - gutter, size.y}, ImGuiInputTextFlags_AllowTabInput);
+    const bool edited = ImGui::InputTextMultiline("##text", &text_, {size.x - gutter, size.y},
+                                                  ImGuiInputTextFlags_AllowTabInput);
     ImGui::PopStyleColor(3);
     ui.probe.area("loops/text", {corner.x + gutter, corner.y}, {corner.x + size.x, corner.y + size.y}, text_,
                   {.selected = ImGui::GetActiveID() == field_});
@@ -73,13 +79,16 @@ class LoopsEditor final : public Panel {
     }
 
     const ImGuiWindow& field = *ImGui::GetCurrentWindow()->DC.ChildWindows.back();
-    const ImGuiInputTextState* state = ImGui::GetActiveID() == field_ ? ImGui::GetInputTextState(field_) : nullptr;
+    const ImGuiInputTextState* state =
+        ImGui::GetActiveID() == field_ ? ImGui::GetInputTextState(field_) : nullptr;
     const ImVec2 padding = ImGui::GetStyle().FramePadding;
-    ImVec2 at(field.Pos.x + padding.x - (state != nullptr ? state->Scroll.x : 0), field.Pos.y + padding.y - field.Scroll.y);
+    ImVec2 at(field.Pos.x + padding.x - (state != nullptr ? state->Scroll.x : 0),
+              field.Pos.y + padding.y - field.Scroll.y);
     // A window of its own, since the field's is drawn after this one.
     ImGui::SetCursorScreenPos(corner);
-    ImGui::BeginChild("colours", {field.InnerClipRect.Max.x - corner.x, size.y}, ImGuiChildFlags_None,
-                      ImGuiWindowFlags_NoInputs | ImGuiWindowFlags_NoBackground | ImGuiWindowFlags_NoScrollbar);
+    ImGui::BeginChild(
+        "colours", {field.InnerClipRect.Max.x - corner.x, size.y}, ImGuiChildFlags_None,
+        ImGuiWindowFlags_NoInputs | ImGuiWindowFlags_NoBackground | ImGuiWindowFlags_NoScrollbar);
     int number = 0;
     for (const auto line : std::views::split(text_, '\n')) {
       const Region row{{corner.x, at.y}, {corner.x + size.x, at.y + ImGui::GetFontSize()}};
@@ -96,19 +105,22 @@ class LoopsEditor final : public Panel {
     ImGui::EndChild();
   }
 
-  static void draw_margin(Ui& ui, const DependenceView* view, std::span<const Diagnostic> messages, int number, Region row,
-                          float gutter, bool clicked) {
+  static void draw_margin(Ui& ui, const DependenceView* view, std::span<const Diagnostic> messages,
+                          int number, Region row, float gutter, bool clicked) {
     WidgetState state;
     deps::StatementId first;
-    for (int at = 0; view != nullptr && view->current && at < std::ssize(view->result->found.statements); ++at) {
+    for (int at = 0; view != nullptr && view->current && at < std::ssize(view->result->found.statements);
+         ++at) {
       const deps::StatementId id(at);
       if (view->result->found.statements[id].line != number) continue;
       if (!first) first = id;
       state.selected |= is_statement_lit(ui.snapshot, *view, id);
     }
-    const auto message = std::ranges::find(messages, number, [](const Diagnostic& each) { return each.place.line; });
+    const auto message =
+        std::ranges::find(messages, number, [](const Diagnostic& each) { return each.place.line; });
     state.faulty = message != messages.end();
-    if (state.selected) ImGui::GetWindowDrawList()->AddRectFilled(row.min, row.max, with_alpha(ui.look.accent, 0.2F));
+    if (state.selected)
+      ImGui::GetWindowDrawList()->AddRectFilled(row.min, row.max, with_alpha(ui.look.accent, 0.2F));
     const std::string digits = cat(number);
     paint_text({row.min.x + gutter - ui.px(8) - text_extent(digits).x, row.min.y},
                state.faulty ? color_of(ui, *message) : ui.look.quiet, digits);
@@ -119,14 +131,16 @@ class LoopsEditor final : public Panel {
   }
 
   /// From each message's column to the end of that word.
-  static void underline(const Ui& ui, std::span<const Diagnostic> messages, int number, ImVec2 at, std::string_view line) {
+  static void underline(const Ui& ui, std::span<const Diagnostic> messages, int number, ImVec2 at,
+                        std::string_view line) {
     for (const Diagnostic& message : messages) {
       if (message.place.line != number) continue;
       const size_t start = std::min<size_t>(message.place.column - 1, line.size());
       const std::string_view word = line.substr(start, line.find_first_of(" [(;", start + 1) - start);
       const float left = at.x + text_extent(line.substr(0, start)).x;
       const float bottom = at.y + ImGui::GetFontSize() - 1;
-      ImGui::GetWindowDrawList()->AddLine({left, bottom}, {left + text_extent(word.empty() ? " " : word).x, bottom},
+      ImGui::GetWindowDrawList()->AddLine({left, bottom},
+                                          {left + text_extent(word.empty() ? " " : word).x, bottom},
                                           color_of(ui, message), ui.px(2));
     }
   }

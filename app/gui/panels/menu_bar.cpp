@@ -33,9 +33,11 @@ void draw_export_items(Ui& ui) {
        {"sass", ".sass", "SASS…"},
        {"fusion", ".svg", "The fusion graph…"},
        {"domains", ".svg", "The domain graph…"},
- {"deps", ".svg", "The dependence graph…"}}};
+       {"deps", ".svg", "The dependence graph…"}}};
   for (const auto& [what, extension, label] : exports) {
-    if (menu_item(ui, cat("menu/export/", what), label, {}, {.enabled = !ui.snapshot.document.loops || what == "deps"})) ask_to_export(ui, what, extension);
+    if (menu_item(ui, cat("menu/export/", what), label, {},
+                  {.enabled = !ui.snapshot.document.loops || what == "deps"}))
+      ask_to_export(ui, what, extension);
   }
 }
 

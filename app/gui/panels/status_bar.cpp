@@ -83,7 +83,9 @@ void StatusBar::draw(Ui& ui) {
         draw_status_item(ui, "status/checking", "Checking steps…", look.quiet, right - ui.px(20), corner.y);
   }
 
-  std::string message = snapshot.document.loops ? "Ctrl+S saves.  Ctrl+P finds any command." : "Right-click an axis for its steps.  Ctrl+P finds any command.";
+  std::string message = snapshot.document.loops
+                            ? "Ctrl+S saves.  Ctrl+P finds any command."
+                            : "Right-click an axis for its steps.  Ctrl+P finds any command.";
   ImU32 color = look.quiet;
   if (snapshot.refusal) {
     message = cat(name_of(snapshot.refusal->severity), ": ", snapshot.refusal->message);
