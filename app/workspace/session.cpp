@@ -41,7 +41,8 @@ Result<void> run_console_command(Session& session, const Command& command) {
 
 bool needs_fusion(Action action) {
   return (action >= Action::Define && action <= Action::Compare && action != Action::Arch) ||
-         (action >= Action::Run && action <= Action::Sweep) || action == Action::Without;
+         (action >= Action::Run && action <= Action::Sweep) ||
+         (action >= Action::Without && action <= Action::Unload);
 }
 
 /// `Action` lists each file's commands together.

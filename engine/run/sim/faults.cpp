@@ -116,9 +116,8 @@ void fail_race(const Touch& touch, const Conflict& conflict, const Region& regio
                  out.where(earlier.site()), ", with no barrier between them");
   std::vector<std::string> notes;
   if (other_block != block.id) notes.emplace_back("only a grid barrier or a kernel's end orders two blocks");
-  const Halt fault = out.finish("race", message, std::move(notes));
-  if (launch.suspicion && launch.suspicion->region == &region) throw Halt{fault};
-  halt_on_first(launch, fault);
+  // It does not follow from a read of unwritten memory, and the same missing barrier may well explain that.
+  throw Halt{out.finish("race", message, std::move(notes))};
 }
 
 void fail_in_flight(const Touch& touch, Access copy) {
