@@ -117,7 +117,7 @@ class Port {
     for (int64_t cell = first_cell(element); cell < first_cell(element + instruction_.number); ++cell) {
       if (shared_ && !lands) check_landed(lane, cell, true);
       if (const auto conflict = region_.shadow.write(cell, access, block_.clock)) [[unlikely]]
-        fail_race(touch(lane, cell, true), *conflict, region_);
+        fail_race(touch(lane, cell, true), *conflict);
       if (region_.tags) region_.tags[cell] = tag;
     }
     return region_.data + (element * array_.element_bytes);
@@ -146,14 +146,14 @@ class Port {
 
   [[gnu::cold]] void report_read(int lane, int64_t cell, const std::optional<Conflict>& conflict) {
     if (shared_) check_landed(lane, cell, false);
-    if (conflict) fail_race(touch(lane, cell, false), *conflict, region_);
+    if (conflict) fail_race(touch(lane, cell, false), *conflict);
     Launch& launch = *block_.launch;
     if (launch.suspicion) return;
     const Access write = region_.shadow.last_write(cell);
     const ir::BufferId other = is_own(write) ? launch.machine.sites[write.site()].buffer : ir::BufferId();
     Halt fault = unwritten_read(touch(lane, cell, false), other);
     if (launch.parallel || !region_.watched) throw Halt{std::move(fault)};
-    launch.suspicion = {std::move(fault), &region_, shared_};
+    launch.suspicion = {std::move(fault), shared_};
   }
 
   const Instruction& instruction_;

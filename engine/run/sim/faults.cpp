@@ -102,7 +102,7 @@ void fail_address(const Touch& touch, int count) {
   halt_on_first(launch, out.finish("misaligned", message));
 }
 
-void fail_race(const Touch& touch, const Conflict& conflict, const Region& region) {
+void fail_race(const Touch& touch, const Conflict& conflict) {
   const ThreadBlock& block = *touch.warp.block;
   const Launch& launch = *block.launch;
   const Access earlier = conflict.earlier;

@@ -16,7 +16,7 @@ struct Touch {
 
 /// The access is out of bounds or misaligned.
 [[noreturn]] void fail_address(const Touch& touch, int count);
-[[noreturn]] void fail_race(const Touch& touch, const Conflict& conflict, const Region& region);
+[[noreturn]] void fail_race(const Touch& touch, const Conflict& conflict);
 [[noreturn]] void fail_in_flight(const Touch& touch, Access copy);
 /// `other` is the buffer whose data lies there instead, if any.
 Halt unwritten_read(const Touch& touch, ir::BufferId other);

@@ -59,7 +59,6 @@ struct Arrivals {
 /// may show that the real fault is a race.
 struct Suspicion {
   Halt fault;
-  const Region* region = nullptr;
   bool shared = false;
 };
 
