@@ -13,6 +13,7 @@ Numerics study_of(std::string_view fusion, const HostTensor& x) {
 }
 std::vector<std::string> findings_of(const Numerics& study) {
   std::vector<std::string> found;
+  found.reserve(study.findings.size());
   for (const NumericFinding& finding : study.findings) {
     found.push_back(cat(finding_names[static_cast<size_t>(finding.kind)], " ",
                         element_name(study.name_of(finding.tensor), finding.element,

@@ -83,7 +83,7 @@ class CodePanel final : public Panel {
     if (take(open_menu_)) ImGui::OpenPopup("line");
     if (!ImGui::BeginPopup("line")) return;
     if (menu_line_ > 0 && !stale_) {
-      draw_line_menu(ui, *view_, menu_line_);
+      draw_cuda_line_menu(ui, *view_, menu_line_);
     } else {
       ImGui::CloseCurrentPopup();
     }

@@ -102,7 +102,7 @@ void toggle_breakpoint(Ui& ui, int line) {
       to_string(command(marks_of(ui.snapshot, line).breakpoint ? Action::Unbreak : Action::Break, line)));
 }
 
-void draw_line_menu(Ui& ui, const CodeView& cuda, int line) {
+void draw_cuda_line_menu(Ui& ui, const CodeView& cuda, int line) {
   const UseFace face(ui.look, Face::Text);
   const SourceLine& source = cuda.listing.lines[line - 1];
   if (source.statement != nullptr && is_guard(*source.statement)) {

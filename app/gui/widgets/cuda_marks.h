@@ -21,6 +21,6 @@ void paint_marks(const Look& look, const LineMarks& marks, ImVec2 min, ImVec2 ma
 void toggle_breakpoint(Ui& ui, int line);
 
 /// The items of a line's context menu.
-void draw_line_menu(Ui& ui, const CodeView& cuda, int line);
+void draw_cuda_line_menu(Ui& ui, const CodeView& cuda, int line);
 
 }  // namespace fusescope::gui
