@@ -15,7 +15,7 @@
 
 namespace fusescope {
 
-namespace {
+namespace sim {
 
 /// One thread's word to another that it may go on.
 class Signal {
@@ -42,7 +42,7 @@ class Signal {
   bool given_ = false;
 };
 
-}  // namespace
+}  // namespace sim
 
 /// The caller and the simulation take turns, so only the signals and the progress are shared.
 class Debugger::Driver final : public sim::Observer {
@@ -258,8 +258,8 @@ class Debugger::Driver final : public sim::Observer {
   sim::Standstill standstill_;
   DebugState event_;  ///< Without the thread.
   std::stop_token stop_;
-  Signal go_;
-  Signal stopped_;
+  sim::Signal go_;
+  sim::Signal stopped_;
   std::jthread simulation_;  ///< Last, so that it ends before the rest.
 };
 
