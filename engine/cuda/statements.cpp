@@ -5,8 +5,8 @@
 #include "algebra/print.h"
 #include "cuda/primitives.h"
 #include "cuda/spelling.h"
-#include "cuda/unrolling.h"
 #include "kernel/shared_layout.h"
+#include "kernel/unrolling.h"
 #include "kernel/what_if.h"
 
 namespace fusescope::cuda {

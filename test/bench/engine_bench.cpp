@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <ctime>
+#include <filesystem>
 #include <functional>
 
 #include "analysis/deps/wording.h"
@@ -12,6 +13,8 @@
 #include "run/inputs.h"
 #include "run/sim/simulate.h"
 #include "schedule/step.h"
+#include "search/access_mends.h"
+#include "search/access_report.h"
 #include "support/fusions.h"
 #include "viz/dependence_graph.h"
 #include "viz/layout.h"
@@ -140,6 +143,46 @@ void time_dependences(Scoreboard& board) {
   board.add("sgemm, its dependences found, explained and laid out", ms, 1000);
 }
 
+/// What the Access panel waits for, at the file's own sizes and at odd ones, which leave tails everywhere.
+void time_accesses(Scoreboard& board) {
+  Slowest slowest;
+  for (const auto& entry : std::filesystem::directory_iterator("samples")) {
+    if (entry.path().extension() != ".json") continue;
+    const FusionFile file = value_of(load_fusion_file(entry.path()));
+    for (const int64_t more : {0, 3}) {
+      Fusion fusion = file.fusion;
+      for (const Size& size : file.fusion.sizes)
+        fusion = value_of(with_size(fusion, size.name, size.value + more));
+      Schedule schedule = unscheduled(std::make_shared<const Fusion>(fusion));
+      for (const std::string& step : file.schedule) {
+        schedule = value_of(apply_step(schedule, step)).schedule;
+        const Lowered lowered = value_of(lower(schedule, default_target()));
+        if (!lowered.problems.empty()) continue;
+        const Listing cuda = print_cuda(lowered.program, default_target()).listing;
+        const double ms = median_ms([&] { report_accesses(schedule, lowered, cuda); });
+        if (ms > slowest.ms) slowest = {ms, cat(fusion.name, more > 0 ? " at odd sizes, " : ", ", step)};
+        if (fusion.name == "sgemm" && more == 0 && &step == &file.schedule.back())
+          board.add("sgemm, counting its accesses at full size", ms, 200);
+      }
+    }
+  }
+  board.add(cat("every step of every sample, counting accesses (slowest: ", slowest.step, ")"), slowest.ms,
+            200);
+
+  const FusionFile transpose = value_of(load_fusion_file("samples/transpose.json"));
+  const Schedule unpadded =
+      value_of(apply_steps(unscheduled(std::make_shared<const Fusion>(transpose.fusion)),
+                           std::span(transpose.schedule).first(13)))
+          .schedule;
+  const double ms = median_ms([&] {
+    const ir::Program program = value_of(lower(unpadded, default_target())).program;
+    for (const MemoryAccess& access : analyse_accesses(program, transpose.fusion.size_values())) {
+      if (is_wasteful(access.counts)) find_mends(unpadded, default_target(), program, access);
+    }
+  });
+  board.add("transpose before its padding, counting and trying mends", ms, 200);
+}
+
 }  // namespace
 }  // namespace fusescope
 
@@ -150,6 +193,7 @@ int main() {
     fusescope::time_simulator(board, 5, 33, 1);
     fusescope::time_dependences(board);
     fusescope::time_steps(board);
+    fusescope::time_accesses(board);
     return board.exit_status();
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());

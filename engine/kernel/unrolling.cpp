@@ -1,21 +1,19 @@
-#include "cuda/unrolling.h"
+#include "kernel/unrolling.h"
 
-namespace fusescope::cuda {
+namespace fusescope::ir {
 namespace {
 
 constexpr double most_unrolled_statements = 128;
-/// What the compiler itself takes for a loop whose extent it does not know.
-constexpr int partial_unroll = 4;
 
 /// Returns the statements in `block` once it is unrolled. The loops around it make `copies` of it.
-double limit_unrolling(const ir::Block& block, double copies, UnrollLimits& limits) {
+double limit_unrolling(const Block& block, double copies, UnrollLimits& limits) {
   double statements = 0;
-  for (const ir::Statement& statement : block) {
-    if (const auto* branch = statement.as<ir::If>()) {
+  for (const Statement& statement : block) {
+    if (const auto* branch = statement.as<If>()) {
       statements += limit_unrolling(branch->then, copies, limits);
       statements += limit_unrolling(branch->otherwise, copies, limits);
     }
-    const auto* loop = statement.as<ir::For>();
+    const auto* loop = statement.as<For>();
     if (loop == nullptr) {
       statements += 1;
       continue;
@@ -33,10 +31,10 @@ double limit_unrolling(const ir::Block& block, double copies, UnrollLimits& limi
 
 }  // namespace
 
-UnrollLimits unroll_limits(const ir::Block& body) {
+UnrollLimits unroll_limits(const Block& body) {
   UnrollLimits limits;
   limit_unrolling(body, 1, limits);
   return limits;
 }
 
-}  // namespace fusescope::cuda
+}  // namespace fusescope::ir

@@ -5,10 +5,13 @@
 
 #include "kernel/program.h"
 
-namespace fusescope::cuda {
+namespace fusescope::ir {
+
+/// What the compiler itself takes for a loop whose extent it does not know.
+inline constexpr int partial_unroll = 4;
 
 /// The loops that need a limit, and that limit. Small ones are left to the compiler.
-using UnrollLimits = std::unordered_map<const ir::For*, int>;
-UnrollLimits unroll_limits(const ir::Block& body);
+using UnrollLimits = std::unordered_map<const For*, int>;
+UnrollLimits unroll_limits(const Block& body);
 
-}  // namespace fusescope::cuda
+}  // namespace fusescope::ir

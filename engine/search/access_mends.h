@@ -1,0 +1,35 @@
+// Steps that make an access cheaper. Each was applied, lowered and counted before it is offered.
+#pragma once
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "analysis/access/access.h"
+#include "lower/lower.h"
+
+namespace fusescope {
+
+struct AccessMend {
+  std::string title;  ///< "Pad the rows"
+  /// The steps go after this many of the schedule's own, and the rest follow them. A layout can only name
+  /// axes that are still loops, so it may have to come before the steps that merge and split them.
+  size_t position = 0;
+  std::vector<std::string> steps;
+  /// The transactions of the accesses that it is for: all of a shared buffer's, or a global one's loads or
+  /// stores.
+  int64_t before = 0;
+  int64_t after = 0;
+  AccessTotals totals;  ///< Of the whole program, mended.
+};
+
+/// The best of each kind, best first. Each takes a tenth or more off the access's transactions, and makes
+/// the program's sectors and wavefronts together fewer. `program` is the one that `access` was found in.
+std::vector<AccessMend> find_mends(const Schedule& schedule, const Target& target, const ir::Program& program,
+                                   const MemoryAccess& access, const std::stop_token& stop = {});
+
+/// "4,325,376 → 262,144 wavefronts for tile; no excess is left"
+std::string mend_effect_text(const AccessMend& mend, std::string_view buffer, Memory memory);
+/// "after step 10 (`inline tile 1 in y`)"; empty for steps that go last.
+std::string mend_position_text(const AccessMend& mend, const Schedule& schedule);
+
+}  // namespace fusescope
