@@ -34,6 +34,7 @@ struct RunCommand {
 struct ShowCommand {
   SourceOptions source;
   std::string view;
+  bool json = false;
 };
 
 /// What `deps` and `graph deps` take.

@@ -76,7 +76,9 @@ class CommandLine {
 
     CLI::App& show = add("show", "Print a view of a fusion or its kernels", show_);
     add_source(show, show_.source);
-    show.add_option("VIEW", show_.view, "fusion, schedule, tensors, loops, cuda, ptx or sass")->required();
+    show.add_option("VIEW", show_.view, "fusion, schedule, tensors, loops, cuda, ptx, sass or access")
+        ->required();
+    show.add_flag("--json", show_.json, "For access: print the counts as JSON");
 
     CLI::App& graph = add("graph", "Draw a graph", graph_);
     add_source(graph, graph_.source);

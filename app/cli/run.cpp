@@ -1,6 +1,9 @@
 // fusescope run
 #include <limits>
 
+#include <nlohmann/json.hpp>
+
+#include "cli/access.h"
 #include "cli/npy_files.h"
 #include "cli/run_report.h"
 #include "cli/source.h"
@@ -25,22 +28,31 @@ RunOptions options_of(const RunCommand& command) {
 
 int execute(const RunCommand& command) {
   RunReport report;
+  nlohmann::ordered_json access;
   try {
     RunSession session;
     const RunOptions options = options_of(command);
     const Source source = load_source(command.source, session);
-    report = source.without.empty() ? run(source.schedule, source.target, options, session)
-                                    : run_what_if(lower_launchable(source).program, *source.schedule.fusion,
-                                                  source.target, options, session);
+    std::optional<Lowered> lowered;
+    if (source.without.empty()) {
+      report = run(source.schedule, source.target, options, session);
+    } else {
+      lowered = lower_launchable(source);
+      report = run_what_if(lowered->program, *source.schedule.fusion, source.target, options, session);
+    }
     for (const RunOutput& output : report.outputs) {
       if (!command.save_folder.empty()) save_tensor(command.save_folder, output.name, output.tensor);
+    }
+    if (command.json && !report.kernels.empty()) {
+      if (!lowered) lowered = lower_source(source);
+      if (lowered->problems.empty()) access = accesses_json(source, *lowered);
     }
   } catch (const Failure& failure) {
     report.ok = false;
     report.diagnostics.insert(report.diagnostics.end(), failure.why.begin(), failure.why.end());
   }
   tell(report.diagnostics);
-  print(command.json ? report_json(report) : report_text(report));
+  print(command.json ? report_json(report, access) : report_text(report));
   return report.exit_status();
 }
 

@@ -120,7 +120,7 @@ std::string report_text(const RunReport& report) {
   return text;
 }
 
-std::string report_json(const RunReport& report) {
+std::string report_json(const RunReport& report, const Json& access) {
   Json json;
   json["ok"] = report.ok;
   json["broken"] = report.broken.empty() ? Json() : Json(report.broken);
@@ -142,6 +142,7 @@ std::string report_json(const RunReport& report) {
   }
   json["bytes_moved"] = report.bytes_moved;
   json["bytes_per_second"] = or_null(report.bytes_per_second);
+  json["access"] = access;
   json["check"] = nullptr;
   if (const CheckSummary& check = report.check; check.done) {
     json["check"] = {{"passed", check.passed},
@@ -153,6 +154,10 @@ std::string report_json(const RunReport& report) {
   json["diagnostics"] = Json::array();
   for (const Diagnostic& diagnostic : report.diagnostics)
     json["diagnostics"].push_back(diagnostic_json(diagnostic));
+  return json_text(json);
+}
+
+std::string json_text(const Json& json) {
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 

@@ -2,6 +2,8 @@
 #pragma once
 #include <string>
 
+#include <nlohmann/json_fwd.hpp>
+
 #include "run/run.h"
 
 namespace fusescope::cli {
@@ -11,6 +13,9 @@ std::string where_it_ran(const RunReport& report);
 
 /// Several lines, without the diagnostics. Empty if nothing ran.
 std::string report_text(const RunReport& report);
-std::string report_json(const RunReport& report);
+/// `access` is the value of that key.
+std::string report_json(const RunReport& report, const nlohmann::ordered_json& access);
+/// Indented, and ending in a newline.
+std::string json_text(const nlohmann::ordered_json& json);
 
 }  // namespace fusescope::cli

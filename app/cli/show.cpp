@@ -1,6 +1,10 @@
 // fusescope show
+#include <nlohmann/json.hpp>
+
 #include "algebra/print.h"
 #include "base/text.h"
+#include "cli/access.h"
+#include "cli/run_report.h"
 #include "cli/source.h"
 #include "cli/terminal.h"
 #include "cuda/assembly.h"
@@ -12,9 +16,9 @@
 namespace fusescope::cli {
 namespace {
 
-enum class View : uint8_t { Fusion, Schedule, Tensors, Loops, Cuda, Ptx, Sass };
-constexpr std::array<std::string_view, 7> view_names = {"fusion", "schedule", "tensors", "loops",
-                                                        "cuda",   "ptx",      "sass"};
+enum class View : uint8_t { Fusion, Schedule, Tensors, Loops, Cuda, Ptx, Sass, Access };
+constexpr std::array<std::string_view, 8> view_names = {"fusion", "schedule", "tensors", "loops",
+                                                        "cuda",   "ptx",      "sass",    "access"};
 
 /// `[0 M BIDx] | [1 N.o=ceil(N / 8) reduce]`, with the bar at the inline position.
 std::string loop_axes_text(const Stage& stage) {
@@ -67,8 +71,15 @@ std::string code_text(View view, const Source& source) {
 
 int execute(const ShowCommand& command) {
   const auto view = static_cast<View>(choose("view", command.view, view_names));
+  if (command.json && view != View::Access)
+    fail({.code = "bad-argument", .message = "only the view `access` can be printed as JSON"});
   RunSession session;
   const Source source = load_source(command.source, session);
+  if (view == View::Access) {
+    const Lowered lowered = lower_launchable(source);
+    print(command.json ? json_text(accesses_json(source, lowered)) : accesses_text(source, lowered));
+    return 0;
+  }
   if (view >= View::Cuda) {
     print(code_text(view, source));
     return 0;

@@ -1,0 +1,97 @@
+#include "cli/access.h"
+
+#include <set>
+
+#include <nlohmann/json.hpp>
+
+#include "base/text.h"
+#include "cuda/print.h"
+#include "kernel/what_if.h"
+#include "search/access_mends.h"
+#include "search/access_report.h"
+
+namespace fusescope::cli {
+namespace {
+
+AccessReport access_report_of(const Source& source, const Lowered& lowered) {
+  return report_accesses(source.schedule, lowered, print_cuda(lowered.program, source.target).listing);
+}
+
+std::string mends_text(const Source& source, const Lowered& lowered, const MemoryAccess& access) {
+  std::string text;
+  for (const AccessMend& mend : find_mends(source.schedule, source.target, lowered.program, access)) {
+    const std::string where = mend_position_text(mend, source.schedule);
+    text += cat("     try", where.empty() ? "" : " ", where, ": ", join(mend.steps, "; "), "\n       ",
+                mend.title, ": ",
+                mend_effect_text(mend, lowered.program.buffers[access.buffer].name, access.memory), '\n');
+  }
+  return text;
+}
+
+void add_counts(nlohmann::ordered_json& json, const AccessCounts& counts, Memory memory) {
+  const bool shared = memory == Memory::Shared;
+  json["requests"] = counts.requests;
+  json[shared ? "wavefronts" : "sectors"] = counts.transactions;
+  json[shared ? "bank_conflicts" : "excess_sectors"] = counts.excess();
+  json["sampled"] = counts.sampled;
+  json["from_data"] = counts.from_data;
+}
+
+}  // namespace
+
+std::string accesses_text(const Source& source, const Lowered& lowered) {
+  const AccessReport report = access_report_of(source, lowered);
+  std::string text = broken_mark(lowered.program);
+  if (!text.empty()) text += '\n';
+  // Mends are for a buffer, so its other accesses would only repeat them.
+  std::set<std::tuple<ir::BufferId, bool, TensorId>> mended;
+  size_t next = 0;
+  for (int kernel = 0; kernel < std::ssize(report.kernels); ++kernel) {
+    text += totals_text(report, kernel) + '\n';
+    for (; next < report.accesses.size() && report.accesses[next].kernel == kernel; ++next) {
+      const MemoryAccess& access = report.accesses[next];
+      text += access_text(report, next) + '\n';
+      if (is_wasteful(access.counts) &&
+          mended.emplace(access.buffer, access.writes, access.origin.tensor).second)
+        text += mends_text(source, lowered, access);
+    }
+  }
+  return text;
+}
+
+nlohmann::ordered_json accesses_json(const Source& source, const Lowered& lowered) {
+  using nlohmann::ordered_json;
+  const AccessReport report = access_report_of(source, lowered);
+  const std::string broken = broken_mark(lowered.program);
+  ordered_json json;
+  json["broken"] = broken.empty() ? ordered_json() : ordered_json(broken);
+  json["sizes"] = ordered_json::object();
+  for (const Size& size : source.schedule.fusion->sizes) json["sizes"][size.name] = size.value;
+  json["kernels"] = ordered_json::array();
+  for (int kernel = 0; kernel < std::ssize(report.kernels); ++kernel) {
+    const AccessTotals totals = totals_of(report.accesses, kernel);
+    ordered_json& entry = json["kernels"].emplace_back();
+    entry["name"] = report.kernels[kernel];
+    add_counts(entry["global_loads"], totals.global_loads, Memory::Global);
+    add_counts(entry["global_stores"], totals.global_stores, Memory::Global);
+    add_counts(entry["shared_loads"], totals.shared_loads, Memory::Shared);
+    add_counts(entry["shared_stores"], totals.shared_stores, Memory::Shared);
+    entry["accesses"] = ordered_json::array();
+  }
+  for (size_t k = 0; k < report.accesses.size(); ++k) {
+    const MemoryAccess& access = report.accesses[k];
+    const AccessDescription& description = report.descriptions[k];
+    ordered_json& entry = json["kernels"][access.kernel]["accesses"].emplace_back();
+    entry["buffer"] = description.buffer;
+    entry["memory"] = name_of(access.memory);
+    entry["kind"] = access.writes ? "store" : "load";
+    entry["async"] = access.async;
+    entry["line"] = description.line;
+    entry["bytes_per_lane"] = description.bytes;
+    entry["width_reason"] = description.width_reason;
+    add_counts(entry, access.counts, access.memory);
+  }
+  return json;
+}
+
+}  // namespace fusescope::cli

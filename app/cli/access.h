@@ -1,0 +1,13 @@
+// The access counts of a source, for people and for scripts.
+#pragma once
+#include <nlohmann/json_fwd.hpp>
+
+#include "cli/source.h"
+
+namespace fusescope::cli {
+
+/// Each kernel's totals and accesses, with the mends for wasteful ones.
+std::string accesses_text(const Source& source, const Lowered& lowered);
+nlohmann::ordered_json accesses_json(const Source& source, const Lowered& lowered);
+
+}  // namespace fusescope::cli

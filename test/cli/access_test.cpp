@@ -1,0 +1,34 @@
+#include <nlohmann/json.hpp>
+
+#include "cli/shell.h"
+
+namespace fusescope {
+namespace {
+
+using AccessCommand = Shell;
+
+TEST_F(AccessCommand, RunAsJsonHasTheCountsAtTheSizesAskedFor) {
+  write("t.json", value_of(read_file("test/access/kernels/transpose_tile.json")));
+  const auto report = nlohmann::json::parse(output("run t.json --json --size M=64 --size N=32"));
+  const nlohmann::json& kernel = report["access"]["kernels"][0];
+  EXPECT_EQ(kernel["global_loads"]["sectors"], 64 * 32 / 8);
+  EXPECT_EQ(kernel["shared_loads"]["bank_conflicts"], 64 * 31);
+  EXPECT_EQ(kernel["accesses"][2]["buffer"], "tile");
+  EXPECT_EQ(kernel["accesses"][2]["kind"], "load");
+  EXPECT_EQ(report["access"],
+            nlohmann::json::parse(output("show t.json access --json --size M=64 --size N=32")));
+  EXPECT_TRUE(nlohmann::json::parse(output("run f.json --json --device reference")).at("access").is_null());
+}
+
+TEST_F(AccessCommand, ShowOffersMends) {
+  write("t.json", value_of(read_file("test/access/kernels/transpose_tile.json")));
+  EXPECT_THAT(output("show t.json access"),
+              AllOf(HasSubstr("32-way conflict"), HasSubstr("try: layout tile 1 2 3 pad 1")));
+  EXPECT_THAT(output("show t.json access --step 'layout tile 1 2 3 pad 1'"), testing::Not(HasSubstr("try")));
+  EXPECT_THAT(output("show t.json access --without barrier"), HasSubstr("BROKEN"));
+  EXPECT_THAT(complaint("show t.json cuda --json"), HasSubstr("only the view `access`"));
+  EXPECT_THAT(complaint("show f.json access --size N=4096"), HasSubstr("4096"));
+}
+
+}  // namespace
+}  // namespace fusescope
