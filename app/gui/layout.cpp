@@ -18,6 +18,7 @@ std::span<const Tab> tab_table() {
       {Pane::Graphs, "fusion", "Fusion", "Alt+F", [] { return make_graph_panel(GraphKind::Fusion); }},
       {Pane::Graphs, "domains", "Domains", "Alt+D", [] { return make_graph_panel(GraphKind::Domains); }},
       {Pane::Graphs, "deps", "Dependences", "Alt+E", make_dependences_panel},
+      {Pane::Graphs, "access", "Access", "Alt+A", make_access_panel},
       {Pane::Graphs, "numerics", "Numerics", "Alt+N", make_numerics_panel},
       {Pane::Console, "console", "Console", "", make_console_panel},
       {Pane::Console, "problems", "Problems", "Alt+P", make_problems_panel},

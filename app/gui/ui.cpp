@@ -13,6 +13,7 @@ StepMenuRequest step_menu_for(const Snapshot& snapshot, const Origin& origin) {
 void Ui::submit(std::string line) {
   // To the workspace `show` only says what to keep up to date; whoever types it also wants to see it.
   const Result<Command> parsed = parse_command(line);
+  if (parsed && parsed->action == Action::Access) shell.layout.show("access");
   if (parsed && parsed->action >= Action::Numerics && parsed->action <= Action::Trace)
     shell.layout.show("numerics");
   if (parsed && parsed->action == Action::Show) {

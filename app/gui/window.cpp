@@ -146,6 +146,9 @@ void Window::keep_workspace_informed(Ui& ui) {
   const bool shows_dependences = shell_.layout.tab_of(Pane::Graphs) == "deps";
   if (shows_dependences != std::exchange(told_dependences_, shows_dependences))
     ui.emit(command(Action::Deps, "live", shows_dependences ? "on" : "off"));
+  if (const bool wanted = shell_.layout.tab_of(Pane::Graphs) == "access";
+      wanted != (ui.snapshot.access != nullptr))
+    ui.emit(command(Action::Access, wanted ? "on" : "off"));
   if (ImGui::IsAnyMouseDown()) return;
   if (const std::string layout = to_string(shell_.layout); layout != std::exchange(told_layout_, layout)) {
     ui.emit(command(Action::Set, layout_setting, layout));

@@ -42,6 +42,8 @@ constexpr auto table = std::to_array<CommandSpec>({
     {Action::Focus, "focus", "RADIUS [T]", "Focus the graphs on a neighbourhood"},
     {Action::Suggest, "suggest", "[T] [AXIS]", "List the steps for a tensor or axis"},
     {Action::Preview, "preview", "[LINE]", "Preview a step"},
+    {Action::Access, "access", "[WHICH] [PLACE...]", "List the loads and stores, or show one's lanes"},
+    {Action::Mend, "mend", "[NUMBER]", "Apply a mend for the access that is shown"},
     {Action::Run, "run", "[NODE]", "Run and time", "F5"},
     {Action::RunPath, "run_path", "", "Run and time every step so far", "Shift+F5"},
     {Action::Sweep, "sweep", "SIZE [NUMBER...]", "Time over a range of one size"},

@@ -53,6 +53,10 @@ enum class Action : uint8_t {
   Suggest,   ///< [T [AXIS]]: fills `Snapshot::suggestions`; AXIS is a loop position.
   Preview,   ///< [LINE]: fills or clears `Snapshot::preview`.
 
+  // Memory accesses.
+  Access,  ///< on | off | NUMBER [worst|NAME=VALUE...]: fills `Snapshot::access`; alone, lists them.
+  Mend,    ///< [NUMBER]: applies one of the mends found for the chosen access.
+
   // Running.
   Run,      ///< [NODE]: checks it at full size and times it.
   RunPath,  ///< Runs every node from the start to the current one.

@@ -25,6 +25,8 @@ size_t lane_of(JobKind kind) {
     case JobKind::Debug: return 6;
     case JobKind::Numerics: return 7;
     case JobKind::Dependences: return 8;
+    case JobKind::Access:
+    case JobKind::Mend: return 9;
     case JobKind::Check: break;
   }
   return 4;

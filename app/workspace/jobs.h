@@ -46,6 +46,8 @@ enum class JobKind : uint8_t {
   Run,
   Check,
   Dependences,
+  Access,
+  Mend,
   WhatIf,
   Load,
   Debug,
@@ -102,7 +104,7 @@ class Jobs {
   std::map<int, Active> active_;
   int next_id_ = 1;
   bool news_ = false;
-  std::array<TaskThread, 9> lanes_;
+  std::array<TaskThread, 10> lanes_;
 };
 
 }  // namespace fusescope

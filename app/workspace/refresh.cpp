@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "viz/fusion_graph.h"
 #include "viz/layout.h"
+#include "workspace/access_view.h"
 #include "workspace/debugger_view.h"
 #include "workspace/given_inputs.h"
 #include "workspace/highlight.h"
@@ -278,6 +279,7 @@ void refresh(Session& session) {
   refresh_assembly(session);
   refresh_graphs(session);
   refresh_comparison(session);
+  refresh_access(session);
   check_next_node(session);
 }
 

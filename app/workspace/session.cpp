@@ -1,4 +1,5 @@
 #include "workspace/session.h"
+#include "workspace/access_view.h"
 
 #include <algorithm>
 #include <chrono>
@@ -59,6 +60,7 @@ Result<void> dispatch(Session& session, const Command& command) {
                                            "` is for fusions, and this is a `.loops` file"));
   if (command.action <= Action::Prune) return run_edit_command(session, command);
   if (command.action <= Action::Preview) return run_view_command(session, command);
+  if (command.action <= Action::Mend) return run_access_command(session, command);
   if (command.action <= Action::Cancel) return run_run_command(session, command);
   if (command.action <= Action::Restore) return run_what_if_command(session, command);
   if (command.action <= Action::EndDebug) return run_debugger_command(session, command);

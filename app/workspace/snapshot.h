@@ -19,6 +19,7 @@
 
 namespace fusescope {
 
+struct AccessView;
 struct DependenceView;
 
 struct WhatIf;
@@ -214,6 +215,7 @@ struct Snapshot {
   std::shared_ptr<const Sweep> sweep;
 
   // Each is null until it is asked for, and has a header of its name.
+  std::shared_ptr<const AccessView> access;
   std::shared_ptr<const WhatIf> what_if;
   std::shared_ptr<const GivenInputs> inputs;
   std::shared_ptr<const DebuggerView> debugger;

@@ -14,6 +14,7 @@ std::unique_ptr<Panel> make_tensors_panel();
 std::unique_ptr<Panel> make_ops_panel();
 std::unique_ptr<Panel> make_graph_panel(GraphKind kind);
 std::unique_ptr<Panel> make_dependences_panel();
+std::unique_ptr<Panel> make_access_panel();
 std::unique_ptr<Panel> make_console_panel();
 std::unique_ptr<Panel> make_problems_panel();
 std::unique_ptr<Panel> make_debugger_panel();

@@ -1,0 +1,40 @@
+#include "workspace/access_view.h"
+#include "workspace/desk.h"
+
+namespace fusescope {
+namespace {
+
+using AccessDesk = Desk;
+
+TEST_F(AccessDesk, NothingIsCountedUntilItIsAskedFor) {
+  type({"sample transpose", "goto 13"});
+  EXPECT_EQ(now->access, nullptr);
+  EXPECT_THAT(refused("mend"), HasSubstr("access NUMBER"));
+  type("access");
+  EXPECT_THAT(last_words(), HasSubstr("load tile, shared"));
+  EXPECT_EQ(now->access->description().title, "load tile");
+  type("access off");
+  EXPECT_EQ(now->access, nullptr);
+}
+
+TEST_F(AccessDesk, ABurstOfCommandsEndsOnTheLastStep) {
+  for (const char* const line : {"sample transpose", "access on", "goto 8", "access 1", "goto 16", "goto 13"})
+    workspace->submit(line);
+  now = workspace->wait_idle();
+  EXPECT_EQ(now->access->analysis, now->analysis);
+  EXPECT_NE(now->access->mends, nullptr);
+  EXPECT_THAT(refused("access 1 wrap=1"), HasSubstr("did you mean `warp`?"));
+}
+
+TEST_F(AccessDesk, AnEarlierMendBranchesAndKeepsTheOldSteps) {
+  type({"sample transpose", "goto 13", "access on"});
+  const size_t nodes = now->history->size();
+  const auto swizzle = std::ranges::find(*now->access->mends, "Swizzle the rows", &AccessMend::title);
+  type(cat("mend ", swizzle - now->access->mends->begin() + 1).c_str());
+  EXPECT_EQ(now->history->size(), nodes + 5);
+  EXPECT_EQ(steps()[11], "swizzle tile 1");
+  EXPECT_EQ(now->access->access().counts.excess(), 0);
+}
+
+}  // namespace
+}  // namespace fusescope
