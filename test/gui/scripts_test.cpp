@@ -24,16 +24,24 @@ TEST_P(Script, Passes) { EXPECT_TRUE(file_passes(cat("test/gui/scripts/", GetPar
 INSTANTIATE_TEST_SUITE_P(Feature, Script, testing::ValuesIn(scripts_without_gpu()),
                          [](const testing::TestParamInfo<std::string>& script) { return script.param; });
 
-TEST_F(WindowTest, TheTutorialRuns) {
+/// A script of docs/tutorial, and the page that it follows.
+class Tutorial : public WindowTest, public testing::WithParamInterface<std::pair<std::string, std::string>> {};
+
+TEST_P(Tutorial, RunsAndMakesItsPictures) {
+  const auto& [script, page] = GetParam();
   std::filesystem::create_directories("docs/images");
   std::filesystem::copy(FUSESCOPE_SOURCE "/docs/tutorial", "docs/tutorial");
-  EXPECT_TRUE(file_passes("docs/tutorial/softmax.script"));
-  const std::string tutorial = read_file(FUSESCOPE_SOURCE "/docs/tutorial.md").value();
+  EXPECT_TRUE(file_passes(cat("docs/tutorial/", script, ".script")));
+  const std::string tutorial = read_file(FUSESCOPE_SOURCE "/docs/" + page).value();
   for (size_t at = 0; (at = tutorial.find("(images/", at)) != std::string::npos; ++at) {
     const std::string picture = "docs/" + tutorial.substr(at + 1, tutorial.find(')', at) - at - 1);
     EXPECT_TRUE(std::filesystem::exists(picture)) << "the script does not make " << picture;
   }
 }
+
+INSTANTIATE_TEST_SUITE_P(Docs, Tutorial,
+                         testing::Values(std::pair("softmax", "tutorial.md"), std::pair("transpose", "transpose.md")),
+                         [](const auto& tutorial) { return tutorial.param.first; });
 
 TEST_F(WindowTest, RunsAreTimedAndSurviveFaultsOnAGpu) {
   open_window({.workspace = {.worker_command = {FUSESCOPE_PROGRAM, "worker"}, .time_limit_seconds = 2}});
