@@ -12,7 +12,9 @@ struct SourceOptions {
   std::vector<std::string> sizes;  ///< `N=64`
   std::vector<std::string> steps;
   std::string arch;
-  std::string without;  ///< A barrier or predicate to switch off, as `find_guard` reads it.
+  bool automatic = false;  ///< Replace the file's steps with the automatic ones.
+  bool finish = false;     ///< Add automatic steps after all the others.
+  std::string without;     ///< A barrier or predicate to switch off, as `find_guard` reads it.
 };
 
 /// How `run` and `test` run it.

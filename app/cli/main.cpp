@@ -26,6 +26,8 @@ void add_source_flags(CLI::App& command, SourceOptions& source) {
   add_repeatable(command, "--size", source.sizes, "Set a size; repeatable")->type_name("N=64");
   add_repeatable(command, "--step", source.steps, "Apply a step after the file's; repeatable")
       ->type_name("STEP");
+  command.add_flag("--auto", source.automatic, "Replace the file's steps with the automatic schedule");
+  command.add_flag("--finish", source.finish, "Schedule automatically what the steps leave unscheduled");
   command.add_option("--arch", source.arch, "Default: the GPU's, else sm_90a")->type_name("ARCH");
 }
 

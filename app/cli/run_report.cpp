@@ -106,8 +106,11 @@ std::string report_text(const RunReport& report) {
       text += cat(report.ok ? "; no fault " : "; it fails ", where_it_ran(report));
     text += '\n';
   } else if (report.check.done) {
-    text +=
-        cat(report.check.passed ? "right " : "WRONG ", where_it_ran(report), ": ", report.check.text, "\n");
+    const bool is_undecided = report.check.compared > 0 && report.check.undecided == report.check.compared;
+    text += cat(!report.check.passed ? "WRONG "
+                : is_undecided       ? "undecided "
+                                     : "right ",
+                where_it_ran(report), ": ", report.check.text, "\n");
   } else if (!report.outputs.empty()) {
     text += cat("evaluated ", where_it_ran(report), ": ",
                 join(report.outputs, ", ",
@@ -148,6 +151,7 @@ std::string report_json(const RunReport& report, const Json& access) {
     json["check"] = {{"passed", check.passed},
                      {"elements", check.elements},
                      {"compared", check.compared},
+                     {"undecided", check.undecided},
                      {"summary", check.text}};
   }
   json["fault_lines"] = report.fault_lines;

@@ -12,6 +12,7 @@
 #include "fusion/text.h"
 #include "kernel/print.h"
 #include "kernel/what_if.h"
+#include "schedule/axis_maps.h"
 
 namespace fusescope::cli {
 namespace {
@@ -21,14 +22,17 @@ constexpr std::array<std::string_view, 8> view_names = {"fusion", "schedule", "t
                                                         "cuda",   "ptx",      "sass",    "access"};
 
 /// `[0 M BIDx] | [1 N.o=ceil(N / 8) reduce]`, with the bar at the inline position.
-std::string loop_axes_text(const Stage& stage) {
+std::string loop_axes_text(const Schedule& schedule, StageId id) {
+  const Stage& stage = schedule.stages[id];
+  const std::vector<LoopView> views = view_loops(schedule, id);
   std::vector<std::string> parts;
   for (size_t at = 0; at < stage.domain.loops.size(); ++at) {
     const Axis& axis = stage.domain.loop(at);
-    const std::string extent = to_string(axis.extent);
+    const std::string extent = to_string(views[at].extent);
     parts.push_back(cat("[", at, ": ", axis.name, extent == axis.name ? "" : cat(" = ", extent),
-                        axis.is_reduction() ? ", reduced" : "",
-                        axis.parallel == Parallel::Serial ? "" : cat(", ", name_of(axis.parallel)), "]"));
+                        axis.is_reduction() ? ", reduced" : "", views[at].halo ? ", with halo" : "",
+                        views[at].parallel == Parallel::Serial ? "" : cat(", ", name_of(views[at].parallel)),
+                        "]"));
   }
   if (stage.placement.is_inlined()) parts.emplace(parts.begin() + stage.placement.position, "|");
   return join(parts, " ");
@@ -44,7 +48,7 @@ std::string tensors_text(const Schedule& schedule, const Lowered& lowered) {
       text += cat(name_text(tensor.name), " ", type_text(tensor.dtype, tensor.shape));
       if (plan.kernel >= 0) text += cat(", in kernel ", plan.kernel + 1);
       if (!stage.placement.folded && !stage.domain.loops.empty())
-        text += cat("\n  loops: ", loop_axes_text(stage));
+        text += cat("\n  loops: ", loop_axes_text(schedule, id));
       text += cat("\n  ", plan.memory == Memory::Auto ? "not stored" : name_of(plan.memory),
                   plan.reason.empty() ? "" : ": ", plan.reason, "\n");
       for (const Fix& fix : plan.fixes)

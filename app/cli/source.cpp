@@ -4,8 +4,10 @@
 #include "cli/terminal.h"
 #include "cuda/print.h"
 #include "io/loops_file.h"
+#include "io/step_notes.h"
 #include "kernel/what_if.h"
 #include "schedule/step.h"
+#include "search/auto_schedule.h"
 
 namespace fusescope::cli {
 namespace {
@@ -24,10 +26,9 @@ void set_sizes(Fusion& fusion, const std::vector<std::string>& assignments) {
   or_fail_at(check_sizes(fusion), {.path = cat("--size ", join(assignments, " --size "))});
 }
 
-void apply_all_steps(Source& source) {
+void apply_new_steps(Source& source) {
   const FusionFile& file = source.file;
-  source.schedule = unscheduled(std::make_shared<const Fusion>(file.fusion));
-  for (size_t at = 0; at < file.schedule.size(); ++at) {
+  for (size_t at = source.schedule.steps.size(); at < file.schedule.size(); ++at) {
     const bool in_file = at < file.step_places.size();
     Place place = in_file ? file.step_places[at] : Place();
     place.path = cat("step ", at + 1, " (", file.schedule[at], ")");
@@ -38,6 +39,15 @@ void apply_all_steps(Source& source) {
       if (in_file) source.step_notes.push_back(note);
     }
     if (!in_file) tell(applied.notes);
+  }
+}
+
+void add_automatic_steps(Source& source) {
+  AutoSchedule written = or_fail(auto_schedule(source.schedule, source.target));
+  source.schedule = std::move(written.schedule);
+  for (const NotedStep& added : written.steps) {
+    source.file.schedule.push_back(added.step);
+    set_step_note(source.file, source.file.schedule.size(), added.note);
   }
 }
 
@@ -63,10 +73,17 @@ Source load_source(const SourceOptions& options, RunSession& session) {
   Source source{.file = or_fail(load_fusion_file(options.file)), .without = options.without};
   tell(source.file.notes);
   set_sizes(source.file.fusion, options.sizes);
-  source.file.schedule.insert(source.file.schedule.end(), options.steps.begin(), options.steps.end());
-  apply_all_steps(source);
+
   source.target = options.arch.empty() ? session.preferred_target()
                                        : or_fail_at(find_target(options.arch), {.path = "--arch"});
+  source.schedule = unscheduled(std::make_shared<const Fusion>(source.file.fusion));
+  if (options.automatic) {
+    drop_steps(source.file);
+    add_automatic_steps(source);
+  }
+  source.file.schedule.insert(source.file.schedule.end(), options.steps.begin(), options.steps.end());
+  apply_new_steps(source);
+  if (options.finish) add_automatic_steps(source);
   return source;
 }
 

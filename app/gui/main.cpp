@@ -18,6 +18,7 @@ constexpr const char* usage = R"(usage: fusescope [FILE] [OPTIONS]
 Opens the window; with no file, on a sample.
   --size NAME=VALUE     set a size; repeatable
   --step STEP           apply a step after the file's; repeatable
+  --auto                replace the file's steps with the automatic schedule
   --arch ARCH           compile for this architecture
   --without LINE        switch off the barrier or predicate on this CUDA line
   --input NAME=X.npy    data for the debugger and the numerics; repeatable
@@ -39,6 +40,7 @@ struct Invocation {
   std::string script;
   std::string screenshot;
   std::optional<std::string> config;
+  bool automatic = false;
   bool help = false;
 
   [[nodiscard]] bool unattended() const { return window.headless || !script.empty() || !screenshot.empty(); }
@@ -58,6 +60,7 @@ Result<void> read_number(std::string_view name, const std::string& value, double
 
 Result<void> read_option(Invocation& invocation, std::string_view name, const std::string& value) {
   if (name == "help") invocation.help = true;
+  if (name == "auto") invocation.automatic = true;
   if (name == "headless") invocation.window.headless = true;
   if (name == "script") invocation.script = value;
   if (name == "screenshot") invocation.screenshot = value;
@@ -85,7 +88,7 @@ Result<void> read_option(Invocation& invocation, std::string_view name, const st
 }
 
 Result<Invocation> read_arguments(int count, char** arguments) {
-  std::vector<option> options = {{"help", no_argument}, {"headless", no_argument}};
+  std::vector<option> options = {{"help", no_argument}, {"headless", no_argument}, {"auto", no_argument}};
   for (const char* name : {"size", "step", "arch", "script", "screenshot", "window", "scale", "config",
                            "time-limit", "without", "input"}) {
     options.push_back({name, required_argument});
@@ -118,6 +121,10 @@ void open_document(Workspace& workspace, const Invocation& invocation) {
     workspace.post(command(Action::Sample, "softmax"));
   }
   for (const Command& setting : invocation.settings) workspace.post(setting);
+  if (invocation.automatic) {
+    workspace.post({Action::Auto});
+    if (!invocation.steps.empty()) workspace.wait_idle();
+  }
   for (const Command& step : invocation.steps) workspace.post(step);
   for (const Command& asked : invocation.debugging) workspace.post(asked);
 }

@@ -35,7 +35,8 @@ enum class Action : uint8_t {
   Undo,  ///< Takes back the last edit of the fusion or history if nothing came after; else goes to the
          ///< parent.
   Redo,
-  Goto,        ///< NODE
+  Auto,  ///< [finish]: writes the automatic schedule as a branch from the start, or from the current node.
+  Goto,  ///< NODE
   NameNode,    ///< NODE [TEXT]
   NoteNode,    ///< NODE [TEXT]
   EditStep,    ///< NODE LINE

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "fusion/text.h"
+#include "search/auto_schedule.h"
 #include "workspace/outline.h"
 #include "workspace/session.h"
 #include "workspace/words.h"
@@ -66,12 +67,14 @@ Result<void> choose_arch(Session& session, const std::string& name) {
   return {};
 }
 
-Result<void> add_step(Session& session, const std::string& line) {
+Result<void> add_step(Session& session, const std::string& line, bool tells_notes = true) {
   History& history = session.document.history;
   const NodeId parent = history.current;
   Replayed attempt = session.replay.attempt(parent, line);
   if (attempt.refusal) return std::unexpected(*attempt.refusal);
-  for (const Diagnostic& note : attempt.notes) session.tell(note);
+  if (tells_notes) {
+    for (const Diagnostic& note : attempt.notes) session.tell(note);
+  }
   for (const auto& [id, node] : history.nodes) {
     if (node.parent != parent || session.replay[id].key != attempt.key) continue;
     session.go_to(id);
@@ -83,6 +86,35 @@ Result<void> add_step(Session& session, const std::string& line) {
   session.go_to(added);
   session.mark_changed();
   return {};
+}
+
+void add_automatic_steps(Session& session, NodeId from, const Result<AutoSchedule>& written) {
+  History& history = session.document.history;
+  if (!written) return session.fail(written.error());
+  session.go_to(from);
+  for (const NotedStep& noted : written->steps) {
+    if (Result<void> added = add_step(session, noted.step, false); !added) return session.fail(added.error());
+    std::string& note = history.nodes.at(history.current).note;
+    if (note.empty()) note = noted.note;
+  }
+  session.mark_changed();
+  session.say(written->steps.empty() ? "Auto found nothing left to schedule."
+                                     : cat("Auto wrote ", count_of(std::ssize(written->steps), "step"),
+                                           ". Hover over one in History to see why."));
+}
+
+void start_auto(Session& session, NodeId from) {
+  // This lane's jobs come after the search for a GPU.
+  session.jobs.start(
+      JobKind::Run, "Scheduling",
+      [&session, from, begun = session.replay[from], chosen = session.chosen_target](const JobContext& job) {
+        const Target target = chosen ? *chosen : session.runs.preferred_target(job.stop);
+        job.deliver([&session, from, key = begun.key, written = auto_schedule(*begun.schedule, target)] {
+          if (session.document.history.nodes.contains(from) && session.replay[from].key == key)
+            return add_automatic_steps(session, from, written);
+          session.say("Auto's steps were left out, since the fusion or its steps changed meanwhile.");
+        });
+      });
 }
 
 Result<void> undo(Session& session) {
@@ -179,6 +211,10 @@ Result<void> run_edit_command(Session& session, const Command& command) {
     case Action::Step: return add_step(session, arguments[0]);
     case Action::Undo: return undo(session);
     case Action::Redo: return redo(session);
+    case Action::Auto:
+      start_auto(session,
+                 std::ranges::contains(arguments, "finish") ? session.document.history.current : start_node);
+      return {};
     default: break;
   }
   const Result<NodeId> node = session.document.history.find(arguments[0]);

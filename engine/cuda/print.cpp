@@ -106,7 +106,8 @@ class DefinitionPrinter {
     const Expr threads = product(std::span(kernel.launch).last(3));
     std::string start = cat(extern_c_ ? "extern \"C\" " : "", "__global__ void");
     if (threads.is_constant() && threads.constant() <= Target{}.max_threads_per_block) {
-      start += cat(" __launch_bounds__(", threads.constant(), ")");
+      start += cat(" __launch_bounds__(", threads.constant(),
+                   kernel.resident_blocks > 1 ? cat(", ", kernel.resident_blocks) : "", ")");
     }
     out().line(code(start));
     print_signature(entry.name, parameters);

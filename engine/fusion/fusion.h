@@ -38,6 +38,7 @@ enum class OpKind : uint8_t {
 // clang-format on
 
 constexpr bool is_elementwise(OpKind kind) { return kind <= OpKind::Threshold; }
+constexpr bool is_comparison(OpKind kind) { return kind >= OpKind::Eq && kind <= OpKind::Ge; }
 constexpr bool is_reduction(OpKind kind) { return kind >= OpKind::Sum && kind <= OpKind::Linear; }
 
 /// The places at the two ends of an axis that `shift` or an untrimmed window leaves unspecified.
@@ -104,8 +105,9 @@ struct Op {
   Attributes attributes;
   /// The promoted type of the operands. Tensor operands are converted to it, and then to its
   /// `arithmetic_type`, in which the op is computed and accumulated; literals, sizes and run-time
-  /// scalars go straight to the arithmetic type. The result is then rounded to its tensor's type.
-  /// Conditions, indices and the operands of logical ops, `cast` and `bitcast` are not promoted.
+  /// scalars go straight to the arithmetic type, except in a comparison. The result is then rounded to its
+  /// tensor's type. Conditions, indices and the operands of logical ops, `cast` and `bitcast` are not
+  /// promoted.
   DType promoted = DType::F32;
 };
 

@@ -127,7 +127,10 @@ void OpCall::broadcast_into(std::vector<Expr>& shape, std::span<const Expr> othe
         operand, "shape-mismatch",
         cat(describe(operand), " does not broadcast with ", shape_text(shape), ": its axis ", axis, " is ",
             to_string(other[axis]), " where ", to_string(extent), " is needed",
-            symbolic ? "; sizes must be equal whatever their values, and only a literal 1 broadcasts" : ""));
+            symbolic ? "; sizes must be equal whatever their values, and only a literal 1 broadcasts" : "",
+            to_string(extent).contains('/') || to_string(other[axis]).contains('/')
+                ? ". To halve an axis, declare it as a multiple, such as `2 * H`"
+                : ""));
   }
   shape = std::move(wider);
 }

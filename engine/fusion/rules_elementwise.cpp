@@ -24,8 +24,24 @@ void add_elementwise_result(OpCall& call, DType type) {
   }
 }
 
+/// Wrapping a number does no harm where the result wraps in the same way.
+void reject_wrapped_numbers(const OpCall& call, DType type) {
+  using enum OpKind;
+  constexpr std::array wrapping = {Add, Sub, Mul, BitwiseAnd, BitwiseOr, BitwiseXor};
+  if (!is_integer(type) || std::ranges::contains(wrapping, call.op.kind)) return;
+  const auto [least, most] = integer_limits(type);
+  for (size_t i = 0; i < call.op.in.size(); ++i) {
+    const auto* number = std::get_if<int64_t>(std::get_if<Number>(&call.op.in[i]));
+    if (number == nullptr || (*number >= least && *number <= most)) continue;
+    call.reject_operand(i, "number-out-of-range",
+                        cat(*number, " does not fit ", name_of(type),
+                            ", in which the op is computed; `cast` the tensor to a wider type first"));
+  }
+}
+
 DType set_promoted(OpCall& call, DType type) {
   call.accept(type);
+  reject_wrapped_numbers(call, type);
   call.op.promoted = type;
   return type;
 }

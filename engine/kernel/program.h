@@ -163,6 +163,7 @@ struct Kernel {
   /// Grid and block sizes, indexed by `index_of(Parallel)`: expressions of sizes, at least 1.
   std::array<Expr, 6> launch = {1, 1, 1, 1, 1, 1};
   bool cooperative = false;  ///< It has a grid barrier, so all its blocks must be resident.
+  int resident_blocks = 1;   ///< The compiler must leave registers for this many on a multiprocessor.
   // Its parameters, in this order.
   std::vector<BufferId> globals;
   std::vector<TensorId> scalars;

@@ -150,14 +150,18 @@ class LimitChecker {
       report_memory("local-too-large", locals, bytes.constant(), target_.max_local_per_thread);
   }
 
-  /// Registers are not known before the kernel is compiled, so the launch checks once more.
+  /// Launch bounds keep the registers low enough. They need a constant block, so a run checks once more.
   void check_resident(const Expr& threads, const Expr& shared) {
     constexpr int fewest_registers = 16;
     const Expr blocks = product(std::span(kernel_.launch).first(3));
     const int64_t room = int64_t{target_.multiprocessors} *
                          blocks_per_multiprocessor(target_, lowering_.value_of(threads), fewest_registers,
                                                    lowering_.value_of(shared));
-    if (is_within(blocks, room, "all blocks must be resident")) return;
+    if (is_within(blocks, room, "all blocks must be resident")) {
+      kernel_.resident_blocks =
+          static_cast<int>(lowering_.value_of(ceil_div(blocks, target_.multiprocessors)));
+      return;
+    }
     Origin cause;
     ir::for_each_statement(kernel_.body, [&](const ir::Statement& statement) {
       const auto* barrier = statement.as<ir::Barrier>();
@@ -176,7 +180,7 @@ class LimitChecker {
 
   Lowering& lowering_;
   const Target& target_;
-  const ir::Kernel& kernel_;
+  ir::Kernel& kernel_;
   const KernelRun& run_;
 };
 

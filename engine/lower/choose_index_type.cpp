@@ -1,9 +1,19 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "kernel/walk.h"
 #include "lower/passes.h"
 
 namespace fusescope::lowering {
+
+namespace {
+
+bool is_at_most(const Expr& value, const Expr& larger) {
+  const Expr factor = larger / value;
+  return less_equal(value, larger).is(1) || (factor * value == larger && factor.range().min >= 1);
+}
+
+}  // namespace
 
 void choose_index_type(Lowering& lowering) {
   constexpr int64_t most = std::numeric_limits<int32_t>::max();
@@ -14,6 +24,27 @@ void choose_index_type(Lowering& lowering) {
   };
   for (const ir::Buffer& buffer : lowering.program.buffers) add(buffer.size);
   for (const Expr& value : lowering.large_values) add(value);
+  // A folded tensor has no buffer, and sizes travel in the index type. Most are covered already.
+  const auto add_uncovered = [&](const Expr& value) {
+    const auto covers = [&](const Expr& larger) { return is_at_most(value, larger); };
+    if (!seen.contains(value) && (value.is_constant() || std::ranges::none_of(values, covers))) add(value);
+    seen.insert(value);
+  };
+  for (const StageId stage : lowering.nest.sequence) {
+    for (const Read& read : lowering.nest.stages[stage].reads.reads) {
+      for (const Expr& extent : lowering.refine(lowering.schedule.tensors[read.tensor].shape))
+        add_uncovered(extent);
+    }
+  }
+  const auto add_sizes = [&](const Expr& expr) {
+    for (const Expr& symbol : symbols_in(expr)) {
+      if (symbol.symbol().kind == SymbolKind::Size) add_uncovered(symbol);
+    }
+  };
+  for (const ir::Kernel& kernel : lowering.program.kernels) {
+    ir::for_each_statement(kernel.body,
+                           [&](const ir::Statement& statement) { ir::for_each_expr(statement, add_sizes); });
+  }
   const bool fits = std::ranges::all_of(
       values, [&](const Expr& value) { return std::abs(lowering.value_of(value)) <= most; });
   lowering.program.index_type = fits && !lowering.options.general ? DType::I32 : DType::I64;

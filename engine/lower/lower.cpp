@@ -1,8 +1,11 @@
 #include "lower/lower.h"
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "kernel/verify.h"
 #include "lower/passes.h"
+#include "schedule/step.h"
 
 namespace fusescope {
 namespace {
@@ -45,9 +48,7 @@ constexpr std::array passes = {
     Pass{"check_limits", check_limits, Pass::Makes::Decisions},
 };
 
-}  // namespace
-
-Result<Lowered> lower(const Schedule& schedule, const Target& target, const LowerOptions& options) {
+Result<Lowered> run_passes(const Schedule& schedule, const Target& target, const LowerOptions& options) {
   Lowered result;
   Lowering state{schedule, *schedule.nest, target, options, result, result.program};
   result.program.name = schedule.fusion->name;
@@ -69,6 +70,28 @@ Result<Lowered> lower(const Schedule& schedule, const Target& target, const Lowe
     return blame(as_bug(error));
   }
   return result;
+}
+
+/// Each try is a lowering, so only the problems that the user reads first get them.
+void drop_useless_fixes(std::span<Diagnostic> problems, const Schedule& schedule, const Target& target,
+                        bool general) {
+  constexpr size_t most_tried = 4;
+  for (Diagnostic& problem : problems.first(std::min(problems.size(), most_tried))) {
+    std::erase_if(problem.fixes, [&](const Fix& fix) {
+      const Result<Lowered> after = apply_step(schedule, fix.step).and_then([&](const Applied& applied) {
+        return run_passes(applied.schedule, target, {.general = general});
+      });
+      return !after || std::ranges::contains(after->problems, problem.message, &Diagnostic::message);
+    });
+  }
+}
+
+}  // namespace
+
+Result<Lowered> lower(const Schedule& schedule, const Target& target, const LowerOptions& options) {
+  Result<Lowered> lowered = run_passes(schedule, target, options);
+  if (lowered) drop_useless_fixes(lowered->problems, schedule, target, options.general);
+  return lowered;
 }
 
 }  // namespace fusescope

@@ -210,11 +210,18 @@ class TensorPlacer {
       cause = cat(lowering_.target.name, " has no such instruction");
     run_.async = cause.empty();
     if (run_.async) return;
+    std::vector<Fix> fixes = {{cat("inline_most ", lowering_.word(id_)), "copies one tile at a time"},
+                              auto_fix()};
+    for (const Read& read : reads) {
+      if (!is_global(read))
+        fixes.push_back({cat("cut ", lowering_.word(lowering_.schedule.tensors[read.tensor].stage)),
+                         "puts that in global memory first"});
+    }
+    fixes.push_back({cat("fold ", lowering_.word(id_)), "does without the copy"});
     lowering_.problem(
         "async-impossible",
         cat(lowering_.quoted(id_), " is copied by cp.async, from global to shared memory, but ", cause),
-        {lowering_.origin_of(id_)},
-        {{cat("inline_most ", lowering_.word(id_)), "copies one tile at a time"}, auto_fix()});
+        {lowering_.origin_of(id_)}, fixes);
   }
 
   [[nodiscard]] ir::Sharing sharing() const {

@@ -200,9 +200,9 @@ Value StageValues::op_value(const Op& op, std::span<const OperandRead> operands,
     std::vector<Value> values;
     values.reserve(op.in.size());
     for (size_t k = 0; k < op.in.size(); ++k) {
-      values.push_back(operand_value(op, k, operands[k],
-                                     only_chooses ? op.promoted : arithmetic_type(op.promoted),
-                                     is_taken_raw(op.kind, k)));
+      const DType type = only_chooses || is_comparison(op.kind) ? op.promoted : arithmetic_type(op.promoted);
+      values.push_back(operand_value(op, k, operands[k], type, is_taken_raw(op.kind, k)));
+      if (is_comparison(op.kind)) values.back() = ir::cast(values.back(), arithmetic_type(type));
     }
     return ir::cast(elementwise_value(op.kind, values, result.dtype), result.dtype);
   }

@@ -90,6 +90,8 @@ class LoopWidener {
   }
 
   void explain(const ir::Access& access, const Origin& at, std::string_view cause) {
+    if (!buffers_[access.buffer].tensor) return;  // No step can change a buffer of lowering's own.
+
     lowering_.note("narrow-access",
                    cat(access.writes ? "stores to `" : "loads of `", buffers_[access.buffer].name, "` in `",
                        lowering_.schedule.tensors[origin_.tensor].name, "` ", cause),

@@ -153,6 +153,8 @@ std::string CheckReport::summary() const {
                all.wrong == 1 ? " differs" : " differ", " from the reference");
   }
   if (all.elements == 0) return "there are no elements to check";
+  if (all.unchecked == all.compared)
+    return "every element was written, but rounding allows any value for each of those compared";
   std::string text = all.elements == 1 ? "the one element matches the reference"
                                        : cat("all ", all.elements, " elements match the reference");
   if (sampled()) {

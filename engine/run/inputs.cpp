@@ -146,7 +146,8 @@ Result<void> check_memory(const Fusion& fusion, const SizeValues& sizes) {
              size_of(tensor.dtype);
     if (bytes <= max_host_bytes) continue;
     return std::unexpected(
-        Diagnostic{.code = "memory-limit",
+        Diagnostic{.severity = Severity::Unavailable,
+                   .code = "memory-limit",
                    .message = cat("with `", tensor.name, "`, the inputs and outputs need ", byte_count(bytes),
                                   "; the limit is ", byte_count(max_host_bytes)),
                    .highlights = {{.tensor = id}},

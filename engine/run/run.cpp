@@ -233,7 +233,21 @@ class Runner {
       const int64_t warps = (threads + warp_size - 1) / warp_size;
       kernel.occupancy =
           static_cast<double>(blocks * warps * warp_size) / target_.max_threads_per_multiprocessor;
+      if (kernel.cooperative) check_resident(kernel, int64_t{blocks} * target_.multiprocessors);
     }
+  }
+
+  void check_resident(const KernelReport& kernel, int64_t room) const {
+    const int64_t blocks = kernel.grid[0] * kernel.grid[1] * kernel.grid[2];
+    if (blocks <= room) return;
+    throw RunEnded{
+        {{.severity = Severity::Problem,
+          .code = "grid-not-resident",
+          .message = cat("the ", blocks, " blocks of `", kernel.name, "` wait for each other, and with ",
+                         kernel.resources->registers, " registers a thread ", target_.card, " holds ", room,
+                         " of them"),
+          .fixes = {
+              {"specialize", "makes the block's size a constant, so that its registers can be limited"}}}}};
   }
 
   std::shared_ptr<Reference> make_reference() {
@@ -268,6 +282,7 @@ class Runner {
     for (const OutputCheck& output : checked.outputs) {
       report_.check.elements += output.elements;
       report_.check.compared += output.compared;
+      report_.check.undecided += output.unchecked;
     }
     add(checked.faults);
   }

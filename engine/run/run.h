@@ -44,9 +44,10 @@ struct KernelReport {
 struct CheckSummary {
   bool done = false;
   bool passed = false;
-  int64_t elements = 0;  ///< In all outputs.
-  int64_t compared = 0;  ///< Fewer than `elements` where a sample was taken.
-  std::string text;      ///< One line for the user.
+  int64_t elements = 0;   ///< In all outputs.
+  int64_t compared = 0;   ///< Fewer than `elements` where a sample was taken.
+  int64_t undecided = 0;  ///< Compared, but with bounds too wide to mean anything.
+  std::string text;       ///< One line for the user.
 };
 
 struct RunOutput {

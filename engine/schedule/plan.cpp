@@ -17,13 +17,13 @@ std::optional<Obstacle> find_uses(const Schedule& schedule, Nest& nest) {
     if (schedule.stages[*stage].placement.folded) continue;
     auto reads = expand_reads(schedule, *stage);
     if (!reads) {
-      return Obstacle{
-          {.severity = Severity::Refusal,
-           .code = "fold-too-large",
-           .message = cat('`', schedule.name_of(*stage), "` would have to work out more than ", most_reads,
-                          " values for each element; inline some of its producers instead"),
-           .highlights = {{.tensor = schedule.stages[*stage].tensor()}}},
-          *stage};
+      return Obstacle{{.severity = Severity::Refusal,
+                       .code = "fold-too-large",
+                       .message = cat('`', schedule.name_of(*stage), "` would have to work out more than ",
+                                      most_reads, " values for each element, or a chain of more than ",
+                                      deepest_fold, "; inline some of its producers instead"),
+                       .highlights = {{.tensor = schedule.stages[*stage].tensor()}}},
+                      *stage};
     }
     planned.reads = *std::move(reads);
     planned.links.resize(planned.reads.reads.size());

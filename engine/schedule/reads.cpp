@@ -29,11 +29,15 @@ class ReadExpander {
     known_ = both(result_.computed, result_.reduced);
     for (const Part& part : stage.parts)
       result_.parts.push_back(read_operands(stage, part, nullptr, 1, false));
-    if (result_.reads.size() > most_reads) return std::nullopt;
+    if (is_too_large()) return std::nullopt;
     return std::move(result_);
   }
 
  private:
+  [[nodiscard]] bool is_too_large() const {
+    return result_.reads.size() > most_reads || deepest_ > deepest_fold;
+  }
+
   /// `at` is the element of a folded stage; null for the stage being expanded.
   std::vector<OperandRead> read_operands(const Stage& stage, const Part& part, const std::vector<Expr>* at,
                                          const Expr& guard, bool at_finish) {
@@ -89,7 +93,7 @@ class ReadExpander {
     const Expr specified = beyond(needed, is_specified(index, source.shape, source.margins));
     // A rank-0 input can always be read, so one read serves everywhere.
     const Expr guard = index.empty() && !source.stage ? 1 : both(needed, specified);
-    if (guard.is(0) || result_.reads.size() > most_reads) return -1;
+    if (guard.is(0) || is_too_large()) return -1;
     uint64_t key = hash_mix(hash_mix(tensor.index(), at_finish), guard.hash());
     for (const Expr& one : index) key = hash_mix(key, one.hash());
     if (const auto found = seen_.find(key); found != seen_.end()) {
@@ -107,7 +111,9 @@ class ReadExpander {
     if (source.stage && schedule_.stages[source.stage].placement.folded) {
       const Stage& folded = schedule_.stages[source.stage];
       made.kind = Read::Kind::Folded;
+      deepest_ = std::max(deepest_, ++depth_);
       made.operands = read_operands(folded, folded.parts.front(), &made.index, guard, at_finish);
+      --depth_;
     }
     result_.reads.push_back(std::move(made));
     return seen_[key] = static_cast<int>(result_.reads.size()) - 1;
@@ -117,6 +123,8 @@ class ReadExpander {
   StageId stage_;
   StageReads result_;
   Expr known_;
+  int depth_ = 0;
+  int deepest_ = 0;
   std::unordered_map<uint64_t, int> seen_;
 };
 

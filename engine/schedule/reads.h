@@ -36,7 +36,10 @@ struct StageReads {
 /// Folding a chain of stencils multiplies the reads; past this many a stage would not compile in good time.
 inline constexpr size_t most_reads = 8192;
 
-/// Nothing if there would be more than `most_reads`.
+/// A longer chain of folded tensors would not fit the stack.
+inline constexpr int deepest_fold = 2048;
+
+/// Nothing if there would be more than `most_reads`, or a chain longer than `deepest_fold`.
 std::optional<StageReads> expand_reads(const Schedule& schedule, StageId stage);
 
 }  // namespace fusescope

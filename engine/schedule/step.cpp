@@ -66,7 +66,9 @@ void StepCall::note(std::string_view code, std::string message, TensorId tensor)
                    .highlights = {{tensor}}});
 }
 
-Result<Applied> apply_step(const Schedule& before, std::string_view line) try {
+namespace {
+
+Result<Applied> try_step(const Schedule& before, std::string_view line) try {
   Result<StepCall> call = parse_step(before, line);
   if (!call) return std::unexpected(std::move(call.error()));
   if (auto ruled = call->spec->rule(*call); !ruled) return std::unexpected(std::move(ruled.error()));
@@ -82,6 +84,22 @@ Result<Applied> apply_step(const Schedule& before, std::string_view line) try {
   return Applied{std::move(call->schedule), std::move(call->notes)};
 } catch (const InternalError& error) {
   return std::unexpected(as_bug(error));
+}
+
+}  // namespace
+
+Result<Applied> apply_step(const Schedule& before, std::string_view line) {
+  Result<Applied> applied = try_step(before, line);
+  if (applied) return applied;
+  std::erase_if(applied.error().fixes, [&](const Fix& fix) {
+    const Result<Applied> fixed = try_step(before, fix.step);
+    // These two only prepare for the refused step. The others may be meant in its place.
+    const bool prepares = fix.step.starts_with("propagate ") || fix.step.starts_with("parallelize_like ");
+    if (!fixed || !prepares) return !fixed;
+    const Result<Applied> again = try_step(fixed->schedule, line);
+    return !again && again.error().message == applied.error().message;
+  });
+  return applied;
 }
 
 Result<Applied> apply_steps(const Schedule& before, std::span<const std::string> lines) {

@@ -27,6 +27,13 @@ TEST_F(Commands, RunAsJsonHasNoTimeWithoutAGpu) {
   EXPECT_GT(report["kernels"][0]["registers"], 0);
 }
 
+TEST_F(Commands, AutoReplacesTheStepsAndSavesItsReasons) {
+  const json file = json::parse(output("export f.json --as json --auto --step specialize"));
+  EXPECT_EQ(file["schedule"].back(), "specialize");
+  EXPECT_EQ(file["notes"].size(), file["schedule"].size() - 1);
+  EXPECT_THAT(output("run f.json --auto --size M=100"), HasSubstr("right in the simulator"));
+}
+
 TEST_F(Commands, RunAsJsonReportsBadInputToo) {
   const Finished finished = fusescope("run f.json --json --step 'split y 7 2'");
   EXPECT_EQ(finished.status, 2);

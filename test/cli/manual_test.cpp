@@ -8,7 +8,7 @@ using Manual = Shell;
 TEST_F(Manual, EveryExampleRuns) {
   std::filesystem::copy("samples", path("samples"));
   constexpr std::string_view prompt = "\nfusescope ";
-  for (const char* const page : {"docs/access.md", "docs/commands.md", "docs/scheduling.md",
+  for (const char* const page : {"docs/access.md", "docs/auto.md", "docs/commands.md", "docs/scheduling.md",
                                  "docs/debugging.md", "docs/dependences.md", "docs/simulator.md"}) {
     const std::string text = value_of(read_file(page));
     ASSERT_THAT(text, HasSubstr(std::string(prompt)));

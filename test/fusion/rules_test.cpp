@@ -28,6 +28,12 @@ TEST(Rules, BroadcastFromTheLastAxis) {
   EXPECT_THAT(outcome("y = add(x, w)"), HasSubstr("only a literal 1 broadcasts"));
 }
 
+TEST(Rules, ANumberMayWrapOnlyWhereTheResultDoes) {
+  EXPECT_THAT(outcome("y = clamp(small, -1000, 1000)"), HasSubstr("-1000 does not fit i8"));
+  EXPECT_THAT(outcome("y = gt(byte, -1)"), HasSubstr("-1 does not fit u8"));
+  EXPECT_EQ(outcome("y = add(byte, -1)"), "u8[N]");
+}
+
 TEST(Rules, PromoteAsPyTorchDoes) {
   EXPECT_EQ(outcome("y = add(h, b)"), "f32[M, N]");
   EXPECT_EQ(outcome("y = add(h, i)"), "f16[M, N]");

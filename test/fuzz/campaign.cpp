@@ -73,7 +73,8 @@ class Campaigner {
   }
 
   bool replay(const std::string& path, const FusionFile& file) {
-    for (const Variant variant : {Variant::Plain, Variant::General, Variant::Resized, Variant::Relaid}) {
+    for (const Variant variant : {Variant::Plain, Variant::General, Variant::Resized, Variant::Relaid,
+                                  Variant::Automatic, Variant::AutomaticSmall}) {
       Child::Ending ending = with_bench([&](const Bench& bench, const Child::Send& send) {
                                Tally tally;
                                const std::optional<Diagnostic> failure =

@@ -12,6 +12,7 @@
 #include "lower/lower.h"
 #include "run/inputs.h"
 #include "run/sim/simulate.h"
+#include "search/auto_schedule.h"
 
 namespace fusescope::fuzz {
 namespace {
@@ -126,7 +127,17 @@ std::optional<Diagnostic> judge_unguarded(const Case& subject, const Bench& benc
   ensure(saved && same_structure(saved->fusion, subject.file.fusion), "a saved fusion reads back the same");
   const Result<Applied> applied = replayed(saved->fusion, saved->schedule);
   if (!applied) return not_run(applied.error());
-  const Schedule& schedule = applied->schedule;
+  Schedule schedule = applied->schedule;
+  if (subject.variant >= Variant::Automatic) {
+    Target meant = bench.target;
+    if (subject.variant == Variant::AutomaticSmall) meant.multiprocessors = 1;
+    const Result<AutoSchedule> written = auto_schedule(schedule, meant);
+    ensure(written || written.error().severity == Severity::Bug || !schedule.steps.empty(),
+           "Auto schedules any fusion");
+    if (!written) return not_run(written.error());
+    if (written->is_plain) tally.add("cases", "automatic but plain");
+    schedule = written->schedule;
+  }
   const Result<Lowered> lowered =
       lower(schedule, bench.target, {.general = subject.variant == Variant::General});
   if (!lowered) return lowered.error();
@@ -211,19 +222,22 @@ Case random_case(uint64_t seed, const Target& target, Tally& tally, const CaseTr
                .variant = dice.percent(75) ? Variant::Plain
                                            : dice.pick({Variant::General, Variant::General, Variant::Resized,
                                                         Variant::Resized, Variant::Relaid})};
+  if (dice.percent(15)) made.variant = dice.pick({Variant::Automatic, Variant::AutomaticSmall});
   StepTrace trace_steps;
   if (trace)
     trace_steps = [&](const std::vector<std::string>& steps) {
       trace({.fusion = draft.fusion, .schedule = steps});
     };
   const Schedule start = unscheduled(std::make_shared<const Fusion>(draft.fusion));
-  const bool planned = dice.percent(85);
+  const bool is_automatic = made.variant >= Variant::Automatic;
+  const bool planned = dice.percent(is_automatic ? 10 : 85);
   for (int tries = planned ? 3 : 1; tries > 0; --tries) {
     Scheduler scheduler(dice, tally, trace_steps, start);
     for (const std::string& huge : draft.huge) scheduler.step("fold", huge);
     const size_t kept = scheduler.history.size() - 1;
     if (planned) scheduler.random_recipe();
-    for (int strays = planned ? dice.pick({0, 0, 1, 2, 4, 8}) : dice.below(40); strays > 0; --strays)
+    for (int strays = planned || is_automatic ? dice.pick({0, 0, 0, 1, 2, 4, 8}) : dice.below(40); strays > 0;
+         --strays)
       scheduler.random_step();
     Attempt attempt = launchable_part(scheduler, kept, target, tally, trace_steps);
     made.file.schedule = std::move(attempt.steps);

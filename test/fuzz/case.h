@@ -14,12 +14,16 @@ namespace fusescope::fuzz {
 
 enum class Variant : uint8_t {
   Plain,
-  General,  ///< The kernels that an export falls back to.
-  Resized,  ///< The plain kernels, run at smaller sizes that meet their requirements.
-  Relaid,   ///< With data whose strides are not the declared ones.
+  General,    ///< The kernels that an export falls back to.
+  Resized,    ///< The plain kernels, run at smaller sizes that meet their requirements.
+  Relaid,     ///< With data whose strides are not the declared ones.
+  Automatic,  ///< The automatic scheduler finishes its steps, which may be none.
+  /// The same for a GPU of one multiprocessor, where small sizes take the patterns meant for large ones.
+  AutomaticSmall,
 };
 
-inline constexpr std::array<std::string_view, 4> variant_names = {"plain", "general", "resized", "relaid"};
+inline constexpr std::array<std::string_view, 6> variant_names = {
+    "plain", "general", "resized", "relaid", "automatic", "automatic for a small GPU"};
 
 /// What the kernels of a campaign must contain for it to have reached every mechanism.
 std::span<const std::string_view> kernel_features();

@@ -76,6 +76,11 @@ void draw_edit_menu(Ui& ui) {
 }
 
 void draw_schedule_menu(Ui& ui) {
+  const bool has_work = !ui.snapshot.fusion->outputs.empty();
+  command_item(ui, Action::Auto, {}, has_work);
+  if (menu_item(ui, "menu/finish", "Finish this schedule automatically", {}, {.enabled = has_work}))
+    ui.submit("auto finish");
+  ImGui::Separator();
   action_items(ui, {"step_menu"}, !ui.snapshot.analysis->tensors.empty());
   action_items(ui, {"edit_step"}, static_cast<bool>(ui.current_row().parent));
   action_items(ui, {"name_step"});
@@ -187,14 +192,18 @@ void draw_menu_bar(Ui& ui) {
 
   constexpr std::string_view run = "▶  Run";
   constexpr std::string_view commands = "Commands";
-  const float tools =
-      button_width(commands) + button_width(ui.snapshot.target.name + " ▾") + button_width(run) + ui.px(18);
+  const float tools = button_width(commands) + button_width(ui.snapshot.target.name + " ▾") +
+                      button_width("Auto") + button_width(run) + ui.px(24);
   const float tools_left = ImGui::GetWindowWidth() - tools;
   draw_document(ui, tools_left - ui.px(8));
   ImGui::SetCursorPosX(tools_left);
   if (button(ui, "commands", commands, {.tip = "Search every command, step, op and sample (Ctrl+P)"}))
     window_action("palette").run(ui);
   draw_target_choice(ui);
+  if (button(ui, "auto", "Auto",
+             {.enabled = !ui.snapshot.fusion->outputs.empty(),
+              .tip = "Write the automatic schedule, as a new branch (F6)"}))
+    ui.submit("auto");
   const bool has_gpu = ui.snapshot.gpu.state != GpuStatus::State::Absent;
   if (button(ui, "run", run,
              {.enabled = !ui.snapshot.fusion->outputs.empty(),

@@ -97,6 +97,7 @@ Bounds Evaluator::elementwise(const Op& op, TensorId tensor, int64_t index, cons
   for (size_t i = 0; i < sources.size(); ++i) {
     const DType type = op.kind == OpKind::Where && i == 0 ? DType::Bool : op.promoted;
     operands[i] = read(sources[i], index_in(sources[i], index, at), type);
+    if (is_comparison(op.kind) && is_narrow_float(type)) operands[i] = rounded(operands[i], type);
   }
   if (op.kind == OpKind::Bitcast) return reinterpret(operands[0], op.promoted, result);
   if (op.kind == OpKind::Cast) return convert(operands[0], op.promoted, result);

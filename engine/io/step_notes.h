@@ -1,0 +1,13 @@
+// The `notes` of a fusion file, which go with its steps by number.
+#pragma once
+#include "io/fusion_file.h"
+
+namespace fusescope {
+
+/// Steps count from 1.
+void set_step_note(FusionFile& file, size_t step, const std::string& note);
+
+/// Removes the steps and their notes. A saved history stays.
+void drop_steps(FusionFile& file);
+
+}  // namespace fusescope

@@ -1,0 +1,27 @@
+// The automatic scheduler. It only writes steps, so it cannot change an answer.
+#pragma once
+#include <string>
+#include <vector>
+
+#include "base/diagnostic.h"
+#include "schedule/schedule.h"
+#include "target/target.h"
+
+namespace fusescope {
+
+struct NotedStep {
+  std::string step;
+  std::string note;  ///< Why.
+};
+
+struct AutoSchedule {
+  Schedule schedule;
+  std::vector<NotedStep> steps;  ///< Those that were added.
+  bool is_plain = false;  ///< The fast patterns could not be launched, so it has a thread for each result.
+};
+
+/// Schedules whatever `begun` leaves unscheduled, for its fusion's present sizes. It fails only where
+/// `begun` has a problem that none of the offered steps mends.
+Result<AutoSchedule> auto_schedule(const Schedule& begun, const Target& target);
+
+}  // namespace fusescope

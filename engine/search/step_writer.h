@@ -1,0 +1,63 @@
+// Writes steps with their notes, and names axes by id where steps need positions.
+#pragma once
+#include <functional>
+#include <span>
+
+#include "base/text.h"
+#include "search/auto_schedule.h"
+
+namespace fusescope::search {
+
+/// Either may be none, where a split was not needed.
+struct Halves {
+  AxisId outer;
+  AxisId inner;
+};
+
+/// A step that is refused throws its Diagnostic, for `attempt` to catch. A missing axis makes no step.
+class StepWriter {
+ public:
+  StepWriter(const Schedule& begun, const Target& target)
+      : target(target), sizes(begun.fusion->size_values()), written_{begun} {}
+
+  [[nodiscard]] const Schedule& now() const { return written_.schedule; }
+  [[nodiscard]] const AutoSchedule& written() const { return written_; }
+  [[nodiscard]] const Domain& domain(StageId stage) const { return now().stages[stage].domain; }
+  /// At the present sizes, with an empty axis counted as 1.
+  [[nodiscard]] int64_t extent(StageId stage, std::span<const AxisId> axes) const;
+  [[nodiscard]] int64_t extent(StageId stage, AxisId axis) const { return extent(stage, {&axis, 1}); }
+  [[nodiscard]] std::string word(StageId stage) const;
+  [[nodiscard]] std::string words(std::span<const StageId> stages) const;
+
+  void add(std::string step, std::string note);
+  /// Takes back all that `write` added if one of its steps is refused.
+  bool attempt(const std::function<void()>& write);
+
+  Halves split(StageId stage, AxisId axis, int64_t inner, std::string note);
+  Halves split_outer(StageId stage, AxisId axis, int64_t outer, std::string note);
+  /// Outermost first.
+  AxisId merge(StageId stage, std::span<const AxisId> axes, const std::string& note);
+  /// The loops that are not listed go last.
+  void reorder(StageId stage, std::vector<AxisId> order, std::string note);
+  void parallelize(StageId stage, AxisId axis, Parallel type, std::string note);
+  /// These two return the new stage.
+  StageId cache(TensorId tensor, std::string_view suffix, std::string note, CopyVia via = CopyVia::Plain);
+  StageId rfactor(StageId stage, AxisId axis, std::string note);
+  /// Compiles in the sizes that these axes depend on.
+  void specialize(StageId stage, std::span<const AxisId> axes, std::string note);
+  /// Gives the others the loops and parallel types of `pattern`.
+  void spread(StageId pattern, std::span<const StageId> others);
+
+  const Target& target;
+  const SizeValues sizes;
+
+ private:
+  Halves add_split(StageId stage, AxisId axis, std::string_view arguments, std::string note);
+  [[nodiscard]] std::vector<std::string> open_sizes(StageId stage, std::span<const AxisId> axes) const;
+
+  AutoSchedule written_;
+};
+
+constexpr int64_t divide_up(int64_t amount, int64_t unit) { return (amount + unit - 1) / unit; }
+
+}  // namespace fusescope::search

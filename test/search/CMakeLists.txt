@@ -1,0 +1,1 @@
+fusescope_test(search fusescope_search fusescope_io)

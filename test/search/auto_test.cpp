@@ -1,0 +1,98 @@
+#include "end_to_end/simulated.h"
+#include "io/fusion_file.h"
+#include "kernel/walk.h"
+#include "search/auto_schedule.h"
+
+namespace fusescope {
+namespace {
+
+using testing::Contains;
+using testing::Not;
+using testing::StartsWith;
+
+class Auto : public Simulated {
+ protected:
+  Auto() { options = {.device = Device::Auto, .compile = false, .simulator_seconds = 0.1}; }
+
+  /// Also checks its values, at reduced sizes if need be.
+  ir::Program write(const Schedule& begun) {
+    const AutoSchedule written = value_of(auto_schedule(begun, default_target()));
+    EXPECT_FALSE(written.is_plain);
+    for (const NotedStep& noted : written.steps) EXPECT_FALSE(noted.note.empty()) << noted.step;
+    steps = written.schedule.steps;
+    expect_right(written.schedule);
+    return program_of(written.schedule);
+  }
+
+  static Fusion workload(std::string_view name) {
+    return value_of(load_fusion_file(cat("test/workloads/", name, ".json"))).fusion;
+  }
+
+  Steps steps;
+};
+
+class AutoWorkload : public Auto, public testing::WithParamInterface<std::string> {};
+
+INSTANTIATE_TEST_SUITE_P(All, AutoWorkload, testing::ValuesIn(fusion_names_in("test/workloads")),
+                         [](const auto& info) { return info.param; });
+
+TEST_P(AutoWorkload, IsRightAtItsOwnSizesAndAtOddOnes) {
+  Fusion fusion = workload(GetParam());
+  const bool takes_passes =
+      GetParam() == "batch_norm" || GetParam() == "column_sum" || GetParam() == "layer_norm_backward";
+  EXPECT_EQ(write(scheduled(fusion)).kernels.size() > 1, takes_passes);
+  for (Size& size : fusion.sizes) size.value = size.value / 64 + 3;
+  write(scheduled(fusion));
+}
+
+TEST_F(Auto, KeepsARowInRegistersInItsOwnType) {
+  const ir::Program program = write(scheduled(workload("softmax")));
+  const auto held = std::ranges::find(program.buffers, "x_held", &ir::Buffer::name);
+  ASSERT_NE(held, program.buffers.end());
+  EXPECT_EQ(held->memory, Memory::Local);
+  EXPECT_EQ(held->type, DType::BF16);
+}
+
+TEST_F(Auto, SumsRowsAndColumnsInOnePass) {
+  const ir::Program program = write(scheduled(workload("layer_norm_backward")));
+  ASSERT_EQ(program.kernels.size(), 2U);
+  for (const ir::BufferId buffer : program.kernels[1].globals)
+    EXPECT_NE(program.buffers[buffer].role, ir::Role::Input);
+}
+
+TEST_F(Auto, LooksAtStridesAndNotAtNames) {
+  write(scheduled("size M = 512; size N = 512; input a f32[M, N] strides=[1, M]; y = neg(a); output y"));
+  EXPECT_THAT(steps, Contains("cache_after a as a_tile"));
+  write(scheduled("size M = 512; size N = 512; input a f32[M, N]; transpose = neg(a); output transpose"));
+  EXPECT_THAT(steps, Not(Contains(StartsWith("cache_after"))));
+}
+
+TEST_F(Auto, TakesEmptyTensorsAndScalars) {
+  for (const char* const axis : {"1", "2"})
+    write(scheduled(cat("size K = 0; input x f32[2, K, 9]; y = sum(x, axes=[", axis, "]); output y")));
+  write(scheduled("input x f32[]; y = exp(x); output y"));
+}
+
+TEST_F(Auto, StoresWhatAChainOfStencilsWouldComputeAgain) {
+  std::string text = "size N = 4096; input t0 f32[N]\n";
+  for (int k = 1; k <= 40; ++k)
+    text += cat("s", k, " = shift(t", k - 1, ", offsets=[1]); t", k, " = add(t", k - 1, ", s", k, ")\n");
+  EXPECT_GT(write(scheduled(text + "output t40")).kernels.size(), 2U);
+}
+
+TEST_F(Auto, FinishesWhatTheUserBegan) {
+  const Steps begun = {"split y 1 8", "parallelize y 2 vectorize"};
+  const ir::Program program = write(scheduled(workload("softmax"), begun));
+  EXPECT_EQ(Steps(steps.begin(), steps.begin() + 2), begun);
+  ASSERT_EQ(program.kernels.size(), 1U);
+  EXPECT_TRUE(program.kernels[0].launch[index_of(Parallel::TIDx)].is(128));
+  EXPECT_FALSE(program.kernels[0].launch[index_of(Parallel::BIDx)].is_constant());
+}
+
+TEST_F(Auto, MendsAProblemOfTheUsers) {
+  write(scheduled(workload("softmax"), {"parallelize y 1 TIDx"}));
+  EXPECT_THAT(steps, Contains("split y 1 256"));
+}
+
+}  // namespace
+}  // namespace fusescope
