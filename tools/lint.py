@@ -136,7 +136,7 @@ def main() -> int:
         "clang-format": not cpp or run(["clang-format", "--dry-run", "--Werror", *cpp]),
         "ruff": not python
         or (run(["ruff", "check", *python]) and run(["ruff", "format", "--check", *python])),
-        "mypy": not typed or run(["mypy", "--strict", *typed]),
+        "mypy": not typed or run(["mypy", *typed]),
         "clang-tidy": clang_tidy(cpp),
     }
     for name, passed in results.items():

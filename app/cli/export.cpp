@@ -4,20 +4,23 @@
 #include "cli/source.h"
 #include "cli/terminal.h"
 #include "io/files.h"
+#include "io/torch_export.h"
 
 namespace fusescope::cli {
 
 int execute(const ExportCommand& command) {
-  constexpr std::array<std::string_view, 2> formats = {"cuda", "json"};
-  const bool cuda = choose("format", command.format, formats) == 0;
-  if (!cuda && !command.source.without.empty())
+  constexpr std::array<std::string_view, 3> formats = {"cuda", "torch", "json"};
+  const std::string_view format = formats[choose("format", command.format, formats)];
+  if (format == "json" && !command.source.without.empty())
     fail({.code = "bad-argument", .message = "a fusion file cannot hold what `--without` switches off"});
   RunSession session;
   const Source source = load_source(command.source, session);
   const Lowered best = lower_launchable(source);
-  const std::string text =
-      cuda ? export_cuda(best.program, lower_launchable(source, {.general = true}).program, source.target)
-           : to_json(source.file);
+  const auto general = [&] { return lower_launchable(source, {.general = true}).program; };
+  const std::string text = format == "cuda" ? export_cuda(best.program, general(), source.target)
+                           : format == "torch"
+                               ? export_torch(source.file.fusion, best.program, general(), source.target)
+                               : to_json(source.file);
   if (command.output.empty()) {
     print(text);
   } else {

@@ -101,7 +101,7 @@ class CommandLine {
 
     CLI::App& exports = add("export", "Write the kernels, or the fusion with its steps, to a file", export_);
     add_source(exports, export_.source);
-    exports.add_option("--as", export_.format, "cuda or json")->required();
+    exports.add_option("--as", export_.format, "cuda, torch or json")->required();
     exports.add_option("-o,--output", export_.output, "Default: standard output");
 
     add_debug();

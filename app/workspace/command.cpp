@@ -16,7 +16,7 @@ constexpr auto table = std::to_array<CommandSpec>({
     {Action::Sample, "sample", "NAME", "Open a sample"},
     {Action::Save, "save", "[PATH]", "Save", "Ctrl+S"},
     {Action::Reload, "reload", "", "Reload the file from disk"},
-    {Action::Export, "export", "cuda|json|loops|ptx|sass|fusion|domains|deps|heat PATH",
+    {Action::Export, "export", "cuda|torch|json|loops|ptx|sass|fusion|domains|deps|heat PATH",
      "Export code or a graph"},
     {Action::Quit, "quit", "", "Quit", "Ctrl+Q"},
     {Action::Answer, "answer", "WORD [PATH]", "Answer the open question"},

@@ -1,5 +1,6 @@
 #include "cuda/export.h"
 #include "io/files.h"
+#include "io/torch_export.h"
 #include "kernel/what_if.h"
 #include "viz/export.h"
 #include "viz/fusion_graph.h"
@@ -15,11 +16,14 @@ namespace {
 
 using Contents = std::function<Result<std::string>()>;
 
-Result<std::string> standalone_cuda(const Translation& translation) {
+Result<std::string> standalone_kernels(const Translation& translation, bool for_torch) {
   if (const std::vector<Diagnostic> problems = translation.problems(); !problems.empty())
     return std::unexpected(problems.front());
   const Result<Lowered> general = lower(*translation.schedule, translation.target, {.general = true});
   if (!general) return std::unexpected(general.error());
+  if (for_torch)
+    return export_torch(*translation.schedule->fusion, translation.lowered->program, general->program,
+                        translation.target);
   return export_cuda(translation.lowered->program, general->program, translation.target);
 }
 
@@ -36,7 +40,8 @@ Result<Contents> plan_export(Session& session, const std::string& what, const st
   if (session.document.loops) return bad_command("not-a-fusion", "a `.loops` file has only `deps` to export");
   const History& history = session.document.history;
   const auto translation = session.translation_of(history.current);
-  if (what == "cuda") return [translation] { return standalone_cuda(*translation); };
+  if (what == "cuda" || what == "torch")
+    return [translation, what] { return standalone_kernels(*translation, what == "torch"); };
   const std::string mark = translation->lowered ? broken_mark(translation->lowered->program) : "";
   if (what == "json") {
     if (!mark.empty())

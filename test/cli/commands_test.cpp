@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "base/process.h"
 #include "cli/shell.h"
 #include "fusion/op_table.h"
 #include "io/npy.h"
@@ -32,6 +33,16 @@ TEST_F(Commands, AutoReplacesTheStepsAndSavesItsReasons) {
   EXPECT_EQ(file["schedule"].back(), "specialize");
   EXPECT_EQ(file["notes"].size(), file["schedule"].size() - 1);
   EXPECT_THAT(output("run f.json --auto --size M=100"), HasSubstr("right in the simulator"));
+}
+
+TEST_F(Commands, ATorchExportIsPythonWhateverTheNames) {
+  write("odd.json", R"({"format": 1, "name": "\"\"\"\\n\"", "sizes": {"N": 8},
+      "inputs": [{"name": "\"\"\"é", "dtype": "f32", "shape": ["2 * N + 1"]}],
+      "ops": [{"out": "\\", "op": "neg", "in": ["\"\"\"é"]}], "outputs": ["\\"]})");
+  output("export odd.json --as torch --auto -o odd.py");
+  const auto python =
+      value_of(Process::start({"python3", "-W", "error", "-m", "py_compile", path("odd.py")}));
+  EXPECT_EQ(python->finish(30), "") << join(python->complaints(), "\n");
 }
 
 TEST_F(Commands, RunAsJsonReportsBadInputToo) {

@@ -1,0 +1,260 @@
+import ctypes
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+Sizes = dict[str, int]
+Extents = Callable[[Sizes], Sequence[int]]
+
+
+class Tensor(NamedTuple):
+    name: str
+    dtype: torch.dtype
+    rank: int
+    shape: Extents
+    strides: Extents | None = None  # None for dense and row-major.
+    overwrites: int | None = None  # The position of an input.
+
+
+class Scalar(NamedTuple):
+    name: str
+    kind: str  # As an operator's schema spells it.
+
+
+class Requirement(NamedTuple):
+    holds: Callable[[Sizes], bool]
+    text: str
+
+
+class Workspace(NamedTuple):
+    size: Callable[[Sizes], int]  # In bytes.
+    zeroed: bool
+
+
+class Kernel(NamedTuple):
+    name: str
+    launch: Extents  # The grid, the block, and bytes of dynamic shared memory.
+    cooperative: bool
+    # From the addresses of the tensors and then the workspaces, the inputs, and the sizes.
+    arguments: Callable[[list[ctypes.c_void_p], Sequence[Any], Sizes], list[Any]]
+
+
+class Variant(NamedTuple):
+    source: str
+    requirements: list[Requirement]
+    alignments: list[int]
+    workspaces: list[Workspace]
+    kernels: list[Kernel]
+    status: int | None  # The workspace in which a kernel may raise one of the reports.
+    reports: list[str]
+
+
+def divide(a: int, b: int) -> int:
+    return a // b if b > 0 else 0
+
+
+def remainder(a: int, b: int) -> int:
+    return a % b if b > 0 else 0
+
+
+@functools.cache
+def library(name: str) -> ctypes.CDLL:
+    return ctypes.CDLL(name)
+
+
+def driver(function: str, *arguments: Any) -> None:
+    cuda = library("libcuda.so.1")
+    if result := getattr(cuda, function)(*arguments):
+        text = ctypes.c_char_p()
+        cuda.cuGetErrorString(result, ctypes.byref(text))
+        raise RuntimeError(f"{function}: {(text.value or b'unknown error').decode()}")
+
+
+def compile_cubin(source: str, architecture: str) -> bytes:
+    """With the NVRTC that PyTorch brings."""
+    nvrtc = library(f"libnvrtc.so.{torch.version.cuda.split('.')[0]}")
+    program = ctypes.c_void_p()
+    size = ctypes.c_size_t()
+    nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"kernel.cu", 0, None, None)
+    options = (ctypes.c_char_p * 2)(f"--gpu-architecture={architecture}".encode(), b"--std=c++17")
+    failed = nvrtc.nvrtcCompileProgram(program, len(options), options)
+    result = "ProgramLog" if failed else "CUBIN"
+    getattr(nvrtc, f"nvrtcGet{result}Size")(program, ctypes.byref(size))
+    data = ctypes.create_string_buffer(size.value)
+    getattr(nvrtc, f"nvrtcGet{result}")(program, data)
+    nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
+    if failed:
+        raise RuntimeError(f"NVRTC failed for {architecture}:\n{data.value.decode()}")
+    return data.raw
+
+
+@functools.cache
+def context(device: int) -> ctypes.c_void_p:
+    primary = ctypes.c_void_p()
+    driver("cuDevicePrimaryCtxRetain", ctypes.byref(primary), device)
+    return primary
+
+
+@functools.cache
+def module(source: str, device: int) -> ctypes.c_void_p:
+    major, minor = torch.cuda.get_device_capability(device)
+    loaded = ctypes.c_void_p()
+    driver("cuModuleLoadData", ctypes.byref(loaded), compile_cubin(source, f"sm_{major}{minor}"))
+    return loaded
+
+
+def launch(source: str, kernel: Kernel, arguments: list[Any], sizes: Sizes, device: int) -> None:
+    function = ctypes.c_void_p()
+    driver("cuModuleGetFunction", ctypes.byref(function), module(source, device), kernel.name.encode())
+    *shape, shared_bytes = kernel.launch(sizes)
+    if max(shape) >= 2**31:
+        raise ValueError(f"at {sizes} the kernel {kernel.name} needs too large a launch")
+    if shared_bytes > 0:
+        max_dynamic_shared_size = 8
+        driver("cuFuncSetAttribute", function, max_dynamic_shared_size, shared_bytes)
+    stream = ctypes.c_void_p(torch.cuda.current_stream(device).cuda_stream)
+    pointers = (ctypes.c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
+    if kernel.cooperative:
+        driver("cuLaunchCooperativeKernel", function, *shape, shared_bytes, stream, pointers)
+    else:
+        driver("cuLaunchKernel", function, *shape, shared_bytes, stream, pointers, None)
+
+
+class Fusion(NamedTuple):
+    name: str
+    sizes: Callable[[Sequence[Any]], Sizes]
+    inputs: list[Tensor | Scalar]
+    outputs: list[Tensor]
+    requirements: list[Requirement]
+    variants: list[Variant]  # The first whose requirements and alignments hold is launched.
+
+    def checked_sizes(self, inputs: Sequence[Any]) -> Sizes:
+        tensors = [(a, b) for a, b in zip(self.inputs, inputs, strict=True) if isinstance(a, Tensor)]
+        for declared, given in tensors:
+            if given.dtype != declared.dtype or given.dim() != declared.rank:
+                raise TypeError(f"{declared.name} must be {declared.dtype} with {declared.rank} axes")
+        sizes = self.sizes(inputs)
+        for declared, given in tensors:
+            if tuple(given.shape) != (shape := tuple(declared.shape(sizes))):
+                raise ValueError(f"{declared.name} must have the shape {shape}, not {tuple(given.shape)}")
+        return sizes
+
+    def new_outputs(self, sizes: Sizes, device: torch.device) -> list[torch.Tensor]:
+        return [
+            torch.empty(output.shape(sizes), dtype=output.dtype, device=device)
+            if output.strides is None
+            else torch.empty_strided(
+                output.shape(sizes), output.strides(sizes), dtype=output.dtype, device=device
+            )
+            for output in self.outputs
+            if output.overwrites is None
+        ]
+
+    def laid_out(self, position: int, given: torch.Tensor, sizes: Sizes) -> torch.Tensor:
+        declared = self.inputs[position]
+        assert isinstance(declared, Tensor)
+        given = given.resolve_conj().resolve_neg()
+        if declared.strides is None:
+            return given.contiguous()
+        wanted = tuple(declared.strides(sizes))
+        axes = zip(given.shape, given.stride(), wanted, strict=True)
+        if given.numel() > 0 and any(extent > 1 and stride != other for extent, stride, other in axes):
+            raise ValueError(f"{declared.name} must have the strides {wanted}, not {given.stride()}")
+        return given
+
+    def choose(self, sizes: Sizes, tensors: list[torch.Tensor]) -> Variant:
+        for variant in self.variants:
+            unmet = [need.text for need in self.requirements + variant.requirements if not need.holds(sizes)]
+            addresses = zip(tensors, variant.alignments, strict=True)
+            if not unmet and all(tensor.data_ptr() % alignment == 0 for tensor, alignment in addresses):
+                return variant
+        raise ValueError(
+            f"{self.name} was not made for {sizes}: it needs {'; '.join(unmet) or 'aligned tensors'}"
+        )
+
+    def fake(self, *inputs: Any) -> Any:
+        return returned(self.new_outputs(self.checked_sizes(inputs), device_of(inputs)))
+
+    def compute(self, *inputs: Any) -> Any:
+        sizes = self.checked_sizes(inputs)
+        device = device_of(inputs)
+        given = {
+            position: self.laid_out(position, inputs[position], sizes)
+            for position, declared in enumerate(self.inputs)
+            if isinstance(declared, Tensor)
+        }
+        overwritten = [output.overwrites for output in self.outputs if output.overwrites is not None]
+        for position in overwritten:
+            storage = given[position].untyped_storage().data_ptr()
+            for other, tensor in given.items():
+                if (
+                    other != position
+                    and tensor.numel() > 0
+                    and tensor.untyped_storage().data_ptr() == storage
+                ):
+                    given[other] = copy_with_strides(tensor)
+        outputs = self.new_outputs(sizes, device)
+        tensors = [*given.values(), *outputs]
+        variant = self.choose(sizes, tensors)
+        workspaces = [
+            (torch.zeros if space.zeroed else torch.empty)(
+                space.size(sizes), dtype=torch.uint8, device=device
+            )
+            for space in variant.workspaces
+        ]
+        addresses = [ctypes.c_void_p(tensor.data_ptr()) for tensor in tensors + workspaces]
+        with torch.cuda.device(device):
+            # A thread that has not called CUDA yet, such as autograd's, has no context.
+            driver("cuCtxSetCurrent", context(device.index))
+            for kernel in variant.kernels:
+                launch(
+                    variant.source, kernel, kernel.arguments(addresses, inputs, sizes), sizes, device.index
+                )
+        for position in overwritten:
+            if given[position].data_ptr() != inputs[position].data_ptr():
+                inputs[position].copy_(given[position])
+        if variant.status is not None and not torch.cuda.is_current_stream_capturing():
+            raised = workspaces[variant.status].view(torch.int32).item()
+            if raised:
+                raise IndexError(variant.reports[raised - 1])
+        return returned(outputs)
+
+    def register(self) -> Any:
+        mutated = {output.overwrites for output in self.outputs}
+        parameters = [
+            f"{declared.kind} in{k}"
+            if isinstance(declared, Scalar)
+            else f"Tensor{f'(a{k}!)' * (k in mutated)} in{k}"
+            for k, declared in enumerate(self.inputs)
+        ]
+        results = ", ".join("Tensor" for output in self.outputs if output.overwrites is None)
+        op = torch.library.custom_op(
+            f"fusescope::{self.name}",
+            self.compute,
+            mutates_args=[f"in{k}" for k in mutated if k is not None],
+            schema=f"({', '.join(parameters)}) -> ({results})",
+        )
+        op.register_fake(self.fake)
+        return op
+
+
+def copy_with_strides(tensor: torch.Tensor) -> torch.Tensor:
+    """What an overwritten input shares with another must not change while it is read."""
+    span = 1 + sum(
+        (extent - 1) * stride for extent, stride in zip(tensor.shape, tensor.stride(), strict=True)
+    )
+    return tensor.as_strided((span,), (1,)).clone().as_strided(tensor.shape, tensor.stride())
+
+
+def device_of(inputs: Sequence[Any]) -> torch.device:
+    devices = {given.device for given in inputs if isinstance(given, torch.Tensor)}
+    if len(devices) > 1 or any(device.type != "cuda" for device in devices):
+        raise ValueError(f"the inputs must be on one CUDA device, not on {sorted(map(str, devices))}")
+    return devices.pop() if devices else torch.device("cuda", torch.cuda.current_device())
+
+
+def returned(outputs: list[torch.Tensor]) -> Any:
+    """As a schema with that many results expects them."""
+    return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
