@@ -6,20 +6,20 @@ namespace {
 using Debugging = Shell;
 
 TEST_F(Debugging, ABrokenKernelIsMarkedInEveryOutput) {
-  const Finished run = fusescope("run f.json --without barrier:1 --json");
+  const Finished run = fusescope("run f.json --without barrier:2 --json");
   EXPECT_EQ(run.status, 1);
   EXPECT_THAT(run.out,
               AllOf(HasSubstr(R"("broken": "BROKEN: the barrier at)"), HasSubstr(R"("code": "race")")));
   EXPECT_THAT(output("run f.json --json"), HasSubstr(R"("broken": null)"));
   for (const char* const command :
        {"show f.json loops", "show f.json cuda", "show f.json ptx", "export f.json --as cuda"})
-    EXPECT_THAT(output(cat(command, " --without barrier:1")), HasSubstr("BROKEN")) << command;
-  output("graph f.json fusion -o g.dot --without barrier:1");
+    EXPECT_THAT(output(cat(command, " --without barrier:2")), HasSubstr("BROKEN")) << command;
+  output("graph f.json fusion -o g.dot --without barrier:2");
   EXPECT_THAT(read("g.dot"), HasSubstr("BROKEN"));
-  EXPECT_THAT(complaint("export f.json --as json --without barrier:1"), HasSubstr("cannot hold"));
+  EXPECT_THAT(complaint("export f.json --as json --without barrier:2"), HasSubstr("cannot hold"));
   EXPECT_THAT(complaint("show f.json cuda --without 1"), HasSubstr("neither a barrier nor an `if`"));
-  EXPECT_EQ(fusescope("debug f.json --without barrier:1").status, 1);
-  EXPECT_EQ(fusescope("numerics f.json --without barrier:1").status, 1);
+  EXPECT_EQ(fusescope("debug f.json --without barrier:2").status, 1);
+  EXPECT_EQ(fusescope("numerics f.json --without barrier:2").status, 1);
 }
 
 TEST_F(Debugging, DebugPrintsEachStop) {
