@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "viz/card_layout.h"
 #include "viz/graphviz.h"
@@ -109,10 +110,20 @@ Result<Drawing> lay_out(const Graph& graph) {
     skeleton.nodes.push_back({size_of(cards.emplace_back(draw_card(card))), card.cluster, card.row});
   }
   const std::vector<bool> routed = edges_for_dot(graph);
+  // `dot` draws a card's loops through each other's labels, so they share one link, with the labels in a row.
+  std::map<int, size_t> loop_links;
+  std::vector<std::pair<size_t, float>> places;  // An edge's link, and where in its label its own begins.
   for (const Edge& edge : graph.edges) {
     Point size = size_of(edge_labels.emplace_back(draw_lines("", edge.text, 20)));
     if (size.x > 0) size.x += 8;
-    if (routed[edge_labels.size() - 1]) skeleton.links.push_back({edge.from, edge.to, size, edge.both_ways});
+    const size_t fresh = skeleton.links.size();
+    const size_t link = edge.from == edge.to ? loop_links.try_emplace(edge.from, fresh).first->second : fresh;
+    if (link == fresh && routed[places.size()])
+      skeleton.links.push_back({edge.from, edge.to, {}, edge.both_ways});
+    Point unused;
+    Point& whole = routed[places.size()] ? skeleton.links[link].label_size : unused;
+    places.emplace_back(link, whole.x);
+    whole = {whole.x + size.x, std::max(whole.y, size.y)};
   }
   for (const Cluster& cluster : graph.clusters) {
     skeleton.title_sizes.push_back(
@@ -133,14 +144,16 @@ Result<Drawing> lay_out(const Graph& graph) {
     return Rect{placed->nodes[card].x, placed->nodes[card].y, cards[card].bounds.width,
                 cards[card].bounds.height};
   };
-  auto next_route = placed->routes.begin();
   Point extent = placed->size;
   for (size_t i = 0; i < graph.edges.size(); ++i) {
-    const Placed::Route route =
-        routed[i] ? *next_route++
-                  : arc(rect_of(graph.edges[i].from), rect_of(graph.edges[i].to), placed->size.x);
+    const auto [link, label_start] = places[i];
+    Placed::Route route = routed[i]
+                              ? placed->routes[link]
+                              : arc(rect_of(graph.edges[i].from), rect_of(graph.edges[i].to), placed->size.x);
     if (!routed[i]) extent.x = std::max(extent.x, route.points[1].x);
     const Point size = size_of(edge_labels[i]);
+    if (graph.edges[i].from == graph.edges[i].to)
+      route.label.x += label_start + ((size.x + 8 - skeleton.links[link].label_size.x) / 2);
     if (const Edge& edge = graph.edges[i]; edge.item >= 0) {
       for (Label& label : edge_labels[i].labels) label.tone = edge.tone;
       edge_labels[i].elements.push_back({.bounds = {-3, -1, size.x + 6, size.y + 2},
