@@ -80,10 +80,8 @@ class LoopsParser {
     int& depth_;
   };
 
-  [[noreturn]] static void fail(std::string code, const auto& at, std::string message) {
-    throw Mistake{{.code = std::move(code),
-                   .message = std::move(message),
-                   .place = {.line = at.line, .column = at.column}}};
+  [[noreturn]] static void fail(const char* code, const auto& at, const std::string& message) {
+    throw Mistake{{.code = code, .message = message, .place = {.line = at.line, .column = at.column}}};
   }
 
   [[nodiscard]] const Token& next(size_t ahead = 0) const {
