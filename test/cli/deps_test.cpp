@@ -53,11 +53,11 @@ TEST_F(Deps, ARaceIsAFailedCheck) {
   EXPECT_THAT(output("deps f.json"),
               AllOf(HasSubstr("across threads, ordered by the barrier"), HasSubstr("is necessary"),
                     HasSubstr("step 3, parallelize_like y")));
-  const Finished broken = fusescope("deps f.json --without barrier:1 --json");
+  const Finished broken = fusescope("deps f.json --without barrier:2 --json");
   EXPECT_EQ(broken.status, 1);
   EXPECT_THAT(broken.out, AllOf(HasSubstr("\"ordered\": false"), HasSubstr("BROKEN")));
   EXPECT_THAT(broken.err, HasSubstr("[unordered-edge]"));
-  output("graph f.json deps --without barrier:1 -o g.svg");
+  output("graph f.json deps --without barrier:2 -o g.svg");
   EXPECT_THAT(read("g.svg"), AllOf(HasSubstr("UNORDERED"), HasSubstr("BROKEN")));
 }
 
