@@ -83,7 +83,7 @@ TEST(Debugger, ABreakpointStopsTheChosenThreadAndOnceThatHasEndedAnyOther) {
 
 TEST(Debugger, AWatchStopsInTheThreadThatWritesTheElement) {
   Debugged run(small_transpose());
-  run.watch("tile[1, 1, 4]");
+  run.watch("tile[9][4]");
   EXPECT_EQ(run.go(Motion::Continue).thread_name(), "thread (4, 1) of block 0");
   run.breakpoints = {};
   run.watch("y[70, 37]");

@@ -47,7 +47,12 @@ Result<int> breakpoint_line(const Listing& cuda, int64_t line) {
 
 Result<WatchedElement> find_watched_element(const ir::Program& program, const Fusion& fusion,
                                             std::string_view text) {
-  const Subscripted subscripted = split_subscripts(text);
+  // The dependences write `tile[3][5]`.
+  std::string with_commas(text);
+  for (size_t at = 0; (at = with_commas.find("][", at)) != std::string::npos;)
+    with_commas.replace(at, 2, ",");
+  const bool is_a_name = static_cast<bool>(fusion.find(split_subscripts(text).name));
+  const Subscripted subscripted = split_subscripts(is_a_name ? text : std::string_view(with_commas));
   WatchedElement watched;
   std::vector<std::string> names;
   for (const ir::BufferId id : program.buffers.ids()) {
