@@ -25,7 +25,7 @@ void action_items(Ui& ui, std::initializer_list<std::string_view> names, bool en
 }
 
 void draw_export_items(Ui& ui) {
-  constexpr std::array<std::array<std::string_view, 3>, 8> exports = {
+  constexpr std::array<std::array<std::string_view, 3>, 9> exports = {
       {{"cuda", ".cu", "CUDA, with a launcher…"},
        {"torch", ".py", "A PyTorch module…"},
        {"json", ".json", "The fusion with this schedule…"},
