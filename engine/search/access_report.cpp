@@ -116,11 +116,14 @@ std::string excess_text(const AccessCounts& counts, Memory memory) {
   return counted(counts.excess(), memory == Memory::Shared ? "bank conflict" : "excess sector");
 }
 
-std::string counts_text(const AccessCounts& counts, Memory memory) {
+std::string cost_text(const AccessCounts& counts, Memory memory) {
   const std::string caveat = caveat_text(counts);
-  return cat(counted(counts.requests, "request"), ", ",
-             counted(counts.transactions, transaction_word(memory)), ", ", excess_text(counts, memory),
+  return cat(counted(counts.transactions, transaction_word(memory)), ", ", excess_text(counts, memory),
              caveat.empty() ? "" : cat(" (", caveat, ")"));
+}
+
+std::string counts_text(const AccessCounts& counts, Memory memory) {
+  return cat(counted(counts.requests, "request"), ", ", cost_text(counts, memory));
 }
 
 std::string width_text(const AccessDescription& description) {

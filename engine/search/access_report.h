@@ -43,7 +43,9 @@ std::string verdict_text(const AccessCounts& counts, Memory memory);
 std::string caveat_text(const AccessCounts& counts);
 /// "4,063,232 bank conflicts", "0 excess sectors"
 std::string excess_text(const AccessCounts& counts, Memory memory);
-/// "131,072 requests, 4,194,304 wavefronts, 4,063,232 bank conflicts", with any caveat.
+/// "4,194,304 wavefronts, 4,063,232 bank conflicts", with any caveat.
+std::string cost_text(const AccessCounts& counts, Memory memory);
+/// The same after "131,072 requests, ".
 std::string counts_text(const AccessCounts& counts, Memory memory);
 /// "4 B a lane: no loop around it is vectorized"
 std::string width_text(const AccessDescription& description);

@@ -28,8 +28,8 @@ void draw_access_totals(Ui& ui, const AccessView& view) {
     if (counts.requests == 0) continue;
     text(name_of(memory), ui.look.ink(tone_of(memory)));
     ImGui::SameLine(text_extent("shared").x + ui.px(16));
-    paragraph(ui, counts_text(counts, memory), ui.look.quiet, cat("access/total/", name_of(memory)));
-    item_tip(ui, "For all the loads and stores of this kernel, over the whole launch");
+    paragraph(ui, cost_text(counts, memory), ui.look.quiet, cat("access/total/", name_of(memory)));
+    item_tip(ui, cat("The whole launch of this kernel: ", counts_text(counts, memory)));
   }
 }
 

@@ -262,7 +262,7 @@ void draw_request_picture(Ui& ui, const AccessView& view, float height) {
   paragraph(ui,
             view.access().memory == Memory::Shared
                 ? "A row is a wavefront. A lane that waits for its bank is red."
-                : "A bar is a sector of 32 bytes. Only its solid parts are used.",
+                : "A bar is a sector of 32 bytes. The green ones are used.",
             ui.look.quiet);
 }
 
