@@ -125,6 +125,7 @@ Result<size_t> numbered(const std::string& word, size_t count, std::string_view 
 Result<AccessPlace> read_place(const MemoryAccess& access, AccessPlace place,
                                std::span<const std::string> words) {
   std::vector<std::string> names;
+  names.reserve(access.coordinates.size());
   for (const AccessCoordinate& coordinate : access.coordinates) names.push_back(coordinate.name);
   for (const std::string& word : words) {
     if (word == "worst") {

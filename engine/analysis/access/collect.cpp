@@ -124,8 +124,7 @@ class AccessCollector {
   }
 
   [[nodiscard]] Expr identity_of(const ir::Element& element) const {
-    const Expr own =
-        resolve(element.index).expr + static_cast<int64_t>(hash_mix(1, element.buffer.index()) % 1024);
+    Expr own = resolve(element.index).expr + static_cast<int64_t>(hash_mix(1, element.buffer.index()) % 1024);
     const auto held = register_identities_.find(element.buffer);
     if (held == register_identities_.end()) return own;
     // The loops in which it was filled may have ended, and others may have taken their places.
