@@ -85,6 +85,12 @@ std::vector<StageId> schedule_columns(StepWriter& writer, StageId lead, const Ta
   }
   while (shape.lanes > 1 && shape.blocks < writer.target.multiprocessors)
     shape = column_shape(writer, lead, traffic, shape.lanes / 2);
+  // With few blocks the time is a thread's walk down its column, so more threads share one.
+  constexpr int64_t narrowest_strip = 4;
+  while (shape.blocks < writer.target.multiprocessors && shape.width > narrowest_strip &&
+         shape.height * rows_in_flight * 2 <= writer.extent(lead, traffic.reduced)) {
+    shape = {shape.lanes, shape.width / 2, shape.height * 2, shape.blocks * 2};
+  }
   writer.specialize(lead, inner_axes(traffic.kept), "Indices then divide by constants.");
   lay_out_columns(writer, lead, traffic, shape);
   writer.spread(lead, std::span(members).subspan(1));

@@ -18,6 +18,7 @@ constexpr int64_t usual_held = 32;
 constexpr int64_t most_held_in_block = 32 * 1024;
 constexpr int64_t longest_one_thread_row = 16;
 constexpr int64_t shortest_rotated_row = 1024;
+constexpr int64_t many_blocks_each = 64;
 
 struct RowShape {
   int64_t lanes = 1;
@@ -88,10 +89,16 @@ void lay_out_rows(StepWriter& writer, StageId lead, const Traffic& traffic, cons
           ? writer.split_outer(lead, rows, shape.resident,
                                "Each block takes many rows, and sums their columns as it goes.")
           : writer.split(lead, rows, together, cat("A block takes ", together, " rows."));
-  writer.reorder(lead,
-                 {block.outer, block.inner, part.outer, part.inner, batch.inner, trip.inner, vector.inner},
-                 "Rows outside, their terms inside.");
-  writer.parallelize(lead, block.outer, Parallel::BIDx, "Rows are independent, so they go to blocks.");
+  const bool takes_two = shape.threads == 1 && !shape.is_held &&
+                         writer.extent(lead, block.outer) >= many_blocks_each * writer.target.multiprocessors;
+  const Halves pair =
+      writer.split(lead, block.outer, takes_two ? 2 : 1, "So short a row is too little work for a thread.");
+  writer.reorder(
+      lead,
+      {pair.outer, pair.inner, block.inner, part.outer, part.inner, batch.inner, trip.inner, vector.inner},
+      "Rows outside, their terms inside.");
+  writer.parallelize(lead, pair.outer, Parallel::BIDx, "Rows are independent, so they go to blocks.");
+  writer.parallelize(lead, pair.inner, Parallel::Unroll, "Both rows' loads are in flight at once.");
   if (shape.resident == 0)
     writer.parallelize(lead, block.inner, trip.inner ? Parallel::TIDy : Parallel::TIDx,
                        "Short rows lie side by side in a block.");
@@ -177,8 +184,8 @@ std::vector<StageId> schedule_rows(StepWriter& writer, StageId lead, const Table
                shape.blocks > 1 || shape.resident > 0 ? "It reduces across blocks, so the kernel ends here."
                                                       : other_loops_follow);
   for (const StageId copy : prefetches ? copies : std::vector<StageId>())
-    writer.add(cat("pipeline ", writer.word(copy), " 3"),
-               "The next rows are on their way while this one is used.");
+    writer.add(cat("pipeline ", writer.word(copy), " 2"),
+               "The next row is on its way while this one is used.");
   return group.members();
 }
 

@@ -44,6 +44,13 @@ TEST_F(Limits, LaunchBoundsKeepAWaitingGridResident) {
               HasSubstr("__launch_bounds__(128, 8)"));
 }
 
+TEST_F(Limits, DynamicSharedMemoryHasRoomForAWidenedLoad) {
+  const ir::Program program =
+      program_of(scheduled("size N = 3; input x f32[N]; e = exp(x); y = sum(e); output y"));
+  EXPECT_EQ(
+      evaluate(print_cuda(program, default_target()).entries.at(0).dynamic_shared, SizeValues{{"N", 3}}), 16);
+}
+
 TEST_F(Limits, OnlyStepsThatHelpAreOffered) {
   const Schedule schedule =
       scheduled("input x f32[64]; e = exp(x); y = neg(e); output y", {"cache_after e as c via cp_async"});

@@ -25,7 +25,8 @@ INSTANTIATE_TEST_SUITE_P(Feature, Script, testing::ValuesIn(scripts_without_gpu(
                          [](const testing::TestParamInfo<std::string>& script) { return script.param; });
 
 /// A script of docs/tutorial, and the page that it follows.
-class Tutorial : public WindowTest, public testing::WithParamInterface<std::pair<std::string, std::string>> {};
+class Tutorial : public WindowTest,
+                 public testing::WithParamInterface<std::pair<std::string, std::string>> {};
 
 TEST_P(Tutorial, RunsAndMakesItsPictures) {
   const auto& [script, page] = GetParam();
@@ -40,7 +41,8 @@ TEST_P(Tutorial, RunsAndMakesItsPictures) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Docs, Tutorial,
-                         testing::Values(std::pair("softmax", "tutorial.md"), std::pair("transpose", "transpose.md")),
+                         testing::Values(std::pair("softmax", "tutorial.md"),
+                                         std::pair("transpose", "transpose.md")),
                          [](const auto& tutorial) { return tutorial.param.first; });
 
 TEST_F(WindowTest, RunsAreTimedAndSurviveFaultsOnAGpu) {
