@@ -263,7 +263,6 @@ class CardPainter {
         if (!row[column].bar_before) continue;
         const float x = lefts_[column] - gap / 2 - 1;
         drawing_.curves.push_back(wire({x, y_ - 1}, {x, y_ + cell_height + 1}, false));
-        drawing_.curves.back().tone = Tone::Bad;
         drawing_.curves.back().width = 3;
       }
       y_ += row_pitch;

@@ -6,6 +6,7 @@
 
 #include "algebra/print.h"
 #include "base/text.h"
+#include "viz/label_text.h"
 #include "viz/mapping_classes.h"
 #include "viz/tensor_text.h"
 
@@ -48,6 +49,7 @@ class DomainGraphBuilder {
         options_(options),
         by_loop_(options.mapping == MapKind::Loop),
         classes_(schedule, options.mapping),
+        exact_(by_loop_ ? std::optional(MappingClasses(schedule, MapKind::Exact)) : std::nullopt),
         near_(neighbourhood(schedule, options.focus)),
         sizes_(schedule.fusion->size_values()),
         card_of_(schedule.tensors.size(), -1) {}
@@ -68,15 +70,20 @@ class DomainGraphBuilder {
   [[nodiscard]] const std::string& name_of(TensorId tensor) const { return schedule_.tensors[tensor].name; }
   [[nodiscard]] bool is_input(TensorId tensor) const { return !schedule_.tensors[tensor].stage; }
 
-  /// Equal for members that can share a tree.
+  /// Equal for members that can share a tree: their axes are mapped to each other, not merely as long.
   [[nodiscard]] std::string likeness(const Member& member) const {
-    if (!options_.collapse) return cat(member.tensor.value);
+    const MappingClasses& classes = exact_ ? *exact_ : classes_;
+    const auto unmapped = [&](AxisId root) {
+      return !member.domain.axes[root].unit && classes.of(member.tensor, root) < 0;
+    };
+    if (!options_.collapse || std::ranges::any_of(member.domain.roots, unmapped))
+      return cat(member.tensor.value);
     const auto place = [&](AxisId axis) { return member.place_of(axis); };
     std::string key = cat(is_input(member.tensor), "|", join(member.domain.loops, ",", place));
     for (const AxisId id : member.axes) {
       const Axis& axis = member.domain.axes[id];
       key += cat("|", axis.name, ":", axis.extent.hash(), ":", axis.is_reduction(), ":",
-                 by_loop_ ? -1 : classes_.of(member.tensor, id));
+                 classes.of(member.tensor, id));
     }
     for (const Transform& transform : member.transforms) {
       key += cat("|", transform_text(transform), join(transform.inputs(), ",", place));
@@ -119,13 +126,13 @@ class DomainGraphBuilder {
     const Member& first = group.front();
     const AxisId id = first.axes[place];
     const Axis& axis = first.domain.axes[id];
-    Cell cell{
-        .style = Cell::Style::Chip,
-        .text = cat(axis.is_reduction() ? "Σ " : "", axis.name),
-        .detail = extent_text(axis.extent, sizes_),
-        .dashed = axis.unit,
-        .name = axis.name,
-        .tooltip = cat(axis.name, ": ", axis_story(first.domain, id), "\nextent ", to_string(axis.extent))};
+    Cell cell{.style = Cell::Style::Chip,
+              .text = cat(axis.is_reduction() ? "Σ " : "", axis.name),
+              .detail = extent_text(axis.extent, sizes_),
+              .dashed = axis.unit,
+              .name = axis.name,
+              .tooltip = cat(axis.name, ": ", axis_story(schedule_, first.domain, id), "\nextent ",
+                             to_string(axis.extent))};
     for (const Member& member : group) {
       cell.origins.push_back(
           {member.tensor, member.axes[place], member.domain.axes[member.axes[place]].step});
@@ -183,13 +190,22 @@ class DomainGraphBuilder {
     return cell;
   }
 
+  /// Edges join whole cards, so a row says what it reads.
+  [[nodiscard]] std::string source_text(TensorId tensor) const {
+    constexpr int most_columns = 20;
+    const std::vector<TensorId> operands = operands_of(schedule_, tensor);
+    if (operands.empty()) return op_text(schedule_, tensor);
+    const std::string names = join(operands, ", ", [&](TensorId operand) { return name_of(operand); });
+    return cat(op_text(schedule_, tensor), '(', displayable(names, most_columns), ')');
+  }
+
   [[nodiscard]] std::vector<Cell> row_of(const Member& member) const {
     const TensorId tensor = member.tensor;
     const StageId id = schedule_.tensors[tensor].stage;
     const std::vector<TensorId> results = id ? schedule_.stages[id].results() : std::vector{tensor};
     Cell title{.style = Cell::Style::Title,
                .text = join(results, ", ", [&](TensorId result) { return name_of(result); }),
-               .detail = op_text(schedule_, tensor),
+               .detail = source_text(tensor),
                .changed = member.change.stage};
     title.name = title.text;
     title.tooltip =
@@ -278,6 +294,7 @@ class DomainGraphBuilder {
   const DomainOptions& options_;
   bool by_loop_;
   MappingClasses classes_;
+  std::optional<MappingClasses> exact_;  // Stands in for loop classes, which say nothing of roots.
   Neighbourhood near_;
   SizeValues sizes_;
   Table<TensorId, int> card_of_;  // By the tensor that names a stage.

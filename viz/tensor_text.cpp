@@ -119,10 +119,10 @@ std::string transform_text(const Transform& transform) {
              trimmed ? " trim" : "");
 }
 
-std::string axis_story(const Domain& domain, AxisId axis) {
+std::string axis_story(const Schedule& schedule, const Domain& domain, AxisId axis) {
   const Transform* made = domain.definition_of(axis);
   if (made == nullptr) return domain.axes[axis].is_reduction() ? "a reduced root axis" : "a root axis";
-  const std::string when = made->step < 0 ? "" : cat(" in step ", made->step + 1);
+  const std::string when = made->step < 0 ? "" : " in " + schedule.step_name(made->step);
   if (!made->is_split()) {
     return cat(domain.axes[made->outer].name, " and ", domain.axes[made->inner].name, ", merged", when);
   }

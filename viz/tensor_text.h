@@ -31,7 +31,7 @@ std::string extent_text(const Expr& extent, const SizeValues& sizes);
 /// `split 8`, `split 4 outer`, `merge`
 std::string transform_text(const Transform& transform);
 /// A sentence: "the inner part of N, split by 8 in step 2".
-std::string axis_story(const Domain& domain, AxisId axis);
+std::string axis_story(const Schedule& schedule, const Domain& domain, AxisId axis);
 
 /// How a tensor's stage differs from the one it had a step earlier.
 struct StageChange {

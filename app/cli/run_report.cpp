@@ -34,8 +34,10 @@ std::string kernel_text(const KernelReport& kernel) {
 
 std::string timing_text(const RunReport& report) {
   const GpuTiming& timing = *report.timing;
-  std::string text = cat("time: ", microseconds(timing.median_us), ", the median of ",
-                         count_of(timing.samples, "run"), " (spread ", microseconds(timing.spread_us), ")");
+  std::string text = cat("time: ", microseconds(timing.median_us),
+                         timing.samples == 1 ? ", of a single run"
+                                             : cat(", the median of ", timing.samples, " runs (spread ",
+                                                   microseconds(timing.spread_us), ")"));
   if (report.bytes_per_second) {
     text += cat("; ", fixed(*report.bytes_per_second / 1e9, 1), " GB/s");
     if (report.peak_bytes_per_second > 0) {

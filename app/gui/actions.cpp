@@ -57,14 +57,13 @@ std::vector<WindowAction> make_window_actions() {
       {"new_loops", "New .loops file", "", [](Ui& ui) { ui.submit("new untitled.loops"); }},
       {"open", "Open…", "Ctrl+O", [](Ui& ui) { invoke(ui, Action::Open); }},
       {"gallery", "Samples…", "Ctrl+G", [](Ui& ui) { ui.shell.gallery = true; }},
-      {"save_as", "Save as…", "Ctrl+Shift+S",
-       [](Ui& ui) { ui.shell.file = {"Save as", name_to_save_as(ui.snapshot), {Action::Save}}; }},
+      {"save_as", "Save as…", "Ctrl+Shift+S", [](Ui& ui) { ask_where_to_save(ui, {Action::Save}); }},
       {"console", "Type in the console", "Ctrl+K",
        [](Ui& ui) {
          ui.shell.layout.show("console");
          ui.shell.focus_console = true;
        }},
-      {"step_menu", "Steps for the selection…", "Ctrl+Period", open_step_menu},
+      {"step_menu", "Steps for the selection…", "Ctrl+.", open_step_menu},
       {"edit_step", "Edit this step…", "Ctrl+E", [](Ui& ui) { ask_to_edit_step(ui, ui.current_row()); }},
       {"name_step", "Name this step…", "F2", [](Ui& ui) { ask_to_name_node(ui, ui.current_row()); }},
       {"previous_step", "Previous step", "Alt+Left", [](Ui& ui) { scrub_by(ui, -1); }},
@@ -82,10 +81,10 @@ std::vector<WindowAction> make_window_actions() {
          ui.shell.find_in_graph = true;
        }},
       {"fit_graph", "Fit the graph", "Alt+0", [](Ui& ui) { ui.shell.fit_graph = true; }},
-      {"zoom_in", "Larger text", "Ctrl+Equal", [](Ui& ui) { zoom_by(ui, 0.1F); }},
-      {"zoom_out", "Smaller text", "Ctrl+Minus", [](Ui& ui) { zoom_by(ui, -0.1F); }},
+      {"zoom_in", "Larger text", "Ctrl+=", [](Ui& ui) { zoom_by(ui, 0.1F); }},
+      {"zoom_out", "Smaller text", "Ctrl+-", [](Ui& ui) { zoom_by(ui, -0.1F); }},
       {"reset_layout", "Reset the layout", "Ctrl+0", [](Ui& ui) { ui.shell.layout = {}; }},
-      {"keys", "Keys and mouse…", "Ctrl+Slash", [](Ui& ui) { ui.shell.keys = true; }},
+      {"keys", "Keys and mouse…", "Ctrl+/", [](Ui& ui) { ui.shell.keys = true; }},
   };
   add_tab_actions(actions);
   return actions;
@@ -129,12 +128,15 @@ void invoke(Ui& ui, Action action) {
   }
 }
 
-std::string name_to_save_as(const Snapshot& snapshot) {
-  return snapshot.document.loops ? snapshot.document.title : cat(snapshot.fusion->name, ".json");
+void ask_where_to_save(Ui& ui, Command then) {
+  const DocumentInfo& document = ui.snapshot.document;
+  const std::string name = document.path.empty() ? cat(document.title, document.loops ? "" : ".json")
+                                                 : document.path.substr(document.path.rfind('/') + 1);
+  ui.shell.file = {"Save as", name, std::move(then)};
 }
 
 void ask_to_export(Ui& ui, std::string_view what, std::string_view extension) {
-  ui.shell.file = {cat("Export ", what), cat(ui.snapshot.fusion->name, extension),
+  ui.shell.file = {cat("Export ", what), cat(ui.snapshot.document.title, extension),
                    command(Action::Export, what)};
 }
 
@@ -198,6 +200,11 @@ std::optional<ImGuiKeyChord> parse_chord(std::string_view text) {
     return parse_chord(text.substr(prefix.size())).transform([&](ImGuiKeyChord rest) {
       return rest | modifier;
     });
+  }
+  constexpr std::array<std::pair<std::string_view, ImGuiKey>, 4> signs = {
+      {{"/", ImGuiKey_Slash}, {".", ImGuiKey_Period}, {"=", ImGuiKey_Equal}, {"-", ImGuiKey_Minus}}};
+  for (const auto& [sign, key] : signs) {
+    if (text == sign) return key;
   }
   for (int key = ImGuiKey_NamedKey_BEGIN; key < ImGuiKey_GamepadStart; ++key) {
     const std::string_view name = ImGui::GetKeyName(static_cast<ImGuiKey>(key));

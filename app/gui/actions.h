@@ -24,7 +24,8 @@ const WindowAction& window_action(std::string_view name);
 
 /// Runs a command that was given no arguments, first asking for them if it needs any.
 void invoke(Ui& ui, Action action);
-std::string name_to_save_as(const Snapshot& snapshot);
+/// `then` gets the path as its last argument.
+void ask_where_to_save(Ui& ui, Command then);
 void ask_to_export(Ui& ui, std::string_view what, std::string_view extension);
 void ask_to_edit_step(Ui& ui, const HistoryRow& row);
 void ask_to_name_node(Ui& ui, const HistoryRow& row);
@@ -34,7 +35,7 @@ void show_debugger_tabs(Ui& ui);
 
 void handle_shortcuts(Ui& ui);
 
-/// `Ctrl+Shift+Z`, `F5`, `enter`, in any case.
+/// `Ctrl+Shift+Z`, `Ctrl+/`, `F5`, `enter`, in any case.
 std::optional<ImGuiKeyChord> parse_chord(std::string_view text);
 
 }  // namespace fusescope::gui

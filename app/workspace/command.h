@@ -32,8 +32,7 @@ enum class Action : uint8_t {
 
   // The history.
   Step,  ///< LINE: applies it after the current node, which starts a branch if another step is there.
-  Undo,  ///< Takes back the last edit of the fusion or history if nothing came after; else goes to the
-         ///< parent.
+  Undo,  ///< Goes to the parent of a step that was taken after the last edit; else takes that edit back.
   Redo,
   Auto,  ///< [finish]: writes the automatic schedule as a branch from the start, or from the current node.
   Goto,  ///< NODE

@@ -19,6 +19,7 @@ struct FoundDependences {
   deps::Dependences found;
   std::shared_ptr<const ir::Program> program;  ///< What `found` points into; null for a `.loops` document.
   std::vector<std::string> steps;
+  std::vector<int> step_numbers;
   std::vector<std::string> sizes;  ///< All those of a `.loops` document.
   std::vector<deps::Finding> findings;
 };

@@ -30,7 +30,7 @@ Result<FoundDependences> find_in_kernels(const CodeView& cuda, const Schedule& s
   if (!cuda.program) return std::unexpected(cuda.failure.value());
   options.sizes = schedule.fusion->size_values();
   return deps::analyse(*cuda.program, &cuda.listing, options).transform([&](deps::Dependences found) {
-    return FoundDependences{std::move(found), cuda.program, schedule.steps};
+    return FoundDependences{std::move(found), cuda.program, schedule.steps, schedule.step_numbers};
   });
 }
 
@@ -99,7 +99,8 @@ void start_job(Session& session) {
     auto facts = known && known->result == result ? known->facts : nullptr;
     show([=](DependenceView& view) { view = {view.settings, true, {}, result, drawing, breakage, facts}; });
     if (tell) {
-      job.deliver([&session, result, text = deps::report_of(result->found, filter, result->steps)] {
+      job.deliver([&session, result,
+                   text = deps::report_of(result->found, filter, result->steps, result->step_numbers)] {
         session.dependences.report = false;
         report(session, text, *result);
       });
@@ -108,7 +109,7 @@ void start_job(Session& session) {
     std::vector<std::vector<deps::Fact>> all;
     for (const deps::Edge& edge : result->found.edges) {
       if (job.stop.stop_requested()) return;
-      all.push_back(deps::facts_of(result->found, edge, result->steps));
+      all.push_back(deps::facts_of(result->found, edge, result->steps, result->step_numbers));
     }
     facts = std::make_shared<const std::vector<std::vector<deps::Fact>>>(std::move(all));
     show([facts](DependenceView& view) { view.facts = facts; });

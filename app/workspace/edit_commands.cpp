@@ -42,15 +42,19 @@ Result<void> commit_fusion(Session& session, Result<Fusion> edited) {
   const Fusion& old = *session.document.fusion;
   if (to_text(old) == to_text(*edited)) return {};
   History history = session.document.history;
-  // Steps follow a tensor that was only renamed.
-  if (old.tensors.size() == edited->tensors.size() && same_structure(old, *edited)) {
-    for (const TensorId tensor : old.tensors.ids()) {
-      const std::string& from = old.tensors[tensor].name;
-      if (edited->find(from)) continue;
-      for (auto& [id, node] : history.nodes)
-        node.step = rename_in_step(node.step, from, edited->tensors[tensor].name);
+  // Steps follow a tensor or size that has a new name in the old one's place.
+  const auto follow = [&](const auto& before, const auto& after) {
+    const auto name = [](const auto& named) { return named.name; };
+    if (before.size() != after.size()) return;
+    for (auto from = before.begin(), to = after.begin(); from != before.end(); ++from, ++to) {
+      if (from->name == to->name || std::ranges::contains(after, from->name, name) ||
+          std::ranges::contains(before, to->name, name))
+        continue;
+      for (auto& [id, node] : history.nodes) node.step = rename_in_step(node.step, from->name, to->name);
     }
-  }
+  };
+  follow(old.tensors, edited->tensors);
+  follow(old.sizes, edited->sizes);
   commit(session, std::make_shared<const Fusion>(std::move(*edited)), std::move(history));
   return {};
 }
@@ -67,17 +71,33 @@ Result<void> choose_arch(Session& session, const std::string& name) {
   return {};
 }
 
+Result<void> define(Session& session, const std::string& line) {
+  const Fusion& fusion = *session.document.fusion;
+  Result<Fusion> edited = edit_fusion(fusion, line);
+  if (!edited) {
+    if (std::optional<Fix> fix = declare_missing_sizes(fusion, line))
+      edited.error().fixes.push_back(std::move(*fix));
+  }
+  return commit_fusion(session, std::move(edited));
+}
+
+/// Takes a step that the history has already.
+void retake(Session& session, NodeId node) {
+  if (!session.undo.empty()) session.undo.back().retaken.insert(node);
+  session.go_to(node);
+}
+
 Result<void> add_step(Session& session, const std::string& line, bool tells_notes = true) {
   History& history = session.document.history;
   const NodeId parent = history.current;
-  Replayed attempt = session.replay.attempt(parent, line);
+  Replayed attempt = session.replay.attempt(NodeId(history.next_id), parent, line);
   if (attempt.refusal) return std::unexpected(*attempt.refusal);
   if (tells_notes) {
     for (const Diagnostic& note : attempt.notes) session.tell(note);
   }
   for (const auto& [id, node] : history.nodes) {
     if (node.parent != parent || session.replay[id].key != attempt.key) continue;
-    session.go_to(id);
+    retake(session, id);
     return {};
   }
   const NodeId added = history.add(parent, attempt.schedule->steps.back());
@@ -117,45 +137,62 @@ void start_auto(Session& session, NodeId from) {
       });
 }
 
+/// Whether Undo goes to the parent, and leaves the last edit for later.
+bool step_comes_first(const Session& session) {
+  const NodeId current = session.document.history.current;
+  if (session.undo.empty()) return true;
+  const Edit& edit = session.undo.back();
+  return current.value >= edit.history.next_id || edit.retaken.contains(current);
+}
+
 Result<void> undo(Session& session) {
   Document& document = session.document;
   const NodeId current = document.history.current;
-  if (session.undo.empty() || (session.undo.back().reached_from != current && current != start_node)) {
+  if (step_comes_first(session)) {
     if (current == start_node) return bad_command("nothing-to-undo", "there is nothing to undo");
-    session.go_to(document.history.nodes.at(current).parent);
+    const HistoryNode& node = document.history.nodes.at(current);
+    session.go_to(node.parent);
+    if (!session.redo.empty()) ++session.redo.back().steps_undone;
+    session.say(cat("Undid step ", current.value, ", `", node.step, "`. History keeps it."));
     return {};
   }
-  const Edit& edit = session.undo.back();
-  session.redo.push_back(
-      {std::exchange(document.fusion, edit.fusion), document.history, edit.history.current});
-  document.history.restore(edit.history);
+  Edit edit = std::move(session.undo.back());
   session.undo.pop_back();
+  session.redo.push_back(
+      {std::exchange(document.fusion, edit.fusion), document.history, edit.history.current, edit.what});
+  document.history.restore(edit.history);
+  if (current == edit.reached_from) document.history.current = edit.history.current;
   session.replay_history();
   session.mark_changed();
+  session.say(cat("Undid `", edit.what, "`."));
   return {};
 }
 
 Result<void> redo(Session& session) {
   Document& document = session.document;
   const NodeId current = document.history.current;
-  if (session.redo.empty() || session.redo.back().reached_from != current) {
-    const NodeId next = session.next_after(current, document.history.children());
+  const NodeId next = session.next_after(current, document.history.children());
+  if (session.redo.empty() || (next && session.redo.back().steps_undone > 0)) {
     if (!next) return bad_command("nothing-to-redo", "there is nothing to redo");
-    session.go_to(next);
+    if (!session.redo.empty()) --session.redo.back().steps_undone;
+    retake(session, next);
+    session.say(cat("Redid step ", next.value, ", `", document.history.nodes.at(next).step, "`."));
     return {};
   }
   Edit edit = std::move(session.redo.back());
   session.redo.pop_back();
+  if (current != edit.reached_from && edit.history.nodes.contains(current)) edit.history.current = current;
   const NodeId reached = edit.history.current;
   session.undo.push_back({std::exchange(document.fusion, edit.fusion),
-                          std::exchange(document.history, std::move(edit.history)), reached});
+                          std::exchange(document.history, std::move(edit.history)), reached, edit.what});
   session.replay_history();
   session.mark_changed();
+  session.say(cat("Redid `", edit.what, "`."));
   return {};
 }
 
 Result<void> label_node(Session& session, Action action, NodeId id, const std::string& text) {
-  History& history = session.document.history;
+  History history = session.document.history;
   std::string& label = action == Action::NameNode ? history.nodes.at(id).name : history.nodes.at(id).note;
   if (label == text) return {};
   if (action == Action::NameNode && (parse_integer(text) || std::ranges::contains(history.names(), text))) {
@@ -164,8 +201,7 @@ Result<void> label_node(Session& session, Action action, NodeId id, const std::s
                            parse_integer(text) ? "reads as a node's number" : "already names one"));
   }
   label = text;
-  session.redo.clear();
-  session.mark_changed();
+  commit(session, session.document.fusion, std::move(history));
   return {};
 }
 
@@ -173,7 +209,7 @@ Result<void> edit_node(Session& session, Action action, NodeId id, const std::st
   if (id == start_node) return bad_command("no-step", "the start of the history has no step");
   History history = session.document.history;
   if (action == Action::EditStep) {
-    const Replayed attempt = session.replay.attempt(history.nodes.at(id).parent, line);
+    const Replayed attempt = session.replay.attempt(id, history.nodes.at(id).parent, line);
     if (attempt.refusal) {
       Diagnostic refusal = *attempt.refusal;
       // Both are for the node before it, and would be taken for the current one.
@@ -194,14 +230,12 @@ Result<void> edit_node(Session& session, Action action, NodeId id, const std::st
   return {};
 }
 
-}  // namespace
-
-Result<void> run_edit_command(Session& session, const Command& command) {
+Result<void> perform_edit(Session& session, const Command& command) {
   const Fusion& fusion = *session.document.fusion;
   const Arguments& arguments = command.arguments;
   const std::string second = arguments.size() > 1 ? arguments[1] : "";
   switch (command.action) {
-    case Action::Define: return commit_fusion(session, edit_fusion(fusion, arguments[0]));
+    case Action::Define: return define(session, arguments[0]);
     case Action::Redefine:
     case Action::Undefine:
       return commit_fusion(session, replace_row(fusion, *parse_integer(arguments[0]), second));
@@ -225,6 +259,15 @@ Result<void> run_edit_command(Session& session, const Command& command) {
   }
   const bool labels = command.action == Action::NameNode || command.action == Action::NoteNode;
   return (labels ? label_node : edit_node)(session, command.action, *node, second);
+}
+
+}  // namespace
+
+Result<void> run_edit_command(Session& session, const Command& command) {
+  Result<void> done = perform_edit(session, command);
+  if (!session.undo.empty() && session.undo.back().what.empty())
+    session.undo.back().what = to_string(command);
+  return done;
 }
 
 }  // namespace fusescope

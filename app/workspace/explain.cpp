@@ -21,6 +21,9 @@ class Explainer {
         loops_(analysis_),
         scope_(schedule_, loops_) {
     for (int i = 0; i < number; ++i) scope_.enter(view.listing.lines[i]);
+    for (Helper& helper : helpers_of(view)) {
+      if (helper.holds(number)) helper_ = std::move(helper);
+    }
   }
 
   Explanation explain_span(const Span& span) {
@@ -43,14 +46,15 @@ class Explainer {
   }
 
   std::optional<Explanation> explain_line(std::string_view text) {
-    if (!line_.origin.tensor && line_.origin.pass.empty()) return std::nullopt;
+    if (!line_.origin.tensor && line_.origin.pass.empty() && !helper_) return std::nullopt;
     result_ = {.begin = static_cast<int>(std::min(text.find_first_not_of(' '), text.size())),
                .end = static_cast<int>(text.size())};
     const TensorId tensor = line_.origin.tensor;
     const std::optional<AxisRef> own = axis_of(schedule_, line_.origin);
     const ir::Statement* statement = line_.statement;
-    result_.title =
-        tensor ? cat(name_of(tensor), " = ", viz::definition_text(schedule_, tensor)) : "Made by lowering";
+    result_.title = tensor    ? cat(name_of(tensor), " = ", viz::definition_text(schedule_, tensor))
+                    : helper_ ? helper_->function->summary
+                              : "Made by lowering";
     if (const auto* barrier = statement != nullptr ? statement->as<ir::Barrier>() : nullptr) {
       result_.title =
           barrier->scope == ir::Sharing::Grid ? "A barrier for the whole grid" : "A barrier for the block";
@@ -94,7 +98,7 @@ class Explainer {
     return cat(domain_of(axis.first).axes[axis.second].name, " of ", name_of(axis.first));
   }
   [[nodiscard]] std::string step_text(int step) const {
-    return cat("step ", step + 1, " (", schedule_.steps[step], ")");
+    return cat(schedule_.step_name(step), " (", schedule_.steps[step], ")");
   }
 
   /// As the listing spells it, which for a loop's index is the word after `for` and its type.
@@ -114,9 +118,10 @@ class Explainer {
   void describe_axis(const std::string& lead, AxisRef ref) {
     const Domain& domain = domain_of(ref.first);
     const Axis& axis = domain.axes[ref.second];
-    std::string text = cat(lead, " ", axis_text(ref), ": ", viz::axis_story(domain, ref.second));
+    std::string text = cat(lead, " ", axis_text(ref), ": ", viz::axis_story(schedule_, domain, ref.second));
     if (axis.parallel != Parallel::Serial && axis.parallel_step >= 0)
-      text += cat("; ", fusescope::name_of(axis.parallel), " since step ", axis.parallel_step + 1);
+      text +=
+          cat("; ", fusescope::name_of(axis.parallel), " since ", schedule_.step_name(axis.parallel_step));
     if (const AxisChip* chip = loops_.chip(ref)) {
       if (chip->loop.halo) text += "; grown by a halo";
       if (chip->loop.promoted) text += "; promoted to cover a reader's broadcast";
@@ -177,6 +182,13 @@ class Explainer {
 
   void describe_origin() {
     const Origin& origin = line_.origin;
+    for (const int call : helper_ ? helper_->calls : std::vector<int>()) {
+      const TensorId caller = view_.listing.lines[call - 1].origin.tensor;
+      if (caller)
+        say(cat("In ", helper_->function->name, ", which line ", call, " calls for ", name_of(caller), "."));
+    }
+    if (line_.statement != nullptr && line_.statement->as<ir::MagicZero>() != nullptr)
+      say("A zero that the CUDA compiler cannot see through, which `magic_zero on` asks for.");
     if (origin.step >= 0 && !names_an_index(line_)) say(cat("From ", step_text(origin.step), "."));
     if (origin.pass == "what_if") {
       say("You have switched it off. `restore` puts it back.");
@@ -190,6 +202,7 @@ class Explainer {
   const SourceLine& line_;
   SharedLoops loops_;
   ListingScope scope_;
+  std::optional<Helper> helper_;  ///< That the line is in.
   Explanation result_;
 };
 

@@ -100,12 +100,16 @@ Result<void> save(Session& session, const std::string& given, const std::functio
         "wrong-extension",
         cat(path, " would not open again: the names of `.loops` files, and only theirs, end in .loops"));
   }
-  if (path != session.file.path || !changed_text(session.file))
+  const bool is_own = path == session.file.path;
+  if (is_own ? !changed_text(session.file) : !file_stamp(path))
     return write_document(session, path).and_then(then);
   ask(session, {Topic::Disk,
-                {"The file has changed",
-                 cat(path, " was changed by something else. Saving would replace those changes."),
-                 {{"save", "Save as…", true}, {"replace", "Replace them"}, {"cancel", "Cancel"}}},
+                {is_own ? "The file has changed" : "That file exists",
+                 is_own ? cat(path, " was changed by something else. Saving would replace those changes.")
+                        : cat(path, " is not the open file. Saving would replace what it holds."),
+                 {{"save", "Save as…", true},
+                  {"replace", is_own ? "Replace them" : "Replace it"},
+                  {"cancel", "Cancel"}}},
                 [&session, path, then](const std::string& word, const std::string& other) -> Result<void> {
                   if (word == "cancel") return {};
                   return word == "save" ? save(session, other, then)
@@ -249,16 +253,17 @@ bool watch_file(Session& session) {
   const std::optional<int64_t> stamp = file_stamp(file.path);
   if (std::exchange(file.stamp, stamp) == stamp || !changed_text(file)) return false;
   const bool dirty = session.shown.document.dirty;
-  ask(session, {Topic::Disk,
-                {"The file has changed",
-                 cat(file.path, " was changed by something else.",
-                     dirty ? " Reloading it drops your unsaved changes." : ""),
-                 {{"reload", "Reload it"}, {"keep", "Keep what I have"}}},
-                [&session](const std::string& word, const std::string&) -> Result<void> {
-                  if (word == "reload") return load(session, std::string(session.file.path));
-                  session.mark_changed();
-                  return {};
-                }});
+  ask(session,
+      {Topic::Disk,
+       {"The file has changed",
+        cat(file.path, " was changed by something else.",
+            dirty ? " Reloading it drops your unsaved changes." : ""),
+        {{.word = "reload", .label = "Reload it", .loses_work = dirty}, {"keep", "Keep what I have"}}},
+       [&session](const std::string& word, const std::string&) -> Result<void> {
+         if (word == "reload") return load(session, std::string(session.file.path));
+         session.mark_changed();
+         return {};
+       }});
   return true;
 }
 

@@ -29,7 +29,8 @@ Result<std::string> help_text(std::string_view word) {
                help_line("size N = 4096", "A size, which is a run-time argument"), "\n",
                help_line("input x f32[8, N]", "An input"), "\n",
                help_line("y = sum(x, axes=[1])", "An op; `help ops` lists them"), "\n",
-               help_line("output y", "An output"), "\n", help_line("rename y z", "The steps follow"), "\n",
+               help_line("output y", "An output"), "\n",
+               help_line("rename y z", "A tensor or a size; the steps follow"), "\n",
                help_line("remove y", "Or `remove output y`"));
   }
   if (word == "ops") return join(op_table(), " ", [](const OpSpec& op) { return op.name; });

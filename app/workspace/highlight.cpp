@@ -10,6 +10,7 @@
 #include "viz/tensor_text.h"
 #include "workspace/dependence_view.h"
 #include "workspace/line_owners.h"
+#include "workspace/program_steps.h"
 
 namespace fusescope {
 namespace {
@@ -39,7 +40,8 @@ class Highlighter {
       : snapshot_(snapshot),
         schedule_(*snapshot.analysis->schedule),
         schedules_(schedules),
-        loops_(*snapshot.analysis) {}
+        loops_(*snapshot.analysis),
+        program_steps_(program_steps(schedules)) {}
 
   Highlight find() {
     const Selection& selection = snapshot_.selection;
@@ -58,6 +60,7 @@ class Highlighter {
         break;
       case Selection::Kind::Line: find_line(*snapshot_.code_view(selection.view), selection.line); break;
     }
+    if (selection.node || selection.tensor) light_helpers();
     for (const int step : steps_) {
       if (step >= 0) nodes_.insert(snapshot_.analysis->step_nodes[step]);
     }
@@ -102,6 +105,24 @@ class Highlighter {
       return std::ranges::any_of(sources,
                                  [&](int source) { return result_.has_line(CodeKind::Cuda, source); });
     });
+  }
+
+  /// After the assembly, which would otherwise light up for a helper's other callers too.
+  void light_helpers() {
+    for (const CodeKind kind : {CodeKind::Loops, CodeKind::Cuda, CodeKind::Pass}) {
+      const CodeView* view = snapshot_.code_view(kind);
+      if (view == nullptr) continue;
+      for (const Helper& helper : helpers_of(*view)) {
+        if (std::ranges::none_of(helper.calls, [&](int call) { return result_.has_line(kind, call); }))
+          continue;
+        for (int line = helper.first_line; line <= helper.last_line; ++line) light_line(kind, line);
+      }
+    }
+  }
+
+  void light_line(CodeKind kind, int line) {
+    if (!result_.has_line(kind, line))
+      lines_of(kind).insert(std::ranges::lower_bound(lines_of(kind), line), line);
   }
 
   void light_assembly(const std::function<bool(const std::vector<int>&)>& test) {
@@ -152,6 +173,9 @@ class Highlighter {
       if (sources[id]) steps_.insert(domain.axes[id].step);
     }
     steps_.insert(domain.axes[axis.second].parallel_step);
+    for (const ProgramStep& made : program_steps_) {
+      if (made.fixes(domain.axes[axis.second].extent)) steps_.insert(made.step);
+    }
   }
 
   void find_step(NodeId node) {
@@ -159,10 +183,12 @@ class Highlighter {
     nodes_.insert(node);
     const auto step = static_cast<int>(std::ranges::find(path, node) - path.begin());
     if (step == std::ssize(path)) {
-      result_.description = cat("node ", node.value, ", which is no step of this schedule");
+      result_.description = cat("step ", node.value, ", which is no part of this schedule");
       return;
     }
-    result_.description = cat("step ", step + 1, ", ", schedule_.steps[step]);
+    result_.description = cat("step ", node.value, ", ", schedule_.steps[step]);
+    const auto whole = std::ranges::find(program_steps_, step, &ProgramStep::step);
+    if (whole != program_steps_.end()) return find_program_step(*whole);
     const Schedule& after = *schedules_[step + 1];
     std::set<TensorId> placed;
     for (const StageId stage : after.order) {
@@ -190,6 +216,18 @@ class Highlighter {
     });
   }
 
+  void find_program_step(const ProgramStep& made) {
+    for (const StageId id : schedule_.order) {
+      const Stage& stage = schedule_.stages[id];
+      for (const AxisId axis : stage.domain.axes.ids()) {
+        if (made.fixes(stage.domain.axes[axis].extent)) axes_.emplace(stage.tensor(), axis);
+      }
+    }
+    light_lines([&](const CodeView& view, const SourceLine& line, const ListingScope&) {
+      return made.shapes(schedule_, view, line);
+    });
+  }
+
   void find_tensor(TensorId tensor) {
     result_.description = "tensor " + name_of(tensor);
     tensors_.insert(tensor);
@@ -210,7 +248,6 @@ class Highlighter {
     result_.description =
         cat(with_body ? "loop " : "axis ", viz::domain_of(schedule_, axis.first).axes[axis.second].name,
             " of ", name_of(axis.first));
-    const std::set<AxisRef> loops = loops_from({axis});
     axes_.insert(axis);
     add_steps_behind(axis);
     if (!with_body) {
@@ -219,10 +256,12 @@ class Highlighter {
       if (const int number = classes.of(axis.first, axis.second); number >= 0) {
         axes_.insert(classes.members(number).begin(), classes.members(number).end());
       }
+      const std::set<AxisRef> mapped = loops_from(axes_);
       return light_lines([&](const CodeView&, const SourceLine& line, const ListingScope& scope) {
-        return concerns(line, scope, loops);
+        return concerns(line, scope, mapped);
       });
     }
+    const std::set<AxisRef> loops = loops_from({axis});
     axes_.insert(loops.begin(), loops.end());
     for (const AxisRef& member : loops) tensors_.insert(member.first);
     std::set<const ir::Statement*> inside;
@@ -247,7 +286,42 @@ class Highlighter {
     return false;
   }
 
+  /// The tensors that the line reads or declares, and the steps for the whole program that shaped it.
+  void add_uses_of(const CodeView& view, const SourceLine& line) {
+    for (const TensorId tensor : tensors_touched(view, line)) tensors_.insert(tensor);
+    for (const ProgramStep& made : program_steps_) {
+      if (made.shapes(schedule_, view, line)) steps_.insert(made.step);
+    }
+  }
+
+  /// It works for the tensors whose lines call it.
+  void find_helper_line(const CodeView& view, int number, const Helper& helper) {
+    for (const int call : helper.calls) {
+      const Origin& origin = view.listing.lines[call - 1].origin;
+      if (origin.tensor) tensors_.insert(origin.tensor);
+      for (const AxisRef& axis : loops_.of_tensor(origin.tensor)) {
+        if (!loops_.chip(axis)->reduction || !is_thread(loops_.chip(axis)->loop.parallel)) continue;
+        axes_.insert(axis);
+        add_steps_behind(axis);
+      }
+    }
+    result_.description =
+        cat(code_kind_names[index_of(view.kind)], " line ", number, ", in ", helper.function->name, ", for ",
+            join(tensors_, ", ", [&](TensorId tensor) { return name_of(tensor); }));
+    const SourceLine& chosen = view.listing.lines[number - 1];
+    light_lines([&](const CodeView& other, const SourceLine& line, const ListingScope&) {
+      if (&other == &view)
+        return &line == &chosen || (chosen.statement != nullptr && line.statement == chosen.statement);
+      return line.is_head && line.statement->as<ir::Call>() != nullptr &&
+             tensors_.contains(line.origin.tensor);
+    });
+    for (const int call : helper.calls) light_line(view.kind, call);
+  }
+
   void find_line(const CodeView& view, int number) {
+    for (const Helper& helper : helpers_of(view)) {
+      if (helper.holds(number)) return find_helper_line(view, number, helper);
+    }
     const SourceLine& chosen = view.listing.lines[number - 1];
     const Origin& origin = chosen.origin;
     const bool is_assembly = view.kind == CodeKind::Ptx || view.kind == CodeKind::Sass;
@@ -256,6 +330,12 @@ class Highlighter {
         cat(code_kind_names[index_of(view.kind)], " line ", number, computed.empty() ? "" : ", of ",
             join(computed, ", ", [&](TensorId tensor) { return name_of(tensor); }));
     tensors_.insert(computed.begin(), computed.end());
+    if (is_assembly) {
+      const CodeView& cuda = *snapshot_.code_view(CodeKind::Cuda);
+      for (const int source : view.cuda_lines[number - 1]) add_uses_of(cuda, cuda.listing.lines[source - 1]);
+    } else {
+      add_uses_of(view, chosen);
+    }
     const std::optional<AxisRef> axis = names_an_index(chosen) ? std::nullopt : axis_of(schedule_, origin);
     if (!computed.empty()) steps_.insert(origin.step);
     if (!is_assembly && (role_of(chosen) == Role::Indexes || role_of(chosen) == Role::Guards)) {
@@ -318,6 +398,7 @@ class Highlighter {
   const Schedule& schedule_;
   std::span<const Schedule* const> schedules_;
   SharedLoops loops_;
+  std::vector<ProgramStep> program_steps_;
   Highlight result_;
   std::set<NodeId> nodes_;
   std::set<int> steps_;

@@ -33,12 +33,7 @@ void History::prune(NodeId node) {
 }
 
 void History::restore(const History& earlier) {
-  for (const auto& [id, old] : earlier.nodes) {
-    HistoryNode& node = nodes.try_emplace(id, old).first->second;
-    node.parent = old.parent;
-    node.step = old.step;
-  }
-  current = earlier.current;
+  for (const auto& [id, old] : earlier.nodes) nodes[id] = old;
 }
 
 std::vector<NodeId> History::path_to(NodeId node) const {

@@ -31,7 +31,7 @@ struct History {
   void remove(NodeId node);
   /// Removes it and all that comes after it.
   void prune(NodeId node);
-  /// Brings back the nodes, steps and parents of `earlier`, and keeps what was added or written since.
+  /// Brings back the nodes of `earlier` as they were, and keeps those that were added since.
   void restore(const History& earlier);
 
   /// From the first step to `node`; the start is left out.

@@ -141,6 +141,34 @@ std::vector<AxisRef> ListingScope::axes_used() const {
   return axes;
 }
 
+std::vector<Helper> helpers_of(const CodeView& view) {
+  std::vector<Helper> helpers;
+  if (!view.program) return helpers;
+  const Listing& listing = view.listing;
+  const auto count = static_cast<int>(listing.lines.size());
+  const auto continues = [&](int line) {
+    return line >= 1 && line <= count && !listing.line_text(line).empty();
+  };
+  for (const ir::FunctionId id : view.program->functions.ids()) {
+    Helper helper{.function = &view.program->functions[id]};
+    for (int number = 1; number <= count; ++number) {
+      const SourceLine& line = listing.lines[number - 1];
+      if (!line.is_head) continue;
+      const auto* call = line.statement->as<ir::Call>();
+      if (call != nullptr && call->function == id) helper.calls.push_back(number);
+      for (const ir::Statement& own : helper.function->body) {
+        if (line.statement == &own) helper.first_line = helper.last_line = number;
+      }
+    }
+    if (helper.first_line == 0) continue;
+    // A signature has no statement, but blank lines set each function apart.
+    while (continues(helper.first_line - 1)) --helper.first_line;
+    while (continues(helper.last_line + 1)) ++helper.last_line;
+    helpers.push_back(std::move(helper));
+  }
+  return helpers;
+}
+
 bool names_an_index(const SourceLine& line) {
   const ir::Let* let = line.statement != nullptr ? line.statement->as<ir::Let>() : nullptr;
   return let != nullptr && let->value->kind == ir::ValueKind::Index;

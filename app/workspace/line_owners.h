@@ -65,6 +65,17 @@ class ListingScope {
   std::vector<uint64_t> arrivals_;
 };
 
+/// The helper functions of a listing, such as `block_max`. They belong to the tensors that call them.
+struct Helper {
+  const ir::Function* function = nullptr;
+  int first_line = 0;  ///< From its comment to its closing brace.
+  int last_line = 0;
+  std::vector<int> calls;  ///< The lines that call it.
+
+  [[nodiscard]] bool holds(int line) const { return line >= first_line && line <= last_line; }
+};
+std::vector<Helper> helpers_of(const CodeView& view);
+
 /// The axis that an origin names, if it has both a tensor and an axis.
 std::optional<AxisRef> axis_of(const Schedule& schedule, const Origin& origin);
 /// Whether it only gives a name to an index. Any tensor may use that, so its origin says little.

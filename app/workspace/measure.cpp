@@ -100,6 +100,11 @@ Measurement with_report(Measurement measurement, const RunReport& report, const 
     measurement.facts.summary +=
         cat("; ", report.check.compared, " of ", report.check.elements, " elements compared");
   }
+  const auto weak = std::ranges::find(report.diagnostics, "weak-check", &Diagnostic::code);
+  if (report.ok && weak != report.diagnostics.end()) {
+    measurement.facts.weak = true;
+    measurement.facts.summary += "; but " + weak->message;
+  }
   return measurement;
 }
 

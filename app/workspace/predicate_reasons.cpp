@@ -61,8 +61,8 @@ Sentences tail_reasons(const Schedule& schedule, TensorId tensor, const std::vec
       if (!split.is_split() || !parts[split.whole] || (as_coded(whole.extent) % as_coded(split.factor)).is(0))
         continue;
       reasons.push_back(cat(whole.name, " need not be a multiple of ", to_string(split.factor),
-                            ", so the split of step ", split.step + 1, " (", schedule.steps[split.step],
-                            ") can run past its end."));
+                            ", so the split of ", schedule.step_name(split.step), " (",
+                            schedule.steps[split.step], ") can run past its end."));
     }
     return reasons;
   }
@@ -126,6 +126,12 @@ std::vector<std::string> predicate_reasons(const Analysis& analysis, const Share
   }
   if (symbols.size() == 1 && scope.is_arrival(symbols[0]))
     return {"Only the last block to arrive does this: it sees what all the others wrote."};
+  for (int lanes = 2; lanes <= warp_size && symbols.size() == 1 && line.kernel < 0; lanes *= 2) {
+    if (plain != equal(symbols[0] % lanes, 0) || plain == equal(symbols[0], 0)) continue;
+    return {cat("Only the first lane of each ",
+                lanes == warp_size ? "warp" : cat("group of ", lanes, " threads"),
+                " does this: after the shuffles its lanes all hold the same partial result.")};
+  }
   if (symbols.size() == 1 && symbols[0].symbol().kind == SymbolKind::Hardware &&
       (plain == equal(symbols[0], 0) || plain == less(symbols[0], 1))) {
     const Parallel type = launch_dimensions[symbols[0].symbol().id];
@@ -142,6 +148,8 @@ std::vector<std::string> predicate_reasons(const Analysis& analysis, const Share
     }
     return reasons;
   }
+  if (line.kernel < 0)
+    return {"It picks the threads that have a partial result to fetch or join in this round."};
   // A loop that several tensors share may have an axis in only some of them.
   std::set<TensorId> owners;
   for (const IndexUse& use : uses) owners.insert(use.axis.first);

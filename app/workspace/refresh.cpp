@@ -42,18 +42,23 @@ std::shared_ptr<const Schedule> schedule_before(const Session& session) {
   return before ? session.replay[before].schedule : nullptr;
 }
 
-std::string caveat_of(const Session& session, NodeId node, const Timing& timing, const SizeValues& sizes) {
+void judge_timing(const Session& session, HistoryRow& row, const SizeValues& sizes) {
+  const Timing& timing = *row.timing;
   std::vector<std::string> differences;
-  if (timing.card != session.shown.gpu.card && session.shown.gpu.state != GpuStatus::State::Looking) {
+  if (session.shown.gpu.state == GpuStatus::State::Present && timing.card != session.shown.gpu.card) {
+    row.standing = Standing::OtherCard;
     differences.push_back("on the " + timing.card);
   }
   if (timing.sizes != sizes) {
+    row.standing = timing.reduced ? Standing::Reduced : Standing::OtherSizes;
     differences.push_back(
         cat(timing.reduced ? "at reduced sizes (" : "at other sizes (", sizes_text(timing.sizes), ")"));
   }
-  if (timing.subject != session.replay[node].subject_text())
+  if (timing.subject != session.replay[row.id].subject_text()) {
+    row.standing = Standing::Edited;
     differences.emplace_back("before an edit of its ops or steps");
-  return differences.empty() ? "" : "measured " + join(differences, ", ");
+  }
+  if (!differences.empty()) row.timing_caveat = "measured " + join(differences, ", ");
 }
 
 std::vector<HistoryRow> history_rows(const Session& session,
@@ -80,7 +85,7 @@ std::vector<HistoryRow> history_rows(const Session& session,
     row.facts = facts == session.facts.end() ? pending : facts->second;
     if (const auto timing = document.timings.find(row.id); timing != document.timings.end()) {
       row.timing = timing->second;
-      row.timing_caveat = caveat_of(session, row.id, *row.timing, sizes);
+      judge_timing(session, row, sizes);
     }
     if (session.shown.what_if && row.id == document.history.current) {
       row.facts = session.shown.what_if->facts;
@@ -261,8 +266,7 @@ void refresh_rows(Session& session) {
     shown.timeline.push_back(next);
   shown.history = std::make_shared<const std::vector<HistoryRow>>(history_rows(session, children));
   shown.can_undo = shown.current != start_node || !session.undo.empty();
-  shown.can_redo = shown.timeline.back() != shown.current ||
-                   (!session.redo.empty() && session.redo.back().reached_from == shown.current);
+  shown.can_redo = shown.timeline.back() != shown.current || !session.redo.empty();
 }
 
 void refresh(Session& session) {

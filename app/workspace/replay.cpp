@@ -28,23 +28,24 @@ void HistoryReplay::update(const std::shared_ptr<const Fusion>& fusion, const Hi
     done += 1;
     if (id == start_node) continue;
     const auto known = nodes_.find(id);
-    if (known != nodes_.end() && known->second.recipe == recipe_of(node.parent, node.step)) continue;
-    nodes_[id] = attempt(node.parent, node.step);
+    if (known != nodes_.end() && known->second.recipe == recipe_of(id, node.parent, node.step)) continue;
+    nodes_[id] = attempt(id, node.parent, node.step);
     if (progress) progress(done / static_cast<double>(history.nodes.size()));
   }
 }
 
-Replayed HistoryReplay::attempt(NodeId parent, const std::string& step) const {
+Replayed HistoryReplay::attempt(NodeId node, NodeId parent, const std::string& step) const {
   const Replayed& before = nodes_.at(parent);
   Replayed after{.schedule = before.schedule,
                  .subject = before.subject,
                  .key = before.key,
-                 .recipe = recipe_of(parent, step)};
+                 .recipe = recipe_of(node, parent, step)};
   Result<Applied> applied = apply_step(*before.schedule, step);
   if (!applied) {
     after.refusal = std::make_shared<const Diagnostic>(std::move(applied.error()));
     return after;
   }
+  applied->schedule.step_numbers.push_back(node.value);
   const uint64_t spelling = hash_text(applied->schedule.steps.back());
   after.subject = hash_mix(before.subject, spelling);
   after.key = hash_mix(before.key, spelling);
@@ -54,7 +55,7 @@ Replayed HistoryReplay::attempt(NodeId parent, const std::string& step) const {
 }
 
 void HistoryReplay::adopt(NodeId node, NodeId parent, Replayed attempt) {
-  attempt.recipe = recipe_of(parent, attempt.schedule->steps.back());
+  attempt.recipe = recipe_of(node, parent, attempt.schedule->steps.back());
   nodes_[node] = std::move(attempt);
 }
 
@@ -66,8 +67,9 @@ std::set<NodeId> HistoryReplay::refused() const {
   return result;
 }
 
-uint64_t HistoryReplay::recipe_of(NodeId parent, const std::string& step) const {
-  return hash_mix(nodes_.at(parent).key, hash_text(step));
+uint64_t HistoryReplay::recipe_of(NodeId node, NodeId parent, const std::string& step) const {
+  const Replayed& before = nodes_.at(parent);
+  return hash_mix(hash_mix(hash_mix(before.key, before.recipe), node.value), hash_text(step));
 }
 
 }  // namespace fusescope

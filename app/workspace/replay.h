@@ -30,8 +30,8 @@ class HistoryReplay {
   /// Applies the steps that are new, or follow something that changed. `progress` gets 0 to 1.
   void update(const std::shared_ptr<const Fusion>& fusion, const History& history,
               const std::function<void(double)>& progress = {});
-  /// What a node with this step would be.
-  [[nodiscard]] Replayed attempt(NodeId parent, const std::string& step) const;
+  /// What `node` would be with this parent and step.
+  [[nodiscard]] Replayed attempt(NodeId node, NodeId parent, const std::string& step) const;
   /// Keeps an attempt that succeeded, for a node that has its step in the canonical spelling.
   void adopt(NodeId node, NodeId parent, Replayed attempt);
 
@@ -39,7 +39,7 @@ class HistoryReplay {
   [[nodiscard]] std::set<NodeId> refused() const;
 
  private:
-  [[nodiscard]] uint64_t recipe_of(NodeId parent, const std::string& step) const;
+  [[nodiscard]] uint64_t recipe_of(NodeId node, NodeId parent, const std::string& step) const;
 
   std::map<NodeId, Replayed> nodes_;
 };

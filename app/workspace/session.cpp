@@ -100,7 +100,9 @@ std::shared_ptr<const Translation> Session::translation_of(NodeId node) {
 std::shared_ptr<const Translation> Session::whole_translation_of(NodeId node) {
   const uint64_t key = key_of(node);
   for (const auto& [known, translation] : translations) {
-    if (known == key) return translation;
+    // Its messages name steps by number, and another node may have the same steps.
+    if (known == key && translation->schedule->step_numbers == replay[node].schedule->step_numbers)
+      return translation;
   }
   if (translations.size() == most_translations) translations.pop_back();
   return translations.emplace_front(key, translate(replay[node].schedule, target())).second;

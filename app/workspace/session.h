@@ -7,6 +7,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -38,7 +39,11 @@ struct FileState {
 struct Edit {
   std::shared_ptr<const Fusion> fusion;
   History history;
-  NodeId reached_from;  ///< It is taken only while this node is the current one.
+  NodeId reached_from;  ///< Whoever stands here when it is taken goes to `history.current`; others stay.
+  std::string what;     ///< The command, as a console line.
+  /// Steps of `history` that were taken again after the edit. Like new steps, they are undone before it.
+  std::set<NodeId> retaken;
+  int steps_undone = 0;  ///< For Redo: how many were undone after it, and so are redone before it.
 };
 
 struct OpenQuestion {

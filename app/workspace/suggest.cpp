@@ -49,6 +49,7 @@ class Menu {
     add("Inline", "not at all", "inline", 0);
     add("Inline", "fold into its readers", "fold");
     for (const std::string_view memory : memory_names) add("Memory", cat(memory), "memory", memory);
+    add_storage_steps();
     add("Cache", "after: its readers use a copy", "cache_after", "as", free_name("cache"));
     add("Cache", "before: compute, then copy", "cache_before", "as", free_name("local"));
     add("Cache", "fork: store the output from a copy", "cache_fork", "as", free_name("out"));
@@ -58,6 +59,22 @@ class Menu {
   }
 
  private:
+  void add_storage_steps() {
+    std::vector<int> stored;
+    if (const StageId id = schedule_.tensors[tensor_].stage) {
+      const Stage& stage = schedule_.stages[id];
+      for (int at = stage.placement.position; at < std::ssize(stage.domain.loops); ++at) {
+        if (!stage.domain.loop(at).is_reduction()) stored.push_back(at);
+      }
+    }
+    if (!stored.empty()) add("Layout", "pad rows by 1", "layout", join(stored, " "), "pad", 1);
+    std::ranges::reverse(stored);
+    if (stored.size() > 1) add("Layout", "axes reversed", "layout", join(stored, " "));
+    for (const int unit : {1, 4, 8}) add("Layout", cat("swizzle ", unit), "swizzle", unit);
+    for (const int depth : {2, 3, 4}) add("Pipeline", cat(depth, " deep"), "pipeline", depth);
+    add("Pipeline", "off", "pipeline", 1);
+  }
+
   void add_line(const char* group, std::string label, std::string step) {
     Result<Applied> applied = apply_step(schedule_, step);
     steps_.push_back({group, std::move(label), std::move(step)});

@@ -85,8 +85,37 @@ void remove(const Fusion& fusion, Declarations& declarations, const std::string&
   std::erase_if(declarations.ops, naming("out", name));
 }
 
+/// In the expressions of sizes within `term`.
+void rename_size(Term& term, const Fusion& fusion, const std::string& from, const std::string& to) {
+  if (auto* list = std::get_if<Term::List>(&term.value)) {
+    for (Term& entry : *list) rename_size(entry, fusion, from, to);
+  }
+  auto* word = std::get_if<std::string>(&term.value);
+  if (word == nullptr || fusion.find(*word)) return;
+  for (size_t at = 0; (at = word->find(from, at)) != std::string::npos;) {
+    const char next = (*word)[at + from.size()];
+    const bool whole = (at == 0 || !is_name_letter((*word)[at - 1])) && !is_name_letter(next) && next != '(';
+    if (whole) word->replace(at, from.size(), to);
+    at += (whole ? to : from).size();
+  }
+}
+
+Declarations with_size_renamed(const Fusion& fusion, const std::string& from, const std::string& to) {
+  Declarations declarations = declarations_of(fusion);
+  std::ranges::find(declarations.sizes, from, &Field::key)->key = to;
+  for (std::vector<Fields>* list : {&declarations.inputs, &declarations.ops}) {
+    for (Fields& fields : *list) {
+      for (Field& field : fields) {
+        if (field.key != "op" && field.key != "dtype") rename_size(field.value, fusion, from, to);
+      }
+    }
+  }
+  return declarations;
+}
+
 Declarations renamed(Fusion fusion, const std::string& from, const std::string& to) {
   if (const Result<void> free = check_new_name(fusion, to); !free) throw Rejection(free.error());
+  if (std::ranges::contains(fusion.sizes, from, &Size::name)) return with_size_renamed(fusion, from, to);
   const Term term = term_of(from);
   fusion.tensors[Item{term, "", fusion}.tensor()].name = to;
   return declarations_of(fusion);

@@ -8,6 +8,7 @@
 #include "algebra/parse.h"
 #include "algebra/print.h"
 #include "base/text.h"
+#include "fusion/line.h"
 
 namespace fusescope {
 
@@ -121,6 +122,7 @@ Operand Item::operand() const {
     return size->is_constant() ? Operand(Number(size->constant())) : Operand(*size);
   }
   if (const std::optional<Number> value = try_number()) return *value;
+  reject_if_nested(word(), path);
   for (const Tensor& tensor : fusion.tensors) names.push_back(tensor.name);
   reject(path, "unknown-tensor",
          cat("no tensor or size `", word(), "` is defined before this op", did_you_mean(word(), names)));

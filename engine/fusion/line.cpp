@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "fusion/field_reader.h"
+#include "fusion/op_table.h"
 #include "fusion/text.h"
 
 namespace fusescope {
@@ -116,6 +117,7 @@ class LineParser {
     items_until(')', [&] {
       Term argument = term();
       if (argument.word() != nullptr && accept('=')) {
+        reject_if_nested(*argument.word(), "");
         line.fields.emplace_back(lower_case(*argument.word()), term());
       } else {
         operands.push_back(std::move(argument));
@@ -200,6 +202,14 @@ class LineParser {
 };
 
 }  // namespace
+
+void reject_if_nested(std::string_view operand, std::string_view path) {
+  const std::string_view op = operand.substr(0, operand.find('('));
+  if (op == operand || find_op(op) == nullptr) return;
+  reject(path, "nested-op",
+         cat("ops cannot be nested; give `", op, "` a line of its own, as in `t = ", op,
+             "(…)`, and write `t` here"));
+}
 
 bool is_name_letter(char letter) {
   const auto byte = static_cast<unsigned char>(letter);

@@ -25,6 +25,9 @@ std::string line_text(Line::Kind kind, const Fields& fields);
 inline constexpr std::array<std::string_view, 6> line_keywords = {"fusion", "size",   "input",
                                                                   "output", "remove", "rename"};
 
+/// Throws a Rejection if the operand starts like the call of an op.
+void reject_if_nested(std::string_view operand, std::string_view path);
+
 bool is_name_letter(char letter);
 
 }  // namespace fusescope

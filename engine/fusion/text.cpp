@@ -35,6 +35,7 @@ std::vector<std::string> candidates_after(const Fusion& fusion, std::string_view
   } else if (before == "output" || before == "rename" || before == "remove" || before == "remove output" ||
              before.ends_with("overwrites=")) {
     add_names(tensor_names(fusion));
+    if (before == "rename") add_names(size_names(fusion));
   } else if (before.starts_with("input ") && before.ends_with(']')) {
     words = {"strides=", "range="};
   } else if (before.starts_with("output ") && spaces == 1) {

@@ -43,7 +43,7 @@ std::string reason_to_cut(const Lowering& lowering, StageId producer, const Use&
     return cat("cut after ", lowering.quoted(producer), ": ", cause...);
   };
   if (lowering.schedule.stages[producer].is_cut()) {
-    return because("step ", lowering.schedule.stages[producer].cut_step + 1, " asks for it");
+    return because(lowering.schedule.step_name(lowering.schedule.stages[producer].cut_step), " asks for it");
   }
   if (lowering.stages[use.reader].crossing[use.read] & Dimensions::blocks()) {
     return because(lowering.quoted(use.reader), " reads what other blocks computed");

@@ -155,7 +155,7 @@ class TensorPlacer {
       memory = Memory::Auto;
     }
     if (memory != Memory::Auto) {
-      plan_.reason = cat("step ", stage_.storage.step + 1, " asks for it");
+      plan_.reason = cat(lowering_.schedule.step_name(stage_.storage.step), " asks for it");
       plan_.fixes.clear();
     } else {
       if (obstacle.empty() && stage_.via == CopyVia::CpAsync) obstacle = "cp.async writes shared memory";

@@ -9,6 +9,7 @@
 #include "lower/lower.h"
 #include "run/arguments.h"
 #include "run/check.h"
+#include "run/reduce_sizes.h"
 #include "run/session.h"
 #include "run/sim/simulate.h"
 #include "run/sizing.h"
@@ -79,7 +80,7 @@ class Runner {
     if (!lowered.problems.empty()) throw RunEnded{std::move(lowered.problems)};
     add(lowered.notes);
     if (options_.device == Device::Auto && report_.device == Device::Sim && given_.empty())
-      reduce_sizes(schedule, lowered.program);
+      reduce_if_slow(schedule, lowered.program);
     run_kernels(lowered.program);
   }
 
@@ -175,38 +176,14 @@ class Runner {
     }
   }
 
-  /// Keeps the very same kernels for as long as their requirements allow, so that they are what is checked.
-  void reduce_sizes(const Schedule& schedule, ir::Program& program) {
-    const double limit = options_.simulator_seconds;
-    if (seconds_in_simulator(program, fusion_) <= limit) return;
-    // Once the sizes are not the user's anyway, a quick run with every element compared serves better.
-    const double goal = limit / 10;
-    bool lowered_anew = false;
-    for (double seconds = 0; (seconds = seconds_in_simulator(program, fusion_)) > goal;) {
-      if (options_.stop.stop_requested()) throw RunEnded{{cancelled()}};
-      std::optional<Fusion> smaller = with_a_smaller_size(fusion_, [&](const Fusion& tried) {
-        return meets_requirements(program, tried) && seconds_in_simulator(program, tried) < seconds;
-      });
-      if (!smaller && seconds > limit) {
-        smaller = with_a_smaller_size(fusion_, [&](const Fusion& tried) {
-          Lowered lowered = or_end_run(lower(or_end_run(replayed_on(schedule, tried)), target_));
-          if (!lowered.problems.empty() || seconds_in_simulator(lowered.program, tried) >= seconds)
-            return false;
-          program = std::move(lowered.program);
-          return lowered_anew = true;
-        });
-      }
-      if (!smaller) break;
-      fusion_ = std::move(*smaller);
-      report_.reduced_sizes = true;
-    }
-    if (!report_.reduced_sizes) return;
-    add({{.severity = Severity::Note,
-          .code = "reduced-sizes",
-          .message = cat("simulated at reduced sizes, ", sizes_text(fusion_.sizes), ", since ",
-                         sizes_text(schedule.fusion->sizes), " would take long")}});
-    if (lowered_anew)
-      report_.diagnostics.back().notes.emplace_back("the kernels were made anew for these sizes");
+  void reduce_if_slow(const Schedule& schedule, ir::Program& program) {
+    std::optional<ReducedSizes> reduced =
+        or_end_run(reduce_sizes(schedule, program, target_, options_.simulator_seconds, options_.stop));
+    if (!reduced) return;
+    fusion_ = std::move(reduced->fusion);
+    if (reduced->program) program = std::move(*reduced->program);
+    report_.reduced_sizes = true;
+    add(reduced->notes);
   }
 
   const CudaSource& source(const ir::Program& program) {

@@ -12,7 +12,10 @@ namespace fusescope {
 
 Result<Schedule> replayed_on(const Schedule& schedule, Fusion fusion) {
   return apply_steps(unscheduled(std::make_shared<const Fusion>(std::move(fusion))), schedule.steps)
-      .transform([](Applied&& applied) { return std::move(applied.schedule); });
+      .transform([&](Applied&& applied) {
+        applied.schedule.step_numbers = schedule.step_numbers;
+        return std::move(applied.schedule);
+      });
 }
 
 std::optional<Fusion> with_a_smaller_size(const Fusion& fusion,

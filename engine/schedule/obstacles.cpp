@@ -44,9 +44,9 @@ Obstacle Obstacles::unread() const {
 }
 
 Obstacle Obstacles::is_cut(StageId producer) const {
-  return make("inline-across-cut",
-              cat("the kernel is cut after ", quoted(producer), " (step ",
-                  schedule.stages[producer].cut_step + 1, "), so it shares no loop with its readers"));
+  return make("inline-across-cut", cat("the kernel is cut after ", quoted(producer), " (",
+                                       schedule.step_name(schedule.stages[producer].cut_step),
+                                       "), so it shares no loop with its readers"));
 }
 
 Obstacle Obstacles::own_reduction(int position) const {

@@ -37,6 +37,19 @@ TEST_F(Running, ALongSimulationIsReducedAndSaysSo) {
   EXPECT_THAT(messages(report.diagnostics), HasSubstr(cat("reduced sizes, ", sizes_text(report.sizes))));
 }
 
+TEST_F(Running, ReducedSizesKeepTwoTilesAndARemainder) {
+  options = {.compile = false, .simulator_seconds = 0.001};
+  const RunReport report = expect_right(large_rows, {"split y 1 128", "split y 0 64", "parallelize y 0 BIDy",
+                                                     "parallelize y 2 BIDx", "parallelize y 3 TIDx"});
+  for (const auto& [size, tile] :
+       {std::pair(report.sizes[0].value, 64), std::pair(report.sizes[1].value, 128)}) {
+    EXPECT_GT(size, 2 * tile);
+    EXPECT_LT(size, 4 * tile);
+    EXPECT_NE(size % tile, 0);
+  }
+  EXPECT_THAT(messages(report.diagnostics), testing::Not(HasSubstr("test little")));
+}
+
 TEST_F(Running, SizesThatAreCompiledInAreReducedLast) {
   options = {.compile = false, .simulator_seconds = 0.02};
   const RunReport report = expect_right(large_rows, {"specialize"});

@@ -58,7 +58,9 @@ TEST_F(GpuPanelTest, ASweepPlotsItsTimedPointsAndExplainsTheOthers) {
 TEST_F(GpuPanelTest, TheRooflineLeavesOutTimingsOfAnotherCard) {
   std::vector<HistoryRow> rows = *snapshot_.history;
   for (HistoryRow& row : rows) row.timing = std::make_shared<const Timing>(timing_of(5));
-  rows[0].timing_caveat = "another card";
+  Timing foreign = timing_of(5);
+  foreign.card = "another card";
+  rows[0].timing = std::make_shared<const Timing>(foreign);
   snapshot_.history = std::make_shared<const std::vector<HistoryRow>>(rows);
   EXPECT_EQ(drawn(*make_roofline_panel(), "roofline/plot"), "1 point");
   EXPECT_THAT(drawn(*make_roofline_panel(), "roofline/bound"), testing::HasSubstr("memory limits it"));

@@ -1,6 +1,7 @@
 // Runs the scripts of test/gui/scripts, and checks that a script can fail.
 #include <algorithm>
 
+#include "gui/script/robot.h"
 #include "window_fixture.h"
 
 namespace fusescope::gui {
@@ -50,6 +51,57 @@ TEST_F(WindowTest, RunsAreTimedAndSurviveFaultsOnAGpu) {
   if (window_->snapshot().gpu.state != GpuStatus::State::Present)
     GTEST_SKIP() << window_->snapshot().gpu.reason;
   EXPECT_TRUE(file_passes("test/gui/scripts/gpu.script"));
+}
+
+TEST_F(WindowTest, AScriptNamesTheKeyAtFaultInAFile) {
+  ASSERT_TRUE(write_file("bad.json", R"({"format": 1, "inputs": [{"name": "x", "dtype": "f32", "shape": [4]}],
+    "ops": [{"out": "y", "op": "exp", "in": ["x"]}], "outputs": ["y"], "history": {"nodes": 3}})"));
+  EXPECT_THAT(passes("open bad.json").message(), HasSubstr("bad.json, history.nodes"));
+}
+
+TEST_F(WindowTest, FindReachesTensorsOutsideTheNeighbourhood) {
+  std::string chain = "input t0 f32[8]";
+  for (int at = 1; at <= 60; ++at) chain += cat("; t", at, " = neg(t", at - 1, ")");
+  ASSERT_TRUE(passes(chain + "; output t60\ninline_most"));
+  EXPECT_TRUE(passes(R"(
+    click tab/fusion
+    expect no fusion/tensor/t5
+    key Ctrl+Shift+F
+    type t5
+    expect fusion/find/count 1/11
+    expect fusion/caption "around t5."
+    expect fusion/tensor/t5 is visible
+    key Enter
+    expect fusion/find/count 2/11
+    expect fusion/tensor/t50 is visible
+    split t60 0 3
+    propagate t60
+    inline_most
+    select tensor t58
+    expect cuda/line/* "t58 = " is visible
+    select tensor t2
+    expect cuda/line/* " t2 = " is visible)"));
+}
+
+TEST_F(WindowTest, HistoryColumnsDoNotOverlap) {
+  ASSERT_TRUE(passes("open rows.json\nresize N 4100\nmemory e shared\nwait"));
+  const auto place = [&](const char* name) { return Robot(*window_).find_all({name}).at(0); };
+  EXPECT_THAT(place("history/1/shared").text, HasSubstr("128.2 KB"));
+  EXPECT_LT(place("history/1/regs").max.x + 3, place("history/1/shared").min.x);
+}
+
+TEST_F(WindowTest, GraphsOpenAtTheirFullWidthFromTheTop) {
+  open_window({.size = {1366, 768}});
+  ASSERT_TRUE(passes("open timed.json"));
+  for (const std::string graph : {"domains", "fusion"}) {
+    ASSERT_TRUE(passes(cat("click tab/", graph, "\nexpect ", graph, "/tensor/x is visible")));
+    const Robot robot(*window_);
+    const SeenWidget canvas = robot.find_all({graph + "/canvas"}).at(0);
+    for (const SeenWidget& part : robot.find_all({graph + "/*/*"})) {
+      EXPECT_GE(part.min.x, canvas.min.x) << part.name;
+      EXPECT_LE(part.max.x, canvas.max.x) << part.name;
+    }
+  }
 }
 
 TEST_F(WindowTest, AScriptStopsAtTheLineThatFailsAndSaysWhy) {

@@ -20,6 +20,7 @@ class WindowTest : public testing::Test {
     folder_ = folder;
     std::filesystem::copy(FUSESCOPE_SOURCE "/test/gui/files", folder_);
     std::filesystem::copy(FUSESCOPE_SOURCE "/docs/tutorial/softmax.json", folder_);
+    std::filesystem::copy(FUSESCOPE_SOURCE "/docs/tutorial/timed.json", folder_);
     std::filesystem::current_path(folder_);
   }
 

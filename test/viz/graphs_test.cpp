@@ -64,6 +64,15 @@ TEST(DomainGraph, TensorsTransformedAlikeShareACard) {
   EXPECT_EQ(domain_graph(schedule, {.collapse = false}).cards.size(), 4);
 }
 
+TEST(DomainGraph, TensorsThatAreMerelyAsLargeDoNot) {
+  const Schedule schedule = scheduled(
+      "input x f32[4, 6, 2]; a = reshape(x, shape=[24, 2]); p = permute(x, axes=[1, 0, 2]); "
+      "f = flatten(p, first=0, last=1); output a; output f");
+  for (const MapKind mapping : {MapKind::Exact, MapKind::Loop})
+    EXPECT_EQ(domain_graph(schedule, {.mapping = mapping}).cards.size(), 4);
+  EXPECT_EQ(domain_graph(schedule).cards.back().table.at(0).at(0).detail, "flatten(p)");
+}
+
 TEST(DomainGraph, EachMappingTiesItsOwnAxes) {
   const char* bias =
       "size M = 6; size N = 100; input x f32[M, N]; input b f32[1, N]; c = exp(b); y = add(x, c); output y";
@@ -97,7 +106,7 @@ TEST(DomainGraph, MarksOnlyWhatTheLastStepChanged) {
   };
   EXPECT_THAT(changed("parallelize y 2 TIDx"), ElementsAre("TIDx"));
   EXPECT_THAT(changed("split y 0 2"), ElementsAre("M.o 3", "M.i 2", "serial", "serial"));
-  EXPECT_THAT(changed("memory s shared"), ElementsAre("s sum"));
+  EXPECT_THAT(changed("memory s shared"), ElementsAre("s sum(e)"));
   EXPECT_THAT(cells_that(domain_graph(before), &Cell::changed), IsEmpty());
 }
 

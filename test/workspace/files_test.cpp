@@ -14,7 +14,7 @@ std::string file_with(const std::string& keys) {
 }
 
 TEST_F(Files, TheWholeTreeIsSaved) {
-  type({centre_rows, "split y 1 4", "parallelize y 2 TIDx", "name 2 thin", "undo", "fold e",
+  type({centre_rows, "split y 1 4", "parallelize y 2 TIDx", "name 2 thin", "goto 1", "fold e",
         "note 3 \"a \\\"note\\\"\\nµ\"", "delete_step 1", "goto 2", "save " + path("a.json")});
   EXPECT_FALSE(now->document.dirty);
   EXPECT_THAT(load_fusion_file(path("a.json"))->schedule, IsEmpty())
@@ -63,10 +63,9 @@ TEST_F(Files, ATimingSaysHowItDiffersFromToday) {
       "median_us": 2.5, "min_us": 2, "max_us": 3, "spread_us": 0.1, "samples": 9, "card": "NVIDIA A100", "sizes": {"N": 64},
       "bytes": 512, "subject": "6327630576021327128", "kernels": []}}]})")));
   type({"open " + path("a.json")});
-  EXPECT_EQ(row(0).timing_caveat, "measured on the NVIDIA A100") << "a subject's digest must never change";
+  EXPECT_EQ(row(0).standing, Standing::Current) << "a subject's digest must never change";
   type({"resize N 32", "y = sin(x)", "save", "reload"});
-  EXPECT_EQ(row(0).timing_caveat,
-            "measured on the NVIDIA A100, at other sizes (N 64), before an edit of its ops or steps");
+  EXPECT_EQ(row(0).timing_caveat, "measured at other sizes (N 64), before an edit of its ops or steps");
   EXPECT_EQ(row(0).timing->median_us, 2.5);
 }
 
@@ -88,6 +87,17 @@ TEST_F(Files, ABadStepInAFileIsMarked) {
   EXPECT_THAT(refused("open " + path("a.json")), HasSubstr("a.json"));
   EXPECT_NE(row(1).refusal, nullptr);
   EXPECT_THAT(steps(), ElementsAre("split y 0 4"));
+}
+
+TEST_F(Files, SavingOverAnotherFileAsks) {
+  ASSERT_TRUE(write_file(path("other.json"), "precious"));
+  type({centre_rows, "save " + path("other.json")});
+  ASSERT_TRUE(now->question);
+  type("answer cancel");
+  EXPECT_EQ(text_of("other.json"), "precious");
+  type({"save " + path("other.json"), "answer replace", "save " + path("other.json")});
+  EXPECT_FALSE(now->question);
+  EXPECT_THAT(text_of("other.json"), HasSubstr("mean"));
 }
 
 TEST_F(Files, QuittingAsksWhileWorkIsUnsaved) {

@@ -56,6 +56,40 @@ TEST_F(HistoryTree, UndoingAPruneKeepsWhatWasAddedSince) {
   EXPECT_EQ(row(3).step, "fold e");
 }
 
+TEST_F(HistoryTree, UndoTakesBackTheLastEditWhereverOneStands) {
+  type({centre_rows, "split y 1 4", "split y 1 2", "fold e", "prune 3", "goto 1", "undo"});
+  EXPECT_EQ(last_words(), "Undid `prune 3`.");
+  EXPECT_EQ(row(3).step, "fold e");
+  EXPECT_EQ(now->current, NodeId(1));
+  type({"goto 0", "redo"});
+  EXPECT_EQ(now->row(NodeId(3)), nullptr);
+  EXPECT_EQ(now->current, NodeId(0));
+}
+
+TEST_F(HistoryTree, StepsAndEditsAreUndoneAndRedoneInTheirOrder) {
+  type({centre_rows, "split y 1 4", "note 1 first", "split y 1 2", "undo"});
+  EXPECT_THAT(last_words(), HasSubstr("Undid step 2, `split y 1 2`"));
+  EXPECT_EQ(row(1).note, "first");
+  type({"undo", "undo", "redo"});
+  EXPECT_EQ(now->current, NodeId(1));
+  EXPECT_EQ(row(1).note, "");
+  type({"redo", "redo"});
+  EXPECT_EQ(now->current, NodeId(2));
+  EXPECT_EQ(row(1).note, "first");
+  type({"goto 1", "name 1 four", "split y 1 2", "undo"});
+  EXPECT_EQ(row(1).name, "four") << "the step was taken again after the name";
+  type("undo");
+  EXPECT_EQ(row(1).name, "");
+}
+
+TEST_F(HistoryTree, MessagesCallAStepByItsNumberInTheHistory) {
+  type({centre_rows, "cut e", "undo", "split y 1 4", "cut e", "select step 3"});
+  EXPECT_EQ(now->highlight->description, "step 3, cut e");
+  EXPECT_THAT(refused("inline e 1"), HasSubstr("(step 3)"));
+  type({"prune 3", "cut e"});
+  EXPECT_THAT(now->code_view(CodeKind::Loops)->listing.text, HasSubstr("step 4 asks for it"));
+}
+
 TEST_F(HistoryTree, NamesAreUniqueAndNoNumbers) {
   type({centre_rows, "split y 1 4", "name 1 four wide", "goto start", "goto \"four wide\""});
   EXPECT_EQ(now->current, NodeId(1));
@@ -106,6 +140,26 @@ TEST_F(FusionEditing, StepsAndTheSelectionSurviveEdits) {
   EXPECT_THAT(steps(), ElementsAre("split powers 1 4"));
   type("undo");
   EXPECT_THAT(steps(), ElementsAre("split e 1 4"));
+}
+
+TEST_F(FusionEditing, SizesAndTensorsAreRenamedByEditingTheirRows) {
+  type({"size N = 8; size NN = 2; input x f32[NN, 2 * N]; e = mul(x, N); y = neg(e); output y",
+        "specialize N", "split e 1 2", "redefine 1 size K = 4", "redefine 4 f = add(x, K)"});
+  EXPECT_THAT(steps(), ElementsAre("specialize K", "split f 1 2"));
+  EXPECT_EQ(now->analysis->tensors[0].axes[1].value, 8);
+  EXPECT_EQ((*now->outline)[4].line, "y = neg(f)");
+  type("rename NN rows");
+  EXPECT_THAT((*now->outline)[2].line, HasSubstr("[rows, "));
+  EXPECT_THAT(refused("rename K rows"), HasSubstr("already a size"));
+}
+
+TEST_F(FusionEditing, CommonSlipsAreToldTheirRemedy) {
+  refused("input x f32[M, N]");
+  type({now->refusal->fixes.at(0).step});
+  EXPECT_EQ(now->outline->back().line, "input x f32[M, N]");
+  EXPECT_THAT(refused("z = exp(neg(x))"), HasSubstr("ops cannot be nested; give `neg`"));
+  EXPECT_THAT(refused("z = exp(sum(x, axes=[1]))"), HasSubstr("ops cannot be nested; give `sum`"));
+  type("z = mul(x, min(M, N))");
 }
 
 TEST_F(FusionEditing, ABadEditLosesNothing) {

@@ -30,6 +30,19 @@ TEST_F(Running, EveryNodeGetsAVerdictAndItsResources) {
   EXPECT_EQ(row(1).facts->verdict, Verdict::Right);
 }
 
+TEST_F(Running, ACheckAtSizesThatTestLittleIsMarkedWeak) {
+  restart(true);
+  type(
+      {"size M = 4096; size N = 4096; size K = 4096; input x f32[M, K]; input w f32[K, N]; y = matmul(x, w); "
+       "output y",
+       "split y 0 1024", "split y 2 1024", "split y 4 8"});
+  now = workspace->wait_idle(Workspace::Wait::Everything);
+  EXPECT_FALSE(row(0).facts->weak);
+  EXPECT_EQ(row(3).facts->verdict, Verdict::Right);
+  EXPECT_TRUE(row(3).facts->weak);
+  EXPECT_THAT(row(3).facts->summary, HasSubstr("only one iteration"));
+}
+
 TEST_F(Running, WithoutAGpuNoTimeIsMadeUp) {
   type({centre_rows, "save " + path("a.json"), "run"});
   EXPECT_EQ(now->last_run->device, "simulator");

@@ -30,6 +30,18 @@ TEST_F(Timings, StayWithTheirNodesAndAreSaved) {
   type("edit_step 1 split y 0 32");
   EXPECT_EQ(row(0).timing_caveat, "");
   EXPECT_THAT(row(2).timing_caveat, HasSubstr("before an edit"));
+  type("resize N 512");
+  EXPECT_EQ(row(0).standing, Standing::OtherSizes);
+  EXPECT_EQ(row(2).standing, Standing::Edited);
+}
+
+TEST_F(Timings, AnotherCardsAreMarked) {
+  start();
+  type({"run", "save " + path("a.json")});
+  std::string text = text_of("a.json");
+  ASSERT_TRUE(write_file(path("b.json"), text.replace(text.find("Stand-in"), 5, "Built")));
+  type({"open " + path("b.json")});
+  EXPECT_EQ(row(0).standing, Standing::OtherCard);
 }
 
 TEST_F(Timings, AWrongAnswerGetsNone) {
@@ -44,7 +56,7 @@ TEST_F(Timings, AWrongAnswerGetsNone) {
 TEST_F(Timings, ASlowScheduleIsTimedAtReducedSizesAndSaysSo) {
   start();
   type({"resize N 100000000", "run"});
-  EXPECT_TRUE(row(0).timing->reduced);
+  EXPECT_EQ(row(0).standing, Standing::Reduced);
   EXPECT_EQ(row(0).timing->median_us, 4 * row(0).timing->sizes.at("N")) << "it is not scaled up";
   EXPECT_THAT(row(0).timing_caveat, HasSubstr("at reduced sizes (N "));
 }

@@ -114,7 +114,7 @@ TEST_F(Views, AStepLightsWhatItChanged) {
 TEST_F(Views, AnInstructionLeadsBackToItsTensor) {
   type({"input x f32[64]; a = exp2(x); b = rsqrt(x); output a; output b", "show sass"});
   type({cat("select line sass ", line_with(CodeKind::Sass, "MUFU.RSQ"))});
-  EXPECT_THAT(now->highlight->tensors, ElementsAre(tensor("b")));
+  EXPECT_THAT(now->highlight->tensors, ElementsAre(tensor("x"), tensor("b")));
   EXPECT_THAT(lit(CodeKind::Cuda), HasSubstr("rsqrt"));
   EXPECT_THAT(lit(CodeKind::Loops), HasSubstr("rsqrt"));
   EXPECT_THAT(lit(CodeKind::Sass), Not(HasSubstr("MUFU.EX2")));
@@ -149,12 +149,20 @@ TEST_F(Views, AThreadAxisIsFollowedThroughNamedIndices) {
         "parallelize y 2 TIDx", "parallelize_like y", "parallelize y 3 vectorize", "inline_most",
         "select axis y 2"});
   EXPECT_THAT(lit(CodeKind::Cuda), HasSubstr("&y["));
-  EXPECT_THAT(lit(CodeKind::Cuda), Not(HasSubstr("expf")));
+  EXPECT_THAT(lit(CodeKind::Cuda), HasSubstr("x[")) << "the axes that are mapped to it count too";
   const std::string predicate = explained("< N) {", SpanKind::Predicate);
   EXPECT_THAT(predicate, HasSubstr("need not be a multiple of 64"));
   EXPECT_THAT(predicate, Not(HasSubstr("multiple of 4"))) << "whole vectors are required";
   type("select axis s 2");
   EXPECT_THAT(lit(CodeKind::Cuda), HasSubstr("block_sum("));
+}
+
+TEST_F(Views, ARepeatedStepGetsNoCreditForWhatItLeftAlone) {
+  type({centre_rows, "parallelize y 0 BIDx", "parallelize_like y", "parallelize_like y",
+        "parallelize e 0 BIDx", "select axis e 0"});
+  EXPECT_THAT(now->highlight->nodes, ElementsAre(NodeId(2)));
+  type("select axis e 1");
+  EXPECT_THAT(now->highlight->nodes, IsEmpty());
 }
 
 TEST_F(Views, EveryStatementOfEverySampleIsExplainedAndLinked) {

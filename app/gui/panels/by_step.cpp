@@ -26,6 +26,11 @@ std::optional<double> measure_of(const HistoryRow& row, Measure measure) {
   });
 }
 
+std::string_view standing_mark(Standing standing) {
+  constexpr std::array<std::string_view, 5> marks = {"", "*", "↓", "( )", "( )"};
+  return marks[static_cast<size_t>(standing)];
+}
+
 class ByStepPanel final : public Panel {
  public:
   void draw(Ui& ui) override {
@@ -65,12 +70,18 @@ class ByStepPanel final : public Panel {
     const auto count = static_cast<int>(ui.snapshot.timeline.size());
     const int stride = 1 + static_cast<int>(static_cast<float>(count) * ui.px(26) / std::max(1.0F, room.x));
     std::vector<double> ticks;
-    for (int step = 0; step < count; step += stride) ticks.push_back(step);
+    std::vector<std::string> numbers;
+    for (int place = 0; place < count; place += stride) {
+      ticks.push_back(place);
+      numbers.push_back(cat(ui.snapshot.timeline[place].value));
+    }
+    std::vector<const char*> labels(numbers.size());
+    std::ranges::transform(numbers, labels.begin(), &std::string::c_str);
     ImPlot::SetupAxis(
         ImAxis_X1, nullptr,
         ImPlotAxisFlags_NoGridLines | ImPlotAxisFlags_NoTickMarks | ImPlotAxisFlags_NoHighlight);
     ImPlot::SetupAxisLimits(ImAxis_X1, -0.6, count - 0.4, ImPlotCond_Always);
-    ImPlot::SetupAxisTicks(ImAxis_X1, ticks.data(), static_cast<int>(ticks.size()));
+    ImPlot::SetupAxisTicks(ImAxis_X1, ticks.data(), static_cast<int>(ticks.size()), labels.data());
     if (measure_ == Measure::Time)
       return setup_log_axis(ui, ImAxis_Y1, values, room.y - ui.px(30), round_duration_text);
     ImPlot::SetupAxis(ImAxis_Y1, nullptr, ImPlotAxisFlags_NoHighlight | ImPlotAxisFlags_NoTickMarks);
@@ -88,7 +99,7 @@ class ByStepPanel final : public Panel {
       const double x = row.depth;
       if (x == pointed) hovered = &row;
       const bool lit = row.id == ui.snapshot.current || ui.snapshot.highlight->has(row.id);
-      const bool doubtful = measure_ == Measure::Time && time_text(row).ends_with('*');
+      const bool doubtful = measure_ == Measure::Time && !row.is_timed_in_full();
       const ImU32 color = lit ? look.accent : mix(look.pane, look.accent, x == pointed ? 0.7F : 0.45F);
       // Drawn directly, since a bar on a logarithmic axis has no zero to stand on.
       // One that was too slow to time at full size would look fast, so it runs off the top instead.
@@ -97,11 +108,16 @@ class ByStepPanel final : public Panel {
       const ImVec2 max = ImPlot::PlotToPixels(x + 0.35, limits.Y.Min);
       ImPlot::PushPlotClipRect();
       ImPlot::GetPlotDrawList()->AddRectFilled(min, max, with_alpha(color, doubtful ? 0.35F : 1));
-      if (doubtful)
-        paint_text({(min.x + max.x - text_extent("*").x) / 2, max.y - ImGui::GetTextLineHeight()}, look.text,
-                   "*");
+      const std::string_view mark = measure_ == Measure::Time ? standing_mark(row.standing) : "";
+      // Above the whisker, or within a bar that runs off the top.
+      const float mark_top = off_scale || mark.empty() ? min.y
+                                                       : ImPlot::PlotToPixels(x, row.timing->max_us).y -
+                                                             ImGui::GetTextLineHeight() - ui.px(1);
+      if (!mark.empty())
+        paint_text({(min.x + max.x - text_extent(mark).x) / 2, std::max(mark_top, ImPlot::GetPlotPos().y)},
+                   look.text, mark);
       ImPlot::PopPlotClipRect();
-      ui.probe.area(cat("by_step/bar/", row.id.value), {min.x, std::min(min.y, max.y - 2)}, max, {},
+      ui.probe.area(cat("by_step/bar/", row.id.value), {min.x, std::min(min.y, max.y - 2)}, max, mark,
                     {.selected = lit});
       if (measure_ == Measure::Time && !off_scale) plot_spread(look, x, *row.timing);
     }

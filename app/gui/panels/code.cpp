@@ -160,6 +160,23 @@ class CodePanel final : public Panel {
     return !stale_ && ui.snapshot.highlight->has_line(kind_, row.line);
   }
 
+  /// 0 unless it is lit. A helper's line says less than its call, and a guard that tensors share says less
+  /// than the selected tensor's own line.
+  [[nodiscard]] int relevance(const Ui& ui, const Row& row) const {
+    if (!is_lit(ui, row)) return 0;
+    const Selection& selection = ui.snapshot.selection;
+    if (selection.kind == Selection::Kind::Line && selection.view == kind_ && selection.line == row.line)
+      return 5;
+    const SourceLine& line = view_->listing.lines[row.line - 1];
+    if (line.kernel < 0) return 1;
+    if (selection.kind != Selection::Kind::Tensor || line.statement == nullptr ||
+        line.statement->as<ir::If>() != nullptr)
+      return 2;
+    const bool computes =
+        line.statement->as<ir::For>() == nullptr && line.statement->as<ir::Allocate>() == nullptr;
+    return computes && line.origin.tensor == selection.tensor ? 4 : 3;
+  }
+
   void scroll_to_goal(const Ui& ui, const EvenRows& list) {
     if (goal_frames_ == 0) return;
     --goal_frames_;
@@ -175,14 +192,13 @@ class CodePanel final : public Panel {
     const auto is_in_kernel = [&](const Row& row) {
       return row.line > 0 && view_->listing.lines[row.line - 1].kernel >= 0;
     };
-    // A helper's lit line says less than the line that calls it.
-    const bool lit_in_kernel =
-        std::ranges::any_of(rows_, [&](const Row& row) { return is_in_kernel(row) && is_lit(ui, row); });
+    int best = 0;
+    for (const Row& row : rows_) best = std::max(best, relevance(ui, row));
     std::optional<size_t> first;
     for (size_t i = 0; i < rows_.size(); ++i) {
       const Row& row = rows_[i];
       const bool in_kernel = is_in_kernel(row);
-      const bool lit = is_lit(ui, row) && in_kernel == lit_in_kernel;
+      const bool lit = best > 0 && relevance(ui, row) == best;
       const bool changed = row.change != Change::Same && (in_kernel || diffing_);
       if (!(goal_ == Goal::Kernel ? in_kernel : goal_ == Goal::Change ? changed : lit)) continue;
       if (goal_ == Goal::Kernel)

@@ -33,17 +33,19 @@ std::vector<RowPair> side_by_side(const std::vector<DiffRow>& diff) {
 void draw_compared_node(Ui& ui, std::string_view name, const HistoryRow& row, const HistoryRow& other) {
   {
     const UseFace face(ui.look, Face::Strong);
-    paragraph(ui, cat('#', row.id.value, "  ", node_label(row)), ui.look.text, name);
+    paragraph(ui, cat("step ", row.id.value, ", ", node_label(row)), ui.look.text, name);
   }
   const VerdictMark mark = verdict_mark(ui.look, row);
   std::string line = cat(mark.sign, ' ', mark.word, row.timing ? cat(", ", time_text(row)) : ", not timed");
-  const bool alike = row.timing && other.timing && row.timing->card == other.timing->card &&
-                     row.timing->sizes == other.timing->sizes;
+  const bool alike =
+      row.is_timed_in_full() && other.is_timed_in_full() && row.timing->card == other.timing->card;
   if (alike && row.timing->median_us < other.timing->median_us) {
     line += cat(", ", fixed(other.timing->median_us / row.timing->median_us, 2), " times as fast");
   }
   paragraph(ui, line, mark.color, name);
-  if (row.timing) item_tip(ui, timing_source_text(row));
+  if (row.timing)
+    paragraph(ui, cat("Timed ", timing_source_text(row)),
+              row.is_timed_in_full() ? ui.look.quiet : ui.look.warning, name);
   if (row.facts->resources) paragraph(ui, resources_text(*row.facts->resources), ui.look.quiet, name);
 }
 

@@ -102,7 +102,7 @@ class DependencesPanel final : public Panel {
     const bool other_document =
         std::exchange(generation_, ui.snapshot.document.generation) != ui.snapshot.document.generation;
     if (other_document || (redrawn && (take(moved_for_user_) || drawn_with_ != view->settings.filter)))
-      canvas_.framing = Canvas::Framing::Readable;
+      canvas_.framing = Canvas::Framing::Top;
     if (redrawn) drawn_with_ = view->settings.filter;
     const viz::Element* wanted = draw_toolbar(ui, *view);
 

@@ -5,6 +5,7 @@
 #include "gui/panels/panels.h"
 #include "gui/widgets/controls.h"
 #include "gui/widgets/rows.h"
+#include "gui/widgets/submission.h"
 #include "workspace/config_folder.h"
 
 namespace fusescope::gui {
@@ -18,6 +19,7 @@ class FileDialog final : public Panel {
     if (std::optional<FileRequest> request = take(ui.shell.file)) {
       request_ = std::move(*request);
       name_ = request_.name;
+      submission_ = {};
       const std::string& document = ui.snapshot.document.path;
       enter(!document.empty() ? fs::path(document).parent_path() : folder_.empty() ? fs::path(".") : folder_);
       ImGui::OpenPopup("file");
@@ -44,16 +46,21 @@ class FileDialog final : public Panel {
       name_ = request_.name;
     }
     // Enter alone never overwrites a file: that takes the button, which then says so.
-    const bool replacing = writing && exists;
+    const bool is_own = path == ui.snapshot.document.path && request_.command.action == Action::Save;
+    const bool replacing = writing && exists && !is_own;
     if (replacing)
       paragraph(ui, "That file exists. Press Replace to write over it.", ui.look.warning, "file/warning");
+    if (submission_.follow(ui, "file/error")) focus_ = true;
     if (dialog_buttons(ui, "file",
                        replacing ? "Replace"
                        : writing ? "Save"
                                  : "Open",
                        entered && !replacing, !is_folder && (writing || exists))) {
-      request_.command.arguments.push_back(path.string());
-      ui.submit(to_string(request_.command));
+      Command whole = request_.command;
+      whole.arguments.push_back(path.string());
+      // A save asks before it replaces another file, and the button has answered that.
+      const bool asks = replacing && (whole.action == Action::Save || whole.action == Action::Answer);
+      if (submission_.send(ui, to_string(whole)) && asks) ui.submit("answer replace");
     }
     ImGui::EndPopup();
   }
@@ -115,6 +122,7 @@ class FileDialog final : public Panel {
   }
 
   FileRequest request_;
+  Submission submission_;
   fs::path folder_;
   std::vector<Entry> entries_;  ///< Folders first.
   std::string failure_;

@@ -53,7 +53,7 @@ void draw_gallery(Ui& ui) {
     rest = rest.subspan(pair.size());
   }
   ImGui::EndChild();
-  dialog_buttons(ui, "gallery", {}, opened);
+  if (dialog_buttons(ui, "gallery", {}, opened)) ImGui::CloseCurrentPopup();
   ImGui::EndPopup();
 }
 

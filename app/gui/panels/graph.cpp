@@ -46,16 +46,27 @@ class GraphPanel final : public Panel {
     }
     const bool other_document =
         std::exchange(generation_, snapshot.document.generation) != snapshot.document.generation;
-    if (other_document || std::exchange(options_, snapshot.graph_options) != snapshot.graph_options) {
-      canvas_.framing = Canvas::Framing::Readable;
-    }
+    if (std::exchange(node_, snapshot.current) != snapshot.current && canvas_.framing == Canvas::Framing::Top)
+      canvas_.framing = Canvas::Framing::Change;
+    // The centre follows the selection, and matters only once it has changed the drawing.
+    viz::DomainOptions options = snapshot.graph_options;
+    options.focus.centre = {};
+    const bool other_options = std::exchange(options_, options) != options;
     const bool redrawn = drawing_.changed(drawing);
+    const std::string part =
+        redrawn ? viz::neighbourhood(*snapshot.analysis->schedule, snapshot.graph_options.focus).caption
+                : part_;
+    const bool refocused = std::exchange(part_, part) != part;
+    if (other_document || other_options || refocused) canvas_.framing = Canvas::Framing::Top;
     if (redrawn) {
-      matches_ = drawing->search(search_.query);
+      find_matches(snapshot, *drawing);
       // Only a view that the user moved outlasts its drawing.
-      if (take(moved_for_user_)) canvas_.framing = Canvas::Framing::Readable;
+      if (take(moved_for_user_) && canvas_.framing == Canvas::Framing::Manual)
+        canvas_.framing = Canvas::Framing::Change;
     }
-    const viz::Element* wanted = draw_toolbar(ui, *drawing);
+    if (draw_toolbar(ui, *drawing)) seek_match(ui);
+    const viz::Element* wanted = seeking_ ? current_match().element : nullptr;
+    if (wanted != nullptr) seeking_ = false;
 
     const UseFace face(ui.look, Face::Small);
     const std::string& caption = drawing->caption;
@@ -65,7 +76,8 @@ class GraphPanel final : public Panel {
     canvas_.begin(ui, cat(name_, "/canvas"), *drawing, caption.empty() ? 0 : caption_height);
     if (ImGui::IsItemActive() || (ImGui::IsItemHovered() && ImGui::GetIO().MouseWheel != 0))
       moved_for_user_ = false;
-    if (highlight_.changed(snapshot.highlight) && wanted == nullptr) wanted = lit_out_of_view(ui, *drawing);
+    if ((highlight_.changed(snapshot.highlight) || refocused) && wanted == nullptr)
+      wanted = lit_out_of_view(ui, *drawing);
     if (wanted != nullptr) {
       moved_for_user_ |= canvas_.framing != Canvas::Framing::Manual;
       canvas_.reveal(ui, wanted->bounds);
@@ -80,8 +92,51 @@ class GraphPanel final : public Panel {
   }
 
  private:
-  /// Returns the match to go to, if any.
-  const viz::Element* draw_toolbar(Ui& ui, const viz::Drawing& drawing) {
+  /// A tensor outside the neighbourhood that is drawn has no element.
+  struct Match {
+    const viz::Element* element = nullptr;
+    TensorId tensor;
+    bool whole = false;
+  };
+
+  [[nodiscard]] Match current_match() const {
+    return matches_.empty() ? Match() : matches_[std::min(search_.current, matches_.size() - 1)];
+  }
+
+  /// All tensors, drawn or not, so that their order outlasts a change of focus; then the axes that are drawn.
+  void find_matches(const Snapshot& snapshot, const viz::Drawing& drawing) {
+    matches_.clear();
+    for (const TensorRow& row : snapshot.analysis->tensors) {
+      if (find_ignoring_case(row.name, search_.query) == std::string_view::npos) continue;
+      if (kind_ == GraphKind::Domains && row.is_input && snapshot.fusion->tensors[row.tensor].is_scalar())
+        continue;
+      const auto drawn = std::ranges::find_if(drawing.elements, [&](const viz::Element& element) {
+        return !element.origins.front().axis &&
+               std::ranges::contains(element.origins, row.tensor, &Origin::tensor);
+      });
+      matches_.push_back({drawn == drawing.elements.end() ? nullptr : &*drawn, row.tensor,
+                          row.name.size() == search_.query.size()});
+    }
+    for (const viz::Element* element : drawing.search(search_.query)) {
+      if (element->origins.front().axis)
+        matches_.push_back({.element = element, .whole = element->name.size() == search_.query.size()});
+    }
+    std::ranges::stable_partition(matches_, &Match::whole);
+  }
+
+  /// The focus follows the selection, so selecting a tensor brings it into the drawing.
+  void seek_match(Ui& ui) {
+    seeking_ = !matches_.empty();
+    if (!seeking_ || current_match().element != nullptr) return;
+    const int radius = ui.snapshot.graph_options.focus.radius;
+    ui.emit(command(Action::Focus, radius == viz::Focus::automatic    ? "auto"
+                                   : radius == viz::Focus::everything ? "all"
+                                                                      : cat(radius)));
+    ui.emit(select_command(ui.snapshot, Selection::of({.tensor = current_match().tensor})));
+  }
+
+  /// True if the search has moved to another match.
+  bool draw_toolbar(Ui& ui, const viz::Drawing& drawing) {
     const bool domains = kind_ == GraphKind::Domains;
     float others = button_width("View ▾") + button_width("Fit") + ui.px(14);
     for (const Option& option : mapping_options)
@@ -89,7 +144,7 @@ class GraphPanel final : public Panel {
     const float width = std::clamp(ImGui::GetContentRegionAvail().x - others, ui.px(70), ui.px(200));
     const SearchBox::Event event =
         search_.draw(ui, cat(name_, "/find"), matches_.size(), width, take(ui.shell.find_in_graph));
-    if (event == SearchBox::Event::Edited) matches_ = drawing.search(search_.query);
+    if (event == SearchBox::Event::Edited) find_matches(ui.snapshot, drawing);
     if (domains) {
       same_line_if_fits(ui.px(170));
       const auto chosen =
@@ -105,7 +160,7 @@ class GraphPanel final : public Panel {
       draw_view_menu(ui);
       ImGui::EndPopup();
     }
-    return event == SearchBox::Event::None || matches_.empty() ? nullptr : matches_[search_.current];
+    return event != SearchBox::Event::None;
   }
 
   void draw_view_menu(Ui& ui) const {
@@ -140,16 +195,18 @@ class GraphPanel final : public Panel {
     if (!ui.probe.enabled() && !canvas_.shows_part_of(element.bounds)) return;
     const Look& look = ui.look;
     const WidgetState state{.selected = ui.snapshot.highlight->has_any(element.origins),
-                            .changed = std::ranges::contains(matches_, &element),
+                            .changed = std::ranges::contains(matches_, &element, &Match::element),
                             .faulty = std::ranges::any_of(element.origins, [&](const Origin& origin) {
                               return ui.is_at_fault(origin);
                             })};
     const Region region = canvas_.to_screen(element.bounds);
     ui.probe.area(cat(name_, element.origins.front().axis ? "/axis/" : "/tensor/", element.name), region.min,
                   region.max, element.tooltip, state);
+    // A name in a card's table has no padding of its own.
+    const float side = kind_ == GraphKind::Domains && !element.origins.front().axis ? 4 * canvas_.zoom() : 0;
     const auto outline = [&](ImU32 color, float margin, float width) {
-      ImGui::GetWindowDrawList()->AddRect({region.min.x - margin, region.min.y - margin},
-                                          {region.max.x + margin, region.max.y + margin}, color,
+      ImGui::GetWindowDrawList()->AddRect({region.min.x - margin - side, region.min.y - margin},
+                                          {region.max.x + margin + side / 2, region.max.y + margin}, color,
                                           5 * canvas_.zoom(), 0, width);
     };
     const bool mapped =
@@ -157,9 +214,7 @@ class GraphPanel final : public Panel {
     if (&element == hovered || mapped) outline(with_alpha(look.text, 0.8F), ui.px(1), ui.px(1.5F));
     if (state.selected || state.faulty)
       outline(state.faulty ? look.line(Tone::Bad) : look.accent, ui.px(1), ui.px(2));
-    if (state.changed)
-      outline(look.warning, ui.px(3),
-              ui.px(&element == matches_[std::min(search_.current, matches_.size() - 1)] ? 3 : 1));
+    if (state.changed) outline(look.warning, ui.px(3), ui.px(&element == current_match().element ? 3 : 1));
   }
 
   static void respond(Ui& ui, const viz::Element* hovered) {
@@ -180,7 +235,10 @@ class GraphPanel final : public Panel {
   Canvas canvas_;
   bool moved_for_user_ = false;  ///< By a search or a selection elsewhere.
   SearchBox search_;
-  std::vector<const viz::Element*> matches_;  ///< In the drawing that `drawing_` holds.
+  std::vector<Match> matches_;  ///< In the drawing that `drawing_` holds.
+  bool seeking_ = false;        ///< The current match is to be shown as soon as it is drawn.
+  NodeId node_;
+  std::string part_;  ///< The caption of the neighbourhood that is drawn.
   Watch<viz::Drawing> drawing_;
   Watch<Highlight> highlight_;
   uint64_t generation_ = 0;

@@ -14,22 +14,22 @@ namespace {
 struct FactColumn {
   std::string_view title;
   std::string_view tip;
-  float width = 0;
   std::string (*spell)(const HistoryRow&) = nullptr;
 };
 
 constexpr std::array<FactColumn, 4> fact_columns = {{
-    {"time", "The median on the GPU. * marks other sizes, steps or another card", 58, time_text},
-    {"regs", "Registers a thread; ! marks spills", 32,
+    {"time", "The median on the GPU: * on another card, ↓ at reduced sizes, in brackets from before a change",
+     time_text},
+    {"regs", "Registers a thread; ! marks spills",
      [](const HistoryRow& row) {
        const std::optional<Resources>& used = row.facts->resources;
        return used ? cat(used->registers, used->spill_bytes > 0 ? "!" : "") : "";
      }},
-    {"shared", "Shared memory a block", 46,
+    {"shared", "Shared memory a block",
      [](const HistoryRow& row) {
        return row.facts->resources ? byte_count(row.facts->resources->shared_bytes) : "";
      }},
-    {"occ", "Occupancy: resident threads over the most that a multiprocessor holds", 38,
+    {"occ", "Occupancy: resident threads over the most that a multiprocessor holds",
      [](const HistoryRow& row) {
        return row.facts->resources ? percent_text(row.facts->resources->occupancy) : "";
      }},
@@ -45,9 +45,10 @@ void draw_scrubber(Ui& ui) {
   ImGui::SameLine();
   const int last = static_cast<int>(snapshot.timeline.size()) - 1;
   const int place = ui.current_row().depth;
-  const std::string label = cat(place, " / ", last);
-  const float width = std::max(
-      ui.px(30), ImGui::GetContentRegionAvail().x - text_extent(cat(last, " / ", last)).x - ui.px(8));
+  const int last_number = snapshot.timeline.back().value;
+  const std::string label = cat(snapshot.current.value, " / ", last_number);
+  const float width = std::max(ui.px(30), ImGui::GetContentRegionAvail().x -
+                                              text_extent(cat(last_number, " / ", last_number)).x - ui.px(8));
   ImGui::InvisibleButton("scrub", {width, ImGui::GetFrameHeight()});
   ui.probe.item("history/scrub", label);
   const float radius = ui.px(6);
@@ -94,7 +95,7 @@ void draw_node_menu(Ui& ui, const HistoryRow& row) {
 class HistoryPanel final : public Panel {
  public:
   void draw(Ui& ui) override {
-    if (rows_.changed(ui.snapshot.history)) index_rows(*ui.snapshot.history);
+    if (rows_.changed(ui.snapshot.history) || scale_ != ui.look.scale) index_rows(ui);
     draw_scrubber(ui);
     const std::string_view note = note_of(ui);
     const float width = ImGui::GetContentRegionAvail().x;
@@ -124,10 +125,23 @@ class HistoryPanel final : public Panel {
     return "No steps yet. Right-click an axis under Tensors, or type a step in the console.";
   }
 
-  void index_rows(const std::vector<HistoryRow>& rows) {
+  void index_rows(const Ui& ui) {
+    const std::vector<HistoryRow>& rows = *ui.snapshot.history;
     position_.clear();
     for (size_t i = 0; i < rows.size(); ++i) position_[rows[i].id] = i;
     any_timing_ = std::ranges::any_of(rows, [](const HistoryRow& row) { return row.timing != nullptr; });
+    scale_ = ui.look.scale;
+    const UseFace face(ui.look, Face::Small);
+    for (size_t at = 0; at < fact_columns.size(); ++at) {
+      float widest = text_extent(fact_columns[at].title).x;
+      for (const HistoryRow& row : rows)
+        widest = std::max(widest, text_extent(fact_columns[at].spell(row)).x);
+      widths_[at] = widest + ui.px(7);
+    }
+  }
+
+  [[nodiscard]] float width_of(const FactColumn& column) const {
+    return widths_[&column - fact_columns.data()];
   }
 
   /// Keeps room for the steps themselves: a narrow pane loses the last columns.
@@ -136,8 +150,8 @@ class HistoryPanel final : public Panel {
     facts_left_ = width - ImGui::GetStyle().ScrollbarSize - ui.px(2);
     for (const FactColumn& column : fact_columns) {
       if (column.spell == time_text && !any_timing_) continue;
-      if (facts_left_ - ui.px(column.width) < ui.px(180)) break;
-      facts_left_ -= ui.px(column.width);
+      if (facts_left_ - width_of(column) < ui.px(165)) break;
+      facts_left_ -= width_of(column);
       columns_.push_back(&column);
     }
   }
@@ -147,7 +161,7 @@ class HistoryPanel final : public Panel {
     text("step", ui.look.quiet);
     float right = ImGui::GetCursorPosX() + facts_left_;
     for (const FactColumn* column : columns_) {
-      right += ui.px(column->width);
+      right += width_of(*column);
       ImGui::SameLine(right - text_extent(column->title).x);
       text(column->title, ui.look.quiet);
       item_tip(ui, column->tip);
@@ -254,23 +268,25 @@ class HistoryPanel final : public Panel {
                       paint_text({left, top + ui.px(1)}, look.quiet, cat(row.id.value)) + ui.px(4));
     }
     const float mark_left = min.x + facts_left_ - ui.px(14);
-    {
-      const UseFace face(look, row.name.empty() ? Face::Text : Face::Strong);
-      const float end = paint_text_within({left, top}, mark_left - ui.px(3), ink, node_label(row));
-      if (row.refusal)
-        ImGui::GetWindowDrawList()->AddLine({left, top + ui.px(8)}, {end, top + ui.px(8)}, ink);
+    if (!row.name.empty()) {
+      const UseFace face(look, Face::Strong);
+      left = paint_text_within({left, top}, (left + mark_left) / 2, ink, row.name) + ui.px(6);
     }
+    const float end =
+        paint_text_within({left, top}, mark_left - ui.px(3), ink, row.parent ? row.step : "start");
+    if (row.refusal) ImGui::GetWindowDrawList()->AddLine({left, top + ui.px(8)}, {end, top + ui.px(8)}, ink);
     const VerdictMark mark = verdict_mark(look, row);
     paint_text({mark_left, top}, mark.color, mark.sign);
     ui.probe.area(cat(name, "/verdict"), {mark_left, min.y}, {mark_left + ui.px(14), max.y}, mark.word);
     const UseFace face(look, Face::Small);
     float right = min.x + facts_left_;
     for (const FactColumn* column : columns_) {
-      right += ui.px(column->width);
+      right += width_of(*column);
       const std::string fact = column->spell(row);
       if (fact.empty()) continue;
       const ImVec2 at(right - text_extent(fact).x, top + ui.px(1));
-      const bool flagged = fact.ends_with('*') || fact.ends_with('!');
+      const bool flagged =
+          column->spell == time_text ? row.standing != Standing::Current : fact.ends_with('!');
       paint_text(at, flagged ? look.warning : column->spell == time_text ? look.text : look.quiet, fact);
       ui.probe.area(cat(name, '/', column->title), at, {right, max.y}, fact);
       if (current) ui.probe.area(cat("history/current/", column->title), at, {right, max.y}, fact);
@@ -281,6 +297,8 @@ class HistoryPanel final : public Panel {
   Watch<Highlight> highlight_;
   std::map<NodeId, size_t> position_;
   bool any_timing_ = false;
+  std::array<float, fact_columns.size()> widths_ = {};
+  float scale_ = 0;  ///< At which they were measured.
   std::vector<const FactColumn*> columns_;
   float facts_left_ = 0;            ///< From a row's left end.
   std::pair<NodeId, float> shown_;  ///< The current node and the height, when it was last scrolled to.

@@ -15,8 +15,7 @@ void draw_time_share(Ui& ui, const HistoryRow& row, const std::string& kernel) {
   double total = 0;
   for (const KernelTime& time : times) total += time.median_us;
   const double share = total > 0 ? own->median_us / total : 0;
-  const std::string label =
-      cat(duration_text(own->median_us), time_text(row).ends_with('*') ? "*" : "", ", ", percent_text(share));
+  const std::string label = cat(marked_time(own->median_us, row.standing), ", ", percent_text(share));
   ImGui::Dummy({ImGui::GetContentRegionAvail().x, ImGui::GetFrameHeight()});
   ui.probe.item("kernel/time", label);
   item_tip(ui, cat("Timed on its own, ", timing_source_text(row)));
@@ -54,7 +53,7 @@ class KernelsPanel final : public Panel {
                     percent_text(used.occupancy), " occupancy",
                     used.spill_bytes > 0 ? cat(", ", byte_count(used.spill_bytes), " spilled") : ""),
                 used.spill_bytes > 0 ? ui.look.warning : ui.look.quiet, "kernel/resources");
-      if (row.timing) draw_time_share(ui, row, kernel.name);
+      if (row.timing && !row.timing_is_outdated()) draw_time_share(ui, row, kernel.name);
     }
   }
 };

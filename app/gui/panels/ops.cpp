@@ -21,6 +21,9 @@ void draw_line_menu(Ui& ui, size_t position) {
   const OutlineRow& row = (*ui.snapshot.outline)[position];
   const Fusion& fusion = *ui.snapshot.fusion;
   if (menu_item(ui, "line/edit", "Edit…", "Double click")) ask_to_redefine(ui, position);
+  // The sizes are the outline's first rows.
+  if (row.kind == OutlineRow::Kind::Size && menu_item(ui, "line/rename", "Rename…"))
+    ui.draft(cat("rename ", name_text(fusion.sizes[position].name), ' '));
   if (row.tensor && row.tensor.index() < fusion.tensors.size()) {
     const std::string name = name_text(fusion.tensors[row.tensor].name);
     if (menu_item(ui, "line/rename", "Rename…")) ui.draft(cat("rename ", name, ' '));

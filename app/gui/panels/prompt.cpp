@@ -1,6 +1,7 @@
 // Asks for one line of text.
 #include "gui/panels/panels.h"
 #include "gui/widgets/controls.h"
+#include "gui/widgets/submission.h"
 
 namespace fusescope::gui {
 namespace {
@@ -10,6 +11,7 @@ class PromptDialog final : public Panel {
   void draw(Ui& ui) override {
     if (std::optional<Prompt> prompt = take(ui.shell.prompt)) {
       prompt_ = std::move(*prompt);
+      submission_ = {};
       focus_ = true;
       // Text that ends in a space is the start of a line, and is to be continued, not replaced.
       to_end_ = prompt_.text.ends_with(' ');
@@ -31,16 +33,18 @@ class PromptDialog final : public Panel {
                            place_cursor, &to_end_);
     }
     paragraph(ui, prompt_.hint, ui.look.quiet);
+    if (submission_.follow(ui, "prompt/error")) focus_ = to_end_ = true;
     if (dialog_buttons(ui, "prompt", "Apply", entered)) {
-      prompt_.command.arguments.push_back(prompt_.text);
-      // Through the console, where a line that is refused can be recalled and mended.
-      ui.submit(to_string(prompt_.command));
+      Command whole = prompt_.command;
+      whole.arguments.push_back(prompt_.text);
+      submission_.send(ui, to_string(whole));
     }
     ImGui::EndPopup();
   }
 
  private:
   Prompt prompt_;
+  Submission submission_;
   bool focus_ = false;
   bool to_end_ = false;
 };

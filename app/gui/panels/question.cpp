@@ -25,13 +25,17 @@ void draw_question(Ui& ui) {
   for (const Question::Choice& choice : question->choices) {
     const bool first = &choice == &question->choices.front();
     if (!first) ImGui::SameLine();
-    // No key picks the default: a question may appear while the user is typing something else.
-    const bool escaped = &choice == &question->choices.back() && !ImGui::IsWindowAppearing() &&
-                         ImGui::IsKeyPressed(ImGuiKey_Escape, false);
-    if (!button(ui, cat("question/", choice.word), choice.label, {.primary = first}) && !escaped) continue;
+    // A question may appear while the user is typing something else, so no key loses work.
+    const bool is_default = first && !choice.loses_work;
+    const bool entered =
+        ImGui::IsKeyPressed(ImGuiKey_Enter, false) || ImGui::IsKeyPressed(ImGuiKey_KeypadEnter, false);
+    const bool escaped = ImGui::IsKeyPressed(ImGuiKey_Escape, false);
+    const bool keyed = !ImGui::IsWindowAppearing() &&
+                       ((is_default && entered) || (&choice == &question->choices.back() && escaped));
+    if (!button(ui, cat("question/", choice.word), choice.label, {.primary = is_default}) && !keyed) continue;
     const Command answer = command(Action::Answer, choice.word);
     if (choice.needs_path) {
-      ui.shell.file = {"Save as", name_to_save_as(ui.snapshot), answer};
+      ask_where_to_save(ui, answer);
     } else {
       ui.emit(answer);
     }

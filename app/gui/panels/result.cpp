@@ -38,14 +38,20 @@ void draw_timing_figures(Ui& ui, const HistoryRow& row) {
   const Timing& timing = *row.timing;
   const GpuStatus& gpu = ui.snapshot.gpu;
   const bool knows_peak = gpu.peak_bytes_per_second > 0 && gpu.card == timing.card;
-  draw_figures(ui,
-               {{"time", time_text(row), cat("median of ", timing.samples)},
-                {"bandwidth", bandwidth_text(timing.bytes_per_second()),
-                 knows_peak ? percent_text(timing.bytes_per_second() / gpu.peak_bytes_per_second) +
-                                  " of the nominal peak"
-                            : "of inputs and outputs"},
-                {"spread", duration_text(timing.spread_us), "interquartile range"}},
-               Face::Figure);
+  std::vector<Figure> figures = {
+      {"time", time_text(row), timing.samples == 1 ? "a single run" : cat("median of ", timing.samples)}};
+  if (row.standing == Standing::Reduced) {
+    figures.front().caption += ", at reduced sizes";
+    figures.front().worrying = true;
+  } else {
+    figures.push_back({"bandwidth", bandwidth_text(timing.bytes_per_second()),
+                       knows_peak ? percent_text(timing.bytes_per_second() / gpu.peak_bytes_per_second) +
+                                        " of the nominal peak"
+                                  : "of inputs and outputs"});
+  }
+  if (timing.samples > 1)
+    figures.push_back({"spread", duration_text(timing.spread_us), "interquartile range"});
+  draw_figures(ui, figures, Face::Figure);
 }
 
 void draw_resource_figures(Ui& ui, const Resources& used) {
@@ -71,7 +77,7 @@ class ResultPanel final : public Panel {
         run && run->node == row.id && !snapshot.what_if && run->facts->verdict == Verdict::Pending) {
       row.facts = run->facts;
       row.timing = run->timing;
-      row.timing_caveat.clear();
+      row.standing = run->timing && run->timing->reduced ? Standing::Reduced : Standing::Current;
     }
     const NodeFacts& facts = *row.facts;
     const VerdictMark mark = verdict_mark(ui.look, row);
@@ -88,9 +94,14 @@ class ResultPanel final : public Panel {
     if (snapshot.what_if)
       return paragraph(ui, "A broken kernel is only simulated, and never timed.", ui.look.quiet,
                        "result/untimed");
-    if (row.timing) draw_timing_figures(ui, row);
+    if (row.timing && !row.timing_is_outdated()) draw_timing_figures(ui, row);
     if (facts.resources) draw_resource_figures(ui, *facts.resources);
-    if (row.timing) {
+    if (row.timing_is_outdated()) {
+      paragraph(ui,
+                cat("Not timed as it is now. It took ", duration_text(row.timing->median_us), ' ',
+                    timing_source_text(row), '.'),
+                ui.look.warning, "result/outdated");
+    } else if (row.timing) {
       paragraph(ui, cat("Measured ", timing_source_text(row)), ui.look.quiet, "result/source");
     } else {
       const bool absent = snapshot.gpu.state == GpuStatus::State::Absent;

@@ -1,4 +1,6 @@
 // Each timed step against the card's limits on bandwidth and arithmetic.
+#include <algorithm>
+
 #include "gui/panels/panels.h"
 #include "gui/widgets/controls.h"
 #include "gui/widgets/messages.h"
@@ -7,44 +9,72 @@
 namespace fusescope::gui {
 namespace {
 
+struct Roof {
+  std::string_view card;  ///< As the driver names it.
+  double peak_bytes_per_second = 0;
+  double peak_flops = 0;  ///< f32, without tensor cores.
+};
+
+/// From the makers' data sheets, for timings that were saved on a card that is not here.
+constexpr std::array<Roof, 7> known_roofs = {{{"NVIDIA H100 80GB HBM3", 3.35e12, 67e12},
+                                              {"NVIDIA H100 PCIe", 2e12, 51e12},
+                                              {"NVIDIA H200", 4.8e12, 67e12},
+                                              {"NVIDIA A100-SXM4-40GB", 1.555e12, 19.5e12},
+                                              {"NVIDIA A100-SXM4-80GB", 2.039e12, 19.5e12},
+                                              {"NVIDIA GeForce RTX 4090", 1.008e12, 82.6e12},
+                                              {"Tesla T4", 0.32e12, 8.1e12}}};
+
+/// Today's card's; with no GPU, that of the card which the current step, or else the last, was timed on.
+Roof roof_of(const Snapshot& snapshot) {
+  const GpuStatus& gpu = snapshot.gpu;
+  if (gpu.state == GpuStatus::State::Present) return {gpu.card, gpu.peak_bytes_per_second, gpu.peak_flops};
+  std::string_view card;
+  for (const HistoryRow& row : *snapshot.history) {
+    if (!row.timing) continue;
+    card = row.timing->card;
+    if (row.id == snapshot.current) break;
+  }
+  const auto* known = std::ranges::find(known_roofs, card, &Roof::card);
+  return known != known_roofs.end() ? *known : Roof{card};
+}
+
 class RooflinePanel final : public Panel {
  public:
   void draw(Ui& ui) override {
     const Analysis& analysis = *ui.snapshot.analysis;
-    const GpuStatus& gpu = ui.snapshot.gpu;
+    const Roof roof = roof_of(ui.snapshot);
     if (analysis.bytes == 0 || analysis.flops == 0) {
       return empty_state(ui, "roofline/empty", "No arithmetic to plot",
                          "A roofline sets a fusion's operations against the bytes that it moves.");
     }
     const double intensity = analysis.flops / static_cast<double>(analysis.bytes);
     const std::string work = cat("This fusion does ", fixed(intensity, 2), " operations a byte");
-    if (gpu.peak_bytes_per_second == 0 || gpu.peak_flops == 0) {
-      return empty_state(ui, "roofline/empty",
-                         gpu.state == GpuStatus::State::Present ? "This card's limits are unknown"
-                                                                : "No GPU, so no roofline",
-                         cat(work, ", and moves at least ", byte_count(analysis.bytes), '.'));
+    if (roof.peak_bytes_per_second == 0 || roof.peak_flops == 0) {
+      return empty_state(
+          ui, "roofline/empty",
+          roof.card.empty() ? "No GPU, so no roofline" : cat("The limits of the ", roof.card, " are unknown"),
+          cat(work, ", and moves at least ", byte_count(analysis.bytes), '.'));
     }
-    const double ridge = gpu.peak_flops / gpu.peak_bytes_per_second;
+    const double ridge = roof.peak_flops / roof.peak_bytes_per_second;
     const UseFace face(ui.look, Face::Small);
     paragraph(ui,
               cat(work, ", so ", intensity < ridge ? "memory" : "f32 arithmetic",
-                  " limits it. The roof is nominal, not measured."),
+                  " limits it. The roof is the ", roof.card, "'s nominal one."),
               ui.look.quiet, "roofline/bound");
-    draw_plot(ui, intensity, ridge);
+    draw_plot(ui, roof, intensity, ridge);
   }
 
  private:
-  static void draw_plot(Ui& ui, double intensity, double ridge) {
-    const GpuStatus& gpu = ui.snapshot.gpu;
+  static void draw_plot(Ui& ui, const Roof& roof, double intensity, double ridge) {
     const std::array<double, 3> roof_x = {std::min(intensity, ridge) / 8, ridge,
                                           std::max(intensity, ridge) * 4};
-    const std::array<double, 3> roof_y = {roof_x[0] * gpu.peak_bytes_per_second, gpu.peak_flops,
-                                          gpu.peak_flops};
+    const std::array<double, 3> roof_y = {roof_x[0] * roof.peak_bytes_per_second, roof.peak_flops,
+                                          roof.peak_flops};
     // Another card's timings, or those of other sizes, belong under another roof.
     std::vector<const HistoryRow*> rows;
     std::vector<double> ys;
     for (const HistoryRow& row : *ui.snapshot.history) {
-      if (!row.timing || time_text(row).ends_with('*')) continue;
+      if (!row.is_timed_in_full() || row.timing->card != roof.card) continue;
       rows.push_back(&row);
       ys.push_back(intensity * row.timing->bytes_per_second());
     }

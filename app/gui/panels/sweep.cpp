@@ -51,7 +51,7 @@ class SweepPanel final : public Panel {
       ys.push_back(as_time ? point.timing->median_us : point.timing->bytes_per_second());
     }
     ImGui::SameLine();
-    text(cat('#', sweep.node.value, " over ", sweep.size), ui.look.quiet);
+    text(cat("step ", sweep.node.value, " over ", sweep.size), ui.look.quiet);
     if (!failures.empty()) {
       ImGui::SameLine();
       text(cat("⚠ ", sweep.points.size() - xs.size(), " not timed"), ui.look.warning);

@@ -34,8 +34,8 @@ void draw_axis_tip(Ui& ui, const TensorRow& row, size_t position) {
   if (row.is_input)
     return paragraph(ui, "An input has no loops. Schedule its readers, or a copy from cache_after.",
                      look.quiet);
-  paragraph(ui, viz::axis_story(viz::domain_of(*ui.snapshot.analysis->schedule, row.tensor), chip.loop.axis),
-            look.quiet);
+  const Schedule& schedule = *ui.snapshot.analysis->schedule;
+  paragraph(ui, viz::axis_story(schedule, viz::domain_of(schedule, row.tensor), chip.loop.axis), look.quiet);
   std::vector<std::string_view> traits = {name_of(chip.loop.parallel)};
   if (chip.reduction) traits.emplace_back("reduced");
   if (chip.loop.inlined) traits.emplace_back("shared with its readers");
@@ -189,7 +189,9 @@ class TensorsPanel final : public Panel {
       if (ui.snapshot.highlight->has(shown[i]->tensor)) lit.push_back(i);
       if (std::ranges::any_of(shown[i]->axes, &AxisChip::changed)) changed.push_back(i);
     }
-    if (lit.size() == 1) return lit.front();
+    // A line lights what it reads too, and readers come last.
+    if (lit.size() == 1 || (!lit.empty() && ui.snapshot.selection.kind == Selection::Kind::Line))
+      return lit.back();
     return changed.size() == 1 ? std::optional(changed.front()) : std::nullopt;
   }
 

@@ -243,7 +243,8 @@ Result<void> run_script(Window& window, const std::string& file, std::string_vie
     if (result) continue;
     Diagnostic& failure = result.error();
     if (const Place& inner = failure.place; !inner.file.empty()) {
-      failure.notes.push_back(cat("in ", inner.file, inner.line > 0 ? cat(':', inner.line) : ""));
+      failure.notes.push_back(cat("in ", inner.file, inner.line > 0 ? cat(':', inner.line) : "",
+                                  inner.path.empty() ? "" : ", ", inner.path));
     }
     failure.place = {.file = file, .line = number, .path = std::string(line)};
     return result;

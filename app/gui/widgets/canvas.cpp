@@ -81,24 +81,19 @@ void Canvas::frame(const Ui& ui, const viz::Drawing& drawing) {
       {size.x / std::max(1.0F, bounds.width), size.y / std::max(1.0F, bounds.height), 1.15F * ui.look.scale});
   centre_ = bounds.center();
   if (framing == Framing::Whole || zoom_ >= readable_zoom * ui.look.scale) return;
-  // Somewhat smaller letters are a fair price for not having to pan sideways.
-  const float across = size.x / bounds.width / ui.look.scale;
-  zoom_ = ui.look.scale * (across >= 0.85F * readable_zoom ? std::min(across, 0.9F) : readable_zoom);
-  // With no change to show, the largest card says most.
+  zoom_ = std::min(size.x / std::max(1.0F, bounds.width), 0.9F * ui.look.scale);
+  centre_.y = centre_within(bounds.y, bounds.y, bounds.height, size.y / zoom_);
   const auto changed = std::find_if(drawing.boxes.rbegin(), drawing.boxes.rend(),
                                     [](const viz::Box& box) { return box.line == Tone::Changed; });
-  const auto largest = std::ranges::max_element(
-      drawing.boxes, {}, [](const viz::Box& box) { return box.rect.width * box.rect.height; });
-  if (largest == drawing.boxes.end()) return;
-  const viz::Rect& anchor = changed != drawing.boxes.rend() ? changed->rect : largest->rect;
+  if (framing == Framing::Top || changed == drawing.boxes.rend()) return;
+  const viz::Rect& anchor = changed->rect;
   // Boxes are painted outermost first, so this is the card around the change, if that fits the view.
   const auto card = std::ranges::find_if(drawing.boxes, [&](const viz::Box& box) {
     return box.rect.contains(anchor.center()) && box.rect.width * zoom_ <= size.x &&
            box.rect.height * zoom_ <= size.y;
   });
   const viz::Point wanted = (card != drawing.boxes.end() ? card->rect : anchor).center();
-  centre_ = {centre_within(wanted.x, bounds.x, bounds.width, size.x / zoom_),
-             centre_within(wanted.y, bounds.y, bounds.height, size.y / zoom_)};
+  centre_.y = centre_within(wanted.y, bounds.y, bounds.height, size.y / zoom_);
 }
 
 void Canvas::follow_mouse(const Ui& ui) {
@@ -119,11 +114,11 @@ void Canvas::follow_mouse(const Ui& ui) {
 
 void Canvas::reveal(const Ui& ui, const viz::Rect& rect) {
   const auto [min, max] = to_screen(rect);
-  const bool inside =
-      min.x >= view_.min.x && max.x <= view_.max.x && min.y >= view_.min.y && max.y <= view_.max.y;
-  if (inside && zoom_ >= readable_zoom * ui.look.scale * 0.6F) return;
-  zoom_ = std::max(zoom_, readable_zoom * ui.look.scale);
-  centre_ = rect.center();
+  const bool legible = zoom_ >= readable_zoom * ui.look.scale * 0.6F;
+  const bool across = legible && min.x >= view_.min.x && max.x <= view_.max.x;
+  if (across && min.y >= view_.min.y && max.y <= view_.max.y) return;
+  if (!legible) zoom_ = readable_zoom * ui.look.scale;
+  centre_ = {across ? centre_.x : rect.center().x, rect.center().y};
   framing = Framing::Manual;
 }
 

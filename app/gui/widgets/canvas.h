@@ -10,11 +10,12 @@ class Canvas {
  public:
   /// How the view follows a drawing that changes.
   enum class Framing : uint8_t {
-    Readable,  ///< As much as fits at a size that can be read, around what changed.
+    Top,     ///< Its whole width, from the top.
+    Change,  ///< Its whole width, at the height of what the last step changed.
     Whole,
     Manual,
   };
-  Framing framing = Framing::Readable;
+  Framing framing = Framing::Top;
 
   /// Takes the rest of the window, but for `below`, as the last item, and follows the mouse on it.
   void begin(Ui& ui, std::string_view name, const viz::Drawing& drawing, float below);

@@ -60,6 +60,14 @@ bool axis_chip(Ui& ui, std::string_view name, const TensorRow& row, size_t posit
   if (cap > 0)
     list->AddRectFilled(min, {min.x + cap, max.y}, with_alpha(look.line(tone), 0.3F), rounding,
                         ImDrawFlags_RoundCornersLeft);
+  // The chip that was clicked is filled; those that only belong with it are outlined.
+  const Selection& selection = ui.snapshot.selection;
+  const bool chosen = state.selected && selection.tensor == row.tensor && selection.axis == chip.loop.axis;
+  const ImU32 ink = chosen ? look.on_accent : look.ink(tone);
+  if (chosen) {
+    list->AddRectFilled(min, max, look.accent, rounding);
+    ui.probe.item("chosen_axis", name);
+  }
   if (state.faulty || state.selected) {
     list->AddRect(min, max, state.faulty ? look.line(Tone::Bad) : look.accent, rounding, 0, ui.px(2.5F));
   } else {
@@ -67,8 +75,8 @@ bool axis_chip(Ui& ui, std::string_view name, const TensorRow& row, size_t posit
   }
   if (state.changed) list->AddCircleFilled({max.x - ui.px(1), min.y + ui.px(1)}, ui.px(3), look.changed);
   if (last_inlined) paint_inline_bar(ui, max.x + ui.px(5), min.y, max.y);
-  paint_text({min.x + padding.x, min.y + padding.y}, look.ink(tone), number);
-  paint_text({min.x + cap + padding.x, min.y + padding.y}, look.ink(tone), label);
+  paint_text({min.x + padding.x, min.y + padding.y}, ink, number);
+  paint_text({min.x + cap + padding.x, min.y + padding.y}, ink, label);
   return pressed;
 }
 

@@ -211,7 +211,7 @@ bool dialog_buttons(Ui& ui, std::string_view name, std::string_view accept, bool
     ImGui::SameLine();
     accepted |= button(ui, cat(name, "/ok"), accept, {.enabled = enabled, .primary = true});
   }
-  if (accepted || dismissed) ImGui::CloseCurrentPopup();
+  if (dismissed) ImGui::CloseCurrentPopup();
   return accepted;
 }
 

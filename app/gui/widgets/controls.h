@@ -54,8 +54,8 @@ bool menu_item(Ui& ui, std::string_view name, std::string_view label, std::strin
 
 /// A modal box in the middle of the window. If true, call `ImGui::EndPopup` after its contents.
 bool begin_dialog(Ui& ui, const char* name, std::string_view title, float width);
-/// A dialog's last row. It closes the dialog on either button or Escape, and is true if it was accepted,
-/// which `entered` also does.
+/// A dialog's last row. Cancel and Escape close the dialog. True if it was accepted, which `entered` also
+/// does; closing it then is up to the caller.
 bool dialog_buttons(Ui& ui, std::string_view name, std::string_view accept, bool entered,
                     bool enabled = true);
 

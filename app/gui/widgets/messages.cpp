@@ -81,8 +81,8 @@ bool step_button(Ui& ui, std::string_view name, std::string_view label, const st
   if (!why.empty()) paragraph(ui, why, ui.look.quiet);
   if (refusal != nullptr) {
     paragraph(ui, refusal->message, ui.look.bad);
-  } else if (const Preview* preview = request_preview(ui, step)) {
-    draw_preview(ui, *preview);
+  } else if (const Result<Command> line = parse_command(step); line && line->action == Action::Step) {
+    if (const Preview* preview = request_preview(ui, step)) draw_preview(ui, *preview);
   }
   ImGui::EndTooltip();
   return pressed;
@@ -120,7 +120,9 @@ void draw_preview(Ui& ui, const Preview& preview) {
 VerdictMark verdict_mark(const Look& look, const HistoryRow& row) {
   if (row.refusal) return {"⊘", "No longer applies", look.bad};
   switch (row.facts->verdict) {
-    case Verdict::Right: return {"✓", "Right", look.good};
+    case Verdict::Right:
+      if (row.facts->weak) return {"◐", "Right, at sizes that test little", look.quiet};
+      return {"✓", "Right", look.good};
     case Verdict::Wrong: return {"✗", "Wrong", look.bad};
     case Verdict::Problem: return {"⚠", "Cannot be launched yet", look.warning};
     case Verdict::Unchecked: return {"?", "Not checked", look.quiet};
@@ -133,7 +135,7 @@ VerdictMark verdict_mark(const Look& look, const HistoryRow& row) {
 void draw_node_details(Ui& ui, const HistoryRow& row) {
   {
     const UseFace face(ui.look, Face::Code);
-    paragraph(ui, cat('#', row.id.value, ' ', row.parent ? row.step : "start"), ui.look.text);
+    paragraph(ui, cat("step ", row.id.value, ", ", node_label(row)), ui.look.text);
   }
   const UseFace face(ui.look, Face::Text);
   if (!row.note.empty()) paragraph(ui, row.note, ui.look.text);
@@ -144,9 +146,8 @@ void draw_node_details(Ui& ui, const HistoryRow& row) {
   if (row.timing) paragraph(ui, cat(time_text(row), ' ', timing_source_text(row)), ui.look.quiet);
 }
 
-std::string_view node_label(const HistoryRow& row) {
-  if (!row.name.empty()) return row.name;
-  return row.step.empty() ? std::string_view("start") : row.step;
+std::string node_label(const HistoryRow& row) {
+  return cat(row.name, row.name.empty() ? "" : ": ", row.parent ? row.step : "start");
 }
 
 std::string percent_text(double part) { return cat(fixed(100 * part, part > 0 && part < 0.01 ? 1 : 0), '%'); }
@@ -157,17 +158,25 @@ std::string bandwidth_text(double bytes_per_second) {
   return cat(fixed(bytes_per_second / 1e6, 1), " MB/s");
 }
 
+std::string marked_time(double microseconds, Standing standing) {
+  std::string time = duration_text(microseconds);
+  if (standing == Standing::Current) return time;
+  if (standing == Standing::OtherCard) return time + "*";
+  return standing == Standing::Reduced ? time + "↓" : cat('(', time, ')');
+}
+
 std::string time_text(const HistoryRow& row) {
-  if (!row.timing) return {};
-  return cat(duration_text(row.timing->median_us),
-             row.timing->reduced || !row.timing_caveat.empty() ? "*" : "");
+  return row.timing ? marked_time(row.timing->median_us, row.standing) : "";
 }
 
 std::string timing_source_text(const HistoryRow& row) {
-  std::string source = cat("on ", row.timing->card);
+  std::string source =
+      cat("on ", row.timing->card, row.standing == Standing::OtherCard ? ", not today's card," : "");
   if (!row.timing->sizes.empty()) source += cat(" at ", sizes_text(row.timing->sizes));
-  if (row.timing->reduced) source += "\n* at reduced sizes: the real ones would pass the time limit";
-  if (!row.timing_caveat.empty()) source += cat("\n* ", row.timing_caveat);
+  if (row.standing == Standing::Reduced)
+    source += ": reduced sizes, since the real ones would pass the time limit";
+  if (row.standing == Standing::OtherSizes) source += ", before the sizes were changed";
+  if (row.standing == Standing::Edited) source += ", before an edit of its ops or steps";
   return source;
 }
 

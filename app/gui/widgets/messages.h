@@ -32,12 +32,14 @@ VerdictMark verdict_mark(const Look& look, const HistoryRow& row);
 /// For a tooltip: all that is known of the node.
 void draw_node_details(Ui& ui, const HistoryRow& row);
 
-/// Its name, else its step, else "start".
-std::string_view node_label(const HistoryRow& row);
+/// Its name if it has one, and its step or "start".
+std::string node_label(const HistoryRow& row);
 std::string percent_text(double part);
 /// "2.61 TB/s"
 std::string bandwidth_text(double bytes_per_second);
-/// The median, marked with "*" if it is not of today's card, sizes and steps.
+/// `92 µs*` from another card, `92 µs↓` at reduced sizes, `(92 µs)` from before a change.
+std::string marked_time(double microseconds, Standing standing);
+/// The median, marked so.
 std::string time_text(const HistoryRow& row);
 /// "on NVIDIA H100 at M 16384, N 4096", and how that differs from today.
 std::string timing_source_text(const HistoryRow& row);

@@ -206,6 +206,7 @@ Result<void> parallelize(StepCall& call) {
     }
     if (!sharer.axis) continue;
     Axis& bound = domain.axes[sharer.axis];
+    if (bound.parallel == type && bound.padded == call.has("pad")) continue;
     bound.parallel = type;
     bound.padded = call.has("pad");
     bound.parallel_step = call.step;

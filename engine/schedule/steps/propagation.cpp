@@ -58,6 +58,7 @@ Result<void> parallelize_like(StepCall& call) {
     Domain& domain = call.schedule.stages[id].domain;
     const TensorId tensor = call.schedule.stages[id].tensor();
     const AxisMatch match = match_axes(source, domain, pairs);
+    const Table<AxisId, Axis> before = domain.axes;
     std::vector<AxisPair> loops;
     for (const AxisId loop : source.loops) {
       const AxisId own = match.target[loop];
@@ -81,7 +82,11 @@ Result<void> parallelize_like(StepCall& call) {
       Axis& axis = domain.axes[pair.target];
       axis.parallel = pattern.parallel;
       axis.padded = pattern.padded;
-      axis.parallel_step = call.step;
+    }
+    for (const AxisPair& pair : loops) {
+      Axis& axis = domain.axes[pair.target];
+      const Axis& was = before[pair.target];
+      if (axis.parallel != was.parallel || axis.padded != was.padded) axis.parallel_step = call.step;
     }
   });
   return {};
