@@ -92,9 +92,9 @@ Lowered lower_source(const Source& source, const LowerOptions& options) {
   if (source.without.empty() || options.general) return lowered;
   if (!lowered.problems.empty()) throw Failure{std::move(lowered.problems)};
   const Listing cuda = print_cuda(lowered.program, source.target).listing;
-  const Guard guard =
-      or_fail_at(find_guard(cuda, source.without), {.path = cat("--without ", source.without)});
-  lowered.program = without(lowered.program, guard);
+  const auto switched_off = [&](const Guard& guard) { return without(lowered.program, guard); };
+  lowered.program = or_fail_at(find_guard(cuda, source.without).transform(switched_off),
+                               {.path = cat("--without ", source.without)});
   lowered.loop_nest.broken = lowered.program.broken;
   tell(std::array{Diagnostic{
       .severity = Severity::Note, .code = "broken-kernel", .message = broken_mark(lowered.program)}});

@@ -85,6 +85,10 @@ Timing read_timing(const Entry& entry) {
                 .reduced = entry.flag("reduced"),
                 .bytes = entry["bytes"].count(),
                 .subject = entry["subject"].text()};
+  if (entry.has("peak_flops")) {
+    timing.peak_bytes_per_second = entry["peak_bytes_per_second"].number();
+    timing.peak_flops = entry["peak_flops"].number();
+  }
   for (const std::string& name : entry["sizes"].keys()) timing.sizes[name] = entry["sizes"][name].count();
   for (const Entry& kernel : entry["kernels"].items()) {
     timing.kernels.push_back({kernel["name"].text(), kernel["median_us"].number()});
@@ -102,6 +106,10 @@ Json timing_json(const Timing& timing) {
     json["kernels"].push_back({{"name", kernel.name}, {"median_us", kernel.median_us}});
   }
   if (timing.reduced) json["reduced"] = true;
+  if (timing.peak_flops > 0) {
+    json["peak_bytes_per_second"] = timing.peak_bytes_per_second;
+    json["peak_flops"] = timing.peak_flops;
+  }
   return json;
 }
 

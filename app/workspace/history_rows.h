@@ -69,6 +69,9 @@ struct Timing {
   bool reduced = false;  ///< The fusion's own sizes would have passed the time limit.
   int64_t bytes = 0;     ///< Of the inputs and outputs, at those sizes.
   std::string subject;   ///< A digest of the ops and steps that were timed.
+  // The card's nominal limits; 0 if not known.
+  double peak_bytes_per_second = 0;
+  double peak_flops = 0;
 
   [[nodiscard]] double bytes_per_second() const {
     return median_us > 0 ? 1e6 * double(bytes) / median_us : 0;

@@ -86,7 +86,9 @@ Measurement with_report(Measurement measurement, const RunReport& report, const 
                           .card = report.card,
                           .sizes = sizes,
                           .reduced = measurement.facts.reduced,
-                          .bytes = report.bytes_moved};
+                          .bytes = report.bytes_moved,
+                          .peak_bytes_per_second = report.peak_bytes_per_second.value_or(0),
+                          .peak_flops = report.peak_flops.value_or(0)};
     for (const KernelReport& kernel : report.kernels) {
       measurement.timing->kernels.push_back({kernel.name, kernel.time_us.value_or(0)});
     }

@@ -22,14 +22,16 @@ std::unexpected<Diagnostic> no_guard(const Listing& cuda, std::string message) {
       Diagnostic{.code = "no-such-guard", .message = std::move(message), .notes = std::move(notes)});
 }
 
-Result<Guard> numbered_barrier(const Listing& cuda, std::optional<int64_t> number) {
+/// A `number` of 0 asks for the only one.
+Result<Guard> numbered_barrier(const Listing& cuda, int64_t number) {
   std::vector<Guard> barriers = guards_in(cuda);
   std::erase_if(barriers, [](const Guard& guard) { return guard.statement->as<ir::Barrier>() == nullptr; });
   const int64_t count = std::ssize(barriers);
-  if (!number && count > 1)
+  if (number == 0 && count > 1)
     return no_guard(cuda, cat("there are ", count, " barriers; give a line, or `barrier:1` for the first"));
-  if (number.value_or(1) > count) return no_guard(cuda, cat("the kernels have ", count_of(count, "barrier")));
-  return barriers[number.value_or(1) - 1];
+  number = std::max<int64_t>(number, 1);
+  if (number > count) return no_guard(cuda, cat("the kernels have ", count_of(count, "barrier")));
+  return barriers[number - 1];
 }
 
 Result<Guard> guard_on_line(const Listing& cuda, int64_t line, int64_t part) {
@@ -90,11 +92,10 @@ std::vector<Guard> guards_in(const Listing& cuda) {
 Result<Guard> find_guard(const Listing& cuda, std::string_view word) {
   const std::string_view head = word.substr(0, word.find(':'));
   const bool has_tail = head.size() < word.size();
-  const std::optional<int64_t> tail = has_tail ? parse_integer(word.substr(head.size() + 1)) : std::nullopt;
+  const int64_t tail = has_tail ? parse_integer(word.substr(head.size() + 1)).value_or(0) : 0;
   if (!has_tail || tail >= 1) {
     if (head == "barrier") return numbered_barrier(cuda, tail);
-    if (const std::optional<int64_t> line = parse_integer(head))
-      return guard_on_line(cuda, *line, tail.value_or(0));
+    if (const std::optional<int64_t> line = parse_integer(head)) return guard_on_line(cuda, *line, tail);
   }
   return no_guard(cuda, cat("`", word, "` names no barrier or predicate; write a CUDA line such as `27`, ",
                             "`27:2` for the second condition there, or `barrier`"));

@@ -169,6 +169,7 @@ class Runner {
     if (gpu) {
       report_.card = gpu->target.card;
       report_.peak_bytes_per_second = gpu->peak_bytes_per_second;
+      report_.peak_flops = gpu->peak_flops;
     } else if (gpu.error().code != "no-gpu") {
       gpu.error().severity = Severity::Note;
       gpu.error().notes.emplace_back("the simulator is used instead");

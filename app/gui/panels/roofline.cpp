@@ -15,27 +15,17 @@ struct Roof {
   double peak_flops = 0;  ///< f32, without tensor cores.
 };
 
-/// From the makers' data sheets, for timings that were saved on a card that is not here.
-constexpr std::array<Roof, 7> known_roofs = {{{"NVIDIA H100 80GB HBM3", 3.35e12, 67e12},
-                                              {"NVIDIA H100 PCIe", 2e12, 51e12},
-                                              {"NVIDIA H200", 4.8e12, 67e12},
-                                              {"NVIDIA A100-SXM4-40GB", 1.555e12, 19.5e12},
-                                              {"NVIDIA A100-SXM4-80GB", 2.039e12, 19.5e12},
-                                              {"NVIDIA GeForce RTX 4090", 1.008e12, 82.6e12},
-                                              {"Tesla T4", 0.32e12, 8.1e12}}};
-
 /// Today's card's; with no GPU, that of the card which the current step, or else the last, was timed on.
 Roof roof_of(const Snapshot& snapshot) {
   const GpuStatus& gpu = snapshot.gpu;
   if (gpu.state == GpuStatus::State::Present) return {gpu.card, gpu.peak_bytes_per_second, gpu.peak_flops};
-  std::string_view card;
+  Roof roof;
   for (const HistoryRow& row : *snapshot.history) {
     if (!row.timing) continue;
-    card = row.timing->card;
+    roof = {row.timing->card, row.timing->peak_bytes_per_second, row.timing->peak_flops};
     if (row.id == snapshot.current) break;
   }
-  const auto* known = std::ranges::find(known_roofs, card, &Roof::card);
-  return known != known_roofs.end() ? *known : Roof{card};
+  return roof;
 }
 
 class RooflinePanel final : public Panel {
