@@ -17,6 +17,8 @@ namespace {
 using namespace ir;
 
 constexpr int64_t static_shared_limit = 48 * 1024;
+/// ptxas joins neighbouring loads into one this wide, also where the last of them may not happen.
+constexpr int widened_load_bytes = 16;
 constexpr size_t signature_width = 100;
 
 /// Three launch sizes, without the trailing ones.
@@ -100,8 +102,8 @@ class DefinitionPrinter {
     for (const Expr& size : kernel.sizes) parameters.push_back(size_parameter(size));
 
     const SharedLayout layout = shared_layout(program_, kernel);
-    // ptxas widens neighbouring loads to 16 bytes, also where a loop may end before the last of them.
-    if (!fits_statically(layout)) entry.dynamic_shared = ceil_div(layout.bytes, 16) * 16;
+    if (!fits_statically(layout))
+      entry.dynamic_shared = ceil_div(layout.bytes, widened_load_bytes) * widened_load_bytes;
     print_launch_comment(kernel, entry);
     const Expr threads = product(std::span(kernel.launch).last(3));
     std::string start = cat(extern_c_ ? "extern \"C\" " : "", "__global__ void");
@@ -199,14 +201,16 @@ class DefinitionPrinter {
                    buffer.origin);
         continue;
       }
-      int alignment = alignment_of(buffer);
+      // As with dynamic memory, a widened load must stay inside. Scratch is read whole, and needs no room.
+      const int unit = buffer.tensor ? widened_load_bytes / size_of(buffer.type) : 1;
+      int alignment = std::max(alignment_of(buffer), unit * size_of(buffer.type));
       for (const SharedSlot& other : layout.slots) {
         const Buffer& reuser = program_.buffers[other.buffer];
         if (reuser.reuses == slot.buffer) alignment = std::max(alignment, alignment_of(reuser));
       }
       const std::string aligned = alignment > size_of(buffer.type) ? cat("__align__(", alignment, ") ") : "";
       out().line(code("__shared__ ", aligned, type, " ", name, "[",
-                      std::max<int64_t>(buffer.size.constant(), 1), "];"),
+                      (ceil_div(max(buffer.size, 1), unit) * unit).constant(), "];"),
                  buffer.origin);
     }
   }

@@ -19,17 +19,19 @@ bool indexes_registers(const ir::Program& program, const ir::Statement& statemen
   return found;
 }
 
-/// Returns how many statements the block has once its loops are unrolled.
-int64_t bind_block(Lowering& lowering, ir::Block& block) {
-  // The CUDA compiler takes seconds for this many, and more than that in proportion.
-  constexpr int64_t most_unrolled_statements = 4096;
+/// The CUDA compiler takes seconds for one large loop, so a kernel gets only a few of them.
+int64_t unrolling_limit(int64_t added_so_far) { return added_so_far < 8192 ? 4096 : 256; }
+
+/// Returns how many statements the block has once its loops are unrolled, and counts those that this adds.
+int64_t bind_block(Lowering& lowering, ir::Block& block, int64_t& added) {
   int64_t total = 0;
   ir::Block out;
   for (ir::Statement& statement : block) {
     int64_t size = statement.as<ir::Allocate>() || statement.as<ir::For>() ? 0 : 1;
-    for (ir::Block* inner : ir::blocks_of(statement)) size += bind_block(lowering, *inner);
+    for (ir::Block* inner : ir::blocks_of(statement)) size += bind_block(lowering, *inner, added);
     auto* loop = statement.as<ir::For>();
     if (loop != nullptr && !is_launched(loop->type)) {
+      const int64_t most_unrolled_statements = unrolling_limit(added);
       const bool is_asked = loop->type == Parallel::Unroll;
       const int64_t trips = loop->extent.is_constant() ? loop->extent.constant() : 0;
       const bool fits = trips > 0 && trips <= most_unrolled_statements / std::max<int64_t>(size, 1);
@@ -43,7 +45,10 @@ int64_t bind_block(Lowering& lowering, ir::Block& block) {
       loop->type = fits && (is_asked || indexes_registers(lowering.program, statement, loop->index))
                        ? Parallel::Unroll
                        : Parallel::Serial;
-      if (loop->type == Parallel::Unroll) size *= trips;
+      if (loop->type == Parallel::Unroll) {
+        added += size * (trips - 1);
+        size *= trips;
+      }
     }
     total += size;
     if (loop != nullptr && is_launched(loop->type)) {
@@ -59,7 +64,10 @@ int64_t bind_block(Lowering& lowering, ir::Block& block) {
 }  // namespace
 
 void bind_threads(Lowering& lowering) {
-  for (ir::Kernel& kernel : lowering.program.kernels) bind_block(lowering, kernel.body);
+  for (ir::Kernel& kernel : lowering.program.kernels) {
+    int64_t added = 0;
+    bind_block(lowering, kernel.body, added);
+  }
 }
 
 }  // namespace fusescope::lowering

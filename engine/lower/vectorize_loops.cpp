@@ -273,7 +273,7 @@ bool reaches_memory(const ir::Program& program, const ir::Statement& statement) 
 }  // namespace
 
 void vectorize_loops(Lowering& lowering) {
-  constexpr int64_t most_lanes = 1024;
+  constexpr int64_t most_lanes = 256;
   for (ir::Kernel& kernel : lowering.program.kernels) {
     replace_statements(kernel.body, [&](ir::Statement& statement, ir::Block& out) {
       auto* loop = statement.as<ir::For>();

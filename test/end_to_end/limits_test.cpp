@@ -44,11 +44,18 @@ TEST_F(Limits, LaunchBoundsKeepAWaitingGridResident) {
               HasSubstr("__launch_bounds__(128, 8)"));
 }
 
-TEST_F(Limits, DynamicSharedMemoryHasRoomForAWidenedLoad) {
+TEST_F(Limits, SharedMemoryHasRoomForAWidenedLoad) {
+  const ir::Program fixed = program_of(scheduled("input x f32[1023]; e = exp(x); y = sum(e); output y"));
+  EXPECT_THAT(print_cuda(fixed, default_target()).listing.text, HasSubstr("__align__(16) float e[1024];"));
   const ir::Program program =
       program_of(scheduled("size N = 3; input x f32[N]; e = exp(x); y = sum(e); output y"));
   EXPECT_EQ(
       evaluate(print_cuda(program, default_target()).entries.at(0).dynamic_shared, SizeValues{{"N", 3}}), 16);
+}
+
+TEST_F(Limits, RowsThatAreReducedTogetherAreNotRotated) {
+  expect_right("size M = 5; size N = 33; input x f32[M, N]; t = set(x); y = max(t, axes=[0]); output y",
+               {"split t 1 4", "parallelize t 2 misaligned_vectorize", "inline_most"});
 }
 
 TEST_F(Limits, OnlyStepsThatHelpAreOffered) {

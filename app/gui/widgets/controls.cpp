@@ -34,10 +34,10 @@ float paint_text_within(ImVec2 at, float right, ImU32 color, std::string_view te
   if (at.x + text_extent(text).x <= right) return paint_text(at, color, text);
   const float room = right - at.x - text_extent("…").x;
   if (room <= 0) return at.x;
+  const char* const start = text.data();
   const char* end = nullptr;
-  ImGui::GetFont()->CalcTextSizeA(ImGui::GetFontSize(), room, 0, text.data(), text.data() + text.size(),
-                                  &end);
-  return paint_text(at, color, cat(std::string_view(text.data(), end), "…"));
+  ImGui::GetFont()->CalcTextSizeA(ImGui::GetFontSize(), room, 0, start, start + text.size(), &end);
+  return paint_text(at, color, cat(std::string_view(start, end), "…"));
 }
 
 void text(std::string_view content, ImU32 color) {
