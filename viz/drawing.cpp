@@ -6,6 +6,10 @@
 
 namespace fusescope::viz {
 
+Rect Label::backing() const {
+  return {at.x - 1, at.y - (0.6F * size), text_width(text, size) + 2, 1.2F * size};
+}
+
 const Element* Drawing::element_at(Point point) const {
   const auto found = std::find_if(elements.rbegin(), elements.rend(),
                                   [&](const Element& element) { return element.bounds.contains(point); });

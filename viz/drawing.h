@@ -70,6 +70,9 @@ struct Label {
   float size = 13;         ///< The font's em.
   Tone tone = Tone::Card;  ///< Its swatch's `text`.
   bool bold = false;
+  bool hides_curves = false;  ///< Its `backing` is filled with the canvas's colour first.
+
+  [[nodiscard]] Rect backing() const;
 };
 
 struct Drawing {

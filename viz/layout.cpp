@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <span>
 
 #include "viz/card_layout.h"
 #include "viz/graphviz.h"
@@ -97,6 +98,20 @@ Placed::Route arc(const Rect& from, const Rect& to, float right) {
           .label = {(start.x + 6 * far + tip.x) / 8, (start.y + tip.y) / 2}};
 }
 
+/// A card's loops share one route, so each is moved to a band of its own along the card's side.
+void stack_loop(Placed::Route& route, const Graph& graph, size_t edge, const Rect& card) {
+  const int own = graph.edges[edge].from;
+  const auto loops_among = [&](size_t edges) {
+    return static_cast<float>(
+        std::ranges::count_if(std::span(graph.edges).first(edges),
+                              [&](const Edge& other) { return other.from == own && other.to == own; }));
+  };
+  const float count = loops_among(graph.edges.size());
+  const float shift = (loops_among(edge) - ((count - 1) / 2)) * std::min(card.height / count, 16.0F);
+  for (Point& point : route.points) point.y += shift;
+  if (route.head) route.head->y += shift;
+}
+
 Point size_of(const Drawing& drawing) { return {drawing.bounds.width, drawing.bounds.height}; }
 
 }  // namespace
@@ -138,6 +153,7 @@ Result<Drawing> lay_out(const Graph& graph) {
     const Rect rect = placed->clusters[i];
     if (rect.width <= 0) continue;
     inner.boxes.push_back({rect, 10, Tone::Canvas, Tone::Plain, 1.2F, true});
+    for (Label& label : cluster_labels[i].labels) label.hides_curves = true;
     paste(inner, std::move(cluster_labels[i]), placed->titles[i]);
   }
   const auto rect_of = [&](int card) {
@@ -152,8 +168,10 @@ Result<Drawing> lay_out(const Graph& graph) {
                               : arc(rect_of(graph.edges[i].from), rect_of(graph.edges[i].to), placed->size.x);
     if (!routed[i]) extent.x = std::max(extent.x, route.points[1].x);
     const Point size = size_of(edge_labels[i]);
-    if (graph.edges[i].from == graph.edges[i].to)
+    if (graph.edges[i].from == graph.edges[i].to) {
       route.label.x += label_start + ((size.x + 8 - skeleton.links[link].label_size.x) / 2);
+      stack_loop(route, graph, i, rect_of(graph.edges[i].from));
+    }
     if (const Edge& edge = graph.edges[i]; edge.item >= 0) {
       for (Label& label : edge_labels[i].labels) label.tone = edge.tone;
       edge_labels[i].elements.push_back({.bounds = {-3, -1, size.x + 6, size.y + 2},

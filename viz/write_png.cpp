@@ -93,7 +93,11 @@ Result<std::string> to_png(const Drawing& drawing, Theme theme, std::span<const 
   }
   for (const Box& box : drawing.boxes) paint_box(cairo.get(), box, theme);
   for (const Curve& curve : drawing.curves) paint_curve(cairo.get(), curve, theme);
-  for (const Label& label : drawing.labels) paint_label(cairo.get(), label, theme);
+  for (const Label& label : drawing.labels) {
+    if (label.hides_curves)
+      paint_box(cairo.get(), {.rect = label.backing(), .fill = Tone::Canvas, .line_width = 0}, theme);
+    paint_label(cairo.get(), label, theme);
+  }
 
   std::string png;
   const auto collect = [](void* bytes, const unsigned char* data, unsigned size) {

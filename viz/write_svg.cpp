@@ -49,6 +49,9 @@ std::string to_svg(const Drawing& drawing, Theme theme, std::span<const Patch> p
                "/>\n");
   }
   for (const Label& label : drawing.labels) {
+    if (label.hides_curves)
+      svg +=
+          cat(open_rect(label.backing()), attribute("fill", hex(swatch(Tone::Canvas, theme).fill)), "/>\n");
     svg += cat("<text", attribute("x", label.at.x), attribute("y", label.at.y + baseline_drop * label.size),
                attribute("font-size", label.size), attribute("fill", hex(swatch(label.tone, theme).text)),
                label.bold ? attribute("font-weight", "bold") : "", ">", xml_text(label.text), "</text>\n");

@@ -25,7 +25,9 @@ std::string mends_text(const Source& source, const Lowered& lowered, const Memor
                 mend.title, ": ",
                 mend_effect_text(mend, lowered.program.buffers[access.buffer].name, access.memory), '\n');
   }
-  return text;
+  if (!text.empty()) return text;
+  return cat("     no step that was tried makes it cheaper\n       By hand: ", no_mend_advice(access.memory),
+             '\n');
 }
 
 void add_counts(nlohmann::ordered_json& json, const AccessCounts& counts, Memory memory) {

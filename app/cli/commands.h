@@ -79,7 +79,7 @@ struct DebugCommand {
   std::string thread;
   std::vector<int64_t> breaks;
   std::vector<std::string> watches;
-  std::string to = "breakpoint";
+  std::string to;
   int stops = 1;
   std::vector<std::string> prints;
 };

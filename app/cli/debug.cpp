@@ -9,10 +9,23 @@
 #include "run/debug/debugger.h"
 
 namespace fusescope::cli {
+namespace {
+
+Motion motion_of(const DebugCommand& command) {
+  constexpr std::array<std::string_view, 3> motions = {"statement", "barrier", "breakpoint"};
+  if (!command.to.empty()) return static_cast<Motion>(choose("place to stop", command.to, motions));
+  // A what-if stops at its fault.
+  const bool has_stop =
+      !command.breaks.empty() || !command.watches.empty() || !command.source.without.empty();
+  const bool asks_of_a_thread =
+      !command.kernel.empty() || !command.block.empty() || !command.thread.empty() || !command.prints.empty();
+  return asks_of_a_thread && !has_stop ? Motion::Statement : Motion::Continue;
+}
+
+}  // namespace
 
 int execute(const DebugCommand& command) {
-  constexpr std::array<std::string_view, 3> motions = {"statement", "barrier", "breakpoint"};
-  const auto motion = static_cast<Motion>(choose("place to stop", command.to, motions));
+  const Motion motion = motion_of(command);
   RunSession session;
   const Source source = load_source(command.source, session);
   const Fusion& fusion = *source.schedule.fusion;

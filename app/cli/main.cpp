@@ -148,7 +148,7 @@ class CommandLine {
         ->type_name("LINE");
     add_repeatable(debug, "--watch", debug_.watches, "Stop where this element is written; repeatable")
         ->type_name("y[3,5]");
-    debug.add_option("--to", debug_.to, "Also stop at each statement or barrier; default breakpoint")
+    debug.add_option("--to", debug_.to, "Also stop at each statement or barrier, or only at a breakpoint")
         ->type_name("PLACE");
     debug.add_option("--stops", debug_.stops, "How many stops to print; default 1")
         ->check(CLI::Range(1, 1000000).description(""));

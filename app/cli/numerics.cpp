@@ -36,6 +36,7 @@ NumericsJson tensor_json(const Numerics& numerics, TensorId id) {
 
 NumericsJson trace_json(const Numerics& numerics, const ElementTrace& trace) {
   NumericsJson json = {{"element", trace.name}, {"writer", nullptr}, {"sources", NumericsJson::array()}};
+  json["warning"] = trace.warning.empty() ? NumericsJson() : NumericsJson(trace.warning);
   if (const auto& writer = trace.writer) {
     json["writer"] = {{"kernel", writer->id.kernel + 1},
                       {"block", writer->id.block},
@@ -60,7 +61,8 @@ std::string numerics_json(const Numerics& numerics, const std::vector<ElementTra
         {{"kind", finding_names[static_cast<size_t>(finding.kind)]},
          {"tensor", numerics.name_of(finding.tensor)},
          {"element", coordinates_of(finding.element, numerics.tensors[finding.tensor].values.shape)},
-         {"message", finding.text}});
+         {"message", finding.text},
+         {"harmless", finding.reach == Reach::Nowhere}});
   }
   for (const TensorId id : numerics.order) json["tensors"].push_back(tensor_json(numerics, id));
   for (const ElementTrace& trace : traces) json["traces"].push_back(trace_json(numerics, trace));
@@ -99,10 +101,10 @@ int execute(const NumericsCommand& command) {
     print(numerics_text(numerics) + '\n');
     for (const ElementTrace& trace : traces) print(trace_text(numerics, trace) + '\n');
   }
-  const auto is_an_ops = [](const NumericFinding& finding) {
-    return finding.kind != NumericFinding::Kind::Input;
+  const auto fails = [](const NumericFinding& finding) {
+    return finding.kind != NumericFinding::Kind::Input && finding.reach != Reach::Nowhere;
   };
-  return numerics.faulted || std::ranges::any_of(numerics.findings, is_an_ops) ? 1 : 0;
+  return numerics.faulted || std::ranges::any_of(numerics.findings, fails) ? 1 : 0;
 }
 
 }  // namespace fusescope::cli

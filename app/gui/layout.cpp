@@ -42,9 +42,7 @@ void Layout::show(std::string_view tab) {
   if (found == tab_table().end()) return;
   const bool opens = std::exchange(tabs[static_cast<size_t>(found->pane)], found->name) != tab;
   if (maximized != found->pane) maximized.reset();
-  // A console's height would hide the debugger's variables, and the debugger's would squeeze a heat map.
-  constexpr float debugger_top = 0.4F;
-  if (opens && tab == "debugger") rows[1] = std::min(rows[1], debugger_top);
+  // The debugger's height would squeeze a heat map.
   if (opens && tab == "numerics") rows[1] = std::max(rows[1], Layout().rows[1]);
 }
 

@@ -5,6 +5,7 @@
 
 #include "gui/panels/panels.h"
 #include "gui/widgets/controls.h"
+#include "workspace/debugger_view.h"
 
 namespace fusescope::gui {
 namespace {
@@ -140,12 +141,27 @@ void Panes::draw_loops_document(Ui& ui, Region whole) {
   ImGui::SetCursorScreenPos({whole.min.x, whole.max.y});
 }
 
+void Panes::make_room_for_debugger(Ui& ui) {
+  // A console's height would hide the variables.
+  constexpr float debugger_top = 0.4F;
+  float& row = ui.shell.layout.rows[1];
+  const bool wanted = ui.shell.layout.tab_of(Pane::Console) == "debugger" && ui.snapshot.debugger &&
+                      ui.snapshot.debugger->ride != 0;
+  if (wanted && !row_before_debugger_) {
+    row_before_debugger_ = std::exchange(row, std::min(row, debugger_top));
+  } else if (!wanted && row_before_debugger_) {
+    if (row == debugger_top) row = *row_before_debugger_;  // Unless the user has moved it.
+    row_before_debugger_.reset();
+  }
+}
+
 void Panes::draw(Ui& ui, float below) {
   Layout& layout = ui.shell.layout;
   const ImVec2 corner = ImGui::GetCursorScreenPos();
   const ImVec2 room = ImGui::GetContentRegionAvail();
   const Region whole{corner, {corner.x + room.x, corner.y + room.y - below}};
   if (ui.snapshot.document.loops) return draw_loops_document(ui, whole);
+  make_room_for_debugger(ui);
   const bool comparing = ui.snapshot.comparison != nullptr;
   if (comparing) layout.maximized.reset();
   if (layout.maximized) {

@@ -1,6 +1,7 @@
 // Draws the six panes, with their tabs and the dividers between them.
 #pragma once
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "gui/platform/surface.h"
@@ -16,6 +17,7 @@ class Panes {
 
  private:
   void draw_pane(Ui& ui, Pane pane, Region region);
+  void make_room_for_debugger(Ui& ui);
 
   /// The editor above the console, and beside them the dependences.
   void draw_loops_document(Ui& ui, Region whole);
@@ -23,6 +25,7 @@ class Panes {
   std::vector<std::unique_ptr<Panel>> panels_;  ///< As `tab_table`.
   std::unique_ptr<Panel> comparison_;
   std::unique_ptr<Panel> editor_;
+  std::optional<float> row_before_debugger_;
   std::array<float, 2> loops_dividers_ = {0.4F, 0.72F};  ///< As parts of the width and the height.
 };
 

@@ -201,10 +201,11 @@ Result<void> apply_mend(Session& session, const Arguments& arguments) {
     return bad_command("no-mend",
                        "no mends have been found yet; choose an access with `access NUMBER` first");
   if (view->mends->empty()) {
-    return bad_command("no-mend",
-                       cat("there is no mend for `", view->description().title, "`: ",
-                           is_wasteful(view->access().counts) ? "no step that was tried made it cheaper"
-                                                              : "it wastes little or nothing"));
+    return bad_command("no-mend", cat("there is no mend for `", view->description().title, "`: ",
+                                      is_wasteful(view->access().counts)
+                                          ? cat("no step that was tried made it cheaper. By hand: ",
+                                                no_mend_advice(view->access().memory))
+                                          : "it wastes little or nothing"));
   }
   const Result<size_t> number = numbered(arguments.empty() ? "1" : arguments[0], view->mends->size(), "mend");
   if (!number) return std::unexpected(number.error());
@@ -212,9 +213,11 @@ Result<void> apply_mend(Session& session, const Arguments& arguments) {
   const Schedule& schedule = *view->analysis->schedule;
   const std::string where = mend_position_text(mend, schedule);
   session.say(cat(join(mend.steps, "\n"), where.empty() ? "" : cat("\non a new branch, ", where)));
-  if (!where.empty()) session.go_to(view->analysis->step_nodes[mend.position - 1]);
+  if (!where.empty())
+    session.go_to(mend.position == 0 ? start_node : view->analysis->step_nodes[mend.position - 1]);
   std::vector<std::string> steps = mend.steps;
-  std::ranges::copy(std::span(schedule.steps).subspan(mend.position), std::back_inserter(steps));
+  if (!mend.starts_again)
+    std::ranges::copy(std::span(schedule.steps).subspan(mend.position), std::back_inserter(steps));
   for (const std::string& step : steps) {
     if (Result<void> added = run_edit_command(session, command(Action::Step, step)); !added) return added;
   }

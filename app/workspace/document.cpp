@@ -216,8 +216,11 @@ Result<ReadDocument> read_document(std::string_view text, const std::string& fil
       return std::unexpected(Diagnostic{
           .code = "bad-syntax", .message = "this is not a text file", .place = {.file = file_name}});
     const Fusion empty{.name = std::filesystem::path(file_name).stem().string()};
+    std::string lines(text);
+    // The editor ends a line only at a line feed.
+    if (!text.contains('\n')) std::ranges::replace(lines, '\r', '\n');
     return ReadDocument{.document = {.fusion = std::make_shared<const Fusion>(empty),
-                                     .loops = std::make_shared<const std::string>(text)}};
+                                     .loops = std::make_shared<const std::string>(std::move(lines))}};
   }
   Result<FusionFile> file = parse_fusion_file(text, file_name);
   if (!file) return std::unexpected(file.error());

@@ -174,6 +174,7 @@ class DefinitionPrinter {
       const std::string& name = unit_.names.define(Symbol{.kind = SymbolKind::Hardware, .id = at});
       out().line(
           code("const ", type_name(program_.index_type), " ", name, " = ", launch_index_names[at], ";"));
+      out().name_index(name);
     }
   }
 

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "fusion/term.h"
 #include "io/loops_tokens.h"
 
 namespace fusescope::loops {
@@ -46,6 +47,43 @@ constexpr std::array<BinarySign, 13> binary_signs = {{
 struct Mistake {
   Diagnostic why;
 };
+
+std::optional<int64_t> constant_result(Operator kind, int64_t a, int64_t b) {
+  int64_t result = 0;
+  const auto unless = [&](bool overflows) { return overflows ? std::nullopt : std::optional(result); };
+  switch (kind) {
+    case Operator::Negate: return unless(__builtin_sub_overflow(0, a, &result));
+    case Operator::Add: return unless(__builtin_add_overflow(a, b, &result));
+    case Operator::Subtract: return unless(__builtin_sub_overflow(a, b, &result));
+    case Operator::Multiply: return unless(__builtin_mul_overflow(a, b, &result));
+    case Operator::Divide: return b == -1 ? constant_result(Operator::Negate, a, 0) : a / b;
+    case Operator::Remainder: return b == -1 ? 0 : a % b;
+    case Operator::Min: return std::min(a, b);
+    case Operator::Max: return std::max(a, b);
+    case Operator::Not: return a == 0;
+    case Operator::Less: return a < b;
+    case Operator::LessEqual: return a <= b;
+    case Operator::Greater: return a > b;
+    case Operator::GreaterEqual: return a >= b;
+    case Operator::Equal: return a == b;
+    case Operator::NotEqual: return a != b;
+    case Operator::And: return a != 0 && b != 0;
+    case Operator::Or: return a != 0 || b != 0;
+    default: return std::nullopt;
+  }
+}
+
+/// Of an expression of integer numbers alone. The parser has refused any division by zero within it.
+std::optional<int64_t> constant_value(const Expression& expression) {
+  if (expression.kind == Operator::Integer) return expression.number;
+  if (expression.is_float || expression.operands.empty()) return std::nullopt;
+  const std::optional<int64_t> first = constant_value(expression.operands.front());
+  if (!first) return std::nullopt;
+  if (expression.kind == Operator::Select) return constant_value(expression.operands[*first != 0 ? 1 : 2]);
+  const std::optional<int64_t> second =
+      expression.operands.size() > 1 ? constant_value(expression.operands[1]) : first;
+  return second ? constant_result(expression.kind, *first, *second) : std::nullopt;
+}
 
 class LoopsParser {
  public:
@@ -336,7 +374,7 @@ class LoopsParser {
       }
       const bool divides =
           sign->kind == Operator::Remainder || (sign->kind == Operator::Divide && !left.is_float);
-      if (divides && right.kind == Operator::Integer && right.number == 0)
+      if (divides && constant_value(right) == 0)
         fail("division-by-zero", right, "this divides an integer by zero");
       left = combine(sign->kind, start, std::move(left), std::move(right));
     }
@@ -379,6 +417,8 @@ class LoopsParser {
       fail("bad-number", token, cat('`', token.text, "` does not fit in 64 bits"));
     if (error != std::errc() || end != text.end())
       fail("bad-number", token, cat('`', token.text, "` is not a number"));
+    if (!number.is_float && text.size() > 1 && text.starts_with('0'))
+      fail("bad-number", token, cat('`', text, "` would be octal in C; write it without the leading zero"));
     return number;
   }
 
@@ -435,6 +475,8 @@ class LoopsParser {
 }  // namespace fusescope::loops
 
 namespace fusescope {
+
+bool is_loops_path(std::string_view path) { return lower_case(path).ends_with(".loops"); }
 
 Result<loops::Program> parse_loops(std::string_view text, const std::string& file) {
   Result<loops::Program> program =

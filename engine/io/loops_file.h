@@ -8,7 +8,8 @@
 
 namespace fusescope {
 
-inline bool is_loops_path(std::string_view path) { return path.ends_with(".loops"); }
+/// By its extension, in any case.
+bool is_loops_path(std::string_view path);
 
 /// Fails at the first mistake, with its line and column. `file` is for messages.
 Result<loops::Program> parse_loops(std::string_view text, const std::string& file = {});

@@ -48,7 +48,7 @@ Result<std::vector<Token>> tokenize(std::string_view text) {
   while (!text.empty()) {
     size_t length = 1;
     if (text.starts_with("//")) {
-      length = std::min(text.find('\n'), text.size());
+      length = std::min(text.find_first_of("\r\n"), text.size());
     } else if (text.starts_with("/*")) {
       if (!text.substr(2).contains("*/")) return failure("this comment is never closed");
       length = text.find("*/", 2) + 2;
@@ -66,9 +66,10 @@ Result<std::vector<Token>> tokenize(std::string_view text) {
       }
       tokens.push_back({kind, text.substr(0, length), here.line, here.column});
     }
-    for (const char letter : text.substr(0, length)) {
-      here.line += letter == '\n' ? 1 : 0;
-      here.column = letter == '\n' ? 1 : here.column + 1;
+    for (size_t at = 0; at < length; ++at) {
+      const bool ends_line = text[at] == '\n' || (text[at] == '\r' && !text.substr(at).starts_with("\r\n"));
+      here.line += ends_line ? 1 : 0;
+      here.column = ends_line ? 1 : here.column + 1;
     }
     text.remove_prefix(length);
   }

@@ -10,9 +10,20 @@ namespace {
 
 constexpr std::string_view what_if_pass = "what_if";
 
-std::unexpected<Diagnostic> no_guard(const Listing& cuda, std::string message) {
+std::string guard_entry(const Listing& cuda, const Guard& guard) {
+  const std::string_view code = cuda.line_text(guard.line);
+  return cat("line ", guard.line, ": ", code.substr(code.find_first_not_of(" }")));
+}
+
+bool is_barrier_guard(const Guard& guard) { return guard.statement->as<ir::Barrier>() != nullptr; }
+
+std::unexpected<Diagnostic> no_guard(const Listing& cuda, std::string message, bool barriers_first = false) {
   constexpr size_t most_listed = 12;
-  std::vector<std::string> notes = guard_list(cuda);
+  std::vector<Guard> guards = guards_in(cuda);
+  if (barriers_first) std::ranges::stable_partition(guards, is_barrier_guard);
+  std::vector<std::string> notes;
+  notes.reserve(guards.size());
+  for (const Guard& guard : guards) notes.push_back(guard_entry(cuda, guard));
   if (const auto more = std::ssize(notes) - int64_t{most_listed}; more > 0) {
     notes.resize(most_listed);
     notes.push_back(cat("and ", more, " more"));
@@ -22,15 +33,35 @@ std::unexpected<Diagnostic> no_guard(const Listing& cuda, std::string message) {
       Diagnostic{.code = "no-such-guard", .message = std::move(message), .notes = std::move(notes)});
 }
 
+/// Why `deps` may list more barriers than can be switched off.
+std::string uncounted_barriers_text(const Listing& cuda, const std::vector<Guard>& barriers) {
+  std::string text;
+  if (std::ranges::any_of(barriers,
+                          [&](const Guard& guard) { return cuda.lines[guard.line - 1].kernel < 0; }))
+    text += "; one inside a function counts once, and is off for every call";
+  const auto arrives = [](const SourceLine& line) {
+    return line.is_head && line.statement->as<ir::Arrive>() != nullptr;
+  };
+  if (std::ranges::any_of(cuda.lines, arrives))
+    text += "; an `arrive` gives a value, so it cannot be left out";
+  return text;
+}
+
 /// A `number` of 0 asks for the only one.
 Result<Guard> numbered_barrier(const Listing& cuda, int64_t number) {
   std::vector<Guard> barriers = guards_in(cuda);
-  std::erase_if(barriers, [](const Guard& guard) { return guard.statement->as<ir::Barrier>() == nullptr; });
+  std::erase_if(barriers, [](const Guard& guard) { return !is_barrier_guard(guard); });
   const int64_t count = std::ssize(barriers);
   if (number == 0 && count > 1)
-    return no_guard(cuda, cat("there are ", count, " barriers; give a line, or `barrier:1` for the first"));
+    return no_guard(cuda, cat("there are ", count, " barriers; give a line, or `barrier:1` for the first"),
+                    true);
   number = std::max<int64_t>(number, 1);
-  if (number > count) return no_guard(cuda, cat("the kernels have ", count_of(count, "barrier")));
+  if (number > count) {
+    return no_guard(cuda,
+                    cat("the kernels have ", count_of(count, "barrier"), " that can be switched off",
+                        uncounted_barriers_text(cuda, barriers)),
+                    true);
+  }
   return barriers[number - 1];
 }
 
@@ -107,10 +138,7 @@ std::string word_of(const Guard& guard) {
 
 std::vector<std::string> guard_list(const Listing& cuda) {
   std::vector<std::string> list;
-  for (const Guard& guard : guards_in(cuda)) {
-    const std::string_view code = cuda.line_text(guard.line);
-    list.push_back(cat("line ", guard.line, ": ", code.substr(code.find_first_not_of(" }"))));
-  }
+  for (const Guard& guard : guards_in(cuda)) list.push_back(guard_entry(cuda, guard));
   return list;
 }
 

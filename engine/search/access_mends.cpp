@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "schedule/step.h"
 #include "search/access_report.h"
+#include "search/auto_schedule.h"
 
 namespace fusescope {
 namespace {
@@ -79,6 +80,7 @@ class MendFinder {
       move_threads(user);
       if (access_.memory == Memory::Global && !access_.writes) add_tile(start_, buffer_.tensor, user, "");
     }
+    if (found_.empty() && access_.memory == Memory::Global) start_again();
     std::ranges::stable_sort(found_, {}, [](const AccessMend& mend) {
       return std::pair(all_transactions(mend.totals), mend.steps.size());
     });
@@ -146,6 +148,23 @@ class MendFinder {
       *known = std::move(mend);
     }
     return after;
+  }
+
+  /// A tile needs loops that span it, and a schedule that has none is beyond a step or two.
+  void start_again() {
+    if (stop_.stop_requested()) return;
+    const Result<AutoSchedule> fresh = auto_schedule(unscheduled(start_.schedule.fusion), target_);
+    const std::optional<Measured> after = fresh ? measure(fresh->schedule) : std::nullopt;
+    if (!after || !is_better(*after)) return;
+    const int64_t sectors_before = before_->totals.of(Memory::Global).transactions;
+    const int64_t sectors_after = after->totals.of(Memory::Global).transactions;
+    if (sectors_before - sectors_after < std::max<int64_t>(sectors_before / 10, 1)) return;
+    found_.push_back({.title = "Start again with Auto's schedule",
+                      .steps = fresh->schedule.steps,
+                      .before = sectors_before,
+                      .after = sectors_after,
+                      .totals = after->totals,
+                      .starts_again = true});
   }
 
   [[nodiscard]] std::string word(TensorId tensor) const {
@@ -308,12 +327,23 @@ std::string mend_effect_text(const AccessMend& mend, std::string_view buffer, Me
   if (shared.excess() > 0) left.push_back(excess_text(shared, Memory::Shared));
   const std::string caveat = caveat_text(AccessCounts(global) += shared);
   return cat(grouped_digits(mend.before), " → ", grouped_digits(mend.after), ' ', transaction_word(memory),
-             "s for ", buffer, "; ", left.empty() ? "no excess is left" : join(left, " and ") + " are left",
+             "s for ", mend.starts_again ? "the whole program" : buffer, "; ",
+             left.empty() ? "no excess is left" : join(left, " and ") + " are left",
              caveat.empty() ? "" : cat(" (", caveat, ")"));
+}
+
+std::string no_mend_advice(Memory memory) {
+  return memory == Memory::Shared
+             ? "try `layout` or `swizzle` so that a warp's lanes meet different banks, or put TIDx on the "
+               "axis "
+               "that is stored innermost"
+             : "put TIDx on the axis that is innermost in memory, or split both axes into tiles and read one "
+               "through `cache_after`; a strided slice or an index from data may leave no better way";
 }
 
 std::string mend_position_text(const AccessMend& mend, const Schedule& schedule) {
   if (mend.position == schedule.steps.size()) return {};
+  if (mend.starts_again) return "in place of all the steps";
   return cat("after ", schedule.step_name(static_cast<int>(mend.position) - 1), " (`",
              schedule.steps[mend.position - 1], "`)");
 }

@@ -20,6 +20,9 @@ struct AccessMend {
   int64_t before = 0;
   int64_t after = 0;
   AccessTotals totals;  ///< Of the whole program, mended.
+  /// The steps take the place of all the schedule's own. Buffers may come and go, so `before` and `after`
+  /// are then the whole program's.
+  bool starts_again = false;
 };
 
 /// The best of each kind, best first. Each takes a tenth or more off the access's transactions, and makes
@@ -29,6 +32,8 @@ std::vector<AccessMend> find_mends(const Schedule& schedule, const Target& targe
 
 /// "4,325,376 → 262,144 wavefronts for tile; no excess is left"
 std::string mend_effect_text(const AccessMend& mend, std::string_view buffer, Memory memory);
+/// What to try by hand on a wasteful access for which no mend was found.
+std::string no_mend_advice(Memory memory);
 /// "after step 10 (`inline tile 1 in y`)"; empty for steps that go last.
 std::string mend_position_text(const AccessMend& mend, const Schedule& schedule);
 

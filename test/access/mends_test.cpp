@@ -14,7 +14,7 @@ std::map<std::string, AccessMend> checked_mends(const Schedule& schedule, std::s
   RunSession session{std::vector<std::string>{}};
   for (const AccessMend& mend :
        find_mends(schedule, default_target(), before.lowered.program, before[title])) {
-    Steps steps = schedule.steps;
+    Steps steps = mend.starts_again ? Steps() : schedule.steps;
     steps.insert(steps.begin() + static_cast<ptrdiff_t>(mend.position), mend.steps.begin(), mend.steps.end());
     const Counted after(scheduled(*schedule.fusion, steps));
     for (const Memory memory : {Memory::Global, Memory::Shared})
@@ -53,6 +53,14 @@ TEST(Mends, KeepWideAccessesWholeAndGoWhereTheRowsAreStillLoops) {
 TEST(Mends, TileStridedLoads) {
   const auto mends = checked_mends(measured_kernel("transpose_direct", small_square), "load x");
   EXPECT_EQ(excess_left(mends.at("Go through a shared tile")), 0);
+}
+
+TEST(Mends, StartAgainWhereNoLoopsSpanATile) {
+  const Schedule schedule = scheduled("input x f32[128, 128]; y = permute(x, axes=[1, 0]); output y",
+                                      {"parallelize y 0 BIDx", "parallelize y 1 TIDx"});
+  const AccessMend mend = checked_mends(schedule, "load x").at("Start again with Auto's schedule");
+  EXPECT_EQ(mend.totals.of(Memory::Global).excess(), 0);
+  EXPECT_EQ(mend_position_text(mend, schedule), "in place of all the steps");
 }
 
 TEST(Mends, TurnAndTileStridedStores) {

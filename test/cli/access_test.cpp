@@ -20,6 +20,15 @@ TEST_F(AccessCommand, RunAsJsonHasTheCountsAtTheSizesAskedFor) {
   EXPECT_TRUE(nlohmann::json::parse(output("run f.json --json --device reference")).at("access").is_null());
 }
 
+TEST_F(AccessCommand, ShowSaysWhenNoMendIsFound) {
+  write("s.json",
+        R"({"format": 1, "inputs": [{"name": "x", "dtype": "f32", "shape": [1024]}], "outputs": ["y"],
+      "ops": [{"out": "y", "op": "slice", "in": ["x"], "start": [0], "stop": [1024], "step": [8]}],
+      "schedule": ["parallelize y 0 TIDx"]})");
+  EXPECT_THAT(output("show s.json access"),
+              AllOf(HasSubstr("no step that was tried"), HasSubstr("By hand: ")));
+}
+
 TEST_F(AccessCommand, ShowOffersMends) {
   write("t.json", value_of(read_file("test/access/kernels/transpose_tile.json")));
   EXPECT_THAT(output("show t.json access"),

@@ -26,6 +26,9 @@ TEST_F(Debugging, DebugPrintsEachStop) {
   EXPECT_THAT(output("debug f.json --watch 'y[2, 40]' --stops 2"),
               AllOf(HasSubstr("thread 40 of block 2 has just run"), HasSubstr("writes y[168] = "),
                     HasSubstr("ended with no fault")));
+  EXPECT_THAT(output("debug f.json --thread 3 --print tx"),
+              AllOf(HasSubstr("is about to run"), HasSubstr("tx = 3")));
+  EXPECT_THAT(output("debug f.json --thread 3 --to breakpoint"), HasSubstr("ended with no fault"));
   EXPECT_THAT(complaint("debug f.json --thread 64"), HasSubstr("from 0 to 63"));
 }
 
@@ -37,6 +40,11 @@ TEST_F(Debugging, NumericsFailsOnANanAndSavesEveryTensor) {
   const Finished found = fusescope("numerics f.json --input x=all/x.npy --json");
   EXPECT_EQ(found.status, 1);
   EXPECT_THAT(found.out, HasSubstr("`y = log(x)` makes the first NaN"));
+}
+
+TEST_F(Debugging, NumericsPassesANanThatNoOutputUses) {
+  change(R"("ops": [)", R"("ops": [{"out": "unused", "op": "log", "in": ["x"]}, )");
+  EXPECT_THAT(output("numerics f.json --json"), HasSubstr(R"("harmless": true)"));
 }
 
 }  // namespace

@@ -39,6 +39,20 @@ TEST_F(Deps, ALoopsFileGivesItsEdgesAsJson) {
             nlohmann::json::array({"U"}));
 }
 
+TEST_F(Deps, LineEndsAndTheExtensionsCaseDoNotMatter) {
+  write("CR.LOOPS", "// A comment.\routput int B[1];\rs: B[0] = 1;\r");
+  EXPECT_THAT(edges("CR.LOOPS"), testing::ElementsAre("RAW s output:B B"));
+}
+
+TEST_F(Deps, AWhatIfThatLeavesABufferIsNoted) {
+  write("t.json", value_of(read_file("samples/transpose.json")));
+  const auto notes = [&](std::string_view sizes) {
+    return fusescope(cat("deps t.json --without 31 ", sizes)).err;
+  };
+  EXPECT_THAT(notes("--size M=63 --size N=63"), HasSubstr("(line 32) reads outside `x`"));
+  EXPECT_THAT(notes("--size M=64 --size N=63"), testing::Not(HasSubstr("outside")));
+}
+
 TEST_F(Deps, QueriesNameAPath) {
   EXPECT_EQ(output("deps p.loops --from input:A --to s2"),
             "s2 depends on input:A indirectly: input:A → s1 → s2\n");

@@ -39,6 +39,9 @@ TEST(Debugger, StepsOneThreadThroughItsStatementsWithTheCudasNames) {
   EXPECT_FALSE(variable_text(run.state, "m_o"));
   while (!run.state.condition) run.go(Motion::Statement);
   EXPECT_EQ(run.print("offset"), "offset = 34");
+  EXPECT_EQ(run.print("tx"), "tx = 5");
+  EXPECT_EQ(run.print("ty"), "ty = 2");
+  EXPECT_EQ(run.print("N"), "N = 96");
   EXPECT_EQ(run.print("offset_2"), "offset_2 = 37");
   EXPECT_TRUE(*run.state.condition);
   while (run.state.accesses.empty()) run.go(Motion::Statement);
@@ -48,6 +51,18 @@ TEST(Debugger, StepsOneThreadThroughItsStatementsWithTheCudasNames) {
   EXPECT_THAT(stop_text(run.state),
               HasSubstr(cat("reads x[", element, "] = ", element_text(run.inputs->at(0), element),
                             "\n  writes tile[335]")));
+}
+
+TEST(Debugger, TheEndNamesTheBreakpointsThatStoppedNothing) {
+  Debugged run(small_transpose());
+  const int tail = run.printed.line_with("] = x[", 2);
+  run.breakpoints.lines = {tail};
+  run.watch("tile[32]");  // Padding.
+  run.watch("y[0, 0]");
+  ASSERT_EQ(run.go(Motion::Continue).stop, StopKind::Write);
+  EXPECT_THAT(run.go(Motion::Continue).reason,
+              testing::AllOf(HasSubstr(cat("line ", tail, " was never reached")),
+                             HasSubstr("tile[32] was never reached"), testing::Not(HasSubstr("y[0, 0]"))));
 }
 
 TEST(Debugger, AtABarrierSharedMemoryHoldsWhatEveryThreadWrote) {

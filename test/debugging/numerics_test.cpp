@@ -43,6 +43,44 @@ TEST(Numerics, NoOpIsBlamedForTheInputsNanOrForAMask) {
       ElementsAre());
 }
 
+TEST(Numerics, AMaskedNanIsHarmlessAndHidesNoOther) {
+  const HostTensor x = tensor_of({4}, [](int64_t at) { return at - 1.5; });
+  const Numerics masked = study_of(
+      "input x f32[4]; l = log(x); c = gt(x, 0); w = where(c, l, 0); z = sub(x, x); y = div(z, z); "
+      "output w; output y",
+      x);
+  ASSERT_THAT(findings_of(masked), ElementsAre("nan l[0]", "nan y[0]"));
+  EXPECT_THAT(masked.findings[0].text, HasSubstr("harmless"));
+  EXPECT_THAT(masked.findings[1].text, HasSubstr("the first NaN that reaches an output"));
+
+  const auto reach_with = [&](std::string_view ops) {
+    return study_of(cat("input x f32[4]; l = log(x); c = gt(x, 0); ", ops, "; output y"), x)
+        .findings.at(0)
+        .reach;
+  };
+  EXPECT_EQ(reach_with("y = neg(x)"), Reach::Nowhere);
+  EXPECT_EQ(reach_with("y = where(c, l, x)"), Reach::Nowhere);
+  EXPECT_EQ(reach_with("y = where(c, x, l)"), Reach::Output);
+  EXPECT_EQ(reach_with("y = where(c, 0, l)"), Reach::Output);
+  EXPECT_EQ(reach_with("y = sum(l)"), Reach::Output);
+  EXPECT_EQ(reach_with("y = gt(l, 0)"), Reach::Absorbed);
+}
+
+TEST(Numerics, ATraceSaysWhereTheKernelsPartFromTheReference) {
+  // Summed in order, each 1 is lost beside 2^24.
+  const Numerics study =
+      study_of("input x f32[2, 5]; s = sum(x, axes=[1]); v = sub(s, 16777216); y = rsqrt(v); output y",
+               tensor_of({2, 5}, [](int64_t at) { return at % 5 == 0 ? 1 << 24
+                                                         : at < 5    ? 1
+                                                                     : 0; }));
+  EXPECT_THAT(trace_text(study, value_of(trace_element(study, "y[0]"))),
+              testing::AllOf(HasSubstr("y[0] = inf"), HasSubstr("the values below give 0.5."),
+                             HasSubstr("through v[0] = 4 in the reference")));
+  EXPECT_EQ(value_of(trace_element(study, "y[1]")).warning, "");
+  EXPECT_THAT(study.findings.at(0).text,
+              HasSubstr("1 infinity. That is in the reference; the kernels give it 2 infinities."));
+}
+
 TEST(Numerics, FindsTheSubtractionThatCancels) {
   const Numerics study = study_of(
       "input x f32[64]; m = mean(x); xx = mul(x, x); mxx = mean(xx); mm = mul(m, m); v = sub(mxx, mm); "

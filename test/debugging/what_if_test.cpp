@@ -81,6 +81,12 @@ TEST_F(WhatIfTest, ABrokenKernelCompilesIsMarkedInExportsAndNeverReachesAGpu) {
   EXPECT_THAT(messages(report.diagnostics), HasSubstr("only in the simulator"));
 }
 
+TEST_F(WhatIfTest, ABarrierNumberTooHighIsToldWhatDoesNotCount) {
+  const Diagnostic refusal = find_guard(*sample_at("grid_sum").cuda, "barrier:2").error();
+  EXPECT_THAT(refusal.message, testing::AllOf(HasSubstr("off for every call"), HasSubstr("an `arrive`")));
+  EXPECT_THAT(refusal.notes.at(0), HasSubstr("__syncthreads"));
+}
+
 TEST_F(WhatIfTest, AWordThatNamesNoGuardIsRefusedWithThoseThatThereAre) {
   const Printed softmax = sample_at("softmax");
   const std::vector<std::pair<std::string, const char*>> cases = {

@@ -41,6 +41,15 @@ class Kernels : public testing::Test, protected sketch::Sketch {
   ir::Statement mirror_ = store(y_, tx_, at(tile_, 7 - tx_));
 };
 
+TEST(DependenceGraph, LoopsOfOneStatementLieApartAndHeadersHideEdges) {
+  const viz::Drawing drawing = value_of(viz::lay_out(viz::dependence_graph(
+      analysed("input int A[9]; for (int i = 1; i < 8; i++) { s: A[i] = A[i - 1] + A[i + 1]; }"), {}, {})));
+  std::set<std::pair<float, float>> starts;
+  for (const viz::Curve& curve : drawing.curves) starts.emplace(curve.points[0].x, curve.points[0].y);
+  EXPECT_EQ(starts.size(), drawing.curves.size());
+  for (const viz::Label& label : drawing.labels) EXPECT_EQ(label.hides_curves, label.text.starts_with("for"));
+}
+
 TEST_F(Kernels, ABarrierOrdersAnEdgeAcrossThreads) {
   const Dependences found = of(1, {fill_, barrier(), mirror_});
   const Edge& edge = edge_of(found, "RAW tile");

@@ -66,6 +66,17 @@ TEST(Loops, AnAccessOutOfBoundsIsNoted) {
   EXPECT_EQ(found.notes[0].place.line, 2);
 }
 
+TEST(Loops, AnEmptyProgramIsNoted) {
+  EXPECT_EQ(analysed("input int A[1]; // s: A[0] = 1;").notes.at(0).code, "empty-program");
+}
+
+TEST(Loops, AScalarDeclaredInALoopIsOneForAllIterations) {
+  const Dependences found =
+      analysed("output int B[4]; for (int i = 0; i < 4; i++) { s1: int t = i; s2: B[i] = t; }");
+  EXPECT_EQ(edge_of(found, "WAR t").carried_by.size(), 1U);
+  EXPECT_THAT(edge_of(found, "RAW t").carried_by, IsEmpty());
+}
+
 TEST(Loops, TheAnalysisCanBeStopped) {
   std::stop_source stop;
   stop.request_stop();
@@ -85,6 +96,10 @@ TEST(LoopsFile, MistakesAreLocatedAndExplained) {
       {"s: N = 1;", "2:4 `N` is a size, which cannot be assigned to"},
       {"s: A[0] -= 1;", "2:9 expected `=` or `+=`, but found `-=`"},
       {"s: A[N % 0] = 1;", "2:10 this divides an integer by zero"},
+      {"s: A[N % (1 - 1)] = 1;", "this divides an integer by zero"},
+      {"s: A[N / -(2 / 3 * 5)] = 1;", "this divides an integer by zero"},
+      {"s: A[010] = 1;", "2:6 `010` would be octal in C"},
+      {"// a\r// b\r\ns: A[0] = 1x;", "4:11 `1x` is not a number"},
       {"s: A[0] = 99999999999999999999;", "does not fit in 64 bits"},
       {"s: A[0] = 1x;", "`1x` is not a number"},
       {"s: A[0] = abs(N);", "there is no function `abs`"},
@@ -99,7 +114,7 @@ TEST(LoopsFile, MistakesAreLocatedAndExplained) {
       {"# note", "comments start with `//`"},
       {"/* note", "2:1 this comment is never closed"},
       {"s: A[0] = " + std::string(5000, '('), "nested more than 100 deep"},
-      {"s: A[0] = 0" + join(std::string(5000, '1'), "+") + ";", "too long"},
+      {"s: A[0] = " + join(std::string(5000, '1'), "+") + ";", "too long"},
   };
   for (const auto& [line, expected] : cases) {
     const Result<loops::Program> read = parse_loops("size N; int A[N]; float sum;\n" + line, "f.loops");

@@ -26,6 +26,16 @@ TEST_F(AccessDesk, ABurstOfCommandsEndsOnTheLastStep) {
   EXPECT_THAT(refused("access 1 wrap=1"), HasSubstr("did you mean `warp`?"));
 }
 
+TEST_F(AccessDesk, StartingAgainBranchesFromTheStart) {
+  type({"sample transpose", "resize M 1024", "resize N 1024", "goto 0", "parallelize y 0 BIDx",
+        "parallelize y 1 TIDx", "access on"});
+  const AccessMend mend = now->access->mends->at(0);
+  ASSERT_TRUE(mend.starts_again);
+  type("mend");
+  EXPECT_EQ(steps(), mend.steps);
+  EXPECT_EQ(totals_of(now->access->report->accesses).of(Memory::Global).transactions, mend.after);
+}
+
 TEST_F(AccessDesk, AnEarlierMendBranchesAndKeepsTheOldSteps) {
   type({"sample transpose", "goto 13", "access on"});
   const size_t nodes = now->history->size();

@@ -99,8 +99,12 @@ void explain_mend(Ui& ui, const AccessView& view, const AccessMend& mend) {
 /// With `in_full` the steps stand below each button, and otherwise in its tooltip.
 void draw_mends(Ui& ui, const AccessView& view, bool in_full) {
   if (!is_wasteful(view.access().counts)) return;
-  if (!view.mends || view.mends->empty()) {
-    return paragraph(ui, view.mends ? "None of the steps that were tried makes it cheaper." : "Trying steps…",
+  if (!view.mends) return paragraph(ui, "Trying steps…", ui.look.quiet, "access/no_mend");
+  if (view.mends->empty()) {
+    const UseFace face(ui.look, Face::Small);
+    return paragraph(ui,
+                     cat("None of the steps that were tried makes it cheaper. By hand: ",
+                         no_mend_advice(view.access().memory), "."),
                      ui.look.quiet, "access/no_mend");
   }
   for (size_t k = 0; k < view.mends->size(); ++k) {
@@ -120,6 +124,18 @@ void draw_mends(Ui& ui, const AccessView& view, bool in_full) {
       ImGui::EndTooltip();
     }
   }
+}
+
+/// A handle along the lower edge of the slider just drawn.
+void underline_slider(const Ui& ui, int64_t value, int64_t extent) {
+  const float left = ImGui::GetItemRectMin().x + ui.px(2);
+  const float bottom = ImGui::GetItemRectMax().y;
+  const float track = ImGui::GetItemRectSize().x - ui.px(4);
+  const float handle = std::max(track / static_cast<float>(extent), ui.px(10));
+  const float at = left + ((track - handle) * static_cast<float>(value) / static_cast<float>(extent - 1));
+  ImDrawList& list = *ImGui::GetWindowDrawList();
+  list.AddRectFilled({left, bottom - ui.px(2)}, {left + track, bottom}, with_alpha(ui.look.accent, 0.25F));
+  list.AddRectFilled({at, bottom - ui.px(3)}, {at + handle, bottom}, ui.look.accent, ui.px(1));
 }
 
 /// A slider for each coordinate that has a choice.
@@ -144,11 +160,13 @@ void draw_place(Ui& ui, const AccessView& view) {
     for (const char letter : coordinate.name) format += letter == '%' ? "%%" : cat(letter);
     int64_t value = view.place[k];
     ImGui::SetNextItemWidth(width);
-    ImGui::PushStyleColor(ImGuiCol_SliderGrab, with_alpha(ui.look.accent, 0.4F));
-    ImGui::PushStyleColor(ImGuiCol_SliderGrabActive, with_alpha(ui.look.accent, 0.6F));
+    // ImGui's own handle would lie over the label.
+    ImGui::PushStyleColor(ImGuiCol_SliderGrab, IM_COL32_BLACK_TRANS);
+    ImGui::PushStyleColor(ImGuiCol_SliderGrabActive, IM_COL32_BLACK_TRANS);
     ImGui::SliderScalar(cat("##place", k).c_str(), ImGuiDataType_S64, &value, &first, &last,
                         (format + " %lld").c_str(), ImGuiSliderFlags_AlwaysClamp);
     ImGui::PopStyleColor(2);
+    underline_slider(ui, view.place[k], coordinate.extent);
     ui.probe.item(cat("access/place/", coordinate.name), cat(view.place[k]));
     ImGui::SetItemKeyOwner(ImGuiKey_MouseWheelY);
     if (const float wheel = ImGui::GetIO().MouseWheel; wheel != 0 && ImGui::IsItemHovered())

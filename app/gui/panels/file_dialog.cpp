@@ -6,6 +6,7 @@
 #include "gui/widgets/controls.h"
 #include "gui/widgets/rows.h"
 #include "gui/widgets/submission.h"
+#include "io/loops_file.h"
 #include "workspace/config_folder.h"
 
 namespace fusescope::gui {
@@ -111,7 +112,7 @@ class FileDialog final : public Panel {
       const ImU32 ink = !entry.is_file ? ui.look.accent
                         : (request_.command.action == Action::Load
                                ? entry.name.ends_with(".npy")
-                               : entry.name.ends_with(".json") || entry.name.ends_with(".loops"))
+                               : entry.name.ends_with(".json") || is_loops_path(entry.name))
                             ? ui.look.text
                             : ui.look.quiet;
       paint_text_within({ImGui::GetItemRectMin().x + ui.px(4), ImGui::GetItemRectMin().y + ui.px(3)},

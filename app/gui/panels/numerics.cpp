@@ -32,21 +32,35 @@ bool link_paragraph(Ui& ui, std::string_view name, std::string_view content, ImU
 }
 
 void draw_findings(Ui& ui, const Numerics& study) {
+  std::span<const std::string> notes = study.notes;
+  if (study.faulted) {
+    paragraph(ui, cat("✗ The kernels have a fault. ", notes.back()), ui.look.bad, "numerics/fault");
+    notes = notes.first(notes.size() - 1);
+  }
   for (const NumericFinding& finding : study.findings) {
+    const bool harmless = finding.reach == Reach::Nowhere;
     const bool grave =
         finding.kind == NumericFinding::Kind::Nan || finding.kind == NumericFinding::Kind::Infinity;
-    if (link_paragraph(ui, cat("numerics/finding/", finding_names[static_cast<size_t>(finding.kind)]),
-                       cat(grave ? "✗ " : "⚠ ", finding.text), grave ? ui.look.bad : ui.look.warning)) {
+    const std::string name = cat(harmless ? "numerics/harmless/" : "numerics/finding/",
+                                 finding_names[static_cast<size_t>(finding.kind)]);
+    if (link_paragraph(ui, name,
+                       cat(harmless ? ""
+                           : grave  ? "✗ "
+                                    : "⚠ ",
+                           finding.text),
+                       harmless ? ui.look.quiet
+                       : grave  ? ui.look.bad
+                                : ui.look.warning)) {
       const std::vector<int64_t>& shape = study.tensors[finding.tensor].values.shape;
       ui.submit(to_string(
           command(Action::Trace, element_name(study.name_of(finding.tensor), finding.element, shape))));
     }
   }
-  if (study.findings.empty())
+  if (study.findings.empty() && !study.faulted)
     paragraph(ui, "No op makes a NaN or an infinity, or loses the precision.", ui.look.text,
               "numerics/clean");
   const UseFace face(ui.look, Face::Small);
-  if (!study.notes.empty()) paragraph(ui, join(study.notes, " "), ui.look.quiet, "numerics/notes");
+  if (!notes.empty()) paragraph(ui, join(notes, " "), ui.look.quiet, "numerics/notes");
 }
 
 std::string tensor_details(const TensorNumerics& tensor) {
@@ -118,6 +132,7 @@ void draw_trace(Ui& ui, const Numerics& study, const ElementTrace& trace) {
       ui.submit("continue");
     }
   }
+  if (!trace.warning.empty()) paragraph(ui, "⚠ " + trace.warning, ui.look.warning, "numerics/warning");
   for (const TracedPart& part : trace.parts) {
     const bool is_input = !study.fusion.tensors[part.tensor].producer;
     if (link_paragraph(ui, cat("numerics/source/", study.name_of(part.tensor)),

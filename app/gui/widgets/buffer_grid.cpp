@@ -52,13 +52,26 @@ void draw_buffer_grid(Ui& ui, const std::string& name, const BufferValues& buffe
   const int64_t columns = buffer.row_length > 1 ? buffer.row_length : fitting;
   const int64_t row_count = (size + columns - 1) / columns;
   const float width = label + (cell.x * static_cast<float>(columns));
-  // A long buffer takes up to half of the pane.
+  // A long buffer takes up to half of the pane, with its heading.
   const int64_t most_rows_in_view =
-      std::max(least_rows_in_view, as_integer(ImGui::GetWindowHeight() / 2 / cell.y));
+      std::max(least_rows_in_view, as_integer(ImGui::GetWindowHeight() / 2 / cell.y) - 1);
   const float height = (cell.y * static_cast<float>(std::min(row_count, most_rows_in_view))) +
                        (width > room + label ? style.ScrollbarSize : 0);
+  const float heading_top = ImGui::GetCursorScreenPos().y;
+  ImGui::SetCursorPosY(ImGui::GetCursorPosY() + cell.y);
   ImGui::BeginChild(name.c_str(), {0, height + 1}, ImGuiChildFlags_None,
                     ImGuiWindowFlags_HorizontalScrollbar);
+  const float first_column = ImGui::GetCursorScreenPos().x + label;
+  const float view_left = ImGui::GetWindowPos().x;
+  const float view_right =
+      view_left + ImGui::GetWindowWidth() - (ImGui::GetScrollMaxY() > 0 ? style.ScrollbarSize : 0);
+  // A number that is cut short reads as another number.
+  const auto paint_whole = [&](ImVec2 min, ImU32 color, const std::string& text) {
+    const float right = min.x + cell.x - ui.px(4);
+    const float left = std::max(min.x, right - text_extent(text).x);
+    if (left >= view_left && right <= view_right)
+      paint_text_within({left, min.y}, min.x + cell.x, color, text);
+  };
   {
     const EvenRows rows(ui, row_count, cell.y, width);
     ImDrawList* const list = ImGui::GetWindowDrawList();
@@ -84,9 +97,8 @@ void draw_buffer_grid(Ui& ui, const std::string& name, const BufferValues& buffe
           list->AddRectFilled(min, max, ui.look.lit());
         if (access != nullptr)
           list->AddRect(min, max, access->writes ? ui.look.warning : ui.look.accent, ui.px(2), 0, ui.px(1));
-        const std::string text = brief_text(buffer, element);
-        paint_text_within({std::max(min.x, max.x - text_extent(text).x - ui.px(4)), min.y}, max.x,
-                          buffer.writers[element] < 0 ? ui.look.quiet : ui.look.text, text);
+        paint_whole(min, buffer.writers[element] < 0 ? ui.look.quiet : ui.look.text,
+                    brief_text(buffer, element));
         ImGui::SetCursorScreenPos(min);
         if (ImGui::InvisibleButton(cat(element).c_str(), cell))
           ui.submit(to_string(command(Action::Watch, cat(buffer.name, '[', element, ']'))));
@@ -95,6 +107,13 @@ void draw_buffer_grid(Ui& ui, const std::string& name, const BufferValues& buffe
     });
   }
   ImGui::EndChild();
+  const int64_t leftmost = std::max<int64_t>(as_integer((view_left - first_column) / cell.x), 0);
+  for (int64_t column = leftmost; column < std::min(columns, size); ++column) {
+    const ImVec2 min(first_column + (cell.x * static_cast<float>(column)), heading_top);
+    if (min.x > view_right) break;
+    paint_whole(min, ui.look.quiet, cat('+', column));
+    ui.probe.area(cat(name, "/column/", column), min, {min.x + cell.x, min.y + cell.y}, cat('+', column));
+  }
 }
 
 }  // namespace fusescope::gui

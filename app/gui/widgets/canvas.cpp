@@ -166,6 +166,7 @@ void Canvas::paint(const Ui& ui, const viz::Drawing& drawing) const {
     const float most_width = static_cast<float>(label.text.size()) * label.size;
     if (height < 4 || !shows_part_of({label.at.x, label.at.y - label.size, most_width, 2 * label.size}))
       continue;
+    if (label.hides_curves) paint_box(look, {.rect = label.backing(), .fill = Tone::Canvas, .line_width = 0});
     const ImVec2 at = to_screen(label.at);
     // A whole size is drawn pixel for pixel, and so is sharp.
     const float size = height < 8 ? height : std::floor(height + 0.25F);

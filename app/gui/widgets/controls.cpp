@@ -22,6 +22,32 @@ std::string as_label(std::string_view content) {
 
 std::string hidden_label(std::string_view name) { return cat("##", name); }
 
+/// ImGui may end a line after any `.` or `,`, which would cut 1.5 or 4,096 in two.
+bool has_breakable_number(std::string_view content) {
+  const auto is_digit = [](char letter) { return letter >= '0' && letter <= '9'; };
+  for (size_t at = 1; at + 1 < content.size(); ++at) {
+    if ((content[at] == '.' || content[at] == ',') && is_digit(content[at - 1]) && is_digit(content[at + 1]))
+      return true;
+  }
+  return false;
+}
+
+std::string wrapped_at_spaces(std::string_view content, float width) {
+  std::string wrapped(content);
+  size_t line = 0;
+  size_t space = 0;
+  for (size_t at = 0; at <= content.size(); ++at) {
+    if (at < content.size() && content[at] != ' ' && content[at] != '\n') continue;
+    if (space > line && text_extent(content.substr(line, at - line)).x > width) {
+      wrapped[space] = '\n';
+      line = space + 1;
+    }
+    space = at;
+    if (at < content.size() && content[at] == '\n') line = at + 1;
+  }
+  return wrapped;
+}
+
 }  // namespace
 
 float paint_text(ImVec2 at, ImU32 color, std::string_view text) {
@@ -49,8 +75,13 @@ void text(std::string_view content, ImU32 color) {
 
 void paragraph(Ui& ui, std::string_view content, ImU32 color, std::string_view name) {
   const bool in_tooltip = (ImGui::GetCurrentWindowRead()->Flags & ImGuiWindowFlags_Tooltip) != 0;
-  ImGui::PushTextWrapPos(in_tooltip ? ui.px(460) : 0);
-  text(content, color);
+  const float edge = in_tooltip ? ui.px(460) : 0;
+  ImGui::PushTextWrapPos(edge);
+  if (has_breakable_number(content)) {
+    text(wrapped_at_spaces(content, ImGui::CalcWrapWidthForPos(ImGui::GetCursorScreenPos(), edge)), color);
+  } else {
+    text(content, color);
+  }
   ImGui::PopTextWrapPos();
   if (in_tooltip && name.empty()) name = "tooltip";
   if (!name.empty()) ui.probe.item(name, content);

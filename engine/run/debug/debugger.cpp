@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <condition_variable>
+#include <map>
 #include <mutex>
 #include <thread>
 #include <unordered_set>
@@ -47,7 +48,8 @@ class Signal {
 /// The caller and the simulation take turns, so only the signals and the progress are shared.
 class Debugger::Driver final : public sim::Observer {
  public:
-  Driver(DebugSubject subject, ThreadId chosen) : subject_(std::move(subject)), chosen_(chosen) {
+  Driver(DebugSubject subject, ThreadId chosen)
+      : subject_(std::move(subject)), first_kernel_(chosen.kernel), chosen_(chosen) {
     for (const SourceLine& line : subject_.cuda->lines) {
       if (is_stopping_place(line)) stopping_places_.insert(line.statement);
     }
@@ -120,8 +122,10 @@ class Debugger::Driver final : public sim::Observer {
     if (block_ended_ && motion_ != Motion::Continue)
       choose(*warp.block, std::min(chosen_.thread, warp.block->launch->code.threads - 1));
     const bool is_chosen = has_chosen(warp, warp.active);
-    if (std::ranges::contains(break_before_, probe.statement) &&
-        (is_chosen || chosen_has_ended(*warp.block))) {
+    const bool at_breakpoint = std::ranges::contains(break_before_, probe.statement);
+    const bool breaks = at_breakpoint && (is_chosen || chosen_has_ended(*warp.block));
+    if (at_breakpoint) lines_reached_[probe.statement] |= breaks;
+    if (breaks) {
       stop_in(warp, warp.active, StopKind::Breakpoint,
               cat("Breakpoint at line ", subject_.cuda->line_of(probe.statement), "."));
     } else if (is_chosen && motion_ == Motion::Statement) {
@@ -132,6 +136,8 @@ class Debugger::Driver final : public sim::Observer {
   }
 
   void wrote(sim::Warp& warp, const sim::Probe& /*probe*/, const sim::Instruction& store) override {
+    const WatchedElement* stopping = nullptr;
+    sim::Mask stopping_lanes = 0;
     for (const WatchedElement& watched : options_.breakpoints.writes) {
       if (!std::ranges::contains(watched.buffers, store.array->buffer)) continue;
       sim::Mask writers = 0;
@@ -142,9 +148,14 @@ class Debugger::Driver final : public sim::Observer {
       // Every thread has registers of its own, so they stop whom a line would.
       const bool counts =
           store.array->memory != Memory::Local || has_chosen(warp, writers) || chosen_has_ended(*warp.block);
-      if (writers != 0 && counts)
-        return stop_in(warp, writers, StopKind::Write, cat(watched.name, " is written."));
+      if (writers == 0) continue;
+      watches_reached_[watched.name] |= counts;
+      if (!counts || stopping != nullptr) continue;
+      stopping = &watched;
+      stopping_lanes = writers;
     }
+    if (stopping != nullptr)
+      stop_in(warp, stopping_lanes, StopKind::Write, cat(stopping->name, " is written."));
   }
 
   void gathered(sim::ThreadBlock& block, const sim::Instruction* barrier) override {
@@ -175,6 +186,24 @@ class Debugger::Driver final : public sim::Observer {
     return {.stop = StopKind::Fault, .reason = to_string(fault), .fault = fault};
   }
 
+  /// A sentence for each breakpoint that has never stopped a thread.
+  [[nodiscard]] std::string idle_breakpoints_text() const {
+    std::string text;
+    const auto tell = [&](const auto& reached, const auto& key, const std::string& what) {
+      if (const auto found = reached.find(key); found == reached.end()) {
+        text += cat(" The ", what, " was never reached while it was set.");
+      } else if (!found->second) {
+        text += cat(" The ", what, " was reached only by other threads than the chosen one.");
+      }
+    };
+    for (size_t at = 0; at < break_before_.size(); ++at)
+      tell(lines_reached_, break_before_[at], cat("breakpoint at line ", options_.breakpoints.lines[at]));
+    for (const WatchedElement& watched : options_.breakpoints.writes)
+      tell(watches_reached_, watched.name, cat("watch on ", watched.name));
+    if (!text.empty() && first_kernel_ > 0) text += " Kernels before the chosen one run without stops.";
+    return text;
+  }
+
   void simulate_all(const std::stop_token& stop) {
     stop_ = stop;
     std::vector<int> fault_lines;
@@ -191,8 +220,8 @@ class Debugger::Driver final : public sim::Observer {
     } catch (const std::exception& error) {
       result = std::unexpected(as_bug(error));
     }
-    event_ =
-        result ? DebugState{.reason = "The kernels have ended with no fault."} : fault_event(result.error());
+    event_ = result ? DebugState{.reason = "The kernels have ended with no fault." + idle_breakpoints_text()}
+                    : fault_event(result.error());
     event_.fault_lines = std::move(fault_lines);
     standstill_ = {};
     stopped_.give();
@@ -241,11 +270,15 @@ class Debugger::Driver final : public sim::Observer {
   DebugSubject subject_;
   std::unordered_set<const ir::Statement*> stopping_places_;
 
+  int first_kernel_;
   ThreadId chosen_;
   bool block_ended_ = false;  ///< The chosen one.
   Motion motion_ = Motion::Statement;
   MoveOptions options_;
   std::vector<const ir::Statement*> break_before_;
+  // The breakpoints that a thread has come to, and whether they ever stopped one.
+  std::map<const ir::Statement*, bool> lines_reached_;
+  std::map<std::string, bool> watches_reached_;
 
   int kernel_ = 0;
   sim::Warp* running_ = nullptr;

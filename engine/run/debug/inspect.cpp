@@ -36,6 +36,7 @@ class ThreadInspector {
     state_.activity = activity(runs);
     if (state_.call_line > 0) state_.activity += cat(", called from line ", state_.call_line);
     list_variables();
+    add_unlisted();
     for (const Array& array : code_.arrays) {
       if (array.memory != Memory::Shared) continue;
       BufferValues& values = state_.shared.emplace_back(read(array, 0, array.size));
@@ -79,6 +80,20 @@ class ThreadInspector {
     }
     std::ranges::reverse(state_.indices);
     std::ranges::reverse(state_.registers);
+  }
+
+  void add_unlisted() {
+    for (const auto& [name, value] : machine_.arguments.sizes) state_.unlisted.push_back({name, value});
+    // Each kernel and function starts by naming the launch indices that it uses.
+    const int kernel = state_.call_line > 0 ? -1 : state_.id.kernel;
+    for (int number = 1; number <= std::ssize(cuda_.lines); ++number) {
+      const SourceLine& line = cuda_.lines[number - 1];
+      if (line.kernel != kernel || line.index_name.empty()) continue;
+      for (size_t at = 0; at < launch_index_names.size(); ++at) {
+        if (cuda_.line_text(number).ends_with(cat("= ", launch_index_names[at], ";")))
+          state_.unlisted.push_back({line.index_name, warp_.index(code_.position[at], lane_)});
+      }
+    }
   }
 
   [[nodiscard]] const Variable* scope() const { return probe_ != nullptr ? probe_->scope : nullptr; }

@@ -70,8 +70,10 @@ Result<std::string> variable_text(const DebugState& state, std::string_view name
   // The innermost of a name hides the others.
   std::string found;
   std::vector<std::string> names;
-  for (const IndexValue& index : state.indices) {
-    if (names.emplace_back(index.name) == name) found = index_text(index);
+  for (const auto* indices : {&state.unlisted, &state.indices}) {
+    for (const IndexValue& index : *indices) {
+      if (names.emplace_back(index.name) == name) found = index_text(index);
+    }
   }
   for (const auto* buffers : {&state.shared, &state.registers}) {
     for (const BufferValues& buffer : *buffers) {

@@ -63,7 +63,8 @@ struct DebugState {
   uint32_t active_lanes = 0;  ///< Those of its warp that run this statement together; 0 if it is not running.
   std::optional<bool> condition;  ///< Of the `if` that it is about to run.
   std::vector<StatementAccess> accesses;
-  std::vector<IndexValue> indices;  ///< Outermost first, as are the buffers.
+  std::vector<IndexValue> indices;   ///< Outermost first, as are the buffers.
+  std::vector<IndexValue> unlisted;  ///< Printed only when asked for: the sizes, and short names like `tx`.
   std::vector<BufferValues> registers;
   std::vector<BufferValues> shared;
 

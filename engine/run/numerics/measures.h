@@ -20,8 +20,8 @@ TensorStatistics statistics_of(const TensorNumerics& tensor);
 /// `e[0, 3] = 12.5`
 std::string element_with_value(const Numerics& numerics, TensorId tensor, int64_t index);
 
-/// Adds the findings that the tensor is the first to show. All before it are pinned in `evaluator`.
-void judge_op(Numerics& numerics, TensorId tensor, reference::Evaluator& evaluator);
+/// Adds the findings of the inputs and the ops. All tensors are pinned in `evaluator`.
+void judge_ops(Numerics& numerics, reference::Evaluator& evaluator);
 /// The same once the kernels' values have replaced the ops', which had these statistics.
 void judge_kernels(Numerics& numerics, TensorId output, const TensorStatistics& of_ops);
 

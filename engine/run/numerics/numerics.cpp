@@ -130,6 +130,7 @@ class OpByOp {
       if (options_.progress) options_.progress(id.value / (static_cast<double>(fusion_.ops.size()) + 1));
       for (const TensorId result : fusion_.ops[id].out) evaluate_result(fusion_.ops[id], result);
     }
+    numerics::judge_ops(numerics_, typed_);
   }
 
  private:
@@ -158,7 +159,6 @@ class OpByOp {
   void finish(TensorId tensor) {
     numerics_.tensors[tensor].statistics = numerics::statistics_of(numerics_.tensors[tensor]);
     numerics_.order.push_back(tensor);
-    numerics::judge_op(numerics_, tensor, typed_);
   }
 
   Numerics& numerics_;

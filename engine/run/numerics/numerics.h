@@ -47,12 +47,20 @@ struct TensorNumerics {
   [[nodiscard]] bool has_lost_precision() const { return 2 * right_bits() < precision; }
 };
 
+/// How far a bad value gets.
+enum class Reach : uint8_t {
+  Nowhere,   ///< No output depends on it, so it is harmless.
+  Absorbed,  ///< Outputs depend on it, but an op on the way makes something finite of it.
+  Output,
+};
+
 struct NumericFinding {
   enum class Kind : uint8_t { Input, Infinity, Nan, Precision };
   Kind kind = Kind::Nan;
   TensorId tensor;
   int64_t element = 0;  ///< Row-major: the first, or the worst.
   std::string text;
+  Reach reach = Reach::Output;
 };
 inline constexpr std::array<std::string_view, 4> finding_names = {"input", "infinity", "nan", "precision"};
 
@@ -62,12 +70,12 @@ struct Numerics {
   Inputs inputs;
   Table<TensorId, TensorNumerics> tensors;  ///< A run-time scalar is a tensor of rank 0.
   std::vector<TensorId> order;              ///< Inputs, then results in the order of their ops.
-  std::vector<NumericFinding> findings;     ///< The first of each kind, in that order.
+  std::vector<NumericFinding> findings;     ///< The first of each kind, and later ones that get further.
   std::vector<LaunchShape> launches;
   bool same_kernels = true;  ///< Else they were made anew for reduced sizes, and their lines may differ.
   bool faulted = false;      ///< The simulator found a fault in them.
   std::string broken;        ///< The kernels' `broken_mark`.
-  std::vector<std::string> notes;  ///< On the sizes, and on why the kernels did not run.
+  std::vector<std::string> notes;  ///< On the sizes, and last on why the kernels did not run.
 
   [[nodiscard]] const std::string& name_of(TensorId tensor) const { return fusion.tensors[tensor].name; }
   [[nodiscard]] Result<TensorId> find(std::string_view name) const;

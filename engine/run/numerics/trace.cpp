@@ -15,6 +15,8 @@ TracedPart traced_part(const Numerics& numerics, TensorId tensor, const std::vec
   TracedPart part{.tensor = tensor, .count = std::ssize(elements), .mask = std::move(mask)};
   if (part.count == 1) {
     part.text = numerics::element_with_value(numerics, tensor, elements.front());
+    if (numerics.fusion.tensors[tensor].producer)
+      part.text += numerics.tensors[tensor].writers.empty() ? " in the reference" : " in the kernels";
     return part;
   }
   const std::vector<int64_t>& shape = numerics.tensors[tensor].values.shape;
@@ -37,12 +39,27 @@ TracedPart traced_part(const Numerics& numerics, TensorId tensor, const std::vec
   return part;
 }
 
+/// Empty unless the kernels' value differs from the op's by more than its last few bits.
+std::string disagreement_text(const Numerics& numerics, const ElementTrace& trace,
+                              reference::Evaluator& evaluator) {
+  constexpr int noisy_bits = 3;
+  const TensorNumerics& tensor = numerics.tensors[trace.tensor];
+  if (tensor.writers.empty() || !numerics.fusion.tensors[trace.tensor].producer) return {};
+  HostTensor given = HostTensor::zeros(tensor.values.dtype, {1});
+  reference::store(evaluator.apply_op(trace.tensor, trace.element), given, 0);
+  const std::complex<double> of_op = numerics::value_at(given, 0);
+  const std::complex<double> of_kernels = numerics::value_at(tensor.values, trace.element);
+  if (of_op == of_kernels || (numerics::is_nan(of_op) && numerics::is_nan(of_kernels))) return {};
+  if (tensor.precision > 0 && numerics::is_finite(of_op) &&
+      std::abs(of_op - of_kernels) <= std::ldexp(std::abs(of_op), noisy_bits - tensor.precision))
+    return {};
+  return cat("That is the kernels' value, but the values below give ", element_text(given, 0), ".",
+             numerics.broken.empty() ? " The cause is the order in which the schedule sums and rounds." : "");
+}
+
 std::vector<TracedPart> traced_parts(const Numerics& numerics, TensorId start, int64_t element,
-                                     const std::stop_token& stop) {
+                                     reference::Evaluator& evaluator) {
   const Fusion& fusion = numerics.fusion;
-  reference::Evaluator evaluator(fusion, numerics.inputs);
-  evaluator.stop = stop;
-  for (const TensorId id : numerics.order) evaluator.pin(id, numerics.tensors[id].values);
   Table<TensorId, std::vector<int64_t>> needed(fusion.tensors.size());
   Table<TensorId, std::vector<bool>> masks(fusion.tensors.size());
   const auto need = [&](TensorId tensor, int64_t index) {
@@ -113,8 +130,12 @@ Result<ElementTrace> trace_element(const Numerics& numerics, std::string_view el
                        std::isfinite(error) ? cat(", an error of ", rounded_text(error, 2)) : "");
   }
   find_writer(numerics, trace);
+  reference::Evaluator evaluator(numerics.fusion, numerics.inputs);
+  evaluator.stop = stop;
+  for (const TensorId each : numerics.order) evaluator.pin(each, numerics.tensors[each].values);
   try {
-    trace.parts = traced_parts(numerics, *id, *index, stop);
+    trace.warning = disagreement_text(numerics, trace, evaluator);
+    trace.parts = traced_parts(numerics, *id, *index, evaluator);
   } catch (const reference::Stopped&) {
     return std::unexpected(cancelled());
   }
@@ -123,6 +144,7 @@ Result<ElementTrace> trace_element(const Numerics& numerics, std::string_view el
 
 std::string trace_text(const Numerics& numerics, const ElementTrace& trace) {
   std::string text = cat(trace.value, trace.written_by.empty() ? "" : "\n", trace.written_by);
+  if (!trace.warning.empty()) text += cat("\n", trace.warning);
   for (const TracedPart& part : trace.parts)
     text += cat("\n  ", numerics.fusion.tensors[part.tensor].producer ? "through " : "from ", part.text);
   return text;

@@ -8,7 +8,7 @@ namespace fusescope {
 struct TracedPart {
   TensorId tensor;
   int64_t count = 0;
-  std::string text;        ///< `x[3, :], 4096 elements`, or `peak[3, 0] = 3.5`
+  std::string text;        ///< `x[3, :], 4096 elements`, or `peak[3, 0] = 3.5 in the reference`
   std::vector<bool> mask;  ///< By row-major index.
 };
 
@@ -19,6 +19,7 @@ struct ElementTrace {
   std::string value;    ///< `y[3, 5] = 0.25; f64 gives 0.2501, an error of 0.0001`
   std::optional<ElementWriter> writer;
   std::string written_by;         ///< A sentence; empty unless the tensor is an output.
+  std::string warning;            ///< Sentences, if the kernels' value is not what the parts give.
   std::vector<TracedPart> parts;  ///< In the order of `Numerics::order`, without the element itself.
 };
 
