@@ -21,7 +21,10 @@ constexpr std::string_view layout_setting = "layout";
 bool imgui_is_moving() {
   const ImGuiContext& context = *ImGui::GetCurrentContext();
   const bool fading = context.DimBgRatio > 0 && context.DimBgRatio < 1;
-  return fading || !context.InputEventsQueue.empty();
+  // A field that is given the keyboard says so only some frames later.
+  const bool focusing =
+      context.NavNextActivateId != 0 || context.NavActivateId != 0 || context.ActiveIdIsJustActivated;
+  return fading || focusing || !context.InputEventsQueue.empty();
 }
 
 }  // namespace

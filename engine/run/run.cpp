@@ -211,19 +211,22 @@ class Runner {
       const int64_t warps = (threads + warp_size - 1) / warp_size;
       kernel.occupancy =
           static_cast<double>(blocks * warps * warp_size) / target_.max_threads_per_multiprocessor;
-      if (kernel.cooperative) check_resident(kernel, int64_t{blocks} * target_.multiprocessors);
+      if (kernel.cooperative || blocks == 0)
+        check_resident(kernel, int64_t{blocks} * target_.multiprocessors);
     }
   }
 
   void check_resident(const KernelReport& kernel, int64_t room) const {
     const int64_t blocks = kernel.grid[0] * kernel.grid[1] * kernel.grid[2];
     if (blocks <= room) return;
+    const std::string registers = cat("with ", kernel.resources->registers, " registers a thread");
     throw RunEnded{
         {{.severity = Severity::Problem,
-          .code = "grid-not-resident",
-          .message = cat("the ", blocks, " blocks of `", kernel.name, "` wait for each other, and with ",
-                         kernel.resources->registers, " registers a thread ", target_.card, " holds ", room,
-                         " of them"),
+          .code = room == 0 ? "too-many-registers" : "grid-not-resident",
+          .message = room == 0
+                         ? cat(registers, ", a block of `", kernel.name, "` does not fit a multiprocessor")
+                         : cat("the ", blocks, " blocks of `", kernel.name, "` wait for each other, and ",
+                               registers, ' ', target_.card, " holds ", room, " of them"),
           .fixes = {
               {"specialize", "makes the block's size a constant, so that its registers can be limited"}}}}};
   }

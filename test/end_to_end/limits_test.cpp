@@ -58,6 +58,18 @@ TEST_F(Limits, RowsThatAreReducedTogetherAreNotRotated) {
                {"split t 1 4", "parallelize t 2 misaligned_vectorize", "inline_most"});
 }
 
+TEST_F(Limits, ABlockThatOutgrowsTheRegistersIsAProblemWithoutAGpu) {
+  constexpr std::string_view rows =
+      "size N = 1024; input x f32[N, 100]; e = exp(x); s = sum(e, axes=[1], keepdim=true); y = div(e, s); "
+      "output y";
+  Steps steps = {"parallelize y 0 TIDx", "parallelize_like y", "inline_most"};
+  const Diagnostic problem =
+      run(scheduled(rows, steps), default_target(), options, session).diagnostics.at(0);
+  EXPECT_EQ(problem.code, "too-many-registers");
+  steps.push_back(problem.fixes.at(0).step);
+  expect_right(rows, steps);
+}
+
 TEST_F(Limits, OnlyStepsThatHelpAreOffered) {
   const Schedule schedule =
       scheduled("input x f32[64]; e = exp(x); y = neg(e); output y", {"cache_after e as c via cp_async"});
