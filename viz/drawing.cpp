@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "viz/label_text.h"
 
 namespace fusescope::viz {

@@ -91,10 +91,4 @@ std::string xml_text(std::string_view text) {
   return escaped;
 }
 
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return lower;
-}
-
 }  // namespace fusescope::viz

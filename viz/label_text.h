@@ -14,6 +14,5 @@ int columns_of(std::string_view text);
 std::vector<std::string> wrap(std::string_view text, int max_columns);
 /// As the text of an XML element or attribute. Newlines stay.
 std::string xml_text(std::string_view text);
-std::string lower_case(std::string_view text);
 
 }  // namespace fusescope::viz

@@ -1,9 +1,10 @@
 #include "gui/actions.h"
 
 #include <imgui_internal.h>
-#include <strings.h>
 
 #include <algorithm>
+
+#include "base/text.h"
 
 namespace fusescope::gui {
 namespace {
@@ -90,9 +91,7 @@ std::vector<WindowAction> make_window_actions() {
   return actions;
 }
 
-bool same_word(std::string_view a, std::string_view b) {
-  return strcasecmp(std::string(a).c_str(), std::string(b).c_str()) == 0;
-}
+bool same_word(std::string_view a, std::string_view b) { return lower_case(a) == lower_case(b); }
 
 }  // namespace
 

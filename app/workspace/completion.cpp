@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/text.h"
 #include "fusion/op_table.h"
 #include "fusion/text.h"
 #include "kernel/what_if.h"
 #include "schedule/step.h"
-#include "viz/label_text.h"
 #include "workspace/config_folder.h"
 #include "workspace/debugger_view.h"
 #include "workspace/dependence_view.h"
@@ -132,11 +132,11 @@ Completion complete_definition(const Snapshot& snapshot, std::string_view line) 
 
 /// 0 if it does not match; higher for a better match.
 int match_score(const PaletteEntry& entry, const std::vector<Word>& query) {
-  const std::string title = viz::lower_case(entry.title);
-  const std::string usage = viz::lower_case(entry.usage);
+  const std::string title = lower_case(entry.title);
+  const std::string usage = lower_case(entry.usage);
   int score = 1;
   for (const Word& word : query) {
-    const std::string wanted = viz::lower_case(word.text);
+    const std::string wanted = lower_case(word.text);
     if (!title.contains(wanted) && !usage.contains(wanted)) return 0;
     const std::string_view name = std::string_view(title).substr(0, title.find_first_of(": "));
     score += name == wanted                                           ? 8

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <span>
 
+#include "base/text.h"
 #include "workspace/code_view.h"
 #include "workspace/words.h"
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/text.h"
 #include "kernel/walk.h"
 #include "viz/mapping_classes.h"
 #include "viz/tensor_text.h"

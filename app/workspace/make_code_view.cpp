@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "cuda/assembly.h"
 #include "kernel/print.h"
 #include "kernel/what_if.h"

@@ -29,9 +29,7 @@ KernelFacts kernel_facts(const ir::Kernel& kernel, const CudaEntry& entry, const
                       .shared_bytes = used->static_shared_bytes + evaluate(entry.dynamic_shared, sizes)};
   const int blocks =
       blocks_per_multiprocessor(target, resources.threads, resources.registers, resources.shared_bytes);
-  const int64_t warps = (resources.threads + warp_size - 1) / warp_size;
-  resources.occupancy =
-      static_cast<double>(blocks * warps * warp_size) / target.max_threads_per_multiprocessor;
+  resources.occupancy = occupancy_of(target, resources.threads, blocks);
   return {entry.name, cat("grid ", dimensions(Parallel::BIDx), ", block ", dimensions(Parallel::TIDx)),
           resources};
 }

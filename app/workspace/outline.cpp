@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "fusion/text.h"
 #include "schedule/step.h"
 #include "workspace/words.h"

@@ -50,15 +50,6 @@ std::string_view without_outer_space(std::string_view text) {
   return text.substr(first, text.find_last_not_of(spaces) - first + 1);
 }
 
-std::vector<std::string_view> lines_of(std::string_view text) {
-  std::vector<std::string_view> lines;
-  while (!text.empty()) {
-    lines.push_back(text.substr(0, text.find('\n')));
-    text.remove_prefix(std::min(lines.back().size() + 1, text.size()));
-  }
-  return lines;
-}
-
 std::unexpected<Diagnostic> bad_command(std::string code, std::string message) {
   return std::unexpected(Diagnostic{.code = std::move(code), .message = std::move(message)});
 }

@@ -20,7 +20,6 @@ std::vector<Word> console_words(std::string_view line);
 /// In quotes, unless `console_words` reads it back without.
 std::string console_word(std::string_view text);
 std::string_view without_outer_space(std::string_view text);
-std::vector<std::string_view> lines_of(std::string_view text);
 
 std::unexpected<Diagnostic> bad_command(std::string code, std::string message);
 /// The position of `word` in `choices`, or an error about `what` with the nearest spelling.

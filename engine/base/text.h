@@ -48,6 +48,13 @@ std::string count_of(int64_t count, std::string_view singular, std::string_view 
 std::string byte_count(int64_t bytes);
 std::optional<int64_t> parse_integer(std::string_view text);
 
+/// Only ASCII letters change.
+std::string lower_case(std::string_view text);
+/// A letter, a digit or `_`, as in a C identifier.
+bool is_word_letter(char letter);
+/// Without their newlines.
+std::vector<std::string_view> lines_of(std::string_view text);
+
 /// The candidate that `word` most likely misspells, if any is close.
 std::optional<std::string> nearest(std::string_view word, const std::vector<std::string>& candidates);
 /// "; did you mean `x`?", or nothing.

@@ -11,7 +11,6 @@
 namespace fusescope {
 namespace {
 
-using cuda::lines_of;
 using cuda::number_after;
 
 std::string_view trimmed(std::string_view line) {

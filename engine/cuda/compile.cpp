@@ -12,7 +12,6 @@
 namespace fusescope {
 namespace {
 
-using cuda::lines_of;
 using cuda::number_after;
 using cuda::number_before;
 

@@ -226,7 +226,7 @@ class Exporter {
     std::vector<BufferId> allocated;
     for (const Kernel& kernel : program.kernels) {
       for (const BufferId id : kernel.globals) {
-        const BufferId owner = program.buffers[id].reuses ? program.buffers[id].reuses : id;
+        const BufferId owner = program.owner_of(id);
         if (!pointers.contains(owner)) {
           const Buffer& buffer = program.buffers[owner];
           out_.line(code("void* const ", pointers[owner] = names_.claim(buffer.name), " = queue.allocate(",

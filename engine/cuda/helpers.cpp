@@ -392,10 +392,6 @@ const std::unordered_map<std::string_view, size_t>& positions() {
   return by_name;
 }
 
-bool is_word_letter(char letter) {
-  return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_';
-}
-
 /// Marks the helpers that `source` names outside its comments and strings.
 void mark_named(std::string_view source, std::vector<bool>& needed) {
   for (size_t at = 0; at < source.size();) {

@@ -131,9 +131,7 @@ class DefinitionPrinter {
 
   /// `__restrict__` lets the compiler move accesses across barriers and read through an incoherent cache.
   [[nodiscard]] bool is_restricted(BufferId id, const Kernel& kernel, const Usage& usage) const {
-    const auto owner = [&](BufferId of) {
-      return program_.buffers[of].reuses ? program_.buffers[of].reuses : of;
-    };
+    const auto owner = [&](BufferId of) { return program_.owner_of(of); };
     if (std::ranges::count(kernel.globals, owner(id), owner) > 1) return false;
     const BufferUse use = usage.of(id);
     return use.writes == 0 || (!use.read && program_.buffers[id].sharing == Sharing::Thread);

@@ -7,15 +7,6 @@
 
 namespace fusescope::cuda {
 
-inline std::vector<std::string_view> lines_of(std::string_view text) {
-  std::vector<std::string_view> lines;
-  while (!text.empty()) {
-    lines.push_back(text.substr(0, text.find('\n')));
-    text.remove_prefix(std::min(lines.back().size() + 1, text.size()));
-  }
-  return lines;
-}
-
 /// The number that directly follows `mark`, or 0.
 inline int number_after(std::string_view line, std::string_view mark) {
   const size_t at = line.find(mark);

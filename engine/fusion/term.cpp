@@ -34,12 +34,4 @@ std::string to_string(const Number& number) {
   return std::isinf(real) || text.find_first_of(".e") != std::string::npos ? text : text + ".0";
 }
 
-std::string lower_case(std::string_view word) {
-  std::string lowered(word);
-  for (char& letter : lowered) {
-    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
-  }
-  return lowered;
-}
-
 }  // namespace fusescope

@@ -59,7 +59,4 @@ const Term* find_field(const Fields& fields, std::string_view key);
 /// `true`, `3` or `3.0`: a real number always has a point or an exponent, so that it reads back as one.
 std::string to_string(const Number& number);
 
-/// Keys, ops and types are read in any letter case; names are not.
-std::string lower_case(std::string_view word);
-
 }  // namespace fusescope

@@ -10,10 +10,6 @@ namespace fusescope::loops {
 namespace {
 
 bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
-bool is_word_letter(char letter) {
-  return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_';
-}
-
 size_t word_length(std::string_view text, bool is_number) {
   size_t length = 0;
   for (; length < text.size(); ++length) {

@@ -144,7 +144,7 @@ class TorchExporter {
       const ir::Kernel& kernel = program.kernels[at];
       std::vector<std::string> arguments;
       for (const ir::BufferId id : kernel.globals) {
-        const ir::BufferId owner = program.buffers[id].reuses ? program.buffers[id].reuses : id;
+        const ir::BufferId owner = program.owner_of(id);
         arguments.push_back(cat("p[", std::ranges::find(buffers, owner) - buffers.begin(), ']'));
         if (std::ranges::contains(buffers, owner)) continue;
         const ir::Buffer& buffer = program.buffers[buffers.emplace_back(owner)];

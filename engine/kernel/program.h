@@ -203,6 +203,9 @@ struct Program {
   std::vector<Requirement> requirements;
   std::vector<Diagnostic> reports;  ///< What a run can raise through the Status buffer.
   std::optional<SwitchedOff> broken;
+
+  /// The buffer whose bytes this one uses: itself, unless it reuses another.
+  [[nodiscard]] BufferId owner_of(BufferId id) const { return buffers[id].reuses ? buffers[id].reuses : id; }
 };
 
 }  // namespace fusescope::ir

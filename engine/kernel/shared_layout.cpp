@@ -43,7 +43,7 @@ SharedLayout shared_layout(const ir::Program& program, const ir::Kernel& kernel)
   std::vector<Region> regions;
   for (const ir::BufferId id : allocated_shared(program, kernel.body)) {
     const ir::Buffer& buffer = program.buffers[id];
-    const ir::BufferId owner = buffer.reuses ? buffer.reuses : id;
+    const ir::BufferId owner = program.owner_of(id);
     auto region = std::ranges::find(regions, owner, &Region::owner);
     if (region == regions.end())
       region = regions.insert(region, {owner, {}, alignment_of(program.buffers[owner])});

@@ -41,9 +41,7 @@ class BarrierPlacer {
   }
 
  private:
-  [[nodiscard]] BufferId bytes_of(BufferId buffer) const {
-    return buffers_[buffer].reuses ? buffers_[buffer].reuses : buffer;
-  }
+  [[nodiscard]] BufferId bytes_of(BufferId buffer) const { return lowering_.program.owner_of(buffer); }
 
   [[nodiscard]] bool is_watched(BufferId buffer) const {
     return buffers_[buffer].memory == Memory::Shared || buffers_[buffer].sharing != Sharing::Thread;

@@ -201,13 +201,11 @@ class TensorPlacer {
       const StageId producer = lowering_.schedule.tensors[read.tensor].stage;
       return read.kind != Read::Kind::Stored || !producer || lowering_.stages[producer].kernel != run_.kernel;
     };
-    constexpr int first_async_capability = 80;
     std::string cause;
     if (run_.memory != Memory::Shared || !far_.empty() || lowering_.schedule.is_output(id_))
       cause = "it is not stored in shared memory alone";
     if (!std::ranges::all_of(reads, is_global)) cause = "what it copies is computed in the same kernel";
-    if (lowering_.target.capability < first_async_capability)
-      cause = cat(lowering_.target.name, " has no such instruction");
+    if (!lowering_.target.has_async_copies()) cause = cat(lowering_.target.name, " has no such instruction");
     run_.async = cause.empty();
     if (run_.async) return;
     std::vector<Fix> fixes = {{cat("inline_most ", lowering_.word(id_)), "copies one tile at a time"},

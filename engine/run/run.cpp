@@ -208,9 +208,7 @@ class Runner {
       const int64_t threads = kernel.block[0] * kernel.block[1] * kernel.block[2];
       const int blocks =
           blocks_per_multiprocessor(target_, threads, resources->registers, kernel.shared_bytes);
-      const int64_t warps = (threads + warp_size - 1) / warp_size;
-      kernel.occupancy =
-          static_cast<double>(blocks * warps * warp_size) / target_.max_threads_per_multiprocessor;
+      kernel.occupancy = occupancy_of(target_, threads, blocks);
       if (kernel.cooperative || blocks == 0)
         check_resident(kernel, int64_t{blocks} * target_.multiprocessors);
     }

@@ -42,10 +42,7 @@ std::vector<StepToken> split_step(std::string_view line) {
   return tokens;
 }
 
-bool same_but_for_case(std::string_view a, std::string_view b) {
-  const auto lower = [](unsigned char letter) { return std::tolower(letter); };
-  return std::ranges::equal(a, b, {}, lower, lower);
-}
+bool same_but_for_case(std::string_view a, std::string_view b) { return lower_case(a) == lower_case(b); }
 
 std::vector<std::string> step_names() {
   std::vector<std::string> names;

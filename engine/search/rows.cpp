@@ -1,10 +1,9 @@
 // Threads lie along the reduced axes. Where the row is needed again after a reduction, it stays in registers.
 #include <algorithm>
 #include <bit>
+#include <map>
 #include <numeric>
 
-#include "schedule/nest.h"
-#include "schedule/step.h"
 #include "search/patterns.h"
 
 namespace fusescope::search {
@@ -113,7 +112,7 @@ void lay_out_rows(StepWriter& writer, StageId lead, const Traffic& traffic, cons
                          : "Rows start anywhere, so wide accesses begin at the first aligned element.");
 }
 
-/// How many tensors of the lead's size are read by several members.
+/// The most tensors of the lead's size that are alive at once between two members.
 int64_t held_count(const StepWriter& writer, const KernelGroup& group) {
   if (!group.rereads) return 0;
   const int64_t size = writer.extent(group.lead, writer.domain(group.lead).roots);
@@ -169,7 +168,7 @@ std::vector<StageId> schedule_rows(StepWriter& writer, StageId lead, const Table
   if (shape.resident > 0) take_in_columns(writer, group, shape.resident);
   std::vector<StageId> copies;
   const bool prefetches =
-      shape.resident > 0 && writer.target.capability >= 80 && shape.lanes == traffic.lanes;
+      shape.resident > 0 && writer.target.has_async_copies() && shape.lanes == traffic.lanes;
   if (shape.is_held || !group.rereads) {
     for (const TensorId tensor : shared_operands(writer, group.members())) {
       copies.push_back(writer.cache(tensor, "_held",

@@ -3,6 +3,7 @@
 #include <functional>
 #include <span>
 
+#include "base/rounding.h"
 #include "base/text.h"
 #include "search/auto_schedule.h"
 
@@ -57,7 +58,5 @@ class StepWriter {
 
   AutoSchedule written_;
 };
-
-constexpr int64_t divide_up(int64_t amount, int64_t unit) { return (amount + unit - 1) / unit; }
 
 }  // namespace fusescope::search

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/parallel.h"
+#include "base/rounding.h"
 #include "base/text.h"
 
 namespace fusescope {
@@ -23,8 +24,6 @@ Target make_target(std::string name, int capability, std::string card, int multi
           .max_shared_per_block = shared_kb * 1024 - reserved_shared(capability),
           .shared_per_multiprocessor = shared_kb * 1024};
 }
-
-int64_t round_up(int64_t value, int64_t unit) { return (value + unit - 1) / unit * unit; }
 
 }  // namespace
 
@@ -76,6 +75,10 @@ int blocks_per_multiprocessor(const Target& target, int64_t threads, int registe
       round_up(shared_bytes + reserved_shared(target.capability), target.capability >= 80 ? 128 : 256);
   if (shared > 0) blocks = std::min(blocks, target.shared_per_multiprocessor / shared);
   return static_cast<int>(blocks);
+}
+
+double occupancy_of(const Target& target, int64_t threads, int blocks) {
+  return static_cast<double>(blocks * round_up(threads, warp_size)) / target.max_threads_per_multiprocessor;
 }
 
 }  // namespace fusescope

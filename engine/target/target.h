@@ -24,6 +24,8 @@ struct Target {
   int64_t max_local_per_thread = 512 * 1024;
   /// Indexed by `index_of(Parallel)`.
   std::array<int64_t, 6> max_launch = {2147483647, 65535, 65535, 1024, 1024, 64};
+
+  [[nodiscard]] bool has_async_copies() const { return capability >= 80; }
 };
 
 std::span<const Target> known_targets();
@@ -34,5 +36,7 @@ const Target& default_target();
 /// How many blocks one multiprocessor holds at once.
 int blocks_per_multiprocessor(const Target& target, int64_t threads, int registers_per_thread,
                               int64_t shared_bytes);
+/// The share of a multiprocessor's threads that so many blocks take, in whole warps.
+double occupancy_of(const Target& target, int64_t threads, int blocks);
 
 }  // namespace fusescope

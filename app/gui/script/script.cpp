@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "base/text.h"
 #include "gui/actions.h"
 #include "gui/script/expect.h"
 #include "gui/script/robot.h"

@@ -5,6 +5,7 @@
 #include <cctype>
 
 #include "base/dtype.h"
+#include "base/text.h"
 #include "gui/widgets/controls.h"
 
 namespace fusescope::gui {
@@ -54,10 +55,6 @@ constexpr auto keywords = std::to_array<std::string_view>({"alignas",
                                                            "__forceinline__",
                                                            "__launch_bounds__",
                                                            "__align__"});
-
-bool is_word_letter(char letter) {
-  return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_';
-}
 
 // The same colour as the axis or the memory has in every other view.
 std::optional<Tone> tone_of_word(std::string_view word) {

@@ -97,7 +97,7 @@ Result<PlannedJob> plan_job(const ir::Program& program, const CudaSource& source
     }
     launch.dynamic_shared = static_cast<uint32_t>(shared);
     for (const ir::BufferId id : kernel.globals) {
-      const ir::BufferId owner = program.buffers[id].reuses ? program.buffers[id].reuses : id;
+      const ir::BufferId owner = program.owner_of(id);
       if (!positions.contains(owner)) add(owner, describe(program.buffers[owner], sizes), {});
       launch.parameters.push_back({.buffer = positions[owner]});
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/rounding.h"
 #include "run/numerics/measures.h"
 
 namespace fusescope {
@@ -25,8 +26,6 @@ std::vector<int64_t> row_extents(const HeatMap& map) {
   if (map.column_axis >= 0) extents[map.column_axis] = 1;
   return extents;
 }
-
-int64_t divide_up(int64_t count, int64_t by) { return (count + by - 1) / by; }
 
 void fill_cells(HeatMap& map, const TensorNumerics& tensor, const ElementTrace* trace) {
   const std::vector<int64_t> extents = row_extents(map);
