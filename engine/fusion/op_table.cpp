@@ -16,8 +16,10 @@ constexpr unsigned numbers = reals | Complexes;
 constexpr unsigned computable = Bools | numbers;
 constexpr unsigned any = computable | Fp8;
 
-constexpr AttributeSpec needs(std::string_view name, std::string_view example) {
-  return {name, example, true};
+using Is = AttributeSpec::Kind;
+
+constexpr AttributeSpec needs(std::string_view name, Is kind, std::string_view example) {
+  return {name, kind, example, true};
 }
 
 /// One line of the table. An operand that ends in `?` is optional, and one that ends in `*` may repeat.
@@ -29,6 +31,7 @@ struct Entry {
   void (*rule)(OpCall&);
   std::string_view summary;
   std::initializer_list<AttributeSpec> attributes = {};
+  std::string_view details = {};
   std::string_view results = "y";
 };
 
@@ -53,6 +56,7 @@ void add_family(std::vector<OpSpec>& table, std::string_view family, std::initia
                    .attributes = entry.attributes,
                    .accepts = entry.accepts,
                    .summary = entry.summary,
+                   .details = entry.details,
                    .rule = entry.rule};
     for (std::string_view& operand : spec.operands) {
       if (operand.ends_with('?') || operand.ends_with('*')) {
@@ -68,12 +72,12 @@ void add_family(std::vector<OpSpec>& table, std::string_view family, std::initia
 std::vector<OpSpec> make_table() {
   using enum OpKind;
   using namespace rules;
-  const AttributeSpec axes = {"axes", "[0]"};
-  const AttributeSpec keepdim = {"keepdim", "false"};
-  const AttributeSpec dtype = {"dtype", "f32"};
-  const AttributeSpec init = {"init", "0"};
-  const AttributeSpec shape = needs("shape", "[8]");
-  const AttributeSpec axis = needs("axis", "0");
+  const AttributeSpec axes = {"axes", Is::Integers, "[0]"};
+  const AttributeSpec keepdim = {"keepdim", Is::Flag, "false"};
+  const AttributeSpec dtype = {"dtype", Is::Type, "f32"};
+  const AttributeSpec init = {"init", Is::Number, "0"};
+  const AttributeSpec shape = needs("shape", Is::Extents, "[8]");
+  const AttributeSpec axis = needs("axis", Is::Integer, "0");
   std::vector<OpSpec> table;
   // clang-format off
   add_family(table, "unary", {
@@ -117,9 +121,9 @@ std::vector<OpSpec> make_table() {
       {Real, "real", "x", numbers, real_valued, "The real part."},
       {Imag, "imag", "x", Complexes, real_valued, "The imaginary part."}});
   add_family(table, "cast", {
-      {Cast, "cast", "x", any, cast, "The value in another type.", {needs("dtype", "f32")}},
+      {Cast, "cast", "x", any, cast, "The value in another type.", {needs("dtype", Is::Type, "f32")}},
       {Bitcast, "bitcast", "x", reals | Fp8, bitcast, "The same bits as another type of the same size.",
-       {needs("dtype", "i32")}}});
+       {needs("dtype", Is::Type, "i32")}}});
   add_family(table, "binary", {
       {Add, "add", "a b", computable, arithmetic, "a + b."},
       {Sub, "sub", "a b", numbers, arithmetic, "a - b."},
@@ -151,76 +155,116 @@ std::vector<OpSpec> make_table() {
       {Lerp, "lerp", "a b weight", inexact, arithmetic, "a + weight (b - a)."},
       {Threshold, "threshold", "x limit value", reals, arithmetic, "value where x <= limit, else x."}});
   add_family(table, "reduction", {
-      {Sum, "sum", "x", numbers, reduce, "The sum; i64 for bools and integers.", {axes, keepdim, dtype, init}},
+      {Sum, "sum", "x", numbers, reduce, "The sum; i64 for bools and integers.", {axes, keepdim, dtype, init},
+       "All axes by default. The operand is converted to `dtype` first, and `init` joins each result once."},
       {Prod, "prod", "x", numbers, reduce, "The product; i64 for bools and integers.",
-       {axes, keepdim, dtype, {"init", "1"}}},
+       {axes, keepdim, dtype, {"init", Is::Number, "1"}},
+       "The attributes are those of `sum`."},
       {Max, "max", "x", ordered, reduce, "The largest element; NaN if any is.",
-       {axes, keepdim, dtype, {"init", "-inf"}}},
+       {axes, keepdim, dtype, {"init", Is::Number, "-inf"}},
+       "The attributes are those of `sum`. No elements give the least value of the type."},
       {Min, "min", "x", ordered, reduce, "The smallest element; NaN if any is.",
-       {axes, keepdim, dtype, {"init", "inf"}}},
-      {Mean, "mean", "x", inexact, reduce, "The sum divided by the count.", {axes, keepdim, dtype, init}},
+       {axes, keepdim, dtype, {"init", Is::Number, "inf"}},
+       "The attributes are those of `sum`. No elements give the greatest value of the type."},
+      {Mean, "mean", "x", inexact, reduce, "The sum divided by the count.", {axes, keepdim, dtype, init},
+       "The attributes are those of `sum`."},
       {VarMean, "var_mean", "x", Floats, var_mean, "The variance, m2 / max(count - correction, 0), and the mean.",
-       {axes, keepdim, {"correction", "1"}}, "var mean"},
+       {axes, keepdim, {"correction", Is::Number, "1"}}, {}, "var mean"},
       {Welford, "welford", "x mean0? m20? count0?", Floats, welford,
        "The mean, the sum of squared deviations and the count, continued from an initial three.",
-       {axes, keepdim}, "mean m2 count"}});
+       {axes, keepdim},
+       "The count is `i64`, and all three are 0 for no elements. The initial three are numbers, or tensors "
+       "of the result's shape. With an infinite element, the order of terms decides whether the mean is "
+       "infinite or NaN, as for `var_mean`.",
+       "mean m2 count"}});
   add_family(table, "scan", {
       {Cumsum, "cumsum", "x", numbers, scan, "The running sum; i64 for bools and integers.", {axis, dtype}},
       {Cumprod, "cumprod", "x", numbers, scan, "The running product; i64 for bools and integers.", {axis, dtype}},
-      {Cummax, "cummax", "x", ordered, scan, "The largest element so far.", {axis}},
-      {Cummin, "cummin", "x", ordered, scan, "The smallest element so far.", {axis}}});
+      {Cummax, "cummax", "x", ordered, scan, "The largest element so far.", {axis},
+       "It gives no places, and NaN propagates."},
+      {Cummin, "cummin", "x", ordered, scan, "The smallest element so far.", {axis},
+       "It gives no places, and NaN propagates."}});
   add_family(table, "scatter", {
       {Scatter, "scatter", "x index source", computable, scatter,
-       "x, with the source written where the index says; the last write wins.", {axis}},
+       "x, with the source written where the index says; the last write wins.", {axis},
+       "The source has the type of x, or is a number. The last is that along `axis`, under every schedule."},
       {ScatterAdd, "scatter_add", "x index source", numbers, scatter,
-       "x, with the source added where the index says.", {axis}}});
+       "x, with the source added where the index says.", {axis},
+       "The source has the type of x, or is a number. Nothing broadcasts: `expand` an index to get "
+       "`index_add`."}});
   add_family(table, "matrix", {
       {Mma, "mma", "a b", reals, mma, "The sum over `axes` of a times b, in f32, i32 or f64.",
-       {needs("axes", "[-1]"), init}},
+       {needs("axes", Is::Integers, "[-1]"), init},
+       "The operands have one rank, and need M, N and K axes."},
       {Matmul, "matmul", "a b", numbers, matmul, "The matrix product, with batches and vectors as in PyTorch.",
-       {dtype}},
+       {dtype},
+       "Integers accumulate in their own type."},
       {Linear, "linear", "x weight bias?", numbers, linear, "x times the transposed weight, plus the bias.",
-       {dtype}}});
+       {dtype},
+       "Integers accumulate in their own type."}});
   add_family(table, "movement", {
       {Broadcast, "broadcast", "x", any, broadcast, "Inserts a 1 at each of the result's `axes`.",
-       {needs("axes", "[0]")}},
-      {Squeeze, "squeeze", "x", any, squeeze, "Drops axes that are a literal 1.", {needs("axes", "[0]")}},
-      {Permute, "permute", "x", any, permute, "Axis i of the result is `axes[i]` of x.", {needs("axes", "[1, 0]")}},
+       {needs("axes", Is::Integers, "[0]")}},
+      {Squeeze, "squeeze", "x", any, squeeze, "Drops axes that are a literal 1.",
+       {needs("axes", Is::Integers, "[0]")}},
+      {Permute, "permute", "x", any, permute, "Axis i of the result is `axes[i]` of x.",
+       {needs("axes", Is::Integers, "[1, 0]")}},
       {Expand, "expand", "x", any, expand, "Repeats along axes that are 1 or new; -1 keeps an extent.", {shape}},
       {Reshape, "reshape", "x", any, reshape, "The same elements in row-major order; one extent may be -1.",
-       {needs("shape", "[-1]")}},
+       {needs("shape", Is::Extents, "[-1]")}},
       {Flatten, "flatten", "x", any, flatten, "Merges the axes from `first` to `last`.",
-       {{"first", "0"}, {"last", "-1"}}},
+       {{"first", Is::Integer, "0"}, {"last", Is::Integer, "-1"}},
+       "Both ends are included."},
       {Slice, "slice", "x", any, slice, "Along each axis, from `start` to just before `stop`.",
-       {needs("start", "[0]"), needs("stop", "[1]"), {"step", "[1]"}}},
+       {needs("start", Is::Extents, "[0]"), needs("stop", Is::Extents, "[1]"), {"step", Is::Extents, "[1]"}},
+       "One entry an axis. A negative literal counts from the end. A bound that depends on sizes must lie "
+       "within the axis."},
       {Pad, "pad", "x", any, pad, "Adds `value` before and after each axis.",
-       {needs("widths", "[[1, 1]]"), {"value", "0"}}},
-      {Cat, "cat", "a b*", any, concatenate, "Joins any number of tensors along an axis.", {axis}},
+       {needs("widths", Is::ExtentPairs, "[[1, 1]]"), {"value", Is::Number, "0"}},
+       "A `[before, after]` pair for every axis, first axis first. No width is negative."},
+      {Cat, "cat", "a b*", any, concatenate, "Joins any number of tensors along an axis.", {axis},
+       "They are promoted to one type."},
       {Shift, "shift", "x", any, shift, "y[i] = x[i - offset], and 0 outside.",
-       {needs("offsets", "[1]"), {"pad", "[1]"}}},
+       {needs("offsets", Is::Integers, "[1]"), {"pad", Is::Integers, "[1]"}},
+       "One entry an axis. Of the vacated places, those beyond `pad` are a margin; by default none is."},
       {GatherWindow, "gather_window", "x", any, gather_window,
        "Sliding windows: the axes of the positions, then those of the window.",
-       {needs("window", "[3]"), {"widths", "[[0, 0]]"}, {"strides", "[1]"}, {"trim", "true"}}},
+       {needs("window", Is::Integers, "[3]"), {"widths", Is::ExtentPairs, "[[0, 0]]"},
+        {"strides", Is::Integers, "[1]"}, {"trim", Is::Flag, "true"}},
+       "y[i, w] = x[i * stride + w - before], and 0 outside. With `trim` false, positions whose window does "
+       "not fit are a margin."},
       {ViewAsReal, "view_as_real", "x", Complexes, view_as_real, "The two parts as a last axis of 2."},
-      {Flip, "flip", "x", any, flip, "Reverses these axes.", {needs("axes", "[0]")}},
-      {Triu, "triu", "x", any, triangle, "Zeros below a diagonal of the last two axes.", {{"diagonal", "0"}}},
-      {Tril, "tril", "x", any, triangle, "Zeros above a diagonal of the last two axes.", {{"diagonal", "0"}}}});
+      {Flip, "flip", "x", any, flip, "Reverses these axes.", {needs("axes", Is::Integers, "[0]")}},
+      {Triu, "triu", "x", any, triangle, "Zeros below a diagonal of the last two axes.",
+       {{"diagonal", Is::Extent, "0"}},
+       "0 is the main diagonal, and 1 lies above it."},
+      {Tril, "tril", "x", any, triangle, "Zeros above a diagonal of the last two axes.",
+       {{"diagonal", Is::Extent, "0"}},
+       "0 is the main diagonal, and 1 lies above it."}});
   add_family(table, "index", {
       {IndexSelect, "index_select", "x index", any, index_select, "The slices of x that a vector of indices names.",
        {axis}},
       {TakeAlongAxis, "take_along_axis", "x index", any, take_along_axis,
-       "For each element of the index, that place along `axis`.", {axis}},
+       "For each element of the index, that place along `axis`.", {axis},
+       "The index broadcasts with x."},
       {Gather, "gather", "x index", any, gather,
-       "The same, with the index's shape, which may be the smaller.", {axis}},
+       "As take_along_axis, with the index's shape, which may be the smaller.", {axis}},
       {Select, "select", "x index", any, select_slice, "The slice at one place along `axis`, without that axis.",
-       {axis}}});
+       {axis},
+       "The index is a number, which counts from the end if negative, a size, a scalar, or a tensor of rank "
+       "0."}});
   add_family(table, "creation", {
-      {Full, "full", "", computable, full, "One value everywhere.", {shape, needs("value", "0.0"), dtype}},
+      {Full, "full", "", computable, full, "One value everywhere.",
+       {shape, needs("value", Is::Number, "0.0"), dtype}},
       {Iota, "iota", "", reals, iota, "start + i step, along one axis.",
-       {shape, {"start", "0"}, {"step", "1"}, {"dtype", "i64"}}},
-      {Uniform, "uniform", "", Floats, rules::random, "Random numbers in [0, 1).", {shape, {"seed", "0"}, dtype}},
+       {shape, {"start", Is::Extent, "0"}, {"step", Is::Extent, "1"}, {"dtype", Is::Type, "i64"}}},
+      {Uniform, "uniform", "", Floats, rules::random, "Random numbers in [0, 1).",
+       {shape, {"seed", Is::Integer, "0"}, dtype},
+       "An element depends only on the seed, the type and its row-major index. So no schedule changes it, "
+       "and two ops with one seed give the same numbers. They are not PyTorch's."},
       {Normal, "normal", "", Floats, rules::random, "Standard normal random numbers.",
-       {shape, {"seed", "0"}, dtype}}});
+       {shape, {"seed", Is::Integer, "0"}, dtype},
+       "They are drawn as those of `uniform` are."}});
   // clang-format on
   return table;
 }

@@ -12,7 +12,10 @@ namespace fusescope {
 class OpCall;
 
 struct AttributeSpec {
+  /// An extent is an integer or an expression of sizes. One value stands for a list of one.
+  enum class Kind : uint8_t { Flag, Integer, Integers, Number, Type, Extent, Extents, ExtentPairs };
   std::string_view name;
+  Kind kind = Kind::Integer;
   std::string_view example;  ///< A value in the console's spelling: the default, if there is one.
   bool required = false;
 };
@@ -37,6 +40,7 @@ struct OpSpec {
   std::vector<AttributeSpec> attributes;
   unsigned accepts = 0;  ///< `Accepts` bits.
   std::string_view summary;
+  std::string_view details;              ///< What the manual adds to the summary, if anything.
   void (*rule)(OpCall& call) = nullptr;  ///< Works out the results' shapes and types.
 
   /// A console line to fill in: `y = slice(x, start=[0], stop=[1])`. Optional parts only if `full`.

@@ -35,9 +35,12 @@ struct StepParameter {
 struct StepCall;
 
 struct StepSpec {
+  enum class Family : uint8_t { Loops, Patterns, Placement, NewTensors, Storage, Kernels, Numerics };
   std::string_view name;
+  Family family = Family::Loops;
   std::vector<StepParameter> parameters;
   std::string_view summary;
+  std::string_view details;  ///< What the manual adds to the summary, if anything.
   Result<void> (*rule)(StepCall& call) = nullptr;
   bool changes_numerics = false;  ///< It may do more to a result than reorder its roundings.
 
