@@ -1,11 +1,21 @@
 // The commands of `fusescope`. Each returns the exit status, or throws Failure.
 #pragma once
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace fusescope::cli {
+
+// The words that arguments choose from.
+inline constexpr std::array<std::string_view, 8> view_names = {"fusion", "schedule", "tensors", "loops",
+                                                               "cuda",   "ptx",      "sass",    "access"};
+inline constexpr std::array<std::string_view, 3> graph_names = {"fusion", "domains", "deps"};
+inline constexpr std::array<std::string_view, 3> mapping_names = {"exact", "permissive", "loop"};
+inline constexpr std::array<std::string_view, 4> format_names = {"cuda", "torch", "nvfuser", "json"};
+inline constexpr std::array<std::string_view, 3> stop_names = {"statement", "barrier", "breakpoint"};
 
 /// What every command that reads a fusion takes.
 struct SourceOptions {
@@ -151,6 +161,14 @@ struct MatrixCommand {
   bool json = false;
 };
 
+struct StepsCommand {
+  bool markdown = false;
+};
+
+struct OpsCommand {
+  bool markdown = false;
+};
+
 int execute(const RunCommand& command);
 int execute(const ShowCommand& command);
 int execute(const DepsCommand& command);
@@ -163,8 +181,9 @@ int execute(const NumericsCommand& command);
 int execute(const TestCommand& command);
 int execute(const ReduceCommand& command);
 int execute(const MatrixCommand& command);
-int list_steps();
-int list_ops();
+int execute(const StepsCommand& command);
+int execute(const OpsCommand& command);
+int print_schema();
 
 /// Replaces this process with `fusescope-window`, passing on the arguments.
 [[noreturn]] void open_window(char** argv);

@@ -10,8 +10,7 @@
 namespace fusescope::cli {
 
 int execute(const ExportCommand& command) {
-  constexpr std::array<std::string_view, 4> formats = {"cuda", "torch", "nvfuser", "json"};
-  const std::string_view format = formats[choose("format", command.format, formats)];
+  const std::string_view format = format_names[choose("format", command.format, format_names)];
   if ((format == "json" || format == "nvfuser") && !command.source.without.empty())
     fail({.code = "bad-argument", .message = "a fusion file cannot hold what `--without` switches off"});
   if (command.with_main && format != "cuda")

@@ -12,10 +12,8 @@
 namespace fusescope::cli {
 
 int execute(const GraphCommand& command) {
-  constexpr std::array<std::string_view, 3> graphs = {"fusion", "domains", "deps"};
-  constexpr std::array<std::string_view, 3> mappings = {"exact", "permissive", "loop"};
-  const std::string_view wanted = graphs[choose("graph", command.graph, graphs)];
-  const auto mapping = static_cast<MapKind>(choose("mapping", command.mapping, mappings));
+  const std::string_view wanted = graph_names[choose("graph", command.graph, graph_names)];
+  const auto mapping = static_cast<MapKind>(choose("mapping", command.mapping, mapping_names));
   const viz::ImageFormat format = or_fail(viz::image_format_of(command.output));
   const auto write = [&](const viz::Graph& graph) {
     or_fail(write_file(command.output, or_fail(viz::export_graph(graph, format))));

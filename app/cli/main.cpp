@@ -4,18 +4,68 @@
 
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/shell_completion.h"
 #include "cli/terminal.h"
+#include "cli/window_flags.h"
 #include "run/gpu/worker.h"
+#include "run/numerics/heat_map.h"
+#include "run/run.h"
 
 namespace fusescope::cli {
 namespace {
 
-constexpr const char* window_help = R"(With no command, fusescope opens its window:
-fusescope [FILE] [--size N=64] [--step STEP] [--arch ARCH]
-fusescope [FILE] --headless [--script S] [--screenshot P.png]
+using Examples = std::vector<std::string_view>;
 
-Exit status: 0 fine; 1 a check failed; 2 bad input, a refused step or a schedule
-that cannot be launched; 3 the machine lacks something; 70 a bug in fusescope.)";
+std::string examples_text(const Examples& examples) {
+  return cat("EXAMPLES:\n",
+             join(examples, "\n", [](std::string_view line) { return cat("  fusescope ", line); }));
+}
+
+std::string main_footer() {
+  return cat("With no command, `fusescope [FILE]` opens the window, and takes:\n", window_flags_text(), "\n",
+             examples_text({"samples/softmax.json --size M=1024",
+                            "samples/transpose.json --headless --screenshot window.png",
+                            "run samples/softmax.json --size M=8", "run --help"}),
+             "\n\nAn installation has the samples and the manual in share/fusescope.\n\n"
+             "Exit status: 0 fine; 1 a check failed; 2 bad input, a refused step or a schedule\n"
+             "that cannot be launched; 3 the machine lacks something; 70 a bug in fusescope.");
+}
+
+/// Completion reads the choices from the value's name.
+CLI::Option* one_of(CLI::Option* option, std::span<const std::string_view> choices) {
+  return option->type_name(join(choices, "|"));
+}
+
+CLI::Option* add_output(CLI::App& command, std::string& path, const char* help) {
+  return command.add_option("-o,--output", path, help)->type_name("FILE");
+}
+
+ShellCommand shell_command(const CLI::App& command) {
+  ShellCommand described = {.name = command.get_name(), .summary = command.get_description()};
+  for (const CLI::Option* option : command.get_options()) {
+    ShellArgument argument = {.value = option->get_items_expected_max() > 0 ? option->get_type_name() : "",
+                              .help = option->get_description(),
+                              .repeats = option->get_expected_max() > 1};
+    for (const std::string& name : option->get_snames()) argument.flags.push_back("-" + name);
+    for (const std::string& name : option->get_lnames()) argument.flags.push_back("--" + name);
+    if (argument.flags.empty() && argument.choices().empty()) argument.value = "FILE";
+    (argument.flags.empty() ? described.positions : described.flags).push_back(std::move(argument));
+  }
+  return described;
+}
+
+int print_completion(const CLI::App& app, std::string_view shell) {
+  std::vector<ShellCommand> commands;
+  for (const CLI::App* command : app.get_subcommands({})) commands.push_back(shell_command(*command));
+  ShellCommand window = shell_command(app);
+  window.positions = {{.value = "FILE", .help = "A fusion file, an nvFuser script or a .loops file"}};
+  for (const WindowFlag& flag : window_flags) {
+    window.flags.push_back(
+        {{cat("--", flag.name)}, cat(flag.value), cat(flag.help), flag.help.contains("repeatable")});
+  }
+  print(completion_script(shell, commands, window));
+  return 0;
+}
 
 CLI::Option* add_repeatable(CLI::App& command, const char* flag, std::vector<std::string>& values,
                             const char* help) {
@@ -55,8 +105,10 @@ void add_gpu_flags(CLI::App& command, DeviceOptions& device) {
       ->check(CLI::Range(0.001, 86400.0).description(""));
 }
 
-void add_device_flags(CLI::App& command, DeviceOptions& device, const char* devices) {
-  command.add_option("--device", device.device, devices)->type_name("DEVICE");
+void add_device_flags(CLI::App& command, DeviceOptions& device, Device last) {
+  one_of(
+      command.add_option("--device", device.device, "Default: the GPU if there is one, else the simulator"),
+      std::span(device_names).first(static_cast<size_t>(last) + 1));
   add_gpu_flags(command, device);
   command.add_option("--repeats", device.repeats, "Further runs on a GPU that must give the same bits")
       ->check(CLI::Range(0, 1000000).description(""));
@@ -84,12 +136,17 @@ class CommandLine {
  public:
   CommandLine() {
     app_.set_version_flag("--version", "fusescope " FUSESCOPE_VERSION);
-    app_.footer(window_help);
+    app_.footer(main_footer());
+    app_.get_formatter()->enable_footer_formatting(false);
     app_.require_subcommand(1);
 
-    CLI::App& run = add("run", "Run a fusion, check it against the reference and time it", run_);
+    CLI::App& run =
+        add("run", "Run a fusion, check it against the reference and time it", run_,
+            {"run samples/softmax.json --size M=8", "run samples/layer_norm.json --size M=8 --auto --json",
+             "run samples/softmax.json --size M=2 --device reference --save out",
+             R"(run samples/softmax.json --runner "ssh host"  # needs a remote GPU)"});
     add_source(run, run_.source);
-    add_device_flags(run, run_.device, "auto (default), gpu, sim or reference");
+    add_device_flags(run, run_.device, Device::Reference);
     add_repeatable(run, "--input", run_.inputs, "Read an input instead of generating it")
         ->type_name("x=x.npy");
     run.add_option("--save", run_.save_folder, "Write DIR/NAME.npy for each output")->type_name("DIR");
@@ -97,20 +154,25 @@ class CommandLine {
     run.add_flag("--profile", run_.profile, "Run once more under Nsight Compute, and say where warps wait")
         ->excludes("--without");
 
-    CLI::App& show = add("show", "Print a view of a fusion or its kernels", show_);
+    CLI::App& show = add("show", "Print a view of a fusion or its kernels", show_,
+                         {"show samples/softmax.json cuda --arch sm_80",
+                          R"(show samples/transpose.json loops --step "swizzle tile 1")"});
     add_source(show, show_.source);
-    show.add_option("VIEW", show_.view, "fusion, schedule, tensors, loops, cuda, ptx, sass or access")
-        ->required();
+    one_of(show.add_option("VIEW", show_.view, "What to print"), view_names)->required();
     show.add_flag("--json", show_.json, "For access: print the counts as JSON");
 
-    CLI::App& graph = add("graph", "Draw a graph", graph_);
+    CLI::App& graph = add("graph", "Draw a graph", graph_,
+                          {"graph samples/softmax.json domains --mapping loop -o domains.svg",
+                           "graph samples/stencil.loops deps -o deps.png"});
     add_source(graph, graph_.source);
-    graph.add_option("GRAPH", graph_.graph, "fusion, domains or deps")->required();
+    one_of(graph.add_option("GRAPH", graph_.graph, "What to draw"), graph_names)->required();
     add_dependence_flags(graph, graph_.dependences);
-    graph.add_option("--mapping", graph_.mapping, "For domains: exact (default), permissive or loop");
-    graph.add_option("-o,--output", graph_.output, "A .svg, .png or .dot file")->required();
+    one_of(graph.add_option("--mapping", graph_.mapping, "For domains; default exact"), mapping_names);
+    add_output(graph, graph_.output, "A .svg, .png or .dot file")->required();
 
-    CLI::App& deps = add("deps", "List the memory dependences of a fusion's kernels or a .loops file", deps_);
+    CLI::App& deps = add(
+        "deps", "List the memory dependences of a fusion's kernels or a .loops file", deps_,
+        {"deps samples/transpose.json --kind raw", "deps samples/stencil.loops --from input:A --to for:j"});
     add_source(deps, deps_.source);
     deps.get_option("FILE")->description("A fusion file or a .loops file");
     add_dependence_flags(deps, deps_.options);
@@ -121,18 +183,22 @@ class CommandLine {
     deps.add_flag("--json", deps_.json, "Print JSON, with the edges in registers");
 
     CLI::App& imports =
-        add("import", "Turn an nvFuser script into a fusion file, without running it", import_);
+        add("import", "Turn an nvFuser script into a fusion file, without running it", import_,
+            {"import samples/rms_norm_repro.txt --list",
+             "import samples/rms_norm_repro.txt --auto -o rms_norm.json"});
     imports.add_option("SCRIPT", import_.source.file, "It may have logs and tracebacks around it")
         ->required();
     add_source_flags(imports, import_.source);
     imports.add_flag("--list", import_.list, "List the script's definitions instead");
-    imports.add_option("-o,--output", import_.output, "Default: standard output");
+    add_output(imports, import_.output, "Default: standard output");
 
-    CLI::App& exports = add("export", "Write the kernels, or the fusion with its steps, to a file", export_);
+    CLI::App& exports = add("export", "Write the kernels, or the fusion with its steps, to a file", export_,
+                            {"export samples/softmax.json --as cuda -o softmax.cu",
+                             "export samples/softmax.json --auto --as torch -o softmax.py"});
     add_source(exports, export_.source);
-    exports.add_option("--as", export_.format, "cuda, torch, nvfuser or json")->required();
+    one_of(exports.add_option("--as", export_.format, "The format"), format_names)->required();
     exports.add_flag("--main", export_.with_main, "For cuda: add a main that checks and times the kernels");
-    exports.add_option("-o,--output", export_.output, "Default: standard output");
+    add_output(exports, export_.output, "Default: standard output");
 
     add_tune();
     add_debug();
@@ -140,22 +206,34 @@ class CommandLine {
 
     add_test();
 
-    CLI::App& reduce = add("reduce", "Shrink a fusion and schedule that fail their check", reduce_);
+    CLI::App& reduce = add("reduce", "Shrink a fusion and schedule that fail their check", reduce_,
+                           {"reduce wrong.json -o small.json  # needs a file that fails"});
     reduce.add_option("FILE", reduce_.source.file, "A fusion file")->required();
     add_source_flags(reduce, reduce_.source);
-    add_device_flags(reduce, reduce_.device, "auto (default), gpu or sim");
+    add_device_flags(reduce, reduce_.device, Device::Sim);
     add_budget(reduce, reduce_.seconds, "The time budget; default 120");
-    reduce.add_option("-o,--output", reduce_.output, "Default: standard output");
+    add_output(reduce, reduce_.output, "Default: standard output");
 
-    CLI::App& matrix = add("matrix", "List the tiles and types that matrix units take", matrix_);
+    CLI::App& matrix = add("matrix", "List the tiles and types that matrix units take", matrix_,
+                           {"matrix --arch sm_80", "matrix --instructions --arch sm_90a --json"});
     matrix.add_option("--arch", matrix_.arch, "Such as sm_80 or gfx90a; default: the GPU's")
         ->type_name("ARCH");
     matrix.add_flag("--instructions", matrix_.instructions, "List PTX instructions: all, or those of --arch");
     matrix.add_flag("--json", matrix_.json, "Print a JSON list with a row for each shape");
 
-    add_action("steps", "List the schedule steps", list_steps);
-    add_action("ops", "List the ops", list_ops);
-    add_action("worker", "Serve a GPU on standard input and output", worker_main);
+    add("steps", "List the schedule steps", steps_, {"steps | grep -A1 inline"})
+        .add_flag("--markdown", steps_.markdown, "Print the manual's page");
+    add("ops", "List the ops", ops_, {"ops | grep -A1 reshape"})
+        .add_flag("--markdown", ops_.markdown, "Print the manual's page");
+    add_action("schema", "Print the JSON Schema of fusion files", print_schema,
+               {"schema > fusion.schema.json"});
+    CLI::App& completion = add_action("completion", "Print a shell's completion script",
+                                      [this] { return print_completion(app_, shell_); },
+                                      {"completion bash > fusescope.bash  # then source it"});
+    one_of(completion.add_option("SHELL", shell_, "The shell"), shell_names)->required();
+    add_action(
+        "worker", "Serve a GPU on standard input and output; other commands start it", worker_main,
+        {R"(run samples/softmax.json --runner "ssh host /opt/bin/fusescope worker"  # needs a remote GPU)"});
   }
 
   int execute(int argc, char** argv) {
@@ -178,10 +256,12 @@ class CommandLine {
   }
 
   void add_tune() {
-    CLI::App& tune = add("tune", "Search for a faster schedule", tune_);
+    CLI::App& tune = add("tune", "Search for a faster schedule", tune_,
+                         {"tune samples/softmax.json --seconds 30 -o fast.json  # needs a GPU",
+                          "tune --merge a.json b.json -o best.json  # needs results of tune"});
     tune.add_option("FILE", tune_.files, "A fusion file; with --merge, the results to compare")->required();
     add_source_flags(tune, tune_.source);
-    tune.add_option("-o,--output", tune_.output, "The fusion file with the best schedule")->required();
+    add_output(tune, tune_.output, "The fusion file with the best schedule")->required();
     add_budget(tune, tune_.seconds, "The time budget; default 20");
 
     CLI::Option* const shard =
@@ -196,10 +276,11 @@ class CommandLine {
   }
 
   void add_test() {
-    CLI::App& test = add("test", "Check that fusion files run right", test_);
+    CLI::App& test = add("test", "Check that fusion files run right", test_,
+                         {"test samples/softmax.json --size M=8 --max-spill-bytes 0 --junit results.xml"});
     test.add_option("PATH", test_.paths, "Files, or folders to search for .json files")->required();
     add_source_flags(test, test_.source);
-    add_device_flags(test, test_.device, "auto (default), gpu or sim");
+    add_device_flags(test, test_.device, Device::Sim);
     const auto add_limit = [&](const char* flag, auto& limit, const char* help) {
       test.add_option(flag, limit, help)->type_name("N")->check(CLI::NonNegativeNumber.description(""));
     };
@@ -210,11 +291,13 @@ class CommandLine {
               "How many percent slower than its baseline a file may be; default 10");
     test.add_flag("--update{all}", test_.update,
                   "Write golden CUDA and timing baselines; or only one kind, with =cuda or =times");
-    test.add_option("--junit", test_.junit, "Write the results as JUnit XML")->type_name("P.xml");
+    test.add_option("--junit", test_.junit, "Write the results as JUnit XML")->type_name("FILE");
   }
 
   void add_debug() {
-    CLI::App& debug = add("debug", "Stop a thread in the simulator, and print its variables", debug_);
+    CLI::App& debug = add("debug", "Stop a thread in the simulator, and print its variables", debug_,
+                          {R"(debug samples/transpose.json --size M=64 --size N=64 --watch "y[5, 37]")",
+                           "debug samples/softmax.json --size M=8 --block 5 --thread 33 --to barrier"});
     add_source(debug, debug_.source);
     add_data_flags(debug, debug_.inputs, debug_.seed);
     debug.add_option("--kernel", debug_.kernel, "Counted from 1; default 1")->type_name("K");
@@ -225,8 +308,9 @@ class CommandLine {
         ->type_name("LINE");
     add_repeatable(debug, "--watch", debug_.watches, "Stop where this element is written; repeatable")
         ->type_name("y[3,5]");
-    debug.add_option("--to", debug_.to, "Also stop at each statement or barrier, or only at a breakpoint")
-        ->type_name("PLACE");
+    one_of(debug.add_option("--to", debug_.to,
+                            "Also stop at each statement or barrier, or only at a breakpoint"),
+           stop_names);
     debug.add_option("--stops", debug_.stops, "How many stops to print; default 1")
         ->check(CLI::Range(1, 1000000).description(""));
     add_repeatable(debug, "--print", debug_.prints, "Print all of this variable, and no others; repeatable")
@@ -235,7 +319,9 @@ class CommandLine {
 
   void add_numerics() {
     CLI::App& numerics =
-        add("numerics", "Find the first op that makes a NaN or loses the precision", numerics_);
+        add("numerics", "Find the first op that makes a NaN or loses the precision", numerics_,
+            {R"(numerics samples/softmax.json --size M=4 --trace "y[3, 5]")",
+             "numerics samples/softmax.json --size M=4 --heat y --by error -o error.png"});
     add_source(numerics, numerics_.source);
     add_data_flags(numerics, numerics_.inputs, numerics_.seed);
     numerics.add_flag("--full", numerics_.full, "Keep the sizes, however long that takes");
@@ -249,19 +335,24 @@ class CommandLine {
     CLI::Option* const heat =
         numerics.add_option("--heat", numerics_.heat, "Draw this tensor, or a part of it")
             ->type_name("x[0:32,:]");
-    numerics.add_option("--by", numerics_.heat_by, "value (default), error or relative")->needs(heat);
-    heat->needs(numerics.add_option("-o,--output", numerics_.output, "A .svg or .png file")->needs(heat));
+    one_of(numerics.add_option("--by", numerics_.heat_by, "What --heat draws; default value"),
+           heat_kind_names)
+        ->needs(heat);
+    heat->needs(add_output(numerics, numerics_.output, "A .svg or .png file")->needs(heat));
     numerics.add_flag("--json", numerics_.json, "Print the report as JSON");
   }
 
-  CLI::App& add_action(const char* name, const char* summary, const std::function<int()>& action) {
+  CLI::App& add_action(const char* name, const char* summary, const std::function<int()>& action,
+                       const Examples& examples) {
     names_.emplace_back(name);
-    return *app_.add_subcommand(name, summary)->footer("")->callback([this, action] { action_ = action; });
+    return *app_.add_subcommand(name, summary)->footer(examples_text(examples))->callback([this, action] {
+      action_ = action;
+    });
   }
 
   template <class Command>
-  CLI::App& add(const char* name, const char* summary, const Command& command) {
-    return add_action(name, summary, [&command] { return cli::execute(command); });
+  CLI::App& add(const char* name, const char* summary, const Command& command, const Examples& examples) {
+    return add_action(name, summary, [&command] { return cli::execute(command); }, examples);
   }
 
   /// Fails for a bare word that is neither a command nor a file.
@@ -310,6 +401,9 @@ class CommandLine {
   TestCommand test_;
   ReduceCommand reduce_;
   MatrixCommand matrix_;
+  StepsCommand steps_;
+  OpsCommand ops_;
+  std::string shell_;
 };
 
 }  // namespace

@@ -19,8 +19,6 @@ namespace fusescope::cli {
 namespace {
 
 enum class View : uint8_t { Fusion, Schedule, Tensors, Loops, Cuda, Ptx, Sass, Access };
-constexpr std::array<std::string_view, 8> view_names = {"fusion", "schedule", "tensors", "loops",
-                                                        "cuda",   "ptx",      "sass",    "access"};
 
 /// `[0 M BIDx] | [1 N.o=ceil(N / 8) reduce]`, with the bar at the inline position.
 std::string loop_axes_text(const Schedule& schedule, StageId id) {

@@ -1,4 +1,6 @@
 // fusescope steps, fusescope ops
+#include <cctype>
+
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
@@ -6,14 +8,121 @@
 #include "schedule/step.h"
 
 namespace fusescope::cli {
+namespace {
 
-int list_steps() {
-  for (const StepSpec& step : step_table()) print(cat(step.usage(), "\n    ", step.summary, "\n"));
+constexpr std::string_view steps_preface = R"(# Steps
+
+Arguments in brackets are optional, and `...` repeats. T and U are tensors, an AXIS is a position among T's loops, and
+POS is a number of loops. [Scheduling](scheduling.md) has the rules that the steps share, and
+[Tensor cores](tensor-cores.md) those for matrix products.
+)";
+
+constexpr std::string_view ops_preface = R"(# Ops
+
+Each op is shown as the console takes it. In a file, `y = sum(x, axes=[0])` is
+`{"out": "y", "op": "sum", "in": ["x"], "axes": [0]}`. Unless it says otherwise, an op means what it does in PyTorch.
+
+Parts in brackets are optional. An optional number or flag is shown with its default, and other attributes with an
+example. The types are those that the operands may be [promoted](fusions.md#types) to.
+)";
+
+std::string page_end(std::string_view command) {
+  return cat("\n`fusescope ", command, " --markdown` makes this page.\n");
+}
+
+std::string meaning_of(const auto& spec) {
+  return cat(spec.summary, spec.details.empty() ? "" : " ", spec.details);
+}
+
+/// Markdown needs a bar escaped in a table, and a star or a bracket outside code.
+std::string table_row(const std::vector<std::string>& cells) {
+  std::string row = "|";
+  for (const std::string& cell : cells) {
+    row += ' ';
+    bool in_code = false;
+    for (const char letter : cell) {
+      in_code ^= letter == '`';
+      if (letter == '|' || (!in_code && (letter == '*' || letter == '<'))) row += '\\';
+      row += letter;
+    }
+    row += " |";
+  }
+  return row + '\n';
+}
+
+std::string step_meaning(const StepSpec& step) {
+  std::string text = meaning_of(step);
+  for (const StepParameter& parameter : step.parameters) {
+    if (!parameter.choices.empty() && !step.usage().contains(join(parameter.choices, "|")))
+      text += cat(" ", parameter.name, " is one of `", join(parameter.choices, " "), "`.");
+  }
+  return text;
+}
+
+std::string steps_page() {
+  constexpr std::array headings = {
+      "Loops",   "Copying a pattern", "Where a tensor is computed", "New tensors",
+      "Storage", "Whole kernels",     "Changing numerics"};
+  std::string page(steps_preface);
+  for (size_t family = 0; family < headings.size(); ++family) {
+    page += cat("\n## ", headings[family], "\n\n| Step | Meaning |\n|---|---|\n");
+    for (const StepSpec& step : step_table()) {
+      if (static_cast<size_t>(step.family) == family)
+        page += table_row({cat("`", step.usage(), "`"), step_meaning(step)});
+    }
+  }
+  return page + page_end("steps");
+}
+
+std::string usage_with_brackets(const OpSpec& op) {
+  std::vector<std::string> arguments;
+  for (const std::string_view operand : op.operands) {
+    const bool required = arguments.size() < op.required_operands;
+    arguments.push_back(required ? cat(operand) : cat("[", operand, op.variadic ? "..." : "", "]"));
+  }
+  for (const AttributeSpec& attribute : op.attributes) {
+    const std::string text = cat(attribute.name, "=", attribute.example);
+    arguments.push_back(attribute.required ? text : cat("[", text, "]"));
+  }
+  return cat("`", join(op.results, ", "), " = ", op.name, "(", join(arguments, ", "), ")`");
+}
+
+std::string types_of(const OpSpec& op) {
+  constexpr std::array<std::string_view, 5> categories = {"bool", "integer", "float", "complex", "fp8"};
+  std::vector<std::string_view> taken;
+  for (size_t bit = 0; bit < categories.size(); ++bit) {
+    if ((op.accepts >> bit & 1) != 0) taken.push_back(categories[bit]);
+  }
+  return taken.size() == categories.size() ? "all" : join(taken, ", ");
+}
+
+std::string ops_page() {
+  std::string page(ops_preface);
+  std::string_view family;
+  for (const OpSpec& op : op_table()) {
+    if (op.family != family) {
+      family = op.family;
+      page += cat("\n## ", static_cast<char>(std::toupper(family.front())), family.substr(1),
+                  "\n\n| Op | Types | Meaning |\n|---|---|---|\n");
+    }
+    page += table_row({usage_with_brackets(op), types_of(op), meaning_of(op)});
+  }
+  return page + page_end("ops");
+}
+
+}  // namespace
+
+int execute(const StepsCommand& command) {
+  const auto entry = [](const StepSpec& step) {
+    return cat(step.usage(), "\n    ", step_meaning(step), "\n");
+  };
+  print(command.markdown ? steps_page() : join(step_table(), "", entry));
   return 0;
 }
 
-int list_ops() {
-  for (const OpSpec& op : op_table()) print(cat(op.usage(true), "\n    ", op.summary, "\n"));
+int execute(const OpsCommand& command) {
+  const auto entry = [](const OpSpec& op) { return cat(op.usage(true), "\n    ", meaning_of(op), "\n"); };
+  print(command.markdown ? ops_page() : join(op_table(), "", entry));
   return 0;
 }
 

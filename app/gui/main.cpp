@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "cli/window_flags.h"
 #include "gui/script/script.h"
 #include "gui/window.h"
 #include "io/files.h"
@@ -14,23 +15,8 @@
 namespace fusescope::gui {
 namespace {
 
-constexpr const char* usage = R"(usage: fusescope [FILE] [OPTIONS]
-Opens the window; with no file, on a sample.
-  --size NAME=VALUE     set a size; repeatable
-  --step STEP           apply a step after the file's; repeatable
-  --auto                replace the file's steps with the automatic schedule
-  --arch ARCH           compile for this architecture
-  --without LINE        switch off the barrier or predicate on this CUDA line
-  --input NAME=X.npy    data for the debugger and the numerics; repeatable
-  --runner COMMAND      reach the GPU through this, such as "ssh host"; repeatable, for Tune
-  --time-limit SECONDS  for kernels on a GPU; default 10
-  --headless            draw off screen, with no display
-  --script FILE         run console lines, clicks, keys and expectations, then exit
-  --screenshot P.png    save a picture of the window, then exit
-  --window WIDTHxHEIGHT the window's size in pixels
-  --scale FACTOR        draw this much larger, whatever the desktop asks for
-  --config FOLDER       keep settings and unsaved work there
-)";
+constexpr const char* usage =
+    "usage: fusescope [FILE] [OPTIONS]\nOpens the window; with no file, on a sample.\n";
 
 struct Invocation {
   WindowOptions window;
@@ -90,11 +76,9 @@ Result<void> read_option(Invocation& invocation, std::string_view name, const st
 }
 
 Result<Invocation> read_arguments(int count, char** arguments) {
-  std::vector<option> options = {{"help", no_argument}, {"headless", no_argument}, {"auto", no_argument}};
-  for (const char* name : {"size", "step", "arch", "script", "screenshot", "window", "scale", "config",
-                           "time-limit", "runner", "without", "input"}) {
-    options.push_back({name, required_argument});
-  }
+  std::vector<option> options = {{"help", no_argument}};
+  for (const cli::WindowFlag& flag : cli::window_flags)
+    options.push_back({flag.name, flag.value.empty() ? no_argument : required_argument});
   std::vector<std::string> spellings;
   spellings.reserve(options.size());
   for (const option& known : options) spellings.push_back(cat("--", known.name));
@@ -146,7 +130,7 @@ Result<void> run_unattended(Window& window, const Invocation& invocation, std::s
 
 Result<void> run_window(Invocation invocation) {
   if (invocation.help) {
-    std::fputs(usage, stdout);
+    std::fputs(cat(usage, cli::window_flags_text()).c_str(), stdout);
     return {};
   }
   const Result<std::string> script = invocation.script.empty() ? std::string() : read_file(invocation.script);

@@ -150,7 +150,8 @@ std::vector<OpSpec> make_table() {
       {ShiftLeft, "shift_left", "a b", Integers, arithmetic, "a << b."},
       {ShiftRight, "shift_right", "a b", Integers, arithmetic, "a >> b, keeping the sign."}});
   add_family(table, "ternary", {
-      {Where, "where", "condition a b", computable, where, "a where the condition holds, else b."},
+      {Where, "where", "condition a b", computable, where, "a where the condition holds, else b.", {},
+       "The condition is `bool`."},
       {Clamp, "clamp", "x low high", reals, arithmetic, "minimum(maximum(x, low), high)."},
       {Lerp, "lerp", "a b weight", inexact, arithmetic, "a + weight (b - a)."},
       {Threshold, "threshold", "x limit value", reals, arithmetic, "value where x <= limit, else x."}});
@@ -169,7 +170,7 @@ std::vector<OpSpec> make_table() {
       {Mean, "mean", "x", inexact, reduce, "The sum divided by the count.", {axes, keepdim, dtype, init},
        "The attributes are those of `sum`."},
       {VarMean, "var_mean", "x", Floats, var_mean, "The variance, m2 / max(count - correction, 0), and the mean.",
-       {axes, keepdim, {"correction", Is::Number, "1"}}, {}, "var mean"},
+       {axes, keepdim, {"correction", Is::Number, "1"}}, "All axes by default.", "var mean"},
       {Welford, "welford", "x mean0? m20? count0?", Floats, welford,
        "The mean, the sum of squared deviations and the count, continued from an initial three.",
        {axes, keepdim},
@@ -257,7 +258,8 @@ std::vector<OpSpec> make_table() {
       {Full, "full", "", computable, full, "One value everywhere.",
        {shape, needs("value", Is::Number, "0.0"), dtype}},
       {Iota, "iota", "", reals, iota, "start + i step, along one axis.",
-       {shape, {"start", Is::Extent, "0"}, {"step", Is::Extent, "1"}, {"dtype", Is::Type, "i64"}}},
+       {shape, {"start", Is::Extent, "0"}, {"step", Is::Extent, "1"}, {"dtype", Is::Type, "i64"}},
+       "The default type is `i64`."},
       {Uniform, "uniform", "", Floats, rules::random, "Random numbers in [0, 1).",
        {shape, {"seed", Is::Integer, "0"}, dtype},
        "An element depends only on the seed, the type and its row-major index. So no schedule changes it, "

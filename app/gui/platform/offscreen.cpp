@@ -46,7 +46,7 @@ class OffscreenSurface final : public Surface {
           .severity = Severity::Unavailable,
           .code = "no-opengl",
           .message = cat("cannot take a screenshot: EGL gave no context (error ", eglGetError(), ")"),
-          .notes = {"it is drawn by the Mesa that " FUSESCOPE_MESA_EGL_VENDOR " names"}});
+          .notes = {"it is drawn by the package `mesalib` of fusescope's environment"}});
     }
     const ImVec2 drawn = ImGui::GetDrawData()->DisplaySize;
     const PixelSize size{static_cast<int>(drawn.x), static_cast<int>(drawn.y)};
