@@ -19,7 +19,8 @@ add_custom_target(programs)           # What users run.
 add_custom_target(generated_sources)  # What clang-tidy needs before it can parse the sources.
 
 add_subdirectory(engine)
-fusescope_add_subdirectories(viz app)
+fusescope_add_subdirectories(viz app api)
+include(cmake/install.cmake)
 if(BUILD_TESTING)
   add_subdirectory(test)
 endif()

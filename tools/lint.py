@@ -26,6 +26,7 @@ LAYERS = [
     "engine/run",
     "engine/search",
     "engine/io",
+    "api",
     "viz",
     "app/workspace",
     "app/cli",
@@ -97,7 +98,7 @@ def clang_tidy(files: list[str]) -> bool:
     compiler = "x86_64-conda-linux-gnu-g++"
     headers = subprocess.check_output([compiler, "-print-file-name=include"], text=True).strip()
     command = ["clang-tidy", "-p", str(BUILD), "--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
-    command += [f"--header-filter=^{re.escape(str(ROOT))}/(engine|viz|app|test)/"]
+    command += [f"--header-filter=^{re.escape(str(ROOT))}/(engine|api|viz|app|test)/"]
     # It cannot parse that compiler's SSE intrinsics, which ImGui would include.
     command += [f"--extra-arg=-idirafter{headers}", "--extra-arg=-DIMGUI_DISABLE_SSE"]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:

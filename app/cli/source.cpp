@@ -73,10 +73,7 @@ void apply_new_steps(Source& source) {
 void add_automatic_steps(Source& source, bool exact) {
   AutoSchedule written = or_fail(auto_schedule(source.schedule, source.target, {.exact = exact}));
   source.schedule = std::move(written.schedule);
-  for (const NotedStep& added : written.steps) {
-    source.file.schedule.push_back(added.step);
-    set_step_note(source.file, source.file.schedule.size(), added.note);
-  }
+  add_noted_steps(source.file, written.steps);
 }
 
 }  // namespace

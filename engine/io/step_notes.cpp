@@ -19,6 +19,13 @@ void set_step_note(FusionFile& file, size_t step, const std::string& note) {
   entry->json += "\n  }";
 }
 
+void add_noted_steps(FusionFile& file, std::span<const NotedStep> steps) {
+  for (const NotedStep& added : steps) {
+    file.schedule.push_back(added.step);
+    set_step_note(file, file.schedule.size(), added.note);
+  }
+}
+
 std::string step_note(const FusionFile& file, size_t step) {
   const auto entry = std::ranges::find(file.extra, "notes", &ExtraKey::key);
   if (entry == file.extra.end()) return {};

@@ -1,12 +1,15 @@
 // The `notes` of a fusion file, which go with its steps by number.
 #pragma once
 #include "io/fusion_file.h"
+#include "search/auto_schedule.h"
 
 namespace fusescope {
 
 /// Steps count from 1.
 void set_step_note(FusionFile& file, size_t step, const std::string& note);
 
+/// Appends them to the schedule.
+void add_noted_steps(FusionFile& file, std::span<const NotedStep> steps);
 /// Empty if it has none.
 std::string step_note(const FusionFile& file, size_t step);
 

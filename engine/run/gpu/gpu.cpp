@@ -306,15 +306,14 @@ std::vector<std::string> local_worker_command() {
   return {path.substr(0, path.rfind('/') + 1) + "fusescope", "worker"};
 }
 
-std::vector<std::string> worker_command_for(std::string_view runner) {
-  std::vector<std::string> local = local_worker_command();
-  if (runner.find_first_not_of(' ') == std::string_view::npos) return local;
+std::vector<std::string> worker_command_for(std::string_view runner, const std::string& program) {
+  if (runner.find_first_not_of(' ') == std::string_view::npos) return {program, "worker"};
   // A runner that passes the environment on then finds this very release, installed or not. Slurm would
   // hold back a reply until it met a newline.
   return {"sh", "-c",
           cat("PATH=\"${0%/*}:$PATH\"; exec env SLURM_UNBUFFEREDIO=1 ", runner,
               runner.ends_with("fusescope worker") ? "" : " fusescope worker"),
-          local.front()};
+          program};
 }
 
 }  // namespace fusescope

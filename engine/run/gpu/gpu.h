@@ -90,6 +90,7 @@ class Gpu {
 /// `fusescope worker`, with the program that stands in the same folder as this process's own.
 std::vector<std::string> local_worker_command();
 /// The same behind `runner`, such as `ssh host`, which the shell splits into words. Local if that is empty.
-std::vector<std::string> worker_command_for(std::string_view runner);
+std::vector<std::string> worker_command_for(std::string_view runner,
+                                            const std::string& program = local_worker_command().front());
 
 }  // namespace fusescope

@@ -1,0 +1,120 @@
+#include "api/state.h"
+#include "cuda/export.h"
+#include "cuda/print.h"
+#include "fusion/text.h"
+#include "io/step_notes.h"
+#include "io/torch_export.h"
+#include "kernel/print.h"
+#include "lower/lower.h"
+#include "schedule/step.h"
+#include "search/auto_schedule.h"
+
+namespace fusescope::v1 {
+namespace {
+
+Schedule schedule_of(const FusionFile& file) {
+  const Schedule start = unscheduled(std::make_shared<const fusescope::Fusion>(file.fusion));
+  return or_throw(apply_steps(start, file.schedule)).schedule;
+}
+
+ir::Program launchable(const Schedule& schedule, const Target& target, bool general = false) {
+  Lowered lowered = or_throw(lower(schedule, target, {.general = general}));
+  if (!lowered.problems.empty()) throw error_of(lowered.problems.front());
+  return std::move(lowered.program);
+}
+
+}  // namespace
+
+std::string version() { return FUSESCOPE_VERSION; }
+
+Error::Error(const std::string& message, std::string code) : runtime_error(message), code_(std::move(code)) {}
+
+const std::string& Error::code() const { return code_; }
+
+Fusion::Fusion(State state) : state_(std::make_shared<const State>(std::move(state))) {}
+
+Fusion Fusion::load(const std::string& path) {
+  const FusionFile file = or_throw(load_fusion_file(path));
+  return Fusion({.file = file, .schedule = schedule_of(file)});
+}
+
+Fusion Fusion::parse(std::string_view text) {
+  const FusionFile file = or_throw(parse_fusion_file(text));
+  return Fusion({.file = file, .schedule = schedule_of(file)});
+}
+
+Fusion Fusion::declare(std::string_view lines) {
+  const FusionFile file = {.fusion = or_throw(parse_fusion_text(lines))};
+  return Fusion({.file = file, .schedule = schedule_of(file)});
+}
+
+Fusion Fusion::with_sizes(const std::map<std::string, int64_t>& sizes) const {
+  State next = *state_;
+  for (const auto& [name, value] : sizes)
+    next.file.fusion = or_throw(with_size(std::move(next.file.fusion), name, value));
+  or_throw(check_sizes(next.file.fusion));
+  next.schedule = schedule_of(next.file);
+  return Fusion(std::move(next));
+}
+
+Fusion Fusion::with_arch(std::string_view arch) const {
+  State next = *state_;
+  next.target = or_throw(find_target(arch));
+  return Fusion(std::move(next));
+}
+
+Fusion Fusion::with_step(std::string_view step) const {
+  State next = *state_;
+  next.schedule = or_throw(apply_step(next.schedule, step)).schedule;
+  next.file.schedule.emplace_back(step);
+  return Fusion(std::move(next));
+}
+
+Fusion Fusion::without_steps() const {
+  State next = *state_;
+  drop_steps(next.file);
+  next.schedule = schedule_of(next.file);
+  return Fusion(std::move(next));
+}
+
+Fusion Fusion::with_auto(bool exact) const {
+  State next = *state_;
+  AutoSchedule written = or_throw(auto_schedule(next.schedule, next.target, {.exact = exact}));
+  next.schedule = std::move(written.schedule);
+  add_noted_steps(next.file, written.steps);
+  return Fusion(std::move(next));
+}
+
+std::vector<std::string> Fusion::steps() const { return state_->file.schedule; }
+
+std::vector<Error> Fusion::problems() const {
+  const Lowered lowered = or_throw(lower(state_->schedule, state_->target));
+  std::vector<Error> errors;
+  errors.reserve(lowered.problems.size());
+  for (const Diagnostic& problem : lowered.problems) errors.push_back(error_of(problem));
+  return errors;
+}
+
+std::string Fusion::json() const { return to_json(state_->file); }
+
+std::string Fusion::loops() const {
+  return print_loops(or_throw(lower(state_->schedule, state_->target)).loop_nest).text;
+}
+
+std::string Fusion::cuda() const {
+  return print_cuda(launchable(state_->schedule, state_->target), state_->target).listing.text;
+}
+
+std::string Fusion::export_cuda() const {
+  const auto& [file, target, schedule] = *state_;
+  const ir::Program best = launchable(schedule, target);
+  return fusescope::export_cuda(best, launchable(schedule, target, true), target);
+}
+
+std::string Fusion::export_torch() const {
+  const auto& [file, target, schedule] = *state_;
+  const ir::Program best = launchable(schedule, target);
+  return fusescope::export_torch(file.fusion, best, launchable(schedule, target, true), target);
+}
+
+}  // namespace fusescope::v1

@@ -1,0 +1,28 @@
+// What the installed header hides.
+#pragma once
+#include "fusescope/fusescope.h"
+#include "io/fusion_file.h"
+#include "run/host_tensor.h"
+#include "schedule/schedule.h"
+#include "target/target.h"
+
+namespace fusescope::v1 {
+
+struct Fusion::State {
+  FusionFile file;
+  Target target = default_target();
+  Schedule schedule;  ///< Of all the file's steps.
+};
+
+inline Error error_of(const Diagnostic& why) { return {to_string(why), why.code}; }
+
+template <class T>
+T or_throw(Result<T> result) {
+  if (!result) throw error_of(result.error());
+  if constexpr (!std::is_void_v<T>) return std::move(*result);
+}
+
+HostTensor host_tensor_of(const Tensor& tensor);
+Tensor tensor_of(const HostTensor& tensor);
+
+}  // namespace fusescope::v1

@@ -1,0 +1,11 @@
+# What builds the package and checks an installation. `./dev` creates it, apart from the tool chain.
+name: fusescope-release
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - rattler-build=0.63
+  - patchelf
+  - check-jsonschema
+  - zsh
+  - fish
