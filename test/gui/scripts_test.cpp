@@ -43,6 +43,7 @@ TEST_P(Tutorial, RunsAndMakesItsPictures) {
 
 INSTANTIATE_TEST_SUITE_P(Docs, Tutorial,
                          testing::Values(std::pair("softmax", "tutorial.md"),
+                                         std::pair("panels", "debugging.md"),
                                          std::pair("transpose", "transpose.md")),
                          [](const auto& tutorial) { return tutorial.param.first; });
 

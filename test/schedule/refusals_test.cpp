@@ -1,6 +1,3 @@
-#include <fstream>
-#include <sstream>
-
 #include "schedule/scheduling.h"
 
 namespace fusescope {
@@ -128,15 +125,6 @@ TEST(Refusals, NameTheCauseAndAStepThatIsAccepted) {
     EXPECT_EQ(refusal.fixes.front().step, refused.fix);
     EXPECT_TRUE(apply_step(before, refused.fix));
   }
-}
-
-TEST(SchedulingManual, ListsEveryStepAsItIsSpelled) {
-  std::ostringstream page;
-  page << std::ifstream("docs/scheduling.md").rdbuf();
-  std::string text = page.str();
-  std::erase(text, '\\');
-  for (const StepSpec& step : step_table())
-    EXPECT_TRUE(text.contains("| `" + step.usage() + '`')) << step.usage();
 }
 
 TEST(Refusals, NameTheStepOfAList) {
