@@ -17,6 +17,7 @@ struct Figure {
 
 void draw_figures(Ui& ui, const std::vector<Figure>& figures, Face value_face) {
   ImGui::PushStyleVar(ImGuiStyleVar_ItemSpacing, {ui.px(18), ui.px(4)});
+  const float room = ImGui::GetContentRegionAvail().x;
   for (const Figure& figure : figures) {
     ImVec2 size;
     {
@@ -24,12 +25,13 @@ void draw_figures(Ui& ui, const std::vector<Figure>& figures, Face value_face) {
       size = text_extent(figure.value);
     }
     const UseFace small(ui.look, Face::Small);
-    const float width = std::max(size.x, text_extent(figure.caption).x);
+    const std::string caption = wrapped_at_spaces(figure.caption, room);
+    const float width = std::max(size.x, text_extent(caption).x);
     if (&figure != &figures.front()) same_line_if_fits(width);
-    ImGui::Dummy({width, size.y + ImGui::GetTextLineHeight()});
+    ImGui::Dummy({width, size.y + text_extent(caption).y});
     ui.probe.item(cat("result/", figure.name), figure.value);
     const ImVec2 at = ImGui::GetItemRectMin();
-    paint_text({at.x, at.y + size.y}, ui.look.quiet, figure.caption);
+    paint_text({at.x, at.y + size.y}, ui.look.quiet, caption);
     const UseFace face(ui.look, value_face);
     paint_text(at,
                figure.worrying    ? ui.look.warning

@@ -32,6 +32,8 @@ bool has_breakable_number(std::string_view content) {
   return false;
 }
 
+}  // namespace
+
 std::string wrapped_at_spaces(std::string_view content, float width) {
   std::string wrapped(content);
   size_t line = 0;
@@ -47,8 +49,6 @@ std::string wrapped_at_spaces(std::string_view content, float width) {
   }
   return wrapped;
 }
-
-}  // namespace
 
 float paint_text(ImVec2 at, ImU32 color, std::string_view text) {
   ImGui::GetWindowDrawList()->AddText(at, color, text.data(), text.data() + text.size());

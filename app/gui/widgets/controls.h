@@ -12,6 +12,8 @@ namespace fusescope::gui {
 inline ImVec2 text_extent(std::string_view text) {
   return ImGui::CalcTextSize(text.data(), text.data() + text.size());
 }
+/// With a newline in place of each space after which a word would pass `width`.
+std::string wrapped_at_spaces(std::string_view content, float width);
 /// Draws at a screen position without making an item, and returns where the text ends.
 float paint_text(ImVec2 at, ImU32 color, std::string_view text);
 /// The same, ending in "…" if it would pass `right`.
