@@ -52,7 +52,7 @@ class Example:
     shows: list[str] = field(default_factory=list)
 
     def obstacle(self) -> str | None:
-        if need := re.search(r"# .*?(needs .*)", self.line):
+        if need := re.search(r"# (needs (?!no\b).*)", self.line):
             return f"it {need[1]}"
         if not self.line.startswith("fusescope"):
             return RUN_ELSEWHERE.get(self.source, "it builds or tests the checkout")
