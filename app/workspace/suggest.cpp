@@ -68,6 +68,7 @@ class Menu {
       add("Kernel", cat("leave registers for ", blocks, " blocks"), "launch_bounds", blocks);
     for (const std::string_view hint : cache_hint_names) add("Cache hint", cat(hint), "cache_hint", hint);
     add("Change numerics", "approximate instruction", "approximate");
+    add("Change numerics", "tanh from the exponential", "tanh_by_exp");
     add("Change numerics", "sum online, with the maximum", "online");
     return std::move(steps_);
   }

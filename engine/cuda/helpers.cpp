@@ -224,6 +224,12 @@ $ float minf_nan(float a, float b) {
   asm("sqrt.approx.f32 %0, %0;" : "+f"(x));
   return x;
 })"},
+{"tanh_by_exp", R"($ float tanh_by_exp(float x) {
+  float share;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(share) : "f"(fabsf(x) * 2.88539008f));
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(share) : "f"(share + 1.0f));
+  return copysignf(fmaf(share, -2.0f, 1.0f), x);
+})"},
 {"fast_tanh", R"($ float fast_tanh(float x) {
 #if __CUDA_ARCH__ >= 750
   asm("tanh.approx.f32 %0, %0;" : "+f"(x));

@@ -63,6 +63,7 @@ Code on_floats(ir::Primitive primitive, DType type, std::vector<Code> operands) 
     case FastExp:
     case FastLog:
     case FastSqrt:
+    case TanhByExp:
     case FastTanh:
     case FastDiv: return call(name_of(primitive), operands);
     case Max: return call(cat("max", suffix, "_nan"), operands);

@@ -7,6 +7,7 @@
 
 #include "base/cache_hint.h"
 #include "base/diagnostic.h"
+#include "base/inexact_op.h"
 #include "kernel/intrinsic.h"
 
 namespace fusescope::ir {
@@ -217,7 +218,7 @@ struct Program {
   std::vector<Requirement> requirements;
   std::vector<Diagnostic> reports;  ///< What a run can raise through the Status buffer.
   /// The fusion's ops that may differ by more than the order of their roundings, and a sentence on each.
-  std::vector<OpId> inexact_ops;
+  std::vector<InexactOp> inexact_ops;
   std::vector<std::string> numerics;
   std::optional<SwitchedOff> broken;
 

@@ -21,7 +21,7 @@ std::string_view name_of(Primitive primitive) {
   static constexpr std::array<std::string_view, static_cast<size_t>(Primitive::RandomBits) + 1> names = {
       "cast", "bitcast", "neg", "abs", "not", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sqrt",
       "rsqrt", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "erf", "erfc",
-      "fast_exp", "fast_log", "fast_sqrt", "fast_tanh", "floor",
+      "fast_exp", "fast_log", "fast_sqrt", "tanh_by_exp", "fast_tanh", "floor",
       "ceil", "trunc", "round", "signbit", "isnan", "isinf", "isfinite", "real", "imag", "add", "sub", "mul",
       "div", "fmod", "remainder", "pow", "atan2", "fast_div", "ratio",
       "max", "min", "and", "or", "xor", "shift_left", "shift_right",

@@ -122,14 +122,14 @@ Value elementwise_value(OpKind kind, const std::vector<Value>& operands, DType r
   return operands.size() == 2 ? arithmetic(*primitive, a, b) : compute(*primitive, operands);
 }
 
-Value approximate_value(OpKind kind, const std::vector<Value>& operands) {
+Value approximate_value(OpKind kind, bool by_exp, const std::vector<Value>& operands) {
   using enum Primitive;
   const Value one = ir::constant(int64_t{1}, DType::F32);
   switch (kind) {
     case OpKind::Exp: return compute(FastExp, operands);
     case OpKind::Log: return compute(FastLog, operands);
     case OpKind::Sqrt: return compute(FastSqrt, operands);
-    case OpKind::Tanh: return compute(FastTanh, operands);
+    case OpKind::Tanh: return compute(by_exp ? TanhByExp : FastTanh, operands);
     case OpKind::Reciprocal: return compute(FastDiv, {one, operands[0]});
     case OpKind::Sigmoid:
       return compute(FastDiv, {one, compute(Add, {one, compute(FastExp, {compute(Neg, operands)})})});

@@ -9,7 +9,7 @@ namespace fusescope::lowering {
 ir::Value arithmetic(ir::Primitive primitive, const ir::Value& a, const ir::Value& b);
 
 /// For the ops that `has_approximation`.
-ir::Value approximate_value(OpKind kind, const std::vector<ir::Value>& operands);
+ir::Value approximate_value(OpKind kind, bool by_exp, const std::vector<ir::Value>& operands);
 
 /// Whether the op takes this operand as it is, not in its promoted type.
 bool is_taken_raw(OpKind kind, size_t operand);

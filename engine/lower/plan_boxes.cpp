@@ -112,7 +112,12 @@ class BoxPlanner {
   }
 
   [[nodiscard]] Expr at_corner(const Expr& expr) const {
-    return substitute(substitute(expr, row_, first_row_), column_, plan_.panel * length_);
+    return substitute(substitute(expr, row_, first_row_), column_, (first_panel_ + plan_.panel) * length_);
+  }
+
+  void set_panels(int64_t count) {
+    plan_.panels = count;
+    plan_.panel = count > 1 ? lowering_.new_index("panel", count) : 0;
   }
 
   void lay_out_box() {
@@ -128,8 +133,7 @@ class BoxPlanner {
     length_ = rows->length;
     is_swizzled_ = rows->is_swizzled;
     const int64_t columns = run_.domain.loop(depth() + 1).extent.constant();
-    plan_.panels = columns / length_;
-    plan_.panel = plan_.panels > 1 ? lowering_.new_index("panel", plan_.panels) : 0;
+    set_panels(columns / length_);
     const Expr within = lowering_.new_index("within", length_);
     const Expr start = at_corner(tile_index());
     if (columns % length_ != 0 ||
@@ -208,7 +212,8 @@ class BoxPlanner {
     needs_.push_back(condition);
   }
 
-  /// Why the blocks along these dimensions cannot each load some of its rows, for all; empty if they can.
+  /// Why the blocks along these dimensions cannot each load some of its panels or rows, for all; empty if
+  /// they can.
   [[nodiscard]] std::string obstacle_to_sharing(Dimensions among) const {
     const Expr all = position_in(lowering_, run_.kernel, among | cluster_dimensions(kernel_)).size;
     const int most = lowering_.target.max_cluster_blocks();
@@ -216,7 +221,7 @@ class BoxPlanner {
       return cat("that takes a cluster of ", to_string(all), " blocks, which must be a constant of at most ",
                  most);
     const int64_t blocks = position_in(lowering_, run_.kernel, among).size.constant();
-    return rows_ % (8 * blocks) == 0
+    return plan_.panels % blocks == 0 || rows_ % (8 * blocks) == 0
                ? ""
                : cat("its ", rows_, " rows cannot be shared among ", blocks, " blocks in eights");
   }
@@ -240,8 +245,15 @@ class BoxPlanner {
           {{cat("multicast ", lowering_.word(id_), " off"), "lets each block load its own"}}};
     }
     const Flat block = position_in(lowering_, run_.kernel, sharing_);
-    rows_ /= block.size.constant();
-    first_row_ = block.index * rows_;
+    const int64_t blocks = block.size.constant();
+    // Fewer, larger boxes are faster.
+    if (plan_.panels % blocks == 0) {
+      set_panels(plan_.panels / blocks);
+      first_panel_ = block.index * plan_.panels;
+    } else {
+      rows_ /= blocks;
+      first_row_ = block.index * rows_;
+    }
   }
 
   /// The engine leaves out what lies beyond the tensor. All other tests must hold for whole boxes.
@@ -331,6 +343,7 @@ class BoxPlanner {
   Expr row_;
   Expr column_;
   Expr first_row_;
+  Expr first_panel_;
   int64_t rows_ = 0;
   int64_t length_ = 0;
   int bytes_ = 0;

@@ -221,7 +221,7 @@ Value StageValues::op_value(const Part& part, std::span<const OperandRead> opera
       values.push_back(operand_value(op, k, operands[k], type, is_taken_raw(op.kind, k)));
       if (is_comparison(op.kind)) values.back() = ir::cast(values.back(), arithmetic_type(type));
     }
-    return ir::cast(part.approximate ? approximate_value(op.kind, values)
+    return ir::cast(part.approximate ? approximate_value(op.kind, part.by_exp, values)
                                      : elementwise_value(op.kind, values, result.dtype),
                     result.dtype);
   }

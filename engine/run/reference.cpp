@@ -127,9 +127,9 @@ struct Reference::State {
   std::shared_ptr<const std::vector<OutputSample>> samples;
 };
 
-Reference::Reference(Fusion fusion, Inputs inputs, std::span<const OpId> inexact)
+Reference::Reference(Fusion fusion, Inputs inputs, std::span<const InexactOp> inexact)
     : state_(std::make_unique<State>(std::move(fusion), std::move(inputs))) {
-  for (const OpId op : inexact) state_->evaluator.loosen(op);
+  for (const InexactOp& op : inexact) state_->evaluator.loosen(op);
 }
 Reference::~Reference() = default;
 
@@ -207,7 +207,7 @@ struct ReferenceCache::State {
     uint64_t seed;
     int64_t bytes;
     std::shared_ptr<Reference> reference;
-    std::vector<OpId> inexact;
+    std::vector<InexactOp> inexact;
   };
 
   static bool same_data(const Fusion& a, const Fusion& b) {
@@ -230,7 +230,7 @@ ReferenceCache::~ReferenceCache() = default;
 
 Result<std::shared_ptr<Reference>> ReferenceCache::get(const Fusion& fusion, uint64_t seed,
                                                        const std::stop_token& stop,
-                                                       const std::vector<OpId>& inexact) {
+                                                       const std::vector<InexactOp>& inexact) {
   std::list<State::Entry>& entries = state_->entries;
   {
     const std::scoped_lock lock(state_->mutex);

@@ -5,6 +5,7 @@
 #include <stop_token>
 #include <vector>
 
+#include "base/inexact_op.h"
 #include "run/inputs.h"
 #include "run/reference_bounds.h"
 
@@ -21,7 +22,7 @@ struct OutputSample {
 class Reference {
  public:
   /// `inexact` are the ops that a schedule has made approximate or online.
-  Reference(Fusion fusion, Inputs inputs, std::span<const OpId> inexact = {});
+  Reference(Fusion fusion, Inputs inputs, std::span<const InexactOp> inexact = {});
   Reference(const Reference&) = delete;
   Reference& operator=(const Reference&) = delete;
   ~Reference();
@@ -59,7 +60,7 @@ class ReferenceCache {
   /// Fails as `generate_inputs` does. The reference's own fusion may have other names than `fusion`.
   Result<std::shared_ptr<Reference>> get(const Fusion& fusion, uint64_t seed,
                                          const std::stop_token& stop = {},
-                                         const std::vector<OpId>& inexact = {});
+                                         const std::vector<InexactOp>& inexact = {});
 
  private:
   struct State;

@@ -262,7 +262,7 @@ class Runner {
               {"specialize", "makes the block's size a constant, so that its registers can be limited"}}}}};
   }
 
-  std::shared_ptr<Reference> make_reference(const std::vector<OpId>& inexact = {}) {
+  std::shared_ptr<Reference> make_reference(const std::vector<InexactOp>& inexact = {}) {
     if (given_.empty())
       return or_end_run(session_.references.get(fusion_, options_.seed, options_.stop, inexact));
     Inputs inputs = or_end_run(generate_inputs(fusion_, options_.seed, options_.stop));

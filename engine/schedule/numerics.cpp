@@ -93,12 +93,15 @@ std::vector<ChangedOp> changed_ops(const Schedule& schedule) {
   std::vector<ChangedOp> changed;
   const auto add = [&](OpId op, const auto&... how) {
     if (!std::ranges::contains(changed, op, &ChangedOp::op))
-      changed.push_back({op, cat('`', fusion.tensors[fusion.ops[op].out.front()].name, "` is ", how...)});
+      changed.push_back({{op}, cat('`', fusion.tensors[fusion.ops[op].out.front()].name, "` is ", how...)});
   };
   for (const Stage& stage : schedule.stages) {
     for (const Part& part : stage.parts) {
       if (part.online_sum) {
         add(part.online_sum, "summed online: within 64 ulp, beyond the order of the sum");
+      } else if (part.by_exp) {
+        add(part.source, "made from the approximate exponential: within 4 ulp or 2^-21");
+        std::ranges::find(changed, part.source, &ChangedOp::op)->by_exp = true;
       } else if (part.approximate) {
         add(part.source, "approximate: ", tolerance_of(part.op.kind));
       } else if (stage.tensorized && accumulator_type(part.op) == DType::F32) {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/inexact_op.h"
 #include "schedule/schedule.h"
 
 namespace fusescope {
@@ -11,8 +12,7 @@ namespace fusescope {
 /// Whether `approximate` has an instruction for this op.
 bool has_approximation(const Op& op);
 
-struct ChangedOp {
-  OpId op;
+struct ChangedOp : InexactOp {
   std::string text;  ///< "`e` is approximate: within …"
 };
 

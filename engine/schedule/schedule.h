@@ -31,6 +31,7 @@ struct Part {
   /// Makes a `max` online: its second result is this op, the sum of exponentials against that maximum.
   OpId online_sum;
   bool approximate = false;
+  bool by_exp = false;  ///< An approximate tanh is made from the exponential.
 };
 
 constexpr bool is_welford(OpKind kind) { return kind == OpKind::Welford || kind == OpKind::VarMean; }

@@ -81,6 +81,7 @@ Result<void> cache_hint(StepCall& call);
 Result<void> launch_bounds(StepCall& call);
 Result<void> online(StepCall& call);
 Result<void> approximate(StepCall& call);
+Result<void> tanh_by_exp(StepCall& call);
 Result<void> tensorize(StepCall& call);
 Result<void> multicast(StepCall& call);
 Result<void> warp_specialize(StepCall& call);

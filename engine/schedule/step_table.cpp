@@ -235,6 +235,15 @@ std::vector<StepSpec> make_step_table() {
        "`f32`.",
        steps::approximate,
        true},
+      {"tanh_by_exp",
+       Family::Numerics,
+       {repeated(tensor)},
+       "Computes T, a tanh, from the approximate exponential, with a small absolute error. Changes numerics.",
+       "For `tanh` in `f32`. It takes half the instructions of the exact one, and suits `1 + tanh(x)`, whose "
+       "tail "
+       "`approximate` would lose.",
+       steps::tanh_by_exp,
+       true},
   };
 }
 

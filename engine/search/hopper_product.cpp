@@ -79,6 +79,13 @@ HopperShape hopper_shape(const StepWriter& writer, const Product& product, const
   return shape;
 }
 
+/// A few less than fit, if they need no more turns: a block also multiplies the tiles that are not there.
+/// Far fewer would waste the GPU at other sizes.
+int64_t resident_blocks(int64_t tiles, int64_t most) {
+  const int64_t enough = divide_up(tiles, divide_up(tiles, most));
+  return enough >= most - most / 16 ? enough : most;
+}
+
 /// The rows of the tile are its last loop.
 void swizzle_tile(StepWriter& writer, StageId tile, std::string note) {
   const int bytes = size_of(writer.now().tensors[writer.now().stages[tile].tensor()].dtype);
@@ -133,7 +140,8 @@ std::vector<StageId> schedule_hopper_product(StepWriter& writer, StageId lead,
                                          : split_tile(writer, stage, tiles.m.outer, shape.cluster,
                                                       "Two blocks take tiles that need the same columns.");
   const AxisId all = order_tiles(writer, product, pair.outer, tiles.n.outer, hopper_band / shape.cluster);
-  const int64_t blocks = std::max<int64_t>(writer.target.multiprocessors / shape.cluster, 1);
+  const int64_t blocks = resident_blocks(writer.extent(stage, all),
+                                         std::max<int64_t>(writer.target.multiprocessors / shape.cluster, 1));
   const Halves turn =
       writer.extent(stage, all) <= blocks
           ? Halves{.inner = all}
@@ -148,6 +156,7 @@ std::vector<StageId> schedule_hopper_product(StepWriter& writer, StageId lead,
   writer.reorder(stage, order, "The sums stay in registers while the terms pass.");
   writer.parallelize(stage, turn.inner, Parallel::BIDx, "Tiles are independent, so they go to blocks.");
   writer.parallelize(stage, pair.inner, Parallel::BIDy, "These will be a cluster.");
+  const bool has_epilogue = !product.epilogue.empty();
   std::vector<StageId> others;
   if (shape.stores_boxes) others.push_back(store_through_tile(writer, product));
 
@@ -180,6 +189,7 @@ std::vector<StageId> schedule_hopper_product(StepWriter& writer, StageId lead,
   if (!shape.stores_boxes) return close_product(writer, product, others);
   writer.spread(stage, product.epilogue);
   writer.add("inline_most " + writer.word(stage), "The sums stay in the threads that made them.");
+  if (has_epilogue) unroll_epilogue(writer, product);
   if (!writer.now().nest->stages[others.front()].uses.empty())
     writer.add("cut " + writer.word(others.front()), std::string(other_loops_follow));
   others.insert(others.end(), {stage, product.epilogue.back()});

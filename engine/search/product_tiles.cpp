@@ -193,11 +193,27 @@ bool suits_tensor_cores(const StepWriter& writer, const Product& product) {
   return product.type == DType::F64 || (sum == DType::I32 && product.element_bytes() == 1);
 }
 
+void unroll_epilogue(StepWriter& writer, const Product& product) {
+  if (product.epilogue.empty()) return;
+  const StageId last = product.epilogue.back();
+  const Domain& domain = writer.domain(last);
+  const auto parallel_of = [&](AxisId loop) { return domain.axes[loop].parallel; };
+  const auto own =
+      std::ranges::find_if(domain.loops.rbegin(), domain.loops.rend(), is_thread, parallel_of).base();
+  if (own == domain.loops.begin() || own == domain.loops.end() || parallel_of(*own) != Parallel::Serial)
+    return;
+  writer.attempt([&] {
+    writer.parallelize(last, *own, Parallel::Unroll,
+                       "Whole tiles need no tests, so their elements' arithmetic overlaps.");
+  });
+}
+
 std::vector<StageId> close_product(StepWriter& writer, const Product& product, std::vector<StageId> others) {
   std::vector<StageId> members{product.stage};
   members.insert(members.end(), product.epilogue.begin(), product.epilogue.end());
   writer.spread(product.stage, product.epilogue);
   close_kernel(writer, members, other_loops_follow);
+  unroll_epilogue(writer, product);
   others.insert(others.end(), members.begin(), members.end());
   return others;
 }

@@ -62,6 +62,10 @@ StageId add_operand_tile(StepWriter& writer, const Product& product, size_t oper
 /// Whether tensor cores may take it.
 bool suits_tensor_cores(const StepWriter& writer, const Product& product);
 
+/// Lets whole tiles run their epilogue without tests, between which the compiler would not interleave
+/// elements.
+void unroll_epilogue(StepWriter& writer, const Product& product);
+
 /// Gives the epilogue the product's loops, and ends the kernel. Returns all its stages.
 std::vector<StageId> close_product(StepWriter& writer, const Product& product, std::vector<StageId> others);
 

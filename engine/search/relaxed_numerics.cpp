@@ -6,6 +6,7 @@
 #include "schedule/numerics.h"
 #include "schedule/step.h"
 #include "search/fold_plan.h"
+#include "search/product_tiles.h"
 #include "search/traffic.h"
 
 namespace fusescope::search {
@@ -22,12 +23,15 @@ bool only_passes_on(OpKind kind) {
   return std::ranges::contains(passing, kind);
 }
 
-/// Whether all that happens to the result is that it is stored in floats of 16 bits or fewer.
-bool ends_in_narrow_floats(const Schedule& schedule, StageId stage) {
+/// Whether all that happens to the result is that it is stored in floats of 16 bits or fewer, if `scaled`
+/// after multiplications, which keep a relative error as it is.
+bool ends_in_narrow_floats(const Schedule& schedule, StageId stage, bool scaled = false) {
   const ScheduledTensor& result = schedule.tensors[schedule.stages[stage].tensor()];
   if (!is_float(result.dtype) || (result.output && !is_narrow_float(result.dtype))) return false;
   return std::ranges::all_of(schedule.nest->stages[stage].uses, [&](const Use& use) {
-    return only_passes_on(op_of(schedule, use.reader).kind) && ends_in_narrow_floats(schedule, use.reader);
+    const OpKind kind = op_of(schedule, use.reader).kind;
+    return (only_passes_on(kind) || (scaled && kind == OpKind::Mul)) &&
+           ends_in_narrow_floats(schedule, use.reader, scaled);
   });
 }
 
@@ -75,13 +79,44 @@ void relax_softmax(StepWriter& writer, StageId sum) {
       "The terms that count are near the maximum, where the fast exponential is as good as the other.");
 }
 
+bool is_in_epilogue(const StepWriter& writer, StageId stage) {
+  const Schedule& schedule = writer.now();
+  const Table<StageId, bool> open(schedule.stages.size(), true);
+  return std::ranges::any_of(schedule.nest->sequence, [&](StageId lead) {
+    if (!is_tiled_product(writer, lead)) return false;
+    const Product product = product_of(writer, lead, open);
+    return suits_tensor_cores(writer, product) && std::ranges::contains(product.epilogue, stage);
+  });
+}
+
+/// Tensor cores idle during an epilogue, so each of its instructions counts.
+void relax_tanh(StepWriter& writer, StageId stage) {
+  const Schedule& schedule = writer.now();
+  const auto is_one = [](const Operand& operand) {
+    const auto* number = std::get_if<Number>(&operand);
+    return number != nullptr && as_double(*number) == 1;
+  };
+  const auto adds_one = [&](const Use& use) {
+    const Op& op = op_of(schedule, use.reader);
+    return op.kind == OpKind::Add && std::ranges::any_of(op.in, is_one) &&
+           ends_in_narrow_floats(schedule, use.reader, true);
+  };
+  if (has_approximation(op_of(schedule, stage)) && !schedule.stages[stage].parts.front().approximate &&
+      !schedule.is_output(stage) && std::ranges::all_of(schedule.nest->stages[stage].uses, adds_one) &&
+      is_in_epilogue(writer, stage))
+    writer.add("tanh_by_exp " + writer.word(stage),
+               "Only 1 + tanh is used, which needs no small relative error near 0.");
+}
+
 }  // namespace
 
 void relax_numerics(StepWriter& writer) {
   for (const StageId stage : std::vector(writer.now().nest->sequence)) {
     const Stage& declared = writer.now().stages[stage];
-    if (!declared.parts.empty() && declared.parts.front().op.kind == OpKind::Sum)
-      writer.attempt([&] { relax_softmax(writer, stage); });
+    if (declared.parts.empty()) continue;
+    const OpKind kind = declared.parts.front().op.kind;
+    if (kind == OpKind::Sum) writer.attempt([&] { relax_softmax(writer, stage); });
+    if (kind == OpKind::Tanh) writer.attempt([&] { relax_tanh(writer, stage); });
   }
 }
 

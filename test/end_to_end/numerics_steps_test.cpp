@@ -1,4 +1,4 @@
-// online and approximate.
+// online, approximate and tanh_by_exp.
 #include "end_to_end/simulated.h"
 #include "schedule/nest.h"
 #include "support/approximations.h"
@@ -21,7 +21,7 @@ class NumericsSteps : public Simulated {
 
 TEST_F(NumericsSteps, ApproximationsKeepTheirStatedTolerance) {
   options.inputs = {{"a", awkward_floats(false)}, {"b", awkward_floats(true)}};
-  EXPECT_EQ(expect_right(every_approximation()).numerics.size(), 7U);
+  EXPECT_EQ(expect_right(every_approximation()).numerics.size(), 8U);
 }
 
 TEST_F(NumericsSteps, TheCheckIsOnlyLooserForTheOpsThatAStepNames) {
@@ -31,6 +31,17 @@ TEST_F(NumericsSteps, TheCheckIsOnlyLooserForTheOpsThatAStepNames) {
   ir::Program unmarked = program_of(schedule);
   unmarked.inexact_ops.clear();
   EXPECT_FALSE(run_program(unmarked, schedule.fusion, default_target(), options, session).ok);
+}
+
+TEST_F(NumericsSteps, EachKindOfTanhHasItsOwnTolerance) {
+  options.inputs = {{"x", tensor_of({1}, [](int64_t) { return 1e-9; })}};
+  const Schedule schedule = scheduled("input x f32[1]; y = tanh(x); output y", {"tanh_by_exp y"});
+  EXPECT_THAT(values_of(expect_right(schedule)), ElementsAre(0));
+  ir::Program mislabelled = program_of(schedule);
+  mislabelled.inexact_ops.front().by_exp = false;
+  EXPECT_FALSE(run_program(mislabelled, schedule.fusion, default_target(), options, session).ok);
+  EXPECT_EQ(apply_step(scheduled("input x f32[1]; y = exp(x); output y"), "tanh_by_exp y").error().code,
+            "tanh-by-exp-no-tanh");
 }
 
 TEST_F(NumericsSteps, AnOnlineSumReadsItsInputOnce) {

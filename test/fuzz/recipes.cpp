@@ -39,6 +39,8 @@ class Recipes {
       const std::string name = s_.now().name_of(stage);
       if (has_approximation(s_.now().stages[stage].parts.front().op) && dice_.percent(20))
         s_.step("approximate", name);
+      if (s_.now().stages[stage].parts.front().op.kind == OpKind::Tanh && dice_.percent(40))
+        s_.step("tanh_by_exp", name);
       if (online_peak_of(s_.now(), stage) && dice_.percent(80) && s_.step("online", name) &&
           dice_.percent(50))
         s_.step("approximate", name);

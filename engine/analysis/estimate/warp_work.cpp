@@ -62,6 +62,7 @@ Price price_of(const ir::ValueNode& node) {
     case FastDiv:
     case Rsqrt:
     case Exp2: return {4 * wide * wide, 1};
+    case TanhByExp: return {6, 2};
     case Exp: return {8 * wide * wide, 1};
     case Tanh: return {15 * wide * wide, 2, true};
     case Log:

@@ -109,8 +109,9 @@ Bounds Evaluator::elementwise(const Op& op, TensorId tensor, int64_t index, cons
   if (op.kind == OpKind::Cast) return convert(operands[0], op.promoted, result);
   if (op.kind == OpKind::Set && sources[0].tensor) return operands[0];
   const std::span<const Bounds> given(operands.data(), sources.size());
-  const Bounds computed = nodes_[tensor].is_inexact ? approximately(op.kind, given)
-                                                    : compute(op.kind, given, arithmetic_type(op.promoted));
+  const std::optional<InexactOp>& inexact = nodes_[tensor].inexact;
+  const Bounds computed = inexact ? approximately(op.kind, inexact->by_exp, given)
+                                  : compute(op.kind, given, arithmetic_type(op.promoted));
   return is_narrow_float(result) ? rounded(computed, result) : computed;
 }
 
@@ -274,12 +275,12 @@ Bounds Evaluator::reduced(const Op& op, TensorId tensor, int64_t index, const Co
       sum.add(term);
       magnitude += largest_magnitude(term);
     });
-    if (node.is_inexact && op.kind >= Mma && op.kind <= Linear)
+    if (node.inexact && op.kind >= Mma && op.kind <= Linear)
       return convert(summed_on_tensor_cores(sum.total(), magnitude, count, op.promoted), type, result);
     total = op.kind == Mean ? scaled_down(sum.total(), static_cast<double>(node.reduced_count), type)
                             : sum.total();
   }
-  return convert(node.is_inexact ? summed_online(total, type) : total, type, result);
+  return convert(node.inexact ? summed_online(total, type) : total, type, result);
 }
 
 Bounds Evaluator::moment(const Op& op, TensorId tensor, int64_t index, const Coordinates& at) {

@@ -2,9 +2,11 @@
 #pragma once
 #include <array>
 #include <map>
+#include <optional>
 #include <stop_token>
 #include <vector>
 
+#include "base/inexact_op.h"
 #include "run/inputs.h"
 #include "run/reference/bounds.h"
 
@@ -30,7 +32,7 @@ class Evaluator {
   /// From now on the tensor's elements are taken from `data`, which must outlive the evaluator.
   void pin(TensorId tensor, const HostTensor& data);
   /// Allows the op what `approximate` or `online` may do to it. Before any element is asked for.
-  void loosen(OpId op) { nodes_[fusion_.ops[op].out.front()].is_inexact = true; }
+  void loosen(const InexactOp& inexact) { nodes_[fusion_.ops[inexact.op].out.front()].inexact = inexact; }
   /// Applies the tensor's op once, even if the tensor is pinned. Its operands must be pinned or inputs, and
   /// the elements of theirs that it reads are added to `reads`, if that is given.
   using Reads = std::vector<std::pair<TensorId, int64_t>>;
@@ -75,7 +77,7 @@ class Evaluator {
     const HostTensor* data = nullptr;
     bool dense = false;
     bool has_margin = false;
-    bool is_inexact = false;
+    std::optional<InexactOp> inexact;
     bool needs_coordinates = true;
     std::vector<Source> sources;
     std::vector<ReducedAxis> reduced;

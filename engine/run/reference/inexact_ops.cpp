@@ -24,7 +24,7 @@ Bounds widened(Bounds x, DType type, double ulps, double absolute = 0) {
 
 }  // namespace
 
-Bounds approximately(OpKind kind, std::span<const Bounds> operands) {
+Bounds approximately(OpKind kind, bool by_exp, std::span<const Bounds> operands) {
   constexpr DType type = DType::F32;
   const Bounds exact = compute(kind, operands, DType::F64);
   // Past this, an exponential is 0 or infinite.
@@ -39,7 +39,7 @@ Bounds approximately(OpKind kind, std::span<const Bounds> operands) {
       return result;
     }
     case OpKind::Log: return widened(exact, type, 4, 0x1p-21);
-    case OpKind::Tanh: return widened(exact, type, 0x1p13);
+    case OpKind::Tanh: return by_exp ? widened(exact, type, 4, 0x1p-21) : widened(exact, type, 0x1p13);
     default: return widened(exact, type, 4);
   }
 }

@@ -7,8 +7,8 @@
 
 namespace fusescope::reference {
 
-/// Bounds on an f32 op that is `approximate`.
-Bounds approximately(OpKind kind, std::span<const Bounds> operands);
+/// Bounds on an f32 op that is `approximate`, or a `tanh_by_exp`.
+Bounds approximately(OpKind kind, bool by_exp, std::span<const Bounds> operands);
 
 /// Bounds on a sum of `count` products on tensor cores, from those on the plain one. `magnitude` is the sum
 /// of the terms' magnitudes. Operands of f32 go in as tf32.

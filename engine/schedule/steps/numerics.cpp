@@ -1,4 +1,4 @@
-// online and approximate: the steps that may do more to a result than reorder its roundings.
+// The steps that may do more to a result than reorder its roundings.
 #include "schedule/numerics.h"
 
 #include <algorithm>
@@ -8,6 +8,25 @@
 #include "schedule/step_call.h"
 
 namespace fusescope::steps {
+namespace {
+
+const Part& part_making(const Schedule& schedule, TensorId tensor) {
+  return *std::ranges::find_if(schedule.stages[schedule.tensors[tensor].stage].parts,
+                               [&](const Part& one) { return std::ranges::contains(one.op.out, tensor); });
+}
+
+/// Also in the other stages that compute a part of the op.
+void mark_approximate(Schedule& schedule, OpId source, bool by_exp) {
+  for (Stage& stage : schedule.stages) {
+    for (Part& part : stage.parts) {
+      if (part.source != source) continue;
+      part.approximate = true;
+      part.by_exp = by_exp;
+    }
+  }
+}
+
+}  // namespace
 
 Result<void> online(StepCall& call) {
   Schedule& schedule = call.schedule;
@@ -53,9 +72,7 @@ Result<void> online(StepCall& call) {
 
 Result<void> approximate(StepCall& call) {
   for (const StepArgument& named : call.all("T")) {
-    std::vector<Part>& parts = call.schedule.stages[call.schedule.tensors[named.tensor].stage].parts;
-    Part& part = *std::ranges::find_if(
-        parts, [&](const Part& one) { return std::ranges::contains(one.op.out, named.tensor); });
+    const Part& part = part_making(call.schedule, named.tensor);
     if (part.online_sum ? accumulator_type(part.op) != DType::F32 : !has_approximation(part.op)) {
       auto refusal =
           call.refuse("approximate-no-instruction",
@@ -67,10 +84,23 @@ Result<void> approximate(StepCall& call) {
           "f32"};
       return refusal;
     }
-    part.approximate = true;
-    for (Stage& stage : call.schedule.stages) {
-      for (Part& half : stage.parts) half.approximate |= half.source == part.source;
+    mark_approximate(call.schedule, part.source, false);
+  }
+  return {};
+}
+
+Result<void> tanh_by_exp(StepCall& call) {
+  for (const StepArgument& named : call.all("T")) {
+    const Part& part = part_making(call.schedule, named.tensor);
+    if (part.op.kind != OpKind::Tanh || !has_approximation(part.op)) {
+      auto refusal =
+          call.refuse("tanh-by-exp-no-tanh",
+                      cat('`', named.word, "` is ", name_of(part.op.kind), " in ",
+                          name_of(arithmetic_type(part.op.promoted)), ", and the step takes a tanh in f32"));
+      refusal.error().highlights = {{named.tensor}};
+      return refusal;
     }
+    mark_approximate(call.schedule, part.source, true);
   }
   return {};
 }

@@ -21,8 +21,8 @@ constexpr double unlikely = 0.995;
 
 /// These move no loop, so any of them can be left out.
 constexpr auto optional_steps = std::to_array<std::string_view>(
-    {"online", "approximate", "reverse", "cache_hint", "launch_bounds", "pipeline", "swizzle", "magic_zero",
-     "cluster", "multicast", "warp_specialize"});
+    {"online", "approximate", "tanh_by_exp", "reverse", "cache_hint", "launch_bounds", "pipeline", "swizzle",
+     "magic_zero", "cluster", "multicast", "warp_specialize"});
 /// A loop keeps its meaning for the other steps within each of these.
 constexpr std::array loop_types = {Parallel::Unroll, Parallel::Unswitch, Parallel::Serial};
 constexpr std::array vector_types = {Parallel::Vectorize, Parallel::MisalignedVectorize};
