@@ -8,7 +8,12 @@
 namespace fusescope::sketch {
 namespace {
 
-struct Products : OnGpu, testing::WithParamInterface<size_t> {
+struct OnHopper : OnGpu {
+  void SetUp() override {
+    OnGpu::SetUp();
+    if (!IsSkipped() && device.target.name != "sm_90a") GTEST_SKIP() << "the cases are for sm_90a";
+  }
+
   RunReport checked(const Schedule& schedule, RunOptions options, Device where) {
     options.device = where;
     RunReport report = run(schedule, device.target, options, session());
@@ -16,28 +21,51 @@ struct Products : OnGpu, testing::WithParamInterface<size_t> {
         << join(report.diagnostics, "\n", [](const Diagnostic& found) { return to_string(found); });
     return report;
   }
+
+  /// On whole numbers, since nothing is then rounded.
+  void expect_the_simulators_bits(const Schedule& schedule) {
+    RunOptions options{.time = false, .repeats = 3};
+    Inputs inputs = value_of(generate_inputs(*schedule.fusion, 1));
+    for (size_t k = 0; k < inputs.size(); ++k) {
+      HostTensor& input = inputs[k];
+      for (int64_t at = 0; is_float(input.dtype) && at < input.element_count(); ++at)
+        input.set(input.offset_of(at), std::round(2 * input.real(input.offset_of(at))) + 0.0);
+      options.inputs[schedule.fusion->tensors[schedule.fusion->inputs[k]].name] = std::move(input);
+    }
+    const RunReport on_gpu = checked(schedule, options, Device::Gpu);
+    const RunReport simulated = checked(schedule, options, Device::Sim);
+    EXPECT_TRUE(on_gpu.outputs.at(0).tensor.bytes == simulated.outputs.at(0).tensor.bytes);
+  }
 };
+
+struct Products : OnHopper, testing::WithParamInterface<size_t> {};
 
 INSTANTIATE_TEST_SUITE_P(, Products, testing::Range<size_t>(0, every_product_case().size()),
                          [](const auto& test) { return every_product_case()[test.param].name; });
 
 TEST_P(Products, AreRightAndGiveTheSimulatorsBitsWhereNothingIsRounded) {
-  if (device.target.name != "sm_90a") GTEST_SKIP() << "the cases are for sm_90a";
   const ProductCase product = every_product_case()[GetParam()];
   const Schedule schedule = scheduled(product.fusion, product.steps);
-  RunOptions options{.time = false, .repeats = 3};
-  checked(schedule, options, Device::Gpu);
+  checked(schedule, {.time = false, .repeats = 3}, Device::Gpu);
+  expect_the_simulators_bits(schedule);
+}
 
-  Inputs inputs = value_of(generate_inputs(*schedule.fusion, 1));
-  for (size_t k = 0; k < inputs.size(); ++k) {
-    HostTensor& input = inputs[k];
-    for (int64_t at = 0; is_float(input.dtype) && at < input.element_count(); ++at)
-      input.set(input.offset_of(at), std::round(2 * input.real(input.offset_of(at))) + 0.0);
-    options.inputs[schedule.fusion->tensors[schedule.fusion->inputs[k]].name] = std::move(input);
+struct Wgmma : OnHopper, testing::WithParamInterface<DType> {};
+
+INSTANTIATE_TEST_SUITE_P(, Wgmma, testing::Values(DType::F16, DType::BF16, DType::F32, DType::I8, DType::U8),
+                         [](const auto& test) { return std::string(name_of(test.param)); });
+
+TEST_P(Wgmma, EveryWidthGivesTheSimulatorsBits) {
+  const DType type = GetParam();
+  const std::vector<MatrixShape> shapes =
+      instruction_shapes("sm_90a", MatrixFamily::Wgmma, instruction_types(type));
+  ASSERT_GE(shapes.size(), 18U);
+  for (const MatrixShape shape : shapes) {
+    const ProductCase product =
+        group_product({.type = type, .m = 64, .n = shape.n + 8}, shape.n, 128 / size_of(type));
+    SCOPED_TRACE(product.name);
+    expect_the_simulators_bits(scheduled(product.fusion, product.steps));
   }
-  const RunReport on_gpu = checked(schedule, options, Device::Gpu);
-  const RunReport simulated = checked(schedule, options, Device::Sim);
-  EXPECT_TRUE(on_gpu.outputs.at(0).tensor.bytes == simulated.outputs.at(0).tensor.bytes);
 }
 
 }  // namespace

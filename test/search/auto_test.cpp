@@ -72,6 +72,18 @@ TEST_F(Auto, ApproximatesNothingThatEndsInF32) {
   EXPECT_THAT(steps, Not(Contains(StartsWith("approximate"))));
 }
 
+TEST_F(Auto, CheapensATanhOnlyWhereItsResultHidesTheError) {
+  const auto cheapens = [&](std::string_view ending) {
+    write(scheduled(
+        cat("input a bf16[64, 64]; z = matmul(a, a, dtype=f32); t = tanh(z);", ending, "; output y")));
+    return std::ranges::contains(steps, "tanh_by_exp t");
+  };
+  EXPECT_TRUE(cheapens("u = add(t, 1.0); g = mul(u, z); y = cast(g, dtype=bf16)"));
+  EXPECT_FALSE(cheapens("y = cast(t, dtype=bf16)"));
+  EXPECT_FALSE(cheapens("u = add(t, 1.0); y = mul(u, z)"));
+  EXPECT_FALSE(cheapens("u = add(t, 1.0); g = sub(u, 1.0); y = cast(g, dtype=bf16)"));
+}
+
 TEST_F(Auto, FindsAPatternForEveryWorkloadOnEveryArchitecture) {
   for (const Target& target : known_targets()) {
     for (const std::string& name : fusion_names_in("test/workloads"))

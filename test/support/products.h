@@ -130,16 +130,20 @@ inline ProductCase boxes_of_rank(int rank, DType type) {
            "inline x_tile -3 in y_tile", "parallelize y_tile -1 TIDx"}};
 }
 
+inline MatrixTypes instruction_types(DType type) {
+  const MatrixType operand = *matrix_operand_type(type);
+  return {operand, operand,
+          type == DType::F64 ? MatrixType::F64
+          : is_integer(type) ? MatrixType::I32
+                             : MatrixType::F32};
+}
+
 inline std::vector<ProductCase> every_product_case() {
   using enum DType;
   std::vector<ProductCase> cases;
   for (const DType type : {F16, BF16, F32, F64, I8, U8}) {
-    const MatrixType operand = *matrix_operand_type(type);
-    const MatrixTypes types{operand, operand,
-                            type == F64        ? MatrixType::F64
-                            : is_integer(type) ? MatrixType::I32
-                                               : MatrixType::F32};
-    for (const MatrixShape shape : instruction_shapes("sm_90a", MatrixFamily::MmaSync, types)) {
+    for (const MatrixShape shape :
+         instruction_shapes("sm_90a", MatrixFamily::MmaSync, instruction_types(type))) {
       if (type == F16 && shape.m == 8) continue;
       cases.push_back(warp_product({.type = type, .m = 37, .n = 21, .k = 45}, shape, false));
       if (type != F64) cases.push_back(warp_product({.type = type}, shape, true));
@@ -152,6 +156,9 @@ inline std::vector<ProductCase> every_product_case() {
     cases.push_back(group_product({.transposed_a = n != 16, .transposed_b = true, .n = 264}, n, 64));
   cases.push_back(group_product({.type = F16, .transposed_a = true}, 24, 32));
   cases.push_back(group_product({.transposed_b = true}, 64, 32, true));
+  ProductCase& shared_panels = cases.emplace_back(group_product({.transposed_b = true, .n = 264}, 256, 64));
+  shared_panels.name = "multicast_panels";
+  append(shared_panels.steps, {"specialize M", "multicast b_tile"});
   cases.insert(cases.end(), {resident_product(false), resident_product(true), resident_product(true, 1),
                              resident_product(false, 2)});
   for (const auto& [rank, type] : {std::pair(2, I8), {3, F16}, {4, F32}, {5, F64}})
