@@ -7,6 +7,7 @@ source:
   path: ..
 
 build:
+  number: ${{ env.get("FUSESCOPE_BUILD", default="0") }}
   script:
     env:
       FUSESCOPE_CMAKE_ARGS: ${{ env.get("FUSESCOPE_CMAKE_ARGS", default="") }}
