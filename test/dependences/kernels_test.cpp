@@ -133,7 +133,7 @@ TEST_F(Kernels, ASwizzleIsExact) {
   const Expr row = index("row", 2);
   const Dependences found = of(1, {sketch::loop(row, {store(tile_, row * 8 + bit_xor(tx_, row), f32(1))}),
                                    store(y_, tx_, at(tile_, 8 + tx_))});
-  EXPECT_EQ(witness_text(found, edge_of(found, "RAW tile")), "thread 1 writes tile[8], thread 0 reads it");
+  EXPECT_EQ(witness_text(found, edge_of(found, "RAW tile")), "thread 0 writes tile[9], thread 1 reads it");
   EXPECT_TRUE(found.is_exact());
 }
 

@@ -9,7 +9,8 @@ namespace {
 
 class Product {
  public:
-  explicit Product(const Steps& steps) : code(scheduled(product_of(256, 128, 320), steps)) {}
+  explicit Product(const Steps& steps, const Fusion& fusion = product_of(256, 128, 320))
+      : code(scheduled(fusion, steps)) {}
 
   [[nodiscard]] Dependences of(const ir::Program& program) const {
     const Listing cuda = print_cuda(program, default_target()).listing;
@@ -76,9 +77,23 @@ TEST(Products, EachWaitAndFencePreventsARace) {
   EXPECT_THAT(product.races_without("store_wait", 1), ElementsAre("WAR y_tile"));
   EXPECT_THAT(product.races_without("store_wait", 2), ElementsAre("WAR y_tile"));
   EXPECT_THAT(product.races_without("consumer_barrier"), Contains("RAW y_tile"));
-  EXPECT_THAT(product.races_without("cluster_barrier"), ElementsAre("WAR a_tile_released"));
+  EXPECT_THAT(product.races_without("cluster_barrier"),
+              ElementsAre("WAR a_tile_filled", "WAR a_tile_released"));
   EXPECT_THAT(Product(mma_steps()).races_without("async_wait"),
               testing::IsSupersetOf({"RAW a_tile", "RAW b_tile"}));
+}
+
+TEST(Products, ABlockMustOutliveTheBoxesThatAreMulticastToIt) {
+  // With one turn, no stage is released.
+  EXPECT_THAT(Product(specialized_steps(), product_of(128, 64, 64)).races_without("cluster_barrier"),
+              testing::Contains("WAR a_tile_filled"));
+}
+
+TEST(Products, ASwizzledTileIsExactWithoutLdmatrix) {
+  Steps steps = mma_steps();
+  std::erase_if(steps, [](const std::string& step) { return step.ends_with("via ldmatrix"); });
+  const Dependences found = Product(steps, product_of(72, 40, 200)).whole();
+  EXPECT_TRUE(found.is_exact()) << report_of(found, {}, {}, {});
 }
 
 TEST(Products, AnExtraReleaseLeavesTheOrderUnknown) {

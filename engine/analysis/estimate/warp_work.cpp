@@ -8,6 +8,7 @@
 #include <bitset>
 #include <cmath>
 #include <unordered_map>
+#include <utility>
 
 #include "analysis/access/lanes.h"
 #include "base/hash.h"
