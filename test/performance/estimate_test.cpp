@@ -3,7 +3,7 @@
 
 #include <gmock/gmock.h>
 
-#include "analysis/estimate/work.h"
+#include "analysis/estimate/model.h"
 #include "base/text.h"
 #include "lower/lower.h"
 #include "support/tiled_products.h"
@@ -102,6 +102,24 @@ TEST(Estimate, StridedReadsCostMoreThanRows) {
                        "parallelize y 2 TIDx"};
   EXPECT_GT(estimated(square, steps).time_us,
             1.5 * estimated("input x f32[8192, 8192]; y = neg(x); output y", steps).time_us);
+}
+
+TEST(Estimate, ANeighbouringRowIsReadAgainIfItIsReachedTooLate) {
+  const auto bytes_with_turns = [](int turns) {
+    const Schedule schedule =
+        scheduled("input x f32[4096, 65536]; a = shift(x, offsets=[1, 0]); y = add(x, a); output y",
+                  {"fold a", "merge y 0", "split y 0 4", "split y 0 128", cat("split y 0 ", turns),
+                   "parallelize y 0 BIDx", "parallelize y 2 TIDx", "parallelize y 3 vectorize"});
+    const estimate::KernelWork work =
+        estimate::count_work(value_of(lower(schedule, default_target())).program, {}, default_target(), {})
+            .at(0);
+    return predict(work, estimate::card_of(default_target()), {}).memory_bytes;
+  };
+  constexpr double tensor = 4096.0 * 65536 * 4;
+  // Another block reads the row above at the same time.
+  EXPECT_NEAR(bytes_with_turns(1) / tensor, 2, 0.1);
+  // The block itself read it 128 turns ago, and since then all the others have filled L2 several times.
+  EXPECT_NEAR(bytes_with_turns(256) / tensor, 3, 0.15);
 }
 
 TEST(Estimate, SpillsCostTime) {

@@ -42,15 +42,25 @@ double share_missing(const Flow& flow, double Reuse::* distance, double capacity
   return 1;
 }
 
+/// Stores to one sector that closely follow each other reach L2 as one, unless they span many lines.
+double share_unjoined(const Flow& flow, const Constants& with) {
+  const double chance =
+      std::min(with.join_share, 1.0) / (1 + std::pow(flow.lines / flow.requests / with.join_lines, 4));
+  return std::lerp(1.0, std::max(flow.joined, 1 / with.join_depth), chance);
+}
+
 Moved move_flows(const KernelWork& work, double l1_bytes, double l2_bytes, const Constants& with) {
   Moved moved;
   for (const Flow& flow : work.flows) {
-    const double past_l1 = flow.writes ? 1 : share_missing(flow, &Reuse::l1_distance, l1_bytes, with);
+    // Distances count whole lines, but L1 gives room only to the sectors that are used.
+    const double l1_room = l1_bytes * std::lerp(1.0, line_bytes / sector_bytes, flow.scatter);
+    const double past_l1 = flow.writes ? 1 : share_missing(flow, &Reuse::l1_distance, l1_room, with);
     const double past_l2 = std::min(past_l1, share_missing(flow, &Reuse::l2_distance, l2_bytes, with));
     moved.requests += flow.requests;
     moved.lines += flow.lines;
-    moved.l2_sectors += flow.sectors * past_l1;
-    moved.l2_cycles += flow.lines * past_l1 * with.l2_line_cycles;
+    const double sent = flow.writes ? share_unjoined(flow, with) : past_l1;
+    moved.l2_sectors += flow.sectors * sent;
+    moved.l2_cycles += flow.lines * sent * with.l2_line_cycles;
     moved.memory_sectors += flow.sectors * past_l2;
     moved.memory_cost +=
         flow.sectors * past_l2 *
@@ -58,7 +68,8 @@ Moved move_flows(const KernelWork& work, double l1_bytes, double l2_bytes, const
     if (flow.writes) {
       const double rewritten = std::max(past_l2 - flow.reuses.end()[-2].left, 0.0);
       moved.memory_cost += flow.spare_sectors * rewritten * with.partial_cost;
-      moved.l2_cycles += flow.sectors * with.l2_write_cycles + flow.spare_sectors * with.l2_partial_cycles;
+      const double partial = std::max(flow.spare_sectors - flow.sectors * (1 - sent), 0.0);
+      moved.l2_cycles += flow.sectors * sent * with.l2_write_cycles + partial * with.l2_partial_cycles;
     } else {
       moved.l2_cycles += flow.sectors * past_l1 * with.l2_read_cycles;
       moved.load_lines += flow.lines;
@@ -144,13 +155,15 @@ Prediction predict(const KernelWork& work, const Card& card, const Constants& co
                     .instructions = instructions_of(warp, with) * warps,
                     .waits = waits_of(work.warp.first, with)};
   const double us_on_busiest = busiest / work.blocks / card.cycles_per_us;
+  // Idle blocks run instructions, but make no requests.
+  const double us_for_requests = std::max(us_on_busiest, 1 / work.working_blocks / card.cycles_per_us);
   const double memory = moved.memory_cost * sector_bytes / card.bytes_per_us;
   const double l2 = std::max(
       (moved.l2_cycles + spills * warps * with.l2_spill_cycles) / multiprocessors / card.cycles_per_us,
-      moved.l2_sectors * with.port_cycles * us_on_busiest);
+      moved.l2_sectors * with.port_cycles * us_for_requests);
   const double l1 = (moved.lines * with.l1_line_cycles + moved.requests * with.l1_request_cycles +
                      (work.wavefronts + (warp.shuffles + spills / 4) * warps) * with.wavefront_cycles) *
-                    us_on_busiest;
+                    us_for_requests;
   const double issue =
       std::max(result.instructions / schedulers, warp.special * warps * special_cycles) * us_on_busiest;
   double tensor = 0;
@@ -160,6 +173,7 @@ Prediction predict(const KernelWork& work, const Card& card, const Constants& co
     result.tensor_operations += operations;
     tensor += operations * busiest / work.blocks * multiprocessors / card.tensor_operations_per_us[width];
   }
+  tensor *= work.warp.operand_bytes > 0 ? with.wgmma_cost : with.mma_cost;
   const double starts = busiest * with.block_cycles / card.cycles_per_us;
 
   // Where few blocks have work, the sample of warps may hold none of them.

@@ -7,6 +7,8 @@
 #include <bit>
 #include <bitset>
 #include <cmath>
+#include <ranges>
+#include <set>
 #include <unordered_map>
 #include <utility>
 
@@ -65,7 +67,7 @@ Price price_of(const ir::ValueNode& node) {
     case Exp2: return {4 * wide * wide, 1};
     case TanhByExp: return {6, 2};
     case Exp: return {8 * wide * wide, 1};
-    case Tanh: return {15 * wide * wide, 2, true};
+    case Tanh: return {15 * wide * wide, 2};
     case Log:
     case Log2:
     case Log10:
@@ -129,6 +131,12 @@ Fence own_fence(const ir::Statement& statement) {
   return branches ? Fence::Branch : Fence::None;
 }
 
+const ir::Element* written_by(const ir::Statement& statement) {
+  if (const auto* store = statement.as<ir::Store>()) return &store->target;
+  const auto* copy = statement.as<ir::Copy>();
+  return copy != nullptr ? &copy->target : nullptr;
+}
+
 class WorkCounter {
  public:
   WorkCounter(const ir::Program& program, const ir::Kernel& kernel, const SizeValues& sizes)
@@ -159,6 +167,7 @@ class WorkCounter {
     double copies = 1;  ///< Of its body, in the compiled code.
     Fence fence = Fence::None;
     bool is_unrolled = false;
+    std::set<ir::BufferId> stored;  ///< In global memory.
   };
   struct Definition {
     std::function<int64_t(size_t thread)> value;
@@ -259,10 +268,22 @@ class WorkCounter {
     loading_[1] = loading_[1] && fence < Fence::Branch;
   }
 
+  /// The copies of the innermost loops that are straight code, and store to one buffer.
+  [[nodiscard]] double burst() const {
+    double runs = 1;
+    for (const Loop& loop : std::views::reverse(loops_)) {
+      if (loop.fence != Fence::None || loop.stored.size() > 1) break;
+      runs *= loop.copies;
+      if (loop.copies < loop.trips) break;
+    }
+    return runs;
+  }
+
   Loops access(const ir::Element& element, bool writes, bool async = false) {
     const ir::Buffer& buffer = program_.buffers[element.buffer];
     Loops loops = pay(element.index) | at_run_time;
     if (writes) {
+      if (buffer.memory == Memory::Global) work.bursts[statement_] = burst();
       written_[element.buffer.value] = loops_begun_;
       loops |= outermost(loops_.size());
     } else if (const auto last = written_.find(element.buffer.value); last != written_.end()) {
@@ -299,6 +320,7 @@ class WorkCounter {
   void walk(const ir::Block& block) {
     for (const ir::Statement& statement : block) {
       computed_.clear();
+      statement_ = &statement;
       std::visit([&](const auto& node) { walk(node); }, statement.node);
       pass(own_fence(statement));
     }
@@ -308,8 +330,13 @@ class WorkCounter {
     const int64_t extent = value_at(node.extent, 0);
     if (extent <= 0) return;
     Loop loop{.number = ++loops_begun_, .trips = static_cast<double>(extent)};
-    ir::for_each_statement(
-        node.body, [&](const ir::Statement& inner) { loop.fence = std::max(loop.fence, own_fence(inner)); });
+    ir::for_each_statement(node.body, [&](const ir::Statement& inner) {
+      loop.fence = std::max(loop.fence, own_fence(inner));
+      const ir::Element* target = written_by(inner);
+      if (target != nullptr && program_.buffers[target->buffer].memory == Memory::Global)
+        loop.stored.insert(target->buffer);
+    });
+
     const auto limit = limits_.find(&node);
     loop.is_unrolled = node.extent.is_constant() && (limit == limits_.end() || limit->second >= extent);
     loop.copies =
@@ -443,6 +470,7 @@ class WorkCounter {
   std::vector<std::array<int64_t, 6>> hardware_;  ///< For each sampled thread.
   Threads alive_;
   std::array<double, 2> shares_ = {1, 1};  ///< Of the random warps, and of the first one's iterations.
+  const ir::Statement* statement_ = nullptr;
   std::vector<Loop> loops_;
   int loops_begun_ = 0;
   std::array<bool, 2> loading_ = {};  ///< A further load adds nothing to the fewest waits, or to the most.

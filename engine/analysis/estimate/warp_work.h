@@ -43,6 +43,8 @@ struct WarpsWork {
   std::array<double, 4> tensor_operations = {};  ///< The average warp's, by the operands' `width_class`.
   double operand_bytes = 0;  ///< That wgmma reads from shared memory, for the average warp.
   std::map<ir::BufferId, BoxTraffic> boxes;
+  /// For a statement that stores to global memory: how many of its runs follow each other in straight code.
+  std::map<const ir::Statement*, double> bursts;
 };
 
 WarpsWork count_warp_work(const ir::Program& program, const ir::Kernel& kernel, const SizeValues& sizes);

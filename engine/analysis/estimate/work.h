@@ -23,14 +23,17 @@ struct Flow {
   double sectors = 0;
   double spare_sectors = 0;
   double lines = 0;
-  double scatter = 0;         ///< 0 if a block uses whole lines at a time; 1 if one sector of each.
+  double scatter = 0;  ///< 0 if a block uses whole lines at a time; 1 if one sector of each.
+  /// Of a store: the share of its sectors that is left if those of one burst are joined.
+  double joined = 1;
   std::vector<Reuse> reuses;  ///< The nearest first.
 };
 
 struct KernelWork {
   double blocks = 1;
-  double warps = 1;     ///< Of a block.
-  double resident = 1;  ///< Blocks on a multiprocessor at once, however many there are to run.
+  double warps = 1;           ///< Of a block.
+  double resident = 1;        ///< Blocks on a multiprocessor at once, however many there are to run.
+  double working_blocks = 1;  ///< About how many are not idle, where the grid is larger than the data.
   double shared_bytes = 0;
   double spill_bytes = 0;
   WarpsWork warp;

@@ -1,5 +1,6 @@
 // The schedules on which the estimate is fitted and judged, with their measured times.
 #pragma once
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -33,8 +34,11 @@ Result<Lowered> lowered_case(const Case& one);
 /// Good and bad schedules of every workload: `schedules` at each of `sizings` random sizes, which are
 /// none of those in `taken`.
 std::vector<Case> varied_cases(uint64_t seed, int sizings, int schedules, const std::vector<Case>& taken);
-/// Times those that have no time on this machine's GPU, as `run` would. Values are not checked. False if a
-/// fault left the GPU of no more use to this process.
-bool measure(std::vector<Case>& cases);
+/// The same for the products, at larger sizes, and all on tensor cores: `mma` and `wgmma` in turn.
+std::vector<Case> tensor_core_cases(uint64_t seed, int sizings, int schedules,
+                                    const std::vector<Case>& taken);
+/// Times those that have no time on this machine's GPU, as `run` would, and calls `save` now and then. Values
+/// are not checked. False if a fault left the GPU of no more use to this process.
+bool measure(std::vector<Case>& cases, const std::function<void()>& save);
 
 }  // namespace fusescope::bench

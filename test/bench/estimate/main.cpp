@@ -1,9 +1,11 @@
 // Judges the time estimate on schedules that it was not fitted to. Exits 1 if a target is missed.
+#include <algorithm>
 #include <cmath>
 #include <cstdio>
 #include <map>
 #include <ranges>
 
+#include "base/text.h"
 #include "bench/estimate/judge.h"
 #include "run/gpu/protocol.h"
 
@@ -11,13 +13,15 @@ namespace fusescope::bench {
 namespace {
 
 constexpr const char* usage = R"(usage, in the project's root: bench_estimate [COMMAND]
-  (none)    judge the estimate on the held-out schedules
-  fit       print the constants that suit the fitting schedules best
-  draw      replace both sets with new schedules, which have no times yet
-  measure   time what has no time yet, on this machine's H100
+  (none)             judge the estimate on the held-out schedules
+  fitted             the same on the fitting schedules
+  fit                print the constants that suit the fitting schedules best
+  draw SEED          move the held-out schedules to the fitting ones, and draw new ones, with no times yet
+  measure [FILE...]  time what has no time yet, on this machine's H100; by default in all three sets
 )";
 constexpr const char* fitting_file = "test/bench/estimate/fitting.jsonl";
 constexpr const char* held_out_file = "test/bench/estimate/held_out.jsonl";
+constexpr const char* tensor_core_file = "test/bench/estimate/held_out_tensor_cores.jsonl";
 constexpr double most_median_error = 0.25;
 constexpr double least_rank_correlation = 0.85;
 
@@ -59,36 +63,72 @@ void print_worst(std::span<const CountedCase> cases, const estimate::Constants& 
   }
 }
 
-int execute(std::string_view command) {
-  if (command.empty()) {
-    const std::vector<Case> cases = read_cases(held_out_file);
-    const Accuracy accuracy = print_table(counted(cases, true));
-    print_row("All, with registers guessed", counted(cases, false));
-    return accuracy.median_error <= most_median_error && accuracy.rank_correlation >= least_rank_correlation
-               ? 0
-               : 1;
+bool uses_wgmma(const CountedCase& one) {
+  return std::ranges::any_of(one.kernels, [](const auto& kernel) { return kernel.warp.operand_bytes > 0; });
+}
+
+int judge() {
+  const std::vector<Case> cases = read_cases(held_out_file);
+  if (std::ranges::all_of(cases, [](const Case& one) { return one.time_us == 0; })) {
+    std::puts("The held-out schedules have no times yet: run `bench_estimate measure` on an H100.");
+    return 1;
   }
-  if (command == "fit") {
+  const Accuracy accuracy = print_table(counted(cases, true));
+  print_row("All, with registers guessed", counted(cases, false));
+
+  std::puts("\nOn tensor cores:\n");
+  std::vector<CountedCase> products = counted(read_cases(tensor_core_file), true);
+  print_table(products);
+  const auto others = std::ranges::stable_partition(products, uses_wgmma);
+  print_row("With `wgmma`", {products.begin(), others.begin()});
+  print_row("With `mma`", others);
+  return accuracy.median_error <= most_median_error && accuracy.rank_correlation >= least_rank_correlation
+             ? 0
+             : 1;
+}
+
+/// What has been looked at can judge no longer, but is still good to fit to.
+void draw(uint64_t seed) {
+  std::vector<Case> fitting = read_cases(fitting_file);
+  for (const char* file : {held_out_file, tensor_core_file})
+    std::ranges::move(read_cases(file), std::back_inserter(fitting));
+  std::ranges::stable_sort(fitting, {}, &Case::workload);
+  const std::vector<Case> held_out = varied_cases(seed, 1, 10, fitting);
+  const std::vector<Case> products = tensor_core_cases(seed, 2, 10, fitting);
+  write_cases(fitting_file, fitting);
+  write_cases(held_out_file, held_out);
+  write_cases(tensor_core_file, products);
+}
+
+bool measure_file(const std::string& file) {
+  std::vector<Case> cases = read_cases(file);
+  return measure(cases, [&] { write_cases(file, cases); });
+}
+
+int execute(const std::vector<std::string>& words) {
+  if (words.empty()) return judge();
+  if (words[0] == "fitted" && words.size() == 1) {
+    print_table(counted(read_cases(fitting_file), true));
+    return 0;
+  }
+  if (words[0] == "fit" && words.size() == 1) {
     const std::vector<CountedCase> cases = counted(read_cases(fitting_file), true);
     const estimate::Constants best = fit(cases);
     print_worst(cases, best);
     print_table(cases, best);
-  } else if (command == "draw") {
-    const std::vector<Case> fitting = varied_cases(1, 3, 8, {});
-    write_cases(fitting_file, fitting);
-    write_cases(held_out_file, varied_cases(2, 1, 10, fitting));
-  } else if (command == "measure") {
-    for (const char* file : {fitting_file, held_out_file}) {
-      std::vector<Case> cases = read_cases(file);
-      const bool finished = measure(cases);
-      write_cases(file, cases);
-      if (!finished) return 1;
-    }
-  } else {
-    std::fputs(usage, stderr);
-    return 2;
+    return 0;
   }
-  return 0;
+  if (words[0] == "draw" && words.size() == 2 && parse_integer(words[1])) {
+    draw(*parse_integer(words[1]));
+    return 0;
+  }
+  if (words[0] == "measure") {
+    std::vector<std::string> files(words.begin() + 1, words.end());
+    if (files.empty()) files = {fitting_file, held_out_file, tensor_core_file};
+    return std::ranges::all_of(files, measure_file) ? 0 : 1;
+  }
+  std::fputs(usage, stderr);
+  return 2;
 }
 
 }  // namespace
@@ -96,7 +136,7 @@ int execute(std::string_view command) {
 
 int main(int argc, char** argv) {
   try {
-    return fusescope::bench::execute(argc > 1 ? argv[1] : "");
+    return fusescope::bench::execute({argv + 1, argv + argc});
   } catch (const fusescope::gpu::Failure& failure) {
     std::fprintf(stderr, "%s\n", failure.cause.c_str());
     return 3;

@@ -1,6 +1,9 @@
 // Drives the GPU from this process. Through a worker, most of the time would go into moving tensors.
 #include <atomic>
+#include <condition_variable>
 #include <cstdio>
+#include <deque>
+#include <mutex>
 #include <thread>
 
 #include "base/hash.h"
@@ -14,6 +17,7 @@ namespace fusescope::bench {
 namespace {
 
 constexpr double seconds_a_case = 0.04;
+constexpr size_t cases_between_saves = 25;
 constexpr size_t largest_tensor_bytes = size_t{600} << 20;
 
 /// Between -2 and 2, whether it is read as bf16 or as f32.
@@ -30,9 +34,10 @@ std::vector<uint16_t> noise() {
 struct Prepared {
   gpu::Job job;
   std::vector<KernelResources> resources;
+  std::string refusal;  ///< Why there is no job.
 };
 
-Prepared prepare(const Case& one, std::span<std::byte> data) {
+Prepared prepare(const Case& one, std::span<std::byte> data) try {
   const Target& target = default_target();
   const ir::Program program = value_of(lowered_case(one)).program;
   const CudaSource source = print_cuda(program, target);
@@ -40,12 +45,16 @@ Prepared prepare(const Case& one, std::span<std::byte> data) {
   GpuArguments arguments{.sizes = one.sizes};
   for (const ir::BufferId id : program.arguments) {
     const ir::Buffer& buffer = program.buffers[id];
-    arguments.buffers.push_back(data.first(evaluate(buffer.size * size_of(buffer.type), one.sizes)));
+    const int64_t bytes = evaluate(buffer.size * size_of(buffer.type), one.sizes);
+    if (bytes > std::ssize(data)) return {.refusal = buffer.name + " is too large"};
+    arguments.buffers.push_back(data.first(bytes));
   }
   Prepared prepared{value_of(gpu::plan_job(program, source, compiled, arguments, target, true)).job};
   prepared.job.timing_seconds = seconds_a_case;
   for (const CudaEntry& entry : source.entries) prepared.resources.push_back(*compiled.find(entry.name));
   return prepared;
+} catch (const std::exception& error) {
+  return {.refusal = error.what()};
 }
 
 double median(std::vector<double> samples) {
@@ -60,6 +69,7 @@ class Stopwatch {
   }
 
   void time(const Prepared& prepared, Case& one) {
+    if (!prepared.refusal.empty()) throw gpu::Failure{gpu::Trouble::Launch, prepared.refusal};
     const gpu::Job& job = prepared.job;
     const gpu::Kernels kernels(driver_, job.cubin, job.launches);
     std::vector<gpu::DeviceMemory> memory;
@@ -96,32 +106,50 @@ class Stopwatch {
 
 }  // namespace
 
-bool measure(std::vector<Case>& cases) {
+bool measure(std::vector<Case>& cases, const std::function<void()>& save) {
   std::vector<uint16_t> values = noise();
   const std::span<std::byte> data = std::as_writable_bytes(std::span(values));
-  std::vector<Prepared> prepared(cases.size());
-  {
-    std::atomic<size_t> next = 0;
-    std::vector<std::jthread> compilers(std::thread::hardware_concurrency());
-    for (std::jthread& compiler : compilers) {
-      compiler = std::jthread([&] {
-        for (size_t k = next++; k < cases.size(); k = next++) {
-          if (cases[k].time_us == 0) prepared[k] = prepare(cases[k], data);
-        }
-      });
-    }
+  std::vector<size_t> untimed;
+  for (size_t k = 0; k < cases.size(); ++k) {
+    if (cases[k].time_us == 0) untimed.push_back(k);
+  }
+
+  // Cases are timed as they come from the compilers, so that a slow compile holds up no other.
+  std::mutex mutex;
+  std::condition_variable arrived;
+  std::deque<std::pair<size_t, Prepared>> ready;
+  std::atomic<size_t> next = 0;
+  std::vector<std::jthread> compilers(std::max(std::thread::hardware_concurrency(), 3U) - 2);
+  for (std::jthread& compiler : compilers) {
+    compiler = std::jthread([&](const std::stop_token& stop) {
+      for (size_t k = next++; k < untimed.size() && !stop.stop_requested(); k = next++) {
+        Prepared prepared = prepare(cases[untimed[k]], data);
+        const std::scoped_lock lock(mutex);
+        ready.emplace_back(untimed[k], std::move(prepared));
+        arrived.notify_one();
+      }
+    });
   }
 
   Stopwatch stopwatch(data);
-  for (size_t k = 0; k < cases.size(); ++k) {
-    if (cases[k].time_us != 0) continue;
+  for (size_t done = 1; done <= untimed.size(); ++done) {
+    std::unique_lock lock(mutex);
+    arrived.wait(lock, [&] { return !ready.empty(); });
+    const auto [which, prepared] = std::move(ready.front());
+    ready.pop_front();
+    const bool would_wait = ready.empty();
+    lock.unlock();
     try {
-      stopwatch.time(prepared[k], cases[k]);
+      stopwatch.time(prepared, cases[which]);
     } catch (const gpu::Failure& failure) {
-      std::fprintf(stderr, "line %zu was not measured: %s\n", k + 1, failure.cause.c_str());
-      cases[k].time_us = -1;
-      if (failure.is_final()) return false;
+      std::fprintf(stderr, "line %zu was not measured: %s\n", which + 1, failure.cause.c_str());
+      cases[which].time_us = -1;
+      if (failure.is_final()) {
+        save();
+        return false;
+      }
     }
+    if (would_wait || done % cases_between_saves == 0) save();
   }
   return true;
 }

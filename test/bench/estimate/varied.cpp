@@ -1,5 +1,5 @@
-// Draws schedules of three kinds: Auto's with some steps changed, a random loop nest for each stored tensor,
-// and tiles for matrix products.
+// Draws schedules of four kinds: Auto's with some steps changed, a random loop nest for each stored tensor,
+// tiles for matrix products, and Auto's for tensor cores with some of Tune's changes.
 #include <algorithm>
 #include <filesystem>
 #include <set>
@@ -12,6 +12,7 @@
 #include "schedule/step.h"
 #include "search/fold_plan.h"
 #include "search/traffic.h"
+#include "search/tune/variations.h"
 #include "support/fusions.h"
 
 namespace fusescope::bench {
@@ -24,7 +25,16 @@ using Steps = std::vector<std::string>;
 
 bool is_product(const Fusion& fusion) { return fusion.size_values().contains("K"); }
 
-SizeValues draw_sizes(Dice& dice, const std::string& workload) {
+/// What a set is drawn from.
+struct Population {
+  bool only_products = false;
+  double least_volume = 0;  ///< Of a product: its multiplications.
+  double most_volume = 0;
+  /// The second argument is how many these sizes have so far. No steps mean that the try failed.
+  std::function<Steps(Dice&, size_t, const Schedule&)> draw_steps;
+};
+
+SizeValues draw_sizes(Dice& dice, const std::string& workload, const Population& population) {
   const SizeValues own = value_of(sized_workload(workload, {})).size_values();
   for (;;) {
     SizeValues sizes = own;
@@ -37,7 +47,8 @@ SizeValues draw_sizes(Dice& dice, const std::string& workload) {
     const Result<Fusion> fusion = sized_workload(workload, sizes);
     if (!fusion) continue;
     const int64_t bytes = least_bytes_moved(*fusion);
-    if (is_product(*fusion) ? volume > 1e8 && volume < 5e9 : bytes > 2'000'000 && bytes < 600'000'000)
+    if (is_product(*fusion) ? volume > population.least_volume && volume < population.most_volume
+                            : bytes > 2'000'000 && bytes < 600'000'000)
       return sizes;
   }
 }
@@ -194,37 +205,68 @@ bool is_measurable(const Case& one) {
   });
 }
 
-Steps draw_steps(Dice& dice, const Schedule& start) try {
+Steps any_steps(Dice& dice, size_t /*drawn*/, const Schedule& start) try {
   if (is_product(*start.fusion) && dice.percent(70)) return product_tiles(dice, start);
   return dice.percent(50) ? changed_auto(dice, start) : separate_nests(dice, start);
 } catch (const Diagnostic& /*refusal*/) {
   return {};
 }
 
-}  // namespace
+/// What Auto writes for sm_80 runs on later cards too, with `mma`.
+Steps tensor_core_steps(Dice& dice, size_t drawn, const Schedule& start) {
+  const Target target = drawn % 2 == 0 ? default_target() : value_of(find_target("sm_80"));
+  NotedSteps noted = value_of(auto_schedule(start, target)).steps;
+  const auto lines = [](const NotedSteps& all) {
+    Steps steps;
+    for (const NotedStep& one : all) steps.push_back(one.step);
+    return steps;
+  };
+  for (int changes = drawn == 0 ? 0 : dice.between(2, 6); changes > 0; --changes) {
+    const std::vector<Variation> variations = variations_of(start, noted, default_target());
+    NotedSteps changed = variations[dice.below(variations.size())].applied_to(noted);
+    const auto lowered = apply_steps(start, lines(changed)).and_then([](const Applied& applied) {
+      return lower(applied.schedule, default_target());
+    });
+    if (lowered && lowered->problems.empty()) noted = std::move(changed);
+  }
+  return lines(noted);
+}
 
-std::vector<Case> varied_cases(uint64_t seed, int sizings, int schedules, const std::vector<Case>& taken) {
+std::vector<Case> draw_cases(const Population& population, uint64_t seed, int sizings, int schedules,
+                             const std::vector<Case>& taken) {
   std::set<std::string> workloads;
   for (const auto& file : std::filesystem::directory_iterator("test/workloads"))
     workloads.insert(file.path().stem());
   Dice dice(seed);
   std::vector<Case> cases;
   for (const std::string& workload : workloads) {
+    if (population.only_products && !is_product(value_of(sized_workload(workload, {})))) continue;
     for (int sizing = 0; sizing < sizings; ++sizing) {
       SizeValues sizes;
       const auto is_same = [&](const Case& one) { return one.workload == workload && one.sizes == sizes; };
       do {
-        sizes = draw_sizes(dice, workload);
+        sizes = draw_sizes(dice, workload, population);
       } while (std::ranges::any_of(taken, is_same) || std::ranges::any_of(cases, is_same));
       const Schedule start =
           unscheduled(std::make_shared<const Fusion>(value_of(sized_workload(workload, sizes))));
       for (std::set<Steps> drawn; std::ssize(drawn) < schedules;) {
-        Case one{workload, sizes, draw_steps(dice, start)};
+        Case one{workload, sizes, population.draw_steps(dice, drawn.size(), start)};
         if (is_measurable(one) && drawn.insert(one.steps).second) cases.push_back(std::move(one));
       }
     }
   }
   return cases;
+}
+
+}  // namespace
+
+std::vector<Case> varied_cases(uint64_t seed, int sizings, int schedules, const std::vector<Case>& taken) {
+  return draw_cases({false, 1e8, 5e9, any_steps}, seed, sizings, schedules, taken);
+}
+
+std::vector<Case> tensor_core_cases(uint64_t seed, int sizings, int schedules,
+                                    const std::vector<Case>& taken) {
+  return draw_cases({true, 1e9, 1e11, tensor_core_steps}, seed, sizings, schedules, taken);
 }
 
 }  // namespace fusescope::bench
