@@ -17,10 +17,8 @@ std::vector<std::string> scripted_worker(std::string_view replies, std::string_v
 }
 
 struct Client : testing::Test {
-  std::string hello =
-      cat(gpu::greeting,
-          encode(gpu::Card{
-              .name = "Test card", .capability = 90, .multiprocessors = 7, .shared_per_block = 1 << 16}));
+  gpu::Card card = {"Test card", 90, 7, 2048, 32, 1 << 16, 1 << 16};
+  std::string hello = cat(gpu::greeting, encode(card));
   std::string started = cat(hello, encode(gpu::Stage::Ready), encode(gpu::Stage::Started));
   Program program = wide_scale(DType::BF16);
   std::vector<HostTensor> tensors = zeroed_arguments(program, {{"N", 8}});
@@ -72,6 +70,22 @@ TEST_F(Client, WhatIsNotAWorkerIsExplained) {
               HasSubstr("it began with \"Welcome to"));
   EXPECT_EQ(Gpu(scripted_worker("fusescope worker 999\n")).device().error().code, "worker-version");
   EXPECT_EQ(Gpu(scripted_worker(cat(gpu::greeting, "nonsense"))).device().error().code, "worker-lost");
+}
+
+TEST_F(Client, NumbersThatNoCardOrTimerGivesAreNotBelieved) {
+  card.multiprocessors = 0;
+  EXPECT_EQ(Gpu(scripted_worker(cat(gpu::greeting, encode(card)))).device().error().code, "worker-lost");
+  const double endless = std::numeric_limits<double>::infinity();
+  Gpu gpu(scripted_worker(
+      cat(started, encode(gpu::Stage::Ran), std::string(16, '\0'), encode(gpu::Timed{{endless}, {{1}}}))));
+  EXPECT_EQ(outcome(run_on(gpu)), "worker-lost");
+}
+
+TEST(Protocol, AJobWithImpossibleNumbersDoesNotDecode) {
+  for (const gpu::Job& job :
+       {gpu::Job{.buffers = {{.bytes = -1}}}, gpu::Job{.launches = {{.shape = {1, ~0U, ~0U}}}},
+        gpu::Job{.timing_seconds = std::numeric_limits<double>::quiet_NaN()}})
+    EXPECT_FALSE(gpu::decode(encode(job).substr(8)));
 }
 
 TEST(Protocol, OnlyWholeMessagesDecode) {

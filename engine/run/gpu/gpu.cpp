@@ -99,7 +99,7 @@ struct Conversation {
   [[nodiscard]] Expected receive(std::optional<double> time_limit = {}) const {
     uint64_t length = 0;
     read(std::as_writable_bytes(std::span(&length, 1)), time_limit);
-    if (length > max_message_bytes) garbled();
+    if (length > max_reply_bytes) garbled();
     std::string bytes(length, '\0');
     read(std::as_writable_bytes(std::span(bytes)));
     std::optional<Message> message = decode(bytes);
@@ -148,13 +148,7 @@ double quantile(std::vector<double> samples, double fraction) {
 
 GpuTiming receive_timing(const Conversation& conversation, size_t kernels, double time_limit) {
   const auto timed = conversation.receive<Timed>(time_limit);
-  const auto usable = [](const std::vector<double>& samples) {
-    return !samples.empty() && std::ranges::all_of(samples, [](double sample) { return sample >= 0; });
-  };
-  if (!usable(timed.whole) || timed.launches.size() != kernels ||
-      !std::ranges::all_of(timed.launches, usable)) {
-    conversation.garbled();
-  }
+  if (timed.launches.size() != kernels) conversation.garbled();
   GpuTiming timing{.median_us = quantile(timed.whole, 0.5),
                    .min_us = std::ranges::min(timed.whole),
                    .max_us = std::ranges::max(timed.whole),

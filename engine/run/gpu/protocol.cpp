@@ -1,8 +1,11 @@
 #include "run/gpu/protocol.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <type_traits>
+
+#include "target/target.h"
 
 namespace fusescope::gpu {
 namespace {
@@ -71,6 +74,41 @@ std::optional<Message> empty_message(size_t kind) {
   }
 }
 
+bool within(int64_t value, int64_t least, int most_bits) {
+  return value >= least && value <= int64_t{1} << most_bits;
+}
+
+/// Not negative, and no NaN or infinity.
+bool is_duration(double value) { return value >= 0 && value < 1e15; }
+
+bool is_sound(const Card& card) {
+  return within(card.capability, 1, 12) && within(card.multiprocessors, 1, 16) &&
+         within(card.threads_per_multiprocessor, 32, 14) && within(card.blocks_per_multiprocessor, 1, 10) &&
+         within(card.shared_per_block, 1, 30) && within(card.shared_per_multiprocessor, 1, 30) &&
+         within(card.memory_bytes, 0, 56) && within(card.l2_bytes, 0, 40) &&
+         card.peak_bytes_per_second >= 0 && card.peak_flops >= 0 && within(card.driver_version, 0, 30);
+}
+
+bool is_sound(const Job& job) {
+  const auto has_size = [](const JobBuffer& buffer) { return buffer.bytes >= 0; };
+  const auto fits = [](const Launch& launch) {
+    return std::ranges::equal(launch.shape, Target().max_launch, std::less_equal());
+  };
+  return std::ranges::all_of(job.buffers, has_size) && std::ranges::all_of(job.launches, fits) &&
+         is_duration(job.timing_seconds) && job.uploads <= Uploads::Held;
+}
+
+bool is_sound(const Timed& timed) {
+  const auto usable = [](const std::vector<double>& samples) {
+    return !samples.empty() && std::ranges::all_of(samples, is_duration);
+  };
+  return usable(timed.whole) && std::ranges::all_of(timed.launches, usable);
+}
+
+bool is_sound(const Failure& failure) { return failure.trouble <= Trouble::Fault; }
+bool is_sound(Stage stage) { return stage <= Stage::Ran; }
+bool is_sound(const Repeated& repeated) { return repeated.differing_buffer >= -1; }
+
 }  // namespace
 
 std::string encode(Message message) {
@@ -88,6 +126,7 @@ std::optional<Message> decode(std::string_view bytes) {
   Reader reader{.rest = bytes.substr(1)};
   std::visit([&](auto& content) { transfer(reader, content); }, *message);
   if (!reader.good || !reader.rest.empty()) return std::nullopt;
+  if (!std::visit([](const auto& content) { return is_sound(content); }, *message)) return std::nullopt;
   return message;
 }
 

@@ -24,7 +24,8 @@ namespace fusescope::gpu {
 inline constexpr std::string_view greeting_start = "fusescope worker ";
 /// Any change to the messages takes a new number here. The length stays the same.
 inline constexpr std::string_view greeting = "fusescope worker 003\n";
-inline constexpr uint64_t max_message_bytes = uint64_t{1} << 28;
+inline constexpr uint64_t max_request_bytes = uint64_t{1} << 28;
+inline constexpr uint64_t max_reply_bytes = uint64_t{1} << 24;
 
 struct Card {
   std::string name;
@@ -145,7 +146,8 @@ using Message = std::variant<Card, Failure, Job, Stage, Repeated, Timed>;
 
 /// With its length in front.
 std::string encode(Message message);
-/// From the bytes that follow the length. Nothing if they are not exactly one message.
+/// From the bytes that follow the length. Nothing if they are not exactly one message, or if it has a
+/// number that no card, job or timer gives.
 std::optional<Message> decode(std::string_view bytes);
 
 }  // namespace fusescope::gpu

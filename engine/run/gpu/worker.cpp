@@ -31,18 +31,24 @@ void transfer_all(int file, std::span<Byte> bytes, Call call) {
 }
 
 struct Client {
+  int input = -1;
   int output = -1;
 
-  static void read(std::span<char> bytes) { transfer_all(STDIN_FILENO, bytes, ::read); }
+  void read(std::span<char> bytes) const { transfer_all(input, bytes, ::read); }
   void write(std::span<const char> bytes) const { transfer_all(output, bytes, ::write); }
   void send(Message message) const { write(encode(std::move(message))); }
 
-  static std::optional<Message> receive() {
+  [[nodiscard]] std::optional<Message> receive() const {
     uint64_t length = 0;
     read({reinterpret_cast<char*>(&length), sizeof length});
-    if (length > max_message_bytes) return std::nullopt;
-    std::string bytes(length, '\0');
-    read(bytes);
+    if (length > max_request_bytes) return std::nullopt;
+    // Growing a piece at a time keeps a false length from taking memory.
+    constexpr uint64_t piece = 1 << 16;
+    std::string bytes;
+    for (uint64_t done = 0; done < length; done += piece) {
+      bytes.resize(std::min(done + piece, length));
+      read(std::span(bytes).subspan(done));
+    }
     return decode(bytes);
   }
 };
@@ -80,13 +86,18 @@ class Staging {
   char* piece_ = nullptr;
 };
 
+struct HeldCopy {
+  DeviceMemory memory;
+  int64_t bytes = 0;
+};
+
 struct Worker {
   Client client;
   Driver driver;
   Staging staging{driver};
   Timer timer{driver};
   /// By a buffer's position in its job. No kernel is given these, so none can spoil them.
-  std::map<size_t, DeviceMemory> held;
+  std::map<size_t, HeldCopy> held;
 };
 
 class Run {
@@ -107,7 +118,7 @@ class Run {
       const JobBuffer& buffer = job_.buffers[at];
       if (job_.sends(buffer))
         worker_.staging.upload(originals_[at] != 0 ? originals_[at] : addresses_[at], buffer.bytes,
-                               Client::read);
+                               [&](std::span<char> piece) { client.read(piece); });
       if (originals_[at] != 0) copy(addresses_[at], originals_[at], buffer.bytes);
       if (!buffer.upload) fill(at);
     }
@@ -138,10 +149,12 @@ class Run {
       const bool runs_again = job_.repeats > 0 || job_.timing_seconds > 0;
       return buffer.download && runs_again ? memory_.emplace_back(allocate(driver_, buffer.bytes)).handle : 0;
     }
-    if (job_.uploads == Uploads::SentAndHeld) worker_.held.emplace(which, allocate(driver_, buffer.bytes));
+    if (job_.uploads == Uploads::SentAndHeld)
+      worker_.held.emplace(which, HeldCopy{allocate(driver_, buffer.bytes), buffer.bytes});
     const auto held = worker_.held.find(which);
-    if (held == worker_.held.end()) throw Failure{Trouble::Launch, "the worker does not hold its inputs"};
-    return held->second.handle;
+    if (held == worker_.held.end() || held->second.bytes != buffer.bytes)
+      throw Failure{Trouble::Launch, "the worker does not hold its inputs"};
+    return held->second.memory.handle;
   }
 
   void copy(CUdeviceptr to, CUdeviceptr from, int64_t bytes) const {
@@ -207,7 +220,7 @@ int serve(const Client& client) {
     Worker worker{client};
     client.send(worker.driver.card);
     while (true) {
-      const std::optional<Message> request = Client::receive();
+      const std::optional<Message> request = client.receive();
       if (!request || !std::holds_alternative<Job>(*request)) {
         std::fputs("fusescope worker: that is not a request. `fusescope run` starts the worker by itself.\n",
                    stderr);
@@ -231,17 +244,21 @@ int serve(const Client& client) {
 
 int worker_main() {
   // Whatever a library or a kernel prints must not land among the replies.
-  const gpu::Client client{dup(STDOUT_FILENO)};
+  const int output = dup(STDOUT_FILENO);
   dup2(STDERR_FILENO, STDOUT_FILENO);
   // A kernel that never ends must not outlive the client, even one that could not kill us, as through ssh.
-  std::thread([output = client.output] {
+  std::thread([output] {
     pollfd watched = {.fd = output};
     while (poll(&watched, 1, -1) <= 0) {
     }
     _exit(0);
   }).detach();
+  return serve_worker(STDIN_FILENO, output);
+}
+
+int serve_worker(int input, int output) {
   try {
-    return gpu::serve(client);
+    return gpu::serve({input, output});
   } catch (const gpu::ClientGone&) {
     return 0;
   }

@@ -58,7 +58,9 @@ std::string stall_words(std::string_view name) {
 
 InstructionCounts counts_in(const Row& row, const Row& columns) {
   const auto count = [&](std::string_view column) {
-    return std::llround(number_in(row, columns, column).value_or(0));
+    // More than one instruction gets in a profile, and far from overflowing a sum.
+    constexpr double most = 1e13;
+    return std::llround(std::clamp(number_in(row, columns, column).value_or(0), 0.0, most));
   };
   InstructionCounts counts{.executed = count("Instructions Executed"),
                            .excess_sectors = count("L2 Theoretical Sectors Global Excessive"),
