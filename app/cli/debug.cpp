@@ -7,6 +7,7 @@
 #include "kernel/what_if.h"
 #include "run/arguments.h"
 #include "run/debug/debugger.h"
+#include "run/long_simulation.h"
 
 namespace fusescope::cli {
 namespace {
@@ -41,6 +42,9 @@ int execute(const DebugCommand& command) {
       or_fail(inputs_with(fusion, load_inputs(command.inputs), command.seed, {})));
 
   if (program->broken) print(broken_mark(*program) + '\n');
+  if (motion == Motion::Continue && breakpoints.lines.empty() && breakpoints.writes.empty()) {
+    if (const std::optional<Diagnostic> note = long_simulation(*program, fusion)) tell(std::array{*note});
+  }
   Debugger debugger({program, cuda, source.schedule.fusion, inputs}, chosen);
   for (int stop = 0; stop < command.stops; ++stop) {
     const DebugState state = debugger.move(motion, {.breakpoints = breakpoints});

@@ -152,7 +152,8 @@ RunOptions run_options(const DeviceOptions& options) {
   return {.device = static_cast<Device>(choose("device", options.device, device_names)),
           .seed = options.seed,
           .time_limit_seconds = options.time_limit_seconds,
-          .repeats = options.repeats};
+          .repeats = options.repeats,
+          .warn = [](const Diagnostic& note) { tell(std::array{note}); }};
 }
 
 }  // namespace fusescope::cli

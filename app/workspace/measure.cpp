@@ -126,7 +126,8 @@ Measurement run_and_judge(const Measurement& known, const Schedule& schedule, co
                                 .compile = false,
                                 .simulator_seconds = options.simulator_seconds,
                                 .stop = options.stop,
-                                .progress = progress},
+                                .progress = progress,
+                                .warn = options.warn},
                                session);
   Measurement measurement = with_report(known, report, own_sizes);
   if (report.ok) return measurement;

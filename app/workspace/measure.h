@@ -24,6 +24,7 @@ struct MeasureOptions {
   std::shared_ptr<const std::string> cuda;  ///< As for `RunOptions`.
   /// Gets a timing as soon as there is one, while its verdict is Pending.
   std::function<void(Measurement)> timed;
+  std::function<void(const Diagnostic&)> warn;  ///< As for `RunOptions`.
 };
 
 /// Of a run on a GPU at the fusion's own sizes, without its `subject`.

@@ -87,11 +87,15 @@ void start_runs(Session& session, const std::vector<NodeId>& nodes) {
           const auto timed = [&](Measurement early) {
             job.deliver([&session, subject, early = std::move(early)] { show_run(session, subject, early); });
           };
+          const auto warn = [&](const Diagnostic& note) {
+            job.deliver([&session, note] { session.tell(note); });
+          };
           Measurement measurement = measure(*subject.replayed.schedule, target,
                                             {.time_limit_seconds = session.options.time_limit_seconds,
                                              .stop = job.stop,
                                              .cuda = subject.replayed.cuda,
-                                             .timed = timed},
+                                             .timed = timed,
+                                             .warn = warn},
                                             session.runs);
           job.deliver([&session, subject, target, many, measurement = std::move(measurement)] {
             record_run(session, subject, target, measurement, many);

@@ -12,6 +12,7 @@
 #include "lower/lower.h"
 #include "run/arguments.h"
 #include "run/check.h"
+#include "run/long_simulation.h"
 #include "run/reduce_sizes.h"
 #include "run/session.h"
 #include "run/sim/simulate.h"
@@ -95,6 +96,9 @@ class Runner {
     report_.numerics = program.numerics;
     for (const ir::Kernel& kernel : program.kernels)
       report_.kernels.push_back(describe_kernel(program, kernel, fusion_.size_values()));
+    if (report_.device == Device::Sim && options_.warn) {
+      if (const std::optional<Diagnostic> note = long_simulation(program, fusion_)) options_.warn(*note);
+    }
     if (options_.compile || report_.device == Device::Gpu) compile(program);
     publish();
 
@@ -210,11 +214,24 @@ class Runner {
   void reduce_if_slow(const Schedule& schedule, ir::Program& program) {
     std::optional<ReducedSizes> reduced =
         or_end_run(reduce_sizes(schedule, program, target_, options_.simulator_seconds, options_.stop));
+    refuse_if_endless(reduced && reduced->program ? *reduced->program : program,
+                      reduced ? reduced->fusion : fusion_);
     if (!reduced) return;
     fusion_ = std::move(reduced->fusion);
     if (reduced->program) program = std::move(*reduced->program);
     report_.reduced_sizes = true;
     add(reduced->notes);
+  }
+
+  void refuse_if_endless(const ir::Program& program, const Fusion& fusion) const {
+    const double limit = most_simulation_seconds(options_.simulator_seconds);
+    std::optional<Diagnostic> refusal = long_simulation(program, fusion, limit);
+    if (!refusal) return;
+    refusal->severity = Severity::Unavailable;
+    refusal->code = "simulator-time";
+    refusal->message += ", and smaller sizes do not help enough";
+    refusal->notes.emplace_back("`fusescope run --device sim` waits however long it takes");
+    throw RunEnded{{std::move(*refusal)}};
   }
 
   const CudaSource& source(const ir::Program& program) {

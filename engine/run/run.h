@@ -97,11 +97,14 @@ struct RunOptions {
   bool check = true;    ///< Without it, a GPU only times, and the report has no outputs.
   bool compile = true;  ///< Compile with NVRTC for the simulator too, to report registers and spills.
   /// With Device::Auto and no GPU, sizes are reduced if the simulator's estimate is above this.
+  /// If it then stays above `most_simulation_seconds` of this, the run is refused as `simulator-time`.
   double simulator_seconds = 3;
   std::stop_token stop;
   /// Called on the running thread with the report so far, without outputs: once the kernels are known,
   /// and again once they have run, before `check.done`.
   std::function<void(const RunReport&)> progress;
+  /// Called on the running thread before a long simulation starts, with a Note that says how long.
+  std::function<void(const Diagnostic&)> warn;
 };
 
 /// What is worth keeping between runs: the GPU worker, compiled kernels and reference results.

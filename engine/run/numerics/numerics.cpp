@@ -10,6 +10,7 @@
 #include "cuda/print.h"
 #include "kernel/what_if.h"
 #include "lower/lower.h"
+#include "run/long_simulation.h"
 #include "run/numerics/measures.h"
 #include "run/sim/observer.h"
 #include "run/sizing.h"
@@ -209,14 +210,17 @@ class WriterLog final : public sim::Observer {
 };
 
 Result<void> take_kernel_values(Numerics& numerics, const ir::Program& program, const Target& target,
-                                const std::stop_token& stop) {
+                                const NumericsOptions& options) {
   const Fusion& fusion = numerics.fusion;
+  if (auto slow = long_simulation(program, fusion, most_simulation_seconds(options.seconds)))
+    return std::unexpected(std::move(*slow));
   const Listing cuda = print_cuda(program, target).listing;
   std::vector<HostTensor> outputs = blank_outputs(fusion, numerics.inputs);
   const SimArguments arguments = bind_arguments(program, fusion, numerics.inputs, outputs);
   WriterLog log(program, cuda, arguments.sizes);
   const auto line_of = [&](const ir::Statement* statement) { return cuda.line_of(statement); };
-  if (Result<void> ran = simulate(program, arguments, {.line_of = line_of, .stop = stop, .observer = &log});
+  if (Result<void> ran =
+          simulate(program, arguments, {.line_of = line_of, .stop = options.stop, .observer = &log});
       !ran)
     return ran;
   for (const ir::Kernel& kernel : program.kernels)
@@ -235,11 +239,11 @@ Result<void> take_kernel_values(Numerics& numerics, const ir::Program& program, 
 
 /// Fails with why the kernels give no values.
 Result<void> run_kernels_for(Numerics& numerics, const Schedule& schedule, const ir::Program* program,
-                             const Target& target, const std::stop_token& stop) {
+                             const Target& target, const NumericsOptions& options) {
   const auto refuse = [](const char* why) { return std::unexpected(Diagnostic{.message = why}); };
   if (program == nullptr) return refuse("the schedule cannot be launched yet");
   if (meets_requirements(*program, numerics.fusion))
-    return take_kernel_values(numerics, *program, target, stop);
+    return take_kernel_values(numerics, *program, target, options);
   if (program->broken) return refuse("the broken kernels do not take these sizes");
   const Result<Lowered> lowered = replayed_on(schedule, numerics.fusion).and_then([&](const Schedule& sized) {
     return lower(sized, target);
@@ -248,7 +252,7 @@ Result<void> run_kernels_for(Numerics& numerics, const Schedule& schedule, const
   if (!lowered->problems.empty()) return std::unexpected(lowered->problems.front());
   numerics.same_kernels = false;
   numerics.notes.emplace_back("The kernels were made anew for these sizes.");
-  return take_kernel_values(numerics, lowered->program, target, stop);
+  return take_kernel_values(numerics, lowered->program, target, options);
 }
 
 }  // namespace
@@ -294,7 +298,7 @@ Result<Numerics> study_numerics(const Schedule& schedule, const ir::Program* pro
   } catch (const reference::Stopped&) {
     return std::unexpected(cancelled());
   }
-  const Result<void> ran = run_kernels_for(numerics, schedule, program, target, options.stop);
+  const Result<void> ran = run_kernels_for(numerics, schedule, program, target, options);
   if (options.stop.stop_requested()) return std::unexpected(cancelled());
   numerics.faulted = !ran && ran.error().severity == Severity::Fault;
   if (!ran)
