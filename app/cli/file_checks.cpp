@@ -25,29 +25,6 @@ namespace {
         .notes = std::move(notes)});
 }
 
-/// The file's own `limits`, and the flags' for those that it leaves out.
-Limits limits_of(const FusionFile& file, Limits limits) {
-  const auto found = std::ranges::find(file.extra, "limits", &ExtraKey::key);
-  if (found == file.extra.end()) return limits;
-  const auto given = nlohmann::json::parse(found->json);
-  if (!given.is_object())
-    fail({.code = "bad-limit",
-          .message = R"(write an object, such as {"registers": 64})",
-          .place = {.path = "limits"}});
-  constexpr std::array<std::string_view, 3> keys = {"registers", "spill_bytes", "bank_conflicts"};
-  const std::array slots = {&limits.registers, &limits.spill_bytes, &limits.bank_conflicts};
-  for (const auto& [key, value] : given.items()) {
-    std::optional<int64_t>& slot = *slots[choose("limit", key, keys)];
-    const double number = value.is_number() ? value.get<double>() : -1;
-    if (number < 0 || number != std::floor(number))
-      fail({.code = "bad-limit",
-            .message = cat("a limit is a whole number from 0, not ", value.dump()),
-            .place = {.path = "limits." + key}});
-    slot = static_cast<int64_t>(std::min(number, 1e18));
-  }
-  return limits;
-}
-
 RunReport passed(RunReport report) {
   if (report.ok) return report;
   std::erase_if(report.diagnostics, [](const Diagnostic& found) { return found.severity == Severity::Note; });
@@ -204,6 +181,28 @@ class FileChecker {
 };
 
 }  // namespace
+
+Limits limits_of(const FusionFile& file, Limits limits) {
+  const auto found = std::ranges::find(file.extra, "limits", &ExtraKey::key);
+  if (found == file.extra.end()) return limits;
+  const auto given = nlohmann::json::parse(found->json);
+  if (!given.is_object())
+    fail({.code = "bad-limit",
+          .message = R"(write an object, such as {"registers": 64})",
+          .place = {.path = "limits"}});
+  constexpr std::array<std::string_view, 3> keys = {"registers", "spill_bytes", "bank_conflicts"};
+  const std::array slots = {&limits.registers, &limits.spill_bytes, &limits.bank_conflicts};
+  for (const auto& [key, value] : given.items()) {
+    std::optional<int64_t>& slot = *slots[choose("limit", lower_case(key), keys)];
+    const double number = value.is_number() ? value.get<double>() : -1;
+    if (number < 0 || number != std::floor(number))
+      fail({.code = "bad-limit",
+            .message = cat("a limit is a whole number from 0, not ", value.dump()),
+            .place = {.path = "limits." + key}});
+    slot = static_cast<int64_t>(std::min(number, 1e18));
+  }
+  return limits;
+}
 
 std::vector<Checked> check_file(const std::string& path, const TestCommand& command, RunSession& session) {
   return FileChecker(path, command, session).all();

@@ -12,6 +12,9 @@ struct Checked {
   double seconds = 0;
 };
 
+/// The file's own `limits`, and the flags' for those that it leaves out. Throws Failure.
+Limits limits_of(const FusionFile& file, Limits limits);
+
 /// Values first. Checks that neither the flags nor the file ask for are left out, as are all after a failure
 /// of the values. Only checks that passed so far let `--update` write.
 std::vector<Checked> check_file(const std::string& path, const TestCommand& command, RunSession& session);

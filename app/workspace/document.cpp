@@ -11,6 +11,8 @@
 namespace fusescope {
 namespace {
 
+constexpr size_t most_nodes = 250'000;
+
 /// A value of ours in the file, which knows its place for messages.
 class Entry {
  public:
@@ -22,11 +24,12 @@ class Entry {
 
   /// Other programs write null for what is absent.
   [[nodiscard]] bool has(const std::string& key) const {
-    return object().contains(key) && !value_.at(key).is_null();
+    const Json* value = member(key);
+    return value != nullptr && !value->is_null();
   }
   Entry operator[](const std::string& key) const {
     if (!has(key)) reject(cat("`", key, "` is missing"));
-    return {value_.at(key), cat(path_, ".", key)};
+    return {*member(key), cat(path_, ".", key)};
   }
   [[nodiscard]] std::vector<std::string> keys() const {
     std::vector<std::string> result;
@@ -61,11 +64,20 @@ class Entry {
     return has(key) ? (*this)[key].text() : "";
   }
   [[nodiscard]] bool flag(const std::string& key) const {
-    if (has(key) && !value_.at(key).is_boolean()) (*this)[key].reject("true or false is expected here");
-    return has(key) && value_.at(key).get<bool>();
+    if (has(key) && !member(key)->is_boolean()) (*this)[key].reject("true or false is expected here");
+    return has(key) && member(key)->get<bool>();
   }
 
  private:
+  /// In any letter case. Null if there is none.
+  [[nodiscard]] const Json* member(const std::string& key) const {
+    if (object().contains(key)) return &value_.at(key);
+    for (auto entry = value_.begin(); entry != value_.end(); ++entry) {
+      if (lower_case(entry.key()) == key) return &entry.value();
+    }
+    return nullptr;
+  }
+
   [[nodiscard]] const Json& object() const {
     if (!value_.is_object()) reject("an object is expected here");
     return value_;
@@ -118,7 +130,10 @@ std::set<NodeId> read_history(const Entry& entry, Document& document) {
   History& history = document.history;
   std::set<NodeId> skipped;
   NodeId last;
-  for (const Entry& item : entry["nodes"].items()) {
+  const std::vector<Entry> items = entry["nodes"].items();
+  if (items.size() > most_nodes)
+    entry["nodes"].reject(cat("a history can have at most ", most_nodes, " nodes"));
+  for (const Entry& item : items) {
     const NodeId id = item["id"].node();
     if (id <= last) item["id"].reject("the ids of nodes must grow");
     last = id;

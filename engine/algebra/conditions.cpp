@@ -25,8 +25,9 @@ std::optional<Expr> without_quotient(const Expr& x) {
 /// Drops terms too small to change the sign, so that a vector's lanes share one test.
 Expr coarsened(Expr x) {
   for (const SumTerm& term : terms_of(x)) {
+    if (term.part.is_constant()) continue;
     const int64_t grain = saturating_multiply(std::abs(term.coefficient), term.part.multiple());
-    if (grain == 1 || term.part.is_constant()) continue;
+    if (grain == 1) continue;
     if (const auto parts = split_at_grain(x, {grain, 1}); parts && !parts->fine.is(0)) {
       return coarsened(parts->coarse);
     }

@@ -62,7 +62,7 @@ bool exchange_terms(std::vector<SumTerm>& terms, const SumTerm& scale, const std
                     const Expr& after) {
   const std::vector<SumTerm> removed = expand({scale}, before);
   if (!has_terms(terms, removed)) return false;
-  for (const SumTerm& term : removed) terms.push_back({-term.coefficient, term.part});
+  for (const SumTerm& term : removed) terms.push_back({saturating_multiply(term.coefficient, -1), term.part});
   for (SumTerm& term : expand({scale}, terms_of(after))) terms.push_back(std::move(term));
   return true;
 }
@@ -172,7 +172,8 @@ Expr sum_of(std::vector<SumTerm> terms) {
       sum.constant = term.coefficient;
     } else {
       sum.operands.push_back(std::move(term.part));
-      sum.coefficients.push_back(term.coefficient);
+      // One that has saturated can still be negated.
+      sum.coefficients.push_back(std::max(term.coefficient, -Range::highest));
     }
   }
   return sum.operands.empty() ? Expr(sum.constant) : finish_node(std::move(sum));

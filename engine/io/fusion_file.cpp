@@ -1,6 +1,7 @@
 #include "io/fusion_file.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <set>
 
@@ -12,6 +13,7 @@
 #include "io/files.h"
 #include "io/json_limits.h"
 #include "io/nvfuser/import.h"
+#include "schedule/step.h"
 
 namespace fusescope {
 namespace {
@@ -20,11 +22,14 @@ using Json = nlohmann::ordered_json;
 
 constexpr int64_t current_format = 1;
 constexpr size_t longest_term = 1024;
-constexpr size_t most_file_steps = 5 * max_tensors;
 
 std::vector<std::string> known_keys() {
   return {"format", "name", "sizes", "inputs", "ops", "outputs", "boundaries", "schedule"};
 }
+
+/// Those of `FusionFile::extra` that the commands and the window read.
+constexpr std::array<std::string_view, 5> own_extra_keys = {"description", "notes", "history", "limits",
+                                                            "tuning"};
 
 std::string json_string(const std::string& text) {
   return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
@@ -271,8 +276,11 @@ class Reader {
     const Json* steps = optional_key("schedule");
     if (steps == nullptr) return;
     expect(steps->is_array(), *steps, "schedule", "a list of steps");
-    if (steps->size() > most_file_steps)
-      fail("schedule", "step-limit", cat("a schedule can have at most ", most_file_steps, " steps"));
+    if (steps->size() > most_steps(file.fusion)) {
+      Diagnostic refusal = too_many_steps(file.fusion);
+      refusal.place = place_of("schedule");
+      throw Failure(std::move(refusal));
+    }
     for (const Json& step : *steps) {
       const std::string path = cat("schedule[", file.schedule.size(), "]");
       expect(step.is_string(), step, path, "a step such as \"split y 0 128\"");
@@ -284,16 +292,16 @@ class Reader {
   void read_extra_keys(FusionFile& file) const {
     for (auto entry = document_.begin(); entry != document_.end(); ++entry) {
       const std::string key = lower_case(entry.key());
-      if (std::ranges::contains(known_keys(), key)) {
-        if (member(document_, key) != &entry.value())
-          fail(entry.key(), "repeated-key", cat("`", key, "` is given twice"));
-        continue;
-      }
+      const bool is_read_here = std::ranges::contains(known_keys(), key);
+      const bool is_ours = is_read_here || std::ranges::contains(own_extra_keys, key);
+      if (is_ours && member(document_, key) != &entry.value())
+        fail(entry.key(), "repeated-key", cat("`", key, "` is given twice"));
+      if (is_read_here) continue;
       std::string json = entry->is_structured()
                              ? text_.substr(entry->start_pos(), entry->end_pos() - entry->start_pos())
                              : entry->dump();
       std::erase(json, '\r');
-      file.extra.push_back({entry.key(), std::move(json)});
+      file.extra.push_back({is_ours ? key : entry.key(), std::move(json)});
       if (nearest(key, known_keys()) == "schedule" && optional_key("schedule") == nullptr) {
         file.notes.push_back(
             {.severity = Severity::Note,

@@ -84,10 +84,37 @@ Result<void> check_instructions(const StepCall& call) {
   return {};
 }
 
+/// Factors multiply into the indices, which must fit 64 bits whatever the sizes.
+Result<void> check_iterations(const StepCall& call) {
+  for (const StageId id : call.schedule.order) {
+    const Domain& domain = call.schedule.stages[id].domain;
+    if (domain.transforms.empty()) continue;
+    double least = 1;
+    for (const AxisId loop : domain.loops)
+      least *= static_cast<double>(std::max<int64_t>(domain.axes[loop].extent.range().min, 1));
+    if (least <= 0x1p60) continue;
+    return call.refuse("iteration-limit",
+                       cat("the loops of `", call.schedule.name_of(id),
+                           "` would make more than 2^60 iterations together, whatever the sizes"));
+  }
+  return {};
+}
+
+Result<void> check_added_tensors(const StepCall& call) {
+  const Fusion& fusion = *call.schedule.fusion;
+  if (call.schedule.tensors.size() <= fusion.tensors.size() + most_added_tensors(fusion)) return {};
+  return call.refuse("added-tensor-limit", cat("steps can add at most ", most_added_tensors(fusion),
+                                               " tensors to this fusion: 250, and 4 for each of its own"));
+}
+
 Result<Applied> try_step(const Schedule& before, std::string_view line) try {
+  if (before.steps.size() >= most_steps(*before.fusion))
+    return std::unexpected(too_many_steps(*before.fusion));
   Result<StepCall> call = parse_step(before, line);
   if (!call) return std::unexpected(std::move(call.error()));
   if (auto ruled = call->spec->rule(*call); !ruled) return std::unexpected(std::move(ruled.error()));
+  if (auto few = check_added_tensors(*call); !few) return std::unexpected(std::move(few.error()));
+  if (auto fit = check_iterations(*call); !fit) return std::unexpected(std::move(fit.error()));
   if (auto kept = check_instructions(*call); !kept) return std::unexpected(std::move(kept.error()));
   const InlineWishes wishes = call->wishes;
   Result<void> planned = plan_step(*call);
@@ -104,6 +131,15 @@ Result<Applied> try_step(const Schedule& before, std::string_view line) try {
 }
 
 }  // namespace
+
+size_t most_steps(const Fusion& fusion) { return 2000 + (10 * fusion.tensors.size()); }
+size_t most_added_tensors(const Fusion& fusion) { return 250 + (4 * fusion.tensors.size()); }
+
+Diagnostic too_many_steps(const Fusion& fusion) {
+  return {.code = "step-limit",
+          .message = cat("a schedule of this fusion can have at most ", most_steps(fusion),
+                         " steps: 2000, and 10 for each tensor")};
+}
 
 Result<Applied> apply_step(const Schedule& before, std::string_view line) {
   Result<Applied> applied = try_step(before, line);

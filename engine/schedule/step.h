@@ -55,6 +55,12 @@ struct Applied {
   std::vector<Diagnostic> notes;  ///< What the step skipped, or also had to do.
 };
 
+/// Each step copies and plans the whole schedule, so these keep a small fusion's history quick and small.
+size_t most_steps(const Fusion& fusion);
+size_t most_added_tensors(const Fusion& fusion);
+/// The Error for a schedule that has more steps than that.
+Diagnostic too_many_steps(const Fusion& fusion);
+
 /// Applies one line. A failure is an Error (it does not parse) or a Refusal; neither has a `place`.
 Result<Applied> apply_step(const Schedule& before, std::string_view line);
 

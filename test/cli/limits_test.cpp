@@ -39,6 +39,7 @@ TEST_F(PastALimit, AFileIsRefusedWithThatLimit) {
     EXPECT_THAT(complaint("show f.json schedule"), HasSubstr(message));
   };
   const auto same = [](const char* entry) { return [entry](int) { return entry; }; };
+  const auto cache = [](int k) { return cat("\"cache_after x as c", k, '"'); };
   const auto op = [](int k) { return cat(R"({"out": "t)", k, R"(", "op": "neg", "in": ["x"]})"); };
   expect_refusal("\"ops\": [", cat("\"ops\": [", many(20000, op), ","), "at most 20000 tensors");
   expect_refusal("\"M\": 4", many(20001, [](int k) { return cat("\"s", k, "\": 1"); }),
@@ -48,13 +49,26 @@ TEST_F(PastALimit, AFileIsRefusedWithThatLimit) {
   expect_refusal("\"axes\": [1]", cat("\"axes\": [", many(17, same("1")), ']'), "at most 16 axes");
   expect_refusal(R"(["x", "m"])", cat('[', many(4097, same("1")), ']'), "at most 4096 operands");
   expect_refusal("[\"y\"]", cat("[\"", std::string(1025, 'y'), "\"]"), "at most 1024 bytes");
-  expect_refusal("\"inline_most\"", many(100001, same("\"\"")), "at most 100000 steps");
+  expect_refusal("\"inline_most\"", many(30000, cache), "at most 2030 steps");
+  expect_refusal("\"inline_most\"", many(300, cache), "at most 262 tensors");
+  expect_refusal("\"inline_most\"", many(40, same("\"split y 0 3\"")), "more than 2^60 iterations");
   expect_refusal("\"inline_most\"", many(200, same("\"split y -1 2\"")), "at most 256 axes");
 }
 
 TEST_F(PastALimit, AScriptIsRefused) {
   write("long.py", many(1000001, [](int) { return 'a'; }));
   EXPECT_THAT(complaint("import long.py --list"), HasSubstr("more than 2000000 words"));
+}
+
+TEST_F(PastALimit, AnEndlessSimulationIsNotStarted) {
+  constexpr std::string_view endless =
+      " f.json --step 'split y 0 2000000000 outer' --step 'parallelize y 0 serial' "
+      "--step 'parallelize y 1 serial'";
+  const Finished run = fusescope(cat("run", endless));
+  EXPECT_EQ(run.status, 3);
+  EXPECT_THAT(run.err, AllOf(HasSubstr("the simulator needs about"),
+                             HasSubstr("is 2000000000 long whatever the sizes")));
+  EXPECT_THAT(output(cat("numerics", endless)), HasSubstr("not the kernels': the simulator needs about"));
 }
 
 TEST_F(PastALimit, DataIsNotAllocated) {

@@ -77,6 +77,27 @@ TEST_F(Limits, OnlyStepsThatHelpAreOffered) {
   EXPECT_EQ(join(problem.fixes, "; ", [](const Fix& fix) { return fix.step; }), "cut e; fold c");
 }
 
+TEST_F(Limits, ALongSimulationThatWasAskedForIsAnnouncedFirst) {
+  std::stop_source stop;
+  std::string said;
+  const auto warn = [&](const Diagnostic& note) {
+    said = note.message;
+    stop.request_stop();
+  };
+  const Schedule schedule = scheduled("input x f32[4]; y = neg(x); output y", {"split y 0 2000000000"});
+  EXPECT_TRUE(run(schedule, default_target(), {.device = Device::Sim, .stop = stop.get_token(), .warn = warn},
+                  session)
+                  .cancelled);
+  EXPECT_THAT(said, HasSubstr("the simulator needs about"));
+}
+
+TEST_F(Limits, AScheduleTakesNoStepPastItsLast) {
+  Schedule schedule = scheduled("input x f32[4]; y = neg(x); output y");
+  schedule.steps.resize(2019);
+  schedule = value_of(apply_step(schedule, "specialize")).schedule;
+  EXPECT_EQ(apply_step(schedule, "specialize").error().code, "step-limit");
+}
+
 TEST_F(Limits, AComparisonRoundsItsNumberToTheTensorsType) {
   EXPECT_THAT(values_of(expect_right("x = full(shape=[2], value=0.1, dtype=f16); y = eq(x, 0.1); output y")),
               Each(1));

@@ -28,6 +28,27 @@ TEST_F(Runners, AreRememberedUnlessTheFlagsNameOthers) {
   EXPECT_EQ(now->gpu.state, GpuStatus::State::Absent);
 }
 
+TEST_F(Runners, NeverComeFromAFileAndOpeningOneAsksNothingOfTheGpu) {
+  type({"runner sh -c 'tee " + path("asked") + " | " STAND_IN_WORKER "'", "edit_cuda",
+        "save " + path("a.json")});
+  const std::string touch = "touch " + path("touched");
+  std::string text = text_of("a.json");
+  text.insert(1, cat(R"("runner": ")", touch, R"(", "runners": [")", touch,
+                     R"("], "settings": {"runners": [")", touch, R"("]}, "schedule": ["runner )", touch,
+                     R"(", "save )", path("touched"), R"(", "run"],)"));
+  ASSERT_TRUE(write_file(path("a.json"), text));
+  restart(true);
+  const std::vector<std::string> runners = now->gpu.runners;
+  workspace->submit("open " + path("a.json"));
+  now = workspace->wait_idle(Workspace::Wait::Everything);
+  EXPECT_EQ(row(0).facts->verdict, Verdict::Right);
+  EXPECT_EQ(now->gpu.runners, runners);
+  EXPECT_FALSE(std::filesystem::exists(path("touched")));
+  EXPECT_EQ(text_of("asked"), "");
+  type("run 1");
+  EXPECT_NE(text_of("asked"), "");
+}
+
 TEST_F(Runners, OneThatNeverAnswersCanBeReplaced) {
   for (const char* line : {"runner sh -c 'read queued'", "run"}) workspace->submit(line);
   type({"runner " STAND_IN_WORKER, "run"});
