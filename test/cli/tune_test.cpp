@@ -43,6 +43,15 @@ TEST_F(TuneCommand, AnInterruptLeavesTheBestSoFar) {
   EXPECT_THAT(output("run best.json"), HasSubstr("block 1024"));
 }
 
+TEST_F(TuneCommand, TimesThatAReleaseRecordedStillCount) {
+  for (const char* name : {"tuned.json", "tuned.times"})
+    std::filesystem::copy(cat("test/kept/0.1.0/", name), path(name));
+  EXPECT_THAT(output("tune --merge tuned.json tuned.json -o best.json"),
+              HasSubstr("as recorded on Stand-in\nstart: 4.00 us"));
+  EXPECT_THAT(with_stand_in("test tuned.json").out,
+              AllOf(HasSubstr("against 4.00 us"), HasSubstr("registers: at most")));
+}
+
 TEST_F(TuneCommand, AMergeRetimesOrElseReadsTheRecordedTimes) {
   write_with_threads("g.json", 512);
   write_with_threads("wrong.json", 19);
