@@ -140,8 +140,9 @@ Texts console_seeds() {
           "loop",
       begun + "break 20\nwatch y[3, 5]\nunbreak 20\nwithout 12\nrestore\nheat y[0:2, :]\nthread (1, 2)",
       begun + "edit_cuda\nset_cuda 3 text\narch sm_80\nhelp split\nset a b\ntheme dark\nsweep N 1 2\nsplit y",
-      "new a.loops\nloops size N; output float a[N]; for (int i = 0; i < N; i++) { s: a[i] = 1; }\ndeps size "
-      "N 4"};
+      std::string("new a.loops\nloops size N; output float a[N]; for (int i = 0; i < N; i++) { s: a[i] = 1; "
+                  "}\ndeps size "
+                  "N 4")};
   for (const std::string& text : files_below({"test/workloads"}, ".json")) {
     const std::string lines = to_text(parse_fusion_file(text).value().fusion);
     if (lines_of(lines).size() < 20) seeds.push_back(lines);
