@@ -14,6 +14,25 @@ namespace fusescope::cli {
 
 using Json = nlohmann::ordered_json;
 
+namespace {
+
+/// The library would cast any number to an integer.
+SizeValues sizes_in(const Json& object, const std::string& path) {
+  SizeValues sizes;
+  for (const auto& [name, value] : object.get_ref<const Json::object_t&>()) {
+    const auto number = value.get<double>();
+    if (std::abs(number) > 0x1p62 || number != std::floor(number)) {
+      fail({.code = "bad-baselines",
+            .message = cat(value.dump(), " is no value for the size `", name, '`'),
+            .place = {.file = path}});
+    }
+    sizes[name] = value.get<int64_t>();
+  }
+  return sizes;
+}
+
+}  // namespace
+
 std::string baselines_path(const std::string& fusion_path) {
   return std::filesystem::path(fusion_path).replace_extension(".times");
 }
@@ -23,7 +42,7 @@ Baselines::Baselines(const std::string& fusion_path) : path_(baselines_path(fusi
   try {
     const Json file = Json::parse(or_fail(read_file(path_)), nullptr, true, true);
     for (const Json& entry : file.at("baselines").get_ref<const Json::array_t&>())
-      entries_.push_back({entry.at("card").get<std::string>(), entry.at("sizes").get<SizeValues>(),
+      entries_.push_back({entry.at("card").get<std::string>(), sizes_in(entry.at("sizes"), path_),
                           entry.at("time_us").get<double>()});
   } catch (const Json::exception& error) {
     const std::string_view cause = error.what();

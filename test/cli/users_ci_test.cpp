@@ -77,6 +77,8 @@ TEST_F(UsersCi, ATimeIsHeldToTheBaselineOfItsCardAndSizes) {
   EXPECT_THAT(output("test . --slack 5"), HasSubstr("time: skipped"));
   write("f.times", R"({"baselines": [{"card": "Stand-in"}]})");
   EXPECT_THAT(failure("test .", 2), AllOf(HasSubstr("f.times"), HasSubstr("sizes")));
+  write("f.times", R"({"baselines": [{"card": "Stand-in", "sizes": {"N": 1e308}, "time_us": 1}]})");
+  EXPECT_THAT(failure("test .", 2), HasSubstr("is no value for the size `N`"));
 }
 
 }  // namespace
