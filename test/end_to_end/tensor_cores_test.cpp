@@ -69,7 +69,14 @@ TEST_F(TensorCores, TheSimulatorCatchesEveryMissingFence) {
   EXPECT_THAT(faults_without(group_product({}, 64, 32, true), "proxy_fence"),
               ElementsAre(HasSubstr("no proxy_fence")));
   EXPECT_THAT(faults_without(resident_product(true), "consumer_barrier"),
-              ElementsAre(HasSubstr("no barrier between"), HasSubstr("and barrier since")));
+              ElementsAre(HasSubstr("no barrier between"), HasSubstr("no barrier between")));
+}
+
+TEST_F(TensorCores, AThreadStoresItsOwnWritesAfterAFenceAlone) {
+  const ProductCase alone{"alone", "input x f32[8, 32]; t = neg(x); y = neg(t); output y",
+                          {"cache_before y as y_tile via tma", "memory y_tile shared", "parallelize t 1 TIDx"}};
+  EXPECT_THAT(faults_without(alone, "__syncthreads"), ElementsAre(HasSubstr("shared `t["), testing::IsEmpty()));
+  EXPECT_THAT(faults_without(alone, "proxy_fence"), ElementsAre(HasSubstr("no proxy_fence")));
 }
 
 TEST_F(TensorCores, OneStepPutsAPlainProductOnThem) {
