@@ -53,6 +53,7 @@ struct ShowCommand {
   SourceOptions source;
   std::string view;
   bool json = false;
+  bool notes = false;
 };
 
 /// What `deps` and `graph deps` take.

@@ -160,6 +160,7 @@ class CommandLine {
     add_source(show, show_.source);
     one_of(show.add_option("VIEW", show_.view, "What to print"), view_names)->required();
     show.add_flag("--json", show_.json, "For access: print the counts as JSON");
+    show.add_flag("--notes", show_.notes, "For schedule: print each step's note after it");
 
     CLI::App& graph = add("graph", "Draw a graph", graph_,
                           {"graph samples/softmax.json domains --mapping loop -o domains.svg",

@@ -11,6 +11,7 @@
 #include "cuda/print.h"
 #include "fusion/matrix_axes.h"
 #include "fusion/text.h"
+#include "io/step_notes.h"
 #include "kernel/print.h"
 #include "kernel/what_if.h"
 #include "schedule/axis_maps.h"
@@ -59,6 +60,17 @@ std::string tensors_text(const Schedule& schedule, const Lowered& lowered) {
   return text;
 }
 
+std::string steps_text(const Source& source, bool with_notes) {
+  std::string text;
+  size_t number = 0;
+  for (const std::string& step : source.schedule.steps) {
+    std::string note = with_notes ? step_note(source.file, ++number) : "";
+    std::ranges::replace(note, '\n', ' ');
+    text += cat(step, note.empty() ? "" : "  # ", note, '\n');
+  }
+  return text;
+}
+
 std::string code_text(View view, const Source& source) {
   const Lowered lowered = lower_launchable(source);
   tell(lowered.notes);
@@ -78,6 +90,8 @@ int execute(const ShowCommand& command) {
   const auto view = static_cast<View>(choose("view", command.view, view_names));
   if (command.json && view != View::Access)
     fail({.code = "bad-argument", .message = "only the view `access` can be printed as JSON"});
+  if (command.notes && view != View::Schedule)
+    fail({.code = "bad-argument", .message = "only the view `schedule` has notes"});
   RunSession session;
   const Source source = load_source(command.source, session);
   if (view == View::Access) {
@@ -91,7 +105,7 @@ int execute(const ShowCommand& command) {
   }
   if (view == View::Fusion) print(to_text(*source.schedule.fusion));
   if (view == View::Schedule) {
-    for (const std::string& step : source.schedule.steps) print(step + '\n');
+    print(steps_text(source, command.notes));
     tell(source.step_notes);
   }
   const Lowered lowered = lower_source(source);

@@ -199,10 +199,10 @@ std::vector<OpSpec> make_table() {
        "The operands have one rank, and need M, N and K axes."},
       {Matmul, "matmul", "a b", numbers, matmul, "The matrix product, with batches and vectors as in PyTorch.",
        {dtype},
-       "Integers accumulate in their own type."},
+       "Integers accumulate in their own type, or in a wider `dtype`; for a wider float, in i64."},
       {Linear, "linear", "x weight bias?", numbers, linear, "x times the transposed weight, plus the bias.",
        {dtype},
-       "Integers accumulate in their own type."}});
+       "Integers accumulate in their own type, or in a wider `dtype`; for a wider float, in i64."}});
   add_family(table, "movement", {
       {Broadcast, "broadcast", "x", any, broadcast, "Inserts a 1 at each of the result's `axes`.",
        {needs("axes", Is::Integers, "[0]")}},

@@ -73,7 +73,7 @@ Result<Guard> guard_on_line(const Listing& cuda, int64_t line, int64_t part) {
     return no_guard(cuda,
                     cat("the `arrive` at CUDA line ", line, " gives a value, so it cannot be left out"));
   if (statement == nullptr || !is_guard(*statement))
-    return no_guard(cuda, cat("CUDA line ", line, " is neither a barrier nor an `if`"));
+    return no_guard(cuda, cat("CUDA line ", line, " is no barrier, wait, fence or `if`"));
   const auto* const branch = statement->as<ir::If>();
   const int64_t parts = branch != nullptr ? std::ssize(conjuncts(branch->condition)) : 0;
   if (branch == nullptr && part > 0)

@@ -208,7 +208,12 @@ void cut_kernels(Lowering& lowering) {
     groups[component_of(groups, edge.to)].component = component_of(groups, edge.from);
   }
 
-  // Unrelated work joins a kernel that is launched in just the same way.
+  // Unrelated work joins a kernel that is launched in just the same way, unless the copy engine's tiles,
+  // whose bytes are never reused, may fill its shared memory.
+  const auto copies_boxes = [&](std::span<const StageId> stages) {
+    return std::ranges::any_of(
+        stages, [&](StageId stage) { return lowering.schedule.stages[stage].via == CopyVia::Tma; });
+  };
   struct Candidate {
     int level = 0;
     std::vector<StageId> stages;
@@ -231,7 +236,8 @@ void cut_kernels(Lowering& lowering) {
   for (Candidate& component : components) {
     component.launch = launch_of(lowering, component.stages);
     const auto twin = std::ranges::find_if(kernels, [&](const Candidate& kernel) {
-      return kernel.level == component.level && kernel.launch == component.launch;
+      return kernel.level == component.level && kernel.launch == component.launch &&
+             !copies_boxes(kernel.stages) && !copies_boxes(component.stages);
     });
     if (twin == kernels.end()) {
       kernels.push_back(std::move(component));
@@ -241,7 +247,9 @@ void cut_kernels(Lowering& lowering) {
   }
   for (Candidate& kernel : kernels) {
     if (kernel.reason.empty() && !lowering.kernels.empty()) {
-      kernel.reason = cat(lowering.quoted(kernel.stages.back()), " needs a launch of another shape");
+      kernel.reason = cat(lowering.quoted(kernel.stages.back()),
+                          copies_boxes(kernel.stages) ? " has the copy engine's tiles, which share no kernel"
+                                                      : " needs a launch of another shape");
     }
     add_kernel(lowering, std::move(kernel.stages), std::move(kernel.reason));
   }

@@ -62,7 +62,10 @@ class BoxPlanner {
       const AxisId axis = run_.domain.own[run_.domain.loops[k]];
       const std::string loop = axis_text(lowering_.schedule, id_, axis);
       if (is_thread(type) || is_vector(type) || (is_block(type) && k >= depth())) {
-        throw Unfit{cat("one thread copies whole boxes for its block, and ", loop, " is ", name_of(type))};
+        throw Unfit{
+            cat("one thread copies whole boxes for its block, and ", loop, " is ", name_of(type)),
+            {{cat("parallelize ", lowering_.word(id_), ' ', stage_.domain.position_of(axis), " serial"),
+              "leaves that loop to the engine"}}};
       }
       const Expr& extent = run_.domain.loop(k).extent;
       if (k >= depth() && (!extent.is_constant() || extent.constant() < 2))
@@ -81,7 +84,11 @@ class BoxPlanner {
     const std::vector<Read>& reads = planned_.reads.reads;
     for (const Read& read : std::span(reads).subspan(reads.empty() ? 0 : 1)) {
       const StageId folded = schedule.tensors[read.tensor].stage;
-      if (read.kind != Read::Kind::Folded || !suits_box_copy(schedule.stages[folded].parts.front().op.kind))
+      const auto is = [&](bool (*kind)(OpKind)) {
+        return read.kind == Read::Kind::Folded && kind(schedule.stages[folded].parts.front().op.kind);
+      };
+      is_reshaped_ |= is(is_reshape);
+      if (!is(suits_box_copy) && !is(is_reshape))
         throw Unfit{cat("it only moves bytes, and cannot work out ", name(reads.back().tensor))};
     }
     if (reads.empty() || reads.front().kind != Read::Kind::Stored || !reads.front().guard.is(1) ||
@@ -91,6 +98,7 @@ class BoxPlanner {
     const Read& source = reads.front();
     const StageId producer = schedule.tensors[source.tensor].stage;
     loads_ = !producer || lowering_.stages[producer].kernel != run_.kernel;
+    if (is_reshaped_ && !loads_) throw Unfit{"a store cannot reshape its tile"};
     tile_ = loads_ ? own : source.tensor;
     global_ = loads_ ? source.tensor : own;
     const StageRun& tile = lowering_.stages[schedule.tensors[tile_].stage];
@@ -163,12 +171,38 @@ class BoxPlanner {
     }
   }
 
+  /// Of the tile's own axes, in the memory that a reshape reads.
+  [[nodiscard]] std::vector<Expr> reshaped_strides(std::span<const Expr> shape,
+                                                   std::span<const Expr> stored) const {
+    std::vector<Expr> at;
+    at.reserve(shape.size());
+    for (const Expr& extent : shape) at.push_back(extent.is(1) ? 0 : lowering_.new_index("at", extent));
+    const std::vector<Expr> index = lowering_.refine(planned_.reads.reads.front().index, at);
+    Expr rest;
+    for (size_t axis = 0; axis < index.size(); ++axis) rest = rest + index[axis] * stored[axis];
+    std::vector<Expr> strides;
+    for (const Expr& own : at) {
+      strides.push_back(own.is(0) ? 0 : substitute(rest, own, 1) - substitute(rest, own, 0));
+      rest = rest - own * strides.back();
+    }
+    const SymbolFilter is_place = is_one_of(at);
+    if (!rest.is(0) ||
+        std::ranges::any_of(strides, [&](const Expr& stride) { return mentions(stride, is_place); }))
+      throw Unfit{cat("it reshapes ", name(global_), " into axes that are not evenly strided in memory")};
+    return strides;
+  }
+
   void map_global_end() {
     const TensorBuffers& buffers = lowering_.buffers[global_];
-    const std::vector<Expr> shape = lowering_.refine(lowering_.schedule.tensors[global_].shape);
-    if (buffers.strides.size() != shape.size() ||
-        lowering_.program.buffers[buffers.far].role == ir::Role::InOut)
+    std::vector<Expr> shape = lowering_.refine(lowering_.schedule.tensors[global_].shape);
+    std::vector<Expr> strides = buffers.strides;
+    if (strides.size() != shape.size() || lowering_.program.buffers[buffers.far].role == ir::Role::InOut)
       throw Unfit{cat(name(global_), " has a layout of its own, or is overwritten in place")};
+    if (is_reshaped_) {
+      shape = lowering_.refine(lowering_.schedule.tensors[tile_].shape);
+      strides = reshaped_strides(shape, strides);
+      coordinates_ = run_.indices.roots;
+    }
     const auto axis_along = [&](const Expr& loop) {
       const auto moves = [&](const Expr& index) { return mentions(index, loop); };
       const auto found = std::ranges::find_if(coordinates_, moves);
@@ -178,7 +212,7 @@ class BoxPlanner {
       return static_cast<size_t>(found - coordinates_.begin());
     };
     std::vector<size_t> axes{axis_along(column_), axis_along(row_)};
-    if (!buffers.strides[axes[0]].is(1)) {
+    if (!strides[axes[0]].is(1)) {
       std::vector<int> order(stage_.domain.loops.size());
       std::ranges::iota(order, 0);
       std::swap(order.back(), order[order.size() - 2]);
@@ -194,11 +228,11 @@ class BoxPlanner {
     std::vector<Expr> ordered;
     for (const size_t axis : axes) {
       map_.extents.push_back(shape[axis]);
-      map_.strides.push_back(buffers.strides[axis]);
+      map_.strides.push_back(strides[axis]);
       ordered.push_back(coordinates_[axis]);
       demand(less(shape[axis], int64_t{1} << 31), "has an axis too long for a box's coordinates");
       // A stored row's end is cut off in whole pieces.
-      const Expr step = (axis != axes[0] ? buffers.strides[axis] : loads_ ? 16 : shape[axis]) * bytes_;
+      const Expr step = (axis != axes[0] ? strides[axis] : loads_ ? 16 : shape[axis]) * bytes_;
       demand(both(less(0, step), equal(step % 16, 0)),
              cat("has rows ", lowering_.value_of(step), " bytes apart, which is no multiple of 16"));
     }
@@ -338,6 +372,7 @@ class BoxPlanner {
   const StageNest& planned_;
   ir::Kernel& kernel_;
   bool loads_ = false;
+  bool is_reshaped_ = false;
   TensorId tile_;
   TensorId global_;
   Expr row_;

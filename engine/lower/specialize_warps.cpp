@@ -45,8 +45,12 @@ std::string obstacle_to_producer_warps(const Lowering& lowering, int number) {
     return "they are one more row along TIDy, which needs whole warps along TIDx and no TIDz";
   for (const StageId stage : kernel.stages) {
     const StageRun& run = lowering.stages[stage];
-    const auto crosses_blocks = [](Dimensions crossing) { return bool(crossing & Dimensions::blocks()); };
-    if ((run.reduced & kernel.used) || std::ranges::any_of(run.crossing, crosses_blocks))
+    const auto is_read_by_other_blocks = [&](const Use& use) {
+      const StageRun& reader = lowering.stages[use.reader];
+      return reader.kernel == number && (reader.crossing[use.read] & Dimensions::blocks());
+    };
+    if ((run.reduced & kernel.used) ||
+        std::ranges::any_of(lowering.nest.stages[stage].uses, is_read_by_other_blocks))
       return cat(lowering.quoted(stage),
                  " joins the results of several threads or blocks, at barriers that they would miss");
   }

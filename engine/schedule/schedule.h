@@ -39,6 +39,10 @@ constexpr bool is_welford(OpKind kind) { return kind == OpKind::Welford || kind 
 /// The type in which a reduction accumulates.
 constexpr DType accumulator_type(const Op& op) {
   if (op.kind == OpKind::Scatter) return DType::I64;
+  const bool is_product = op.kind == OpKind::Matmul || op.kind == OpKind::Linear;
+  if (const DType result = op.attributes.dtype.value_or(op.promoted);
+      is_product && is_integer(op.promoted) && size_of(result) > size_of(op.promoted))
+    return is_integer(result) ? result : DType::I64;
   return op.kind == OpKind::Mma && is_integer(op.promoted) ? DType::I32 : arithmetic_type(op.promoted);
 }
 

@@ -16,6 +16,9 @@ constexpr bool suits_box_copy(OpKind kind) {
          kind == OpKind::Squeeze;
 }
 
+/// These suit a box too, where each axis of the result is evenly strided in memory.
+constexpr bool is_reshape(OpKind kind) { return kind == OpKind::Reshape || kind == OpKind::Flatten; }
+
 /// The axes that one instruction covers.
 struct InstructionAxes {
   AxisId m;

@@ -17,7 +17,8 @@ struct NotedStep {
 struct AutoSchedule {
   Schedule schedule;
   std::vector<NotedStep> steps;  ///< Those that were added.
-  bool is_plain = false;  ///< The fast patterns could not be launched, so it has a thread for each result.
+  bool is_plain =
+      false;  ///< Some kernel's fast patterns could not be launched, so it has a thread for each result.
 };
 
 struct AutoOptions {

@@ -13,6 +13,8 @@ namespace {
 constexpr int64_t most_repeated_cost = 24;
 constexpr int64_t most_folded_cost = 1000;
 
+bool is_product(OpKind kind) { return kind >= OpKind::Mma && kind <= OpKind::Linear; }
+
 int64_t cost_of(OpKind kind) {
   using enum OpKind;
   if (kind == Set || kind == Cast || kind == Bitcast) return 0;
@@ -51,8 +53,7 @@ Table<StageId, Readers> find_readers(const Schedule& schedule) {
       if (!schedule.tensors[operand].stage) continue;
       Readers& readers = all[schedule.tensors[operand].stage];
       ++readers.count;
-      readers.feeds_product |=
-          (kind >= OpKind::Mma && kind <= OpKind::Linear) || kind == OpKind::GatherWindow;
+      readers.feeds_product |= is_product(kind) || kind == OpKind::GatherWindow;
       for (const StageId purpose : is_purpose ? std::set{*id} : all[*id].purposes) {
         if (readers.purposes.size() < 2) readers.purposes.insert(purpose);
       }
@@ -74,11 +75,20 @@ void fold_cheap_tensors(StepWriter& writer) {
   const Schedule& schedule = writer.now();
   const Table<StageId, Readers> readers = find_readers(schedule);
   Table<StageId, Work> work(schedule.stages.size());
+  Table<StageId, bool> follows_product(schedule.stages.size());
   std::vector<StageId> folded;
   for (const StageId id : schedule.order) {
     const Stage& stage = schedule.stages[id];
-    if (must_be_stored(schedule, id)) continue;
     const OpKind kind = stage.parts.front().op.kind;
+    follows_product[id] = is_product(kind) || (is_elementwise(kind) &&
+                                               std::ranges::any_of(stage.operands(), [&](TensorId operand) {
+                                                 const StageId producer = schedule.tensors[operand].stage;
+                                                 return producer && follows_product[producer];
+                                               }));
+    // Between two products, it is the first one's epilogue, which leaves the second plain operands.
+    if (must_be_stored(schedule, id) ||
+        (follows_product[id] && readers[id].feeds_product && !stage.placement.folded))
+      continue;
     const auto moved = [&](uint64_t key) { return is_elementwise(kind) ? key : hash_mix(key, id.index()); };
     Work own{{hash_mix(1, id.index()), cost_of(kind)}};
     for (const TensorId operand : stage.operands()) {

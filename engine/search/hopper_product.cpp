@@ -125,7 +125,14 @@ std::vector<StageId> schedule_hopper_product(StepWriter& writer, StageId lead,
     return {};
   for (size_t k = 0; k < 2; ++k) {
     const OperandMemory memory = operand_memory(writer, product, k);
-    if (!memory.is_copy || memory.lanes * bytes < 16 || (bytes == 1 && !memory.along_k)) return {};
+    const auto pass_over = [&](std::string_view why) {
+      throw Diagnostic{
+          .code = "no-wgmma",
+          .message = cat("wgmma cannot take `", writer.now().tensors[memory.tensor].name, "`, ", why)};
+    };
+    if (!memory.is_view) pass_over("which is not a stored tensor, permuted or reshaped");
+    if (memory.lanes * bytes < 16) pass_over("whose rows are not contiguous and aligned to 16 bytes");
+    if (bytes == 1 && !memory.along_k) pass_over("whose bytes do not run along K");
   }
   static constexpr std::array<TileShape, 4> tiles_on_offer = {
       {{128, 256, 1}, {128, 128, 0.85}, {64, 128, 0.6}, {64, 64, 0.4}}};
@@ -190,8 +197,7 @@ std::vector<StageId> schedule_hopper_product(StepWriter& writer, StageId lead,
   writer.spread(stage, product.epilogue);
   writer.add("inline_most " + writer.word(stage), "The sums stay in the threads that made them.");
   if (has_epilogue) unroll_epilogue(writer, product);
-  if (!writer.now().nest->stages[others.front()].uses.empty())
-    writer.add("cut " + writer.word(others.front()), std::string(other_loops_follow));
+  close_kernel(writer, std::span(others).first(1));
   others.insert(others.end(), {stage, product.epilogue.back()});
   return others;
 }

@@ -207,6 +207,17 @@ class Gatherer {
   std::map<TensorId, Places> tensors_;
 };
 
+std::string reason_to_cut(const StepWriter& writer, StageId stage) {
+  const StageId reader = writer.now().nest->stages[stage].uses.front().reader;
+  const Stage& declared = writer.now().stages[reader];
+  const OpKind kind = declared.parts.front().op.kind;
+  std::string_view need = "reads elements of it that other blocks compute";
+  if (declared.is_reduction()) need = "reduces it, in blocks of another shape";
+  if (kind >= OpKind::Mma && kind <= OpKind::Linear)
+    need = "multiplies it, and many blocks need each element";
+  return cat('`', writer.now().name_of(reader), "` ", need, ", so the kernel ends here.");
+}
+
 }  // namespace
 
 std::vector<StageId> KernelGroup::members() const {
@@ -274,7 +285,9 @@ void close_kernel(StepWriter& writer, std::span<const StageId> members, std::str
     if (within == 0) last.push_back(stage);
     if (within == std::ssize(uses)) inner.push_back(stage);
   }
-  for (const StageId stage : last) writer.add("cut " + writer.word(stage), std::string(why_cut));
+  for (const StageId stage : last)
+    writer.add("cut " + writer.word(stage),
+               why_cut.empty() ? reason_to_cut(writer, stage) : std::string(why_cut));
   if (!inner.empty())
     writer.add("inline_most " + writer.words(inner),
                "Each is made where it is needed, and stays in registers.");

@@ -28,6 +28,6 @@ std::vector<TensorId> shared_operands(const StepWriter& writer, std::span<const 
 void group_reductions(StepWriter& writer, std::vector<StageId>& stages);
 
 /// Inlines the members that only other members read, and ends the kernel after those that none does.
-void close_kernel(StepWriter& writer, std::span<const StageId> members, std::string_view why_cut);
+void close_kernel(StepWriter& writer, std::span<const StageId> members, std::string_view why_cut = {});
 
 }  // namespace fusescope::search

@@ -1,5 +1,6 @@
 // Finishing what the user began: their loops stay as they are.
 #include <algorithm>
+#include <ranges>
 
 #include "schedule/nest.h"
 #include "schedule/replay.h"
@@ -40,9 +41,21 @@ void add_blocks_and_threads(StepWriter& writer, StageId stage) {
     }
   }
   std::erase(kept, AxisId());
-  if (!kept.empty() && !runs_on(writer.now(), stage, is_block))
-    writer.parallelize(stage, kept.front(), Parallel::BIDx,
-                       "It had no blocks, and this loop moves most in memory.");
+  if (kept.empty() || runs_on(writer.now(), stage, is_block)) return;
+  writer.parallelize(stage, kept.front(), Parallel::BIDx,
+                     "It had no blocks, and this loop moves most in memory.");
+  // Elementwise work may have to share its rows with a reduction, which more blocks would prevent.
+  if (!writer.now().stages[stage].is_reduction()) return;
+  constexpr int64_t longest_grid_side = 65535;
+  int64_t blocks = writer.extent(stage, kept.front());
+  std::ranges::sort(kept.begin() + 1, kept.end(), {},
+                    [&](AxisId loop) { return writer.domain(stage).position_of(loop); });
+  for (const auto [loop, type] :
+       std::views::zip(std::span(kept).subspan(1), std::array{Parallel::BIDy, Parallel::BIDz})) {
+    if (blocks >= writer.target.multiprocessors || writer.extent(stage, loop) > longest_grid_side) return;
+    writer.parallelize(stage, loop, type, "There were too few blocks to fill the GPU.");
+    blocks *= writer.extent(stage, loop);
+  }
 }
 
 }  // namespace

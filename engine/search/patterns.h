@@ -43,7 +43,5 @@ inline std::span<const AxisId> inner_axes(std::span<const AxisId> axes) {
 
 inline constexpr std::string_view registers_to_spend =
     "The compiler may then spend registers on loading early.";
-inline constexpr std::string_view other_loops_follow =
-    "Its readers need other loops, so the kernel ends here.";
 
 }  // namespace fusescope::search

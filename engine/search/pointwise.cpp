@@ -85,7 +85,7 @@ std::vector<StageId> schedule_pointwise(StepWriter& writer, StageId lead, const 
   writer.parallelize(lead, vector.inner, Parallel::Vectorize, "Wide loads and stores.");
   writer.spread(lead, group.others);
   if (together) writer.bound(lead, sharing_blocks, std::string(registers_to_spend));
-  close_kernel(writer, group.members(), other_loops_follow);
+  close_kernel(writer, group.members());
   return group.members();
 }
 
@@ -99,7 +99,7 @@ std::vector<StageId> schedule_plainly(StepWriter& writer, StageId lead,
   writer.reorder(lead, order, "Each thread reduces on its own.");
   writer.parallelize(lead, block.outer, Parallel::BIDx, "A block for each share.");
   writer.parallelize(lead, block.inner, Parallel::TIDx, "A thread for each result.");
-  close_kernel(writer, {&lead, 1}, other_loops_follow);
+  close_kernel(writer, {&lead, 1});
   return {lead};
 }
 

@@ -71,14 +71,17 @@ OperandMemory operand_memory(const StepWriter& writer, const Product& product, s
   const StageReads& reads = schedule.nest->stages[product.stage].reads;
   const std::vector<const Read*> behind = reads_behind(reads, operand);
   OperandMemory memory{.tensor = behind.front()->tensor};
-  const auto only_moves = [&](const Read* read) {
+  const auto kind_of = [&](const ScheduledTensor& tensor) {
+    return schedule.stages[tensor.stage].parts.front().op.kind;
+  };
+  const auto only_moves = [&](const Read* read, bool may_reshape) {
     const ScheduledTensor& tensor = schedule.tensors[read->tensor];
     return tensor.dtype == product.type && read->guard.is(1) &&
            (read->kind == Read::Kind::Stored ||
             (read->kind == Read::Kind::Folded &&
-             suits_box_copy(schedule.stages[tensor.stage].parts.front().op.kind)));
+             (suits_box_copy(kind_of(tensor)) || (may_reshape && is_reshape(kind_of(tensor))))));
   };
-  memory.is_copy = std::ranges::all_of(behind, only_moves);
+  memory.is_view = std::ranges::all_of(behind, [&](const Read* read) { return only_moves(read, true); });
   // The streams are those of the stored reads, in their order.
   const Traffic traffic = traffic_of(writer, product.stage);
   const Stream* largest = nullptr;
@@ -99,7 +102,9 @@ OperandMemory operand_memory(const StepWriter& writer, const Product& product, s
   for (const AxisId loop : writer.domain(product.stage).loops) {
     if (loop != inner) memory.lanes = std::gcd(memory.lanes, largest->stride[loop]);
   }
-  memory.is_copy &= largest->stride[own] != 0 && largest->stride[product.k] != 0;
+  memory.is_view &= largest->stride[own] != 0 && largest->stride[product.k] != 0;
+  memory.is_copy = memory.is_view &&
+                   std::ranges::all_of(behind, [&](const Read* read) { return only_moves(read, false); });
   return memory;
 }
 
@@ -212,7 +217,7 @@ std::vector<StageId> close_product(StepWriter& writer, const Product& product, s
   std::vector<StageId> members{product.stage};
   members.insert(members.end(), product.epilogue.begin(), product.epilogue.end());
   writer.spread(product.stage, product.epilogue);
-  close_kernel(writer, members, other_loops_follow);
+  close_kernel(writer, members);
   unroll_epilogue(writer, product);
   others.insert(others.end(), members.begin(), members.end());
   return others;

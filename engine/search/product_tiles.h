@@ -24,6 +24,7 @@ Product product_of(const StepWriter& writer, StageId stage, const Table<StageId,
 struct OperandMemory {
   TensorId tensor;
   bool is_copy = false;  ///< It is stored elements, at most in another order.
+  bool is_view = false;  ///< The same, or reshaped.
   bool along_k = true;   ///< Its contiguous axis, unless that is M or N.
   int64_t lanes = 1;     ///< The most elements, up to 16 bytes, that are contiguous and aligned.
 };

@@ -160,9 +160,9 @@ std::vector<StageId> schedule_rows(StepWriter& writer, StageId lead, const Table
       writer.add("cluster " + writer.word(stage),
                  "The blocks of a row join their results through shared memory.");
   }
-  close_kernel(writer, group.members(),
-               meets_in_memory || shape.resident > 0 ? "It reduces across blocks, so the kernel ends here."
-                                                     : other_loops_follow);
+  close_kernel(
+      writer, group.members(),
+      meets_in_memory || shape.resident > 0 ? "It reduces across blocks, so the kernel ends here." : "");
   if (shape.is_long && !is_async)
     writer.bound(lead, resident_threads / shape.threads,
                  "While one block of a multiprocessor computes, another loads.");

@@ -37,6 +37,10 @@ void StepWriter::add(std::string step, std::string note) {
   written_.steps.push_back({std::move(step), std::move(note)});
 }
 
+void StepWriter::preface(size_t step, std::string_view text) {
+  if (step < written_.steps.size()) written_.steps[step].note.insert(0, text);
+}
+
 bool StepWriter::attempt(const std::function<void()>& write) {
   AutoSchedule before = written_;
   try {

@@ -31,6 +31,8 @@ class StepWriter {
   [[nodiscard]] std::string words(std::span<const StageId> stages) const;
 
   void add(std::string step, std::string note);
+  /// Puts `text` before the note of the step with this index, if there is one.
+  void preface(size_t step, std::string_view text);
   /// Takes back all that `write` added if one of its steps is refused.
   bool attempt(const std::function<void()>& write);
 

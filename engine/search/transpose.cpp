@@ -120,7 +120,7 @@ std::vector<StageId> schedule_transpose(StepWriter& writer, StageId lead,
   for (const StageId copy : early)
     writer.add(cat("inline ", writer.word(copy), " 1"), "It is loaded together with the tile.");
   members.insert(members.end(), early.begin(), early.end());
-  close_kernel(writer, {&lead, 1}, other_loops_follow);
+  close_kernel(writer, {&lead, 1});
   return members;
 }
 

@@ -17,7 +17,7 @@ TEST_F(Debugging, ABrokenKernelIsMarkedInEveryOutput) {
   output("graph f.json fusion -o g.dot --without barrier:2");
   EXPECT_THAT(read("g.dot"), HasSubstr("BROKEN"));
   EXPECT_THAT(complaint("export f.json --as json --without barrier:2"), HasSubstr("cannot hold"));
-  EXPECT_THAT(complaint("show f.json cuda --without 1"), HasSubstr("neither a barrier nor an `if`"));
+  EXPECT_THAT(complaint("show f.json cuda --without 1"), HasSubstr("no barrier, wait, fence or `if`"));
   EXPECT_EQ(fusescope("debug f.json --without barrier:2").status, 1);
   EXPECT_EQ(fusescope("numerics f.json --without barrier:2").status, 1);
 }

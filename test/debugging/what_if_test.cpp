@@ -92,7 +92,7 @@ TEST_F(WhatIfTest, AWordThatNamesNoGuardIsRefusedWithThoseThatThereAre) {
   const std::vector<std::pair<std::string, const char*>> cases = {
       {"barrier", "there are 2 barriers"},
       {"barrier:3", "have 2 barriers"},
-      {"1", "neither a barrier nor an `if`"},
+      {"1", "no barrier, wait, fence or `if`"},
       {"9999", "has no line 9999"},
       {"7:0", "names no barrier or predicate"},
       {"", "names no barrier or predicate"},

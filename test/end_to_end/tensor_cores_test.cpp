@@ -73,10 +73,23 @@ TEST_F(TensorCores, TheSimulatorCatchesEveryMissingFence) {
 }
 
 TEST_F(TensorCores, AThreadStoresItsOwnWritesAfterAFenceAlone) {
-  const ProductCase alone{"alone", "input x f32[8, 32]; t = neg(x); y = neg(t); output y",
-                          {"cache_before y as y_tile via tma", "memory y_tile shared", "parallelize t 1 TIDx"}};
-  EXPECT_THAT(faults_without(alone, "__syncthreads"), ElementsAre(HasSubstr("shared `t["), testing::IsEmpty()));
+  const ProductCase alone{
+      "alone",
+      "input x f32[8, 32]; t = neg(x); y = neg(t); output y",
+      {"cache_before y as y_tile via tma", "memory y_tile shared", "parallelize t 1 TIDx"}};
+  EXPECT_THAT(faults_without(alone, "__syncthreads"),
+              ElementsAre(HasSubstr("shared `t["), testing::IsEmpty()));
   EXPECT_THAT(faults_without(alone, "proxy_fence"), ElementsAre(HasSubstr("no proxy_fence")));
+}
+
+TEST_F(TensorCores, IntegersAreSummedInAWiderResultType) {
+  options.inputs = {{"a", HostTensor::zeros(DType::I8, {1, 32})}};
+  for (int64_t at = 0; at < 32; ++at) options.inputs["a"].set(at, 100.0);
+  const auto fusion = [](std::string_view type) {
+    return cat("input a i8[1, 32]; c = linear(a, a, dtype=", type, "); output c");
+  };
+  for (const char* const type : {"i32", "i64", "f32"})
+    EXPECT_THAT(values_of(expect_right(fusion(type), {})), ElementsAre(320000)) << type;
 }
 
 TEST_F(TensorCores, OneStepPutsAPlainProductOnThem) {

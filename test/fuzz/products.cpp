@@ -18,6 +18,10 @@ std::string with_other_number(Dice& dice, const std::string& line) {
 
 std::string operand_text(Dice& dice, char name, std::string_view type, const std::string& batch,
                          std::string_view rows, std::string_view columns) {
+  if (batch.empty() && dice.percent(12)) {
+    return cat("input ", name, "_flat ", type, '[', rows, " * ", columns, "]\n", name, " = reshape(", name,
+               "_flat, shape=[", rows, ", ", columns, "])\n");
+  }
   if (dice.percent(55)) return cat("input ", name, ' ', type, '[', batch, rows, ", ", columns, "]\n");
   return cat("input ", name, "_t ", type, '[', batch, columns, ", ", rows, "]\n", name, " = permute(", name,
              "_t, axes=[", batch.empty() ? "1, 0" : "0, 2, 1", "])\n");
@@ -39,7 +43,10 @@ Fusion random_product(Dice& dice) {
   const bool has_prologue = !is_whole && dice.percent(15);
   if (has_prologue) text += "p = tanh(a)\n";
   const char left = has_prologue ? 'p' : 'a';
-  if (is_whole) {
+  if (is_whole && dice.percent(40)) {
+    text += cat(operand_text(dice, 'b', type, "", "N", "K"), "input bias ", type,
+                "[N]\nc = linear(a, b, bias, dtype=i32)\n");
+  } else if (is_whole) {
     text += operand_text(dice, 'b', type, batch, "N", "K");
     text += cat("a3 = broadcast(a, axes=[-2]); b3 = broadcast(b, axes=[-3]); c = mma(a3, b3, axes=[-1])\n");
   } else if (dice.percent(40)) {
@@ -49,10 +56,10 @@ Fusion random_product(Dice& dice) {
     text += cat(operand_text(dice, 'b', type, dice.percent(50) ? batch : "", "K", "N"), "c = matmul(", left,
                 ", b)\n");
   }
-  text += dice.pick<std::string>({"output c", "output c", "y = abs(c); output y",
-                                  "z = add(c, c); y = cast(z, dtype=f16); output y",
-                                  cat("input r ", type, "[M, N]; y = add(c, r); output y; output c"),
-                                  "y = max(c, axes=[-1]); output y"});
+  text += dice.pick<std::string>(
+      {"output c", "output c", "y = abs(c); output y", "z = add(c, c); y = cast(z, dtype=f16); output y",
+       cat("input r ", type, "[M, N]; y = add(c, r); output y; output c"), "y = max(c, axes=[-1]); output y",
+       cat("input u ", type, "[N, 16]; z = cast(c, dtype=", type, "); y = matmul(z, u); output y")});
   return parse_fusion_text(text).value();
 }
 

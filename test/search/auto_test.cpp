@@ -72,6 +72,37 @@ TEST_F(Auto, ApproximatesNothingThatEndsInF32) {
   EXPECT_THAT(steps, Not(Contains(StartsWith("approximate"))));
 }
 
+TEST_F(Auto, GivesEachOfSeveralProductsAKernelWithWgmma) {
+  const std::string inputs = "input x bf16[128, 64]; input w bf16[64, 64];";
+  for (const char* const ops :
+       {"a = matmul(x, w); y = matmul(a, w); output y",
+        "a = linear(x, w); r = relu(a); y = linear(r, w); output y",
+        "y = matmul(x, w); z = linear(x, w); output y; output z",
+        "r = reshape(x, shape=[2, 64, 64]); p = permute(r, axes=[1, 0, 2]); a = matmul(x, w);"
+        "q = reshape(a, shape=[64, 128]); y = matmul(w, q); output y; output p"}) {
+    const ir::Program program = write(scheduled(inputs + ops));
+    EXPECT_EQ(
+        std::ranges::count_if(program.kernels, [](const ir::Kernel& kernel) { return !kernel.maps.empty(); }),
+        2)
+        << ops;
+  }
+}
+
+TEST_F(Auto, PassesOverAPatternForOneKernelOnlyAndSaysWhy) {
+  const Schedule begun = scheduled(
+      "input x bf16[4, 32, 64]; input w bf16[64, 64]; p = permute(x, axes=[1, 0, 2]);"
+      "r = reshape(p, shape=[128, 64]); y = matmul(r, w); z = matmul(w, w); output y; output z");
+  write(begun);
+  EXPECT_THAT(steps, testing::IsSupersetOf({"tensorize y mma 16 8 16", "tensorize z_sums wgmma"}));
+  EXPECT_THAT(value_of(auto_schedule(begun, default_target())).steps,
+              Contains(testing::Field(&NotedStep::note, HasSubstr("not evenly strided"))));
+}
+
+TEST_F(Auto, SchedulesWhatIsLeftAfterAMend) {
+  write(scheduled("input a bf16[128, 64]; y = linear(a, a); output y", {"cache_after a as t via tma"}));
+  EXPECT_THAT(steps, Contains("tensorize y_sums wgmma"));
+}
+
 TEST_F(Auto, CheapensATanhOnlyWhereItsResultHidesTheError) {
   const auto cheapens = [&](std::string_view ending) {
     write(scheduled(

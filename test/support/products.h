@@ -159,6 +159,12 @@ inline std::vector<ProductCase> every_product_case() {
   ProductCase& shared_panels = cases.emplace_back(group_product({.transposed_b = true, .n = 264}, 256, 64));
   shared_panels.name = "multicast_panels";
   append(shared_panels.steps, {"specialize M", "multicast b_tile"});
+  ProductCase& reshaped = cases.emplace_back(group_product({}, 48, 64));
+  reshaped.name = "boxes_through_a_reshape";
+  reshaped.fusion =
+      "input x bf16[5, 16, 80]; input b bf16[1, 48, 80]; a = reshape(x, shape=[80, 1, 80]);"
+      "c = mma(a, b, axes=[-1]); output c";
+  reshaped.steps.emplace_back("fold a");
   cases.insert(cases.end(), {resident_product(false), resident_product(true), resident_product(true, 1),
                              resident_product(false, 2)});
   for (const auto& [rank, type] : {std::pair(2, I8), {3, F16}, {4, F32}, {5, F64}})

@@ -147,6 +147,8 @@ class OpWriter {
       }
       case Matmul:
       case Linear: {
+        if (is_integer(op_.promoted) && size_of(result_.dtype) > size_of(op_.promoted))
+          lacks("a product that widens integers");
         const bool keeps_type = result_.dtype == op_.promoted;
         std::vector<std::string> in;
         in.reserve(op_.in.size());

@@ -238,7 +238,9 @@ Bounds Evaluator::reduced(const Op& op, TensorId tensor, int64_t index, const Co
   using enum OpKind;
   const Node& node = nodes_[tensor];
   const DType result = fusion_.tensors[tensor].dtype;
-  const DType type = op.kind == Mma ? result : arithmetic_type(op.promoted);
+  DType type = op.kind == Mma ? result : arithmetic_type(op.promoted);
+  if ((op.kind == Matmul || op.kind == Linear) && is_integer(type) && size_of(result) > size_of(type))
+    type = is_integer(result) ? result : DType::I64;
   const OpKind kind = joining_kind(op.kind);
   const int64_t count = is_scan(op.kind) ? at[op.attributes.axis] + 1 : node.reduced_count;
   const auto operand = [&](size_t i, int64_t where) {

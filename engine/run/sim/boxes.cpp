@@ -144,8 +144,11 @@ const std::byte* read_in_background(Port& port, const Instruction& instruction, 
   const ThreadBlock& block = *warp.block;
   const Access write = port.region().shadow.last_write(element * array.cells_per_element);
   // One thread stores a box, and needs no barrier for what it wrote itself.
-  const bool is_own = instruction.run == store_box && write.thread() == warp.first_thread + warp.begin;
-  const auto lets_it_out = [&](uint32_t fence) { return fence >= write.interval && (is_own || fence < block.clock.now); };
+  const bool is_own =
+      instruction.run == store_box && std::cmp_equal(write.thread(), warp.first_thread + warp.begin);
+  const auto lets_it_out = [&](uint32_t fence) {
+    return fence >= write.interval && (is_own || fence < block.clock.now);
+  };
   if (write.interval != 0 && !block.launch->suspicion &&
       std::ranges::none_of(block.warps[write.thread() / warp_size].fences, lets_it_out)) {
     fail_unordered({warp, warp.begin, instruction, array, element}, "race",

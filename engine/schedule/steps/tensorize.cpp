@@ -26,10 +26,14 @@ Result<InstructionAxes> last_three_loops(StepCall& call) {
   const Domain& domain = call.stage().domain;
   const InstructionAxes axes = innermost_axes(call.schedule, call.stage());
   if (!axes.m || !axes.n || !axes.k) {
-    return call.refuse("tensorize-axes", cat(call.quoted(), " has no serial loop along ",
-                                             !axes.m   ? "M, which moves only its first operand"
-                                             : !axes.n ? "N, which moves only its second operand"
-                                                       : "K, which is reduced"));
+    auto refusal = call.refuse("tensorize-axes", cat(call.quoted(), " has no serial loop along ",
+                                                     !axes.m   ? "M, which moves only its first operand"
+                                                     : !axes.n ? "N, which moves only its second operand"
+                                                               : "K, which is reduced"));
+    refusal.error().notes = {
+        "an instruction takes three loops that are on no threads or blocks, one along each of M, N and K; "
+        "split a tile off each before merging or parallelizing the rest"};
+    return refusal;
   }
   std::vector<AxisId> order = domain.loops;
   std::ranges::stable_partition(
@@ -60,14 +64,15 @@ Result<MatrixTypes> types_of(StepCall& call) {
   const DType sum = accumulator_type(op);
   if (!operand || *operand == MatrixType::E4M3 || *operand == MatrixType::E5M2 ||
       *operand == MatrixType::I32) {
-    return call.refuse(
-        "tensorize-type",
-        cat(call.quoted(), " multiplies ", name_of(op.promoted),
-            ", and fusescope emits instructions for f16, bf16, f32 (as tf32), f64, i8 and u8"));
+    return call.refuse("tensorize-type",
+                       cat(call.quoted(), " multiplies ", name_of(op.promoted),
+                           ", the type that its operands promote to, and fusescope emits instructions for "
+                           "two of f16, bf16, f32 (as tf32), f64, i8 and u8"));
   }
   if (is_integer(sum) && sum != DType::I32)
-    return call.refuse("tensorize-type", cat(call.quoted(), " sums in ", name_of(sum),
-                                             ", and the instructions in i32, as the op `mma` does"));
+    return call.refuse("tensorize-type",
+                       cat(call.quoted(), " sums in ", name_of(sum),
+                           ", and the instructions in i32, as `dtype=i32` and the op `mma` do"));
   return *instruction_types(op);
 }
 
