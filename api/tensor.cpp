@@ -1,5 +1,6 @@
 #include "api/state.h"
 #include "base/text.h"
+#include "fusion/field_reader.h"
 
 namespace fusescope::v1 {
 namespace {
@@ -9,7 +10,7 @@ namespace {
 }
 
 DType type_named(const std::string& name) {
-  if (const std::optional<DType> type = parse_dtype(name)) return *type;
+  if (const std::optional<DType> type = dtype_spelled(name)) return *type;
   reject_tensor(cat("unknown type `", name, "`; the types are ", join(dtype_names, " ")));
 }
 
@@ -43,7 +44,7 @@ Tensor Tensor::of(const std::string& dtype, std::vector<int64_t> shape, const st
   HostTensor tensor = HostTensor::zeros(type, shape);
   for (int64_t at = 0, count = tensor.element_count(); at < count; ++at)
     tensor.set(at, values[at * parts], parts == 2 ? values[at * 2 + 1] : 0);
-  return {dtype, std::move(shape), std::move(tensor.bytes)};
+  return {std::string(name_of(type)), std::move(shape), std::move(tensor.bytes)};
 }
 
 std::vector<double> Tensor::values() const {

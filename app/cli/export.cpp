@@ -1,6 +1,7 @@
 // fusescope export
 #include "cuda/export.h"
 
+#include "cli/overwriting.h"
 #include "cli/source.h"
 #include "cli/terminal.h"
 #include "io/cuda_main.h"
@@ -15,15 +16,19 @@ int execute(const ExportCommand& command) {
     fail({.code = "bad-argument", .message = "a fusion file cannot hold what `--without` switches off"});
   if (command.with_main && format != "cuda")
     fail({.code = "bad-argument", .message = "`--main` is for `--as cuda`"});
+  if (format != "json") refuse_to_replace(command.source.file, command.output);
   RunSession session;
   const Source source = load_source(command.source, session);
   const Lowered best = lower_launchable(source);
+  if (format == "json") {
+    FusionOutput({command.source.file}, command.output).write(source.file);
+    return 0;
+  }
   const auto general = [&] { return lower_launchable(source, {.general = true}).program; };
   std::string text = format == "cuda" ? export_cuda(best.program, general(), source.target)
                      : format == "torch"
                          ? export_torch(source.file.fusion, best.program, general(), source.target)
-                     : format == "nvfuser" ? or_fail(nvfuser::export_script(source.file))
-                                           : to_json(source.file);
+                         : or_fail(nvfuser::export_script(source.file));
   if (command.with_main) text += or_fail(cuda_main(source.file.fusion, best.program, general()));
   print_or_write(command.output, text);
   return 0;

@@ -31,6 +31,18 @@ RunReport passed(RunReport report) {
   throw Failure{std::move(report.diagnostics)};
 }
 
+/// A key like `limit` may be another tool's, but not if it holds our limits.
+void refuse_misspelt_limits(const FusionFile& file, std::span<const std::string_view> keys) {
+  for (const ExtraKey& extra : file.extra) {
+    if (!nearest(lower_case(extra.key), {"limits"})) continue;
+    const auto given = nlohmann::json::parse(lower_case(extra.json));
+    if (std::ranges::none_of(keys, [&](std::string_view key) { return given.contains(key); })) continue;
+    fail({.code = "bad-limit",
+          .message = "these limits would not be checked; write `limits`",
+          .place = {.path = extra.key}});
+  }
+}
+
 class FileChecker {
  public:
   FileChecker(const std::string& path, const TestCommand& command, RunSession& session)
@@ -77,8 +89,11 @@ class FileChecker {
 
   void values(Checked& checked) {
     source_ = load_source(file_, session_);
+    checked.notes = source_.file.notes;
     limits_ = limits_of(source_.file, command_.limits);
     const RunReport report = passed(run(source_.schedule, source_.target, options_, session_));
+    std::ranges::copy_if(report.diagnostics, std::back_inserter(checked.notes),
+                         [](const Diagnostic& note) { return note.code == "weak-check"; });
     on_gpu_ = report.device == Device::Gpu;
     checked.words = where_it_ran(report);
   }
@@ -184,13 +199,16 @@ class FileChecker {
 
 Limits limits_of(const FusionFile& file, Limits limits) {
   const auto found = std::ranges::find(file.extra, "limits", &ExtraKey::key);
-  if (found == file.extra.end()) return limits;
+  constexpr std::array<std::string_view, 3> keys = {"registers", "spill_bytes", "bank_conflicts"};
+  if (found == file.extra.end()) {
+    refuse_misspelt_limits(file, keys);
+    return limits;
+  }
   const auto given = nlohmann::json::parse(found->json);
   if (!given.is_object())
     fail({.code = "bad-limit",
           .message = R"(write an object, such as {"registers": 64})",
           .place = {.path = "limits"}});
-  constexpr std::array<std::string_view, 3> keys = {"registers", "spill_bytes", "bank_conflicts"};
   const std::array slots = {&limits.registers, &limits.spill_bytes, &limits.bank_conflicts};
   for (const auto& [key, value] : given.items()) {
     std::optional<int64_t>& slot = *slots[choose("limit", lower_case(key), keys)];

@@ -9,6 +9,7 @@ struct Checked {
   std::string words;  ///< What was found or done, or why it was skipped.
   bool skipped = false;
   std::vector<Diagnostic> failures;
+  std::vector<Diagnostic> notes;  ///< What may mean that something else was checked than was meant.
   double seconds = 0;
 };
 

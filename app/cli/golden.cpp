@@ -21,33 +21,46 @@ std::string golden_text(SourceOptions file, std::string_view arch) {
   return cat(heading, arch, '\n', print_cuda(lower_launchable(source).program, source.target).listing.text);
 }
 
+/// Without what a checkout or an editor may add.
+std::string tidied(std::string text) {
+  std::erase(text, '\r');
+  return std::string(without_byte_order_mark(text));
+}
+
+std::optional<std::string> arch_named_in(std::string_view golden) {
+  if (!golden.starts_with(heading)) return std::nullopt;
+  std::string arch(golden.substr(heading.size(), golden.find('\n') - heading.size()));
+  if (!find_target(arch)) return std::nullopt;
+  return arch;
+}
+
 }  // namespace
 
 std::string golden_path(const std::string& fusion_path) {
   return std::filesystem::path(fusion_path).replace_extension(".golden.cu");
 }
 
-std::string write_golden(const SourceOptions& file, const std::string& arch) {
+std::string write_golden(const SourceOptions& file, const std::string& arch_in_use) {
   const std::string path = golden_path(file.file);
+  const std::optional<std::string> had = arch_named_in(tidied(read_file(path).value_or("")));
+  const std::string arch = file.arch.empty() ? had.value_or(arch_in_use) : arch_in_use;
   const std::string text = golden_text(file, arch);
   if (read_file(path) == text) return "the same";
   or_fail(write_file(path, text));
-  return "wrote " + path;
+  return cat("wrote ", path, had && *had != arch ? cat(", for ", arch, " in place of ", *had) : "");
 }
 
 std::string compare_with_golden(const SourceOptions& file) {
   const std::string path = golden_path(file.file);
-  std::string kept = or_fail(read_file(path));
-  // A checkout or an editor may add these.
-  std::erase(kept, '\r');
-  kept = std::string(without_byte_order_mark(kept));
+  const std::string kept = tidied(or_fail(read_file(path)));
+  const std::optional<std::string> arch = arch_named_in(kept);
   const std::vector<std::string_view> before = lines_of(kept);
-  if (!kept.starts_with(heading) || !find_target(before.front().substr(heading.size()))) {
+  if (!arch) {
     fail({.code = "bad-golden",
           .message = "the first line does not name an architecture; `--update=cuda` writes the file anew",
           .place = {.file = path, .line = 1}});
   }
-  const std::string text = golden_text(file, before.front().substr(heading.size()));
+  const std::string text = golden_text(file, *arch);
   const std::vector<std::string_view> after = lines_of(text);
   const auto [was, is] = std::ranges::mismatch(before, after);
   if (was == before.end() && is == after.end()) return "the same";

@@ -7,7 +7,8 @@ namespace fusescope::cli {
 
 std::string golden_path(const std::string& fusion_path);
 
-std::string write_golden(const SourceOptions& file, const std::string& arch);
+/// Without `--arch`, a golden file that exists keeps its architecture, whichever is in use.
+std::string write_golden(const SourceOptions& file, const std::string& arch_in_use);
 /// For the architecture that the golden file names, so that every machine compares alike.
 std::string compare_with_golden(const SourceOptions& file);
 

@@ -1,5 +1,6 @@
 // fusescope graph
 #include "cli/deps.h"
+#include "cli/overwriting.h"
 #include "cli/source.h"
 #include "cli/terminal.h"
 #include "io/files.h"
@@ -14,6 +15,7 @@ namespace fusescope::cli {
 int execute(const GraphCommand& command) {
   const std::string_view wanted = graph_names[choose("graph", command.graph, graph_names)];
   const auto mapping = static_cast<MapKind>(choose("mapping", command.mapping, mapping_names));
+  refuse_to_replace(command.source.file, command.output);
   const viz::ImageFormat format = or_fail(viz::image_format_of(command.output));
   const auto write = [&](const viz::Graph& graph) {
     or_fail(write_file(command.output, or_fail(viz::export_graph(graph, format))));

@@ -1,9 +1,8 @@
 // fusescope import
 #include "io/nvfuser/import.h"
 
-#include <filesystem>
-
 #include "base/text.h"
+#include "cli/overwriting.h"
 #include "cli/source.h"
 #include "cli/terminal.h"
 #include "io/files.h"
@@ -18,11 +17,7 @@ int execute(const ImportCommand& command) {
       print(cat(++number, "\tlines ", one.line, '-', one.last_line, '\t', one.name, '\n'));
     return 0;
   }
-  std::error_code missing;
-  if (std::filesystem::equivalent(command.source.file, command.output, missing))
-    fail({.code = "bad-argument",
-          .message = "the output would replace the script",
-          .place = {.file = command.output}});
+  refuse_to_replace(command.source.file, command.output);
   RunSession session;
   print_or_write(command.output, to_json(load_source(command.source, session).file));
   return 0;

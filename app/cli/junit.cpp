@@ -38,16 +38,23 @@ struct Tally {
   }
 };
 
+std::string diagnostics_xml(const std::vector<Diagnostic>& diagnostics) {
+  return viz::xml_text(join(diagnostics, "\n", [](const Diagnostic& each) { return to_string(each); }));
+}
+
+std::string notes_xml(const Checked& checked) {
+  return checked.notes.empty() ? ""
+                               : cat("\n      <system-err>", diagnostics_xml(checked.notes), "</system-err>");
+}
+
 std::string outcome_xml(const Checked& checked) {
   if (checked.failures.empty())
     return checked.skipped ? cat("<skipped", attribute("message", checked.words), "/>")
                            : cat("<system-out>", viz::xml_text(checked.words), "</system-out>");
   const std::string_view element = is_failure(checked) ? "failure" : "error";
   const Diagnostic& first = checked.failures.front();
-  return cat(
-      '<', element, attribute("type", first.code), attribute("message", first.message), '>',
-      viz::xml_text(join(checked.failures, "\n", [](const Diagnostic& each) { return to_string(each); })),
-      "</", element, '>');
+  return cat('<', element, attribute("type", first.code), attribute("message", first.message), '>',
+             diagnostics_xml(checked.failures), "</", element, '>');
 }
 
 }  // namespace
@@ -63,7 +70,7 @@ std::string junit_xml(std::span<const TestedFile> files) {
       own.add(checked);
       cases += cat("    <testcase", attribute("classname", file.path), attribute("name", checked.name),
                    attribute("time", fixed(checked.seconds, 3)), ">\n      ", outcome_xml(checked),
-                   "\n    </testcase>\n");
+                   notes_xml(checked), "\n    </testcase>\n");
     }
     suites +=
         cat("  <testsuite", attribute("name", file.path), own.attributes(), ">\n", cases, "  </testsuite>\n");

@@ -138,6 +138,7 @@ class CommandLine {
     app_.set_version_flag("--version", "fusescope " FUSESCOPE_VERSION);
     app_.footer(main_footer());
     app_.get_formatter()->enable_footer_formatting(false);
+    app_.get_formatter()->enable_default_flag_values(false);
     app_.require_subcommand(1);
 
     CLI::App& run =
@@ -235,9 +236,11 @@ class CommandLine {
     add_action(
         "worker", "Serve a GPU on standard input and output; other commands start it", worker_main,
         {R"(run samples/softmax.json --runner "ssh host /opt/bin/fusescope worker"  # needs a remote GPU)"});
+    shorten_positionals();
   }
 
   int execute(int argc, char** argv) {
+    if (argc > 1 && std::string_view(argv[1]) == "help") return print_help(argc > 2 ? argv[2] : "");
     if (is_for_window(argc > 1 ? argv[1] : "")) open_window(argv);
     try {
       app_.parse(argc, argv);
@@ -250,6 +253,21 @@ class CommandLine {
   }
 
  private:
+  /// The usage line says which are required, so only their choices are worth adding.
+  void shorten_positionals() {
+    for (CLI::App* command : app_.get_subcommands([](CLI::App*) { return true; })) {
+      for (CLI::Option* option :
+           command->get_options([](CLI::Option* each) { return each->get_positional(); }))
+        option->option_text(option->get_type_name().contains('|') ? option->get_type_name() : " ");
+    }
+  }
+
+  [[nodiscard]] int print_help(const std::string& name) const {
+    if (!name.empty()) choose("command", name, std::vector<std::string_view>(names_.begin(), names_.end()));
+    print(name.empty() ? app_.help() : app_.get_subcommand(name)->help(app_.get_name()));
+    return 0;
+  }
+
   static void add_data_flags(CLI::App& command, std::vector<std::string>& inputs, uint64_t& seed) {
     add_repeatable(command, "--input", inputs, "Read an input instead of generating it")
         ->type_name("x=x.npy");
@@ -285,9 +303,12 @@ class CommandLine {
     const auto add_limit = [&](const char* flag, auto& limit, const char* help) {
       test.add_option(flag, limit, help)->type_name("N")->check(CLI::NonNegativeNumber.description(""));
     };
-    add_limit("--max-registers", test_.limits.registers, "For a thread of each kernel");
-    add_limit("--max-spill-bytes", test_.limits.spill_bytes, "Likewise");
-    add_limit("--max-bank-conflicts", test_.limits.bank_conflicts, "For all kernels together");
+    add_limit("--max-registers", test_.limits.registers,
+              "The most registers that a thread of any kernel may take");
+    add_limit("--max-spill-bytes", test_.limits.spill_bytes,
+              "The most bytes that a thread of any kernel may spill");
+    add_limit("--max-bank-conflicts", test_.limits.bank_conflicts,
+              "The most bank conflicts of all kernels together");
     add_limit("--slack", test_.slack_percent,
               "How many percent slower than its baseline a file may be; default 10");
     test.add_flag("--update{all}", test_.update,

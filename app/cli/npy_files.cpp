@@ -30,13 +30,17 @@ NamedInputs load_inputs(const std::vector<std::string>& assignments) {
   return inputs;
 }
 
+std::string npy_path(const std::string& folder, std::string_view name) {
+  return std::filesystem::path(folder) / npy_name(name);
+}
+
 void save_tensor(const std::string& folder, std::string_view name, const HostTensor& tensor) {
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   if (error)
     fail(
         {.code = "cannot-write", .message = cat("cannot make the folder `", folder, "`: ", error.message())});
-  or_fail(save_npy(std::filesystem::path(folder) / npy_name(name), tensor));
+  or_fail(save_npy(npy_path(folder, name), tensor));
 }
 
 }  // namespace fusescope::cli

@@ -12,4 +12,7 @@ NamedInputs load_inputs(const std::vector<std::string>& assignments);
 /// Writes FOLDER/NAME.npy, making the folder if need be.
 void save_tensor(const std::string& folder, std::string_view name, const HostTensor& tensor);
 
+/// Where `save_tensor` writes.
+std::string npy_path(const std::string& folder, std::string_view name);
+
 }  // namespace fusescope::cli

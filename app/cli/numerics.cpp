@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "cli/npy_files.h"
+#include "cli/overwriting.h"
 #include "cli/source.h"
 #include "cli/terminal.h"
 #include "io/files.h"
@@ -72,6 +73,7 @@ std::string numerics_json(const Numerics& numerics, const std::vector<ElementTra
 }  // namespace
 
 int execute(const NumericsCommand& command) {
+  refuse_to_replace(command.source, command.inputs, command.output);
   const auto kind = static_cast<HeatKind>(choose("kind of heat map", command.heat_by, heat_kind_names));
   RunSession session;
   const Source source = load_source(command.source, session);
@@ -86,7 +88,12 @@ int execute(const NumericsCommand& command) {
   for (const std::string& element : command.traces)
     traces.push_back(or_fail(trace_element(numerics, element)));
 
-  for (const TensorId id : command.save_folder.empty() ? std::vector<TensorId>() : numerics.order) {
+  const std::vector<TensorId> saved = command.save_folder.empty() ? std::vector<TensorId>() : numerics.order;
+  for (const TensorId id : saved) {
+    for (const std::string& folder : {command.save_folder, command.save_folder + "/f64"})
+      refuse_to_replace(command.source, command.inputs, npy_path(folder, numerics.name_of(id)));
+  }
+  for (const TensorId id : saved) {
     save_tensor(command.save_folder, numerics.name_of(id), numerics.tensors[id].values);
     save_tensor(command.save_folder + "/f64", numerics.name_of(id), numerics.tensors[id].reference());
   }

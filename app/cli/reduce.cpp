@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "cli/interrupt.h"
+#include "cli/overwriting.h"
 #include "cli/run_report.h"
 #include "cli/source.h"
 #include "cli/terminal.h"
@@ -66,6 +67,7 @@ std::string size_text(const Specimen& specimen) {
 }  // namespace
 
 int execute(const ReduceCommand& command) {
+  refuse_to_replace(command.source.file, command.output);
   const Interrupt interrupt;
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::duration<double>(command.seconds);
   RunSession session;

@@ -6,6 +6,7 @@
 #include "cli/access.h"
 #include "cli/estimate_report.h"
 #include "cli/npy_files.h"
+#include "cli/overwriting.h"
 #include "cli/profile_report.h"
 #include "cli/run_report.h"
 #include "cli/source.h"
@@ -44,6 +45,11 @@ int execute(const RunCommand& command) {
     const RunOptions options = options_of(command);
     use_runner(session, command.device);
     const Source source = load_source(command.source, session);
+    for (const Output& output : source.file.fusion.outputs) {
+      const std::string& name = source.file.fusion.tensors[output.tensor].name;
+      if (!command.save_folder.empty())
+        refuse_to_replace(command.source, command.inputs, npy_path(command.save_folder, name));
+    }
     std::optional<Lowered> lowered;
     if (source.without.empty()) {
       report = run(source.schedule, source.target, options, session);

@@ -96,15 +96,15 @@ Source load_source(const SourceOptions& options, RunSession& session) {
           .place = {.file = options.file}});
   }
   Source source{.file = read_source(options), .without = options.without};
-  tell(source.file.notes);
   if (is_on_hand_edit(source.file)) {
-    tell(std::array{
-        Diagnostic{.severity = Severity::Note,
-                   .code = "hand-edit-unused",
-                   .message = "this file was saved on CUDA that was edited by hand, which only the window "
-                              "runs and exports; this command starts from the step before the edit",
-                   .place = {.file = options.file}}});
+    source.file.notes.push_back(
+        {.severity = Severity::Note,
+         .code = "hand-edit-unused",
+         .message = "this file was saved on CUDA that was edited by hand, which only the window "
+                    "runs and exports; this command starts from the step before the edit",
+         .place = {.file = options.file}});
   }
+  tell(source.file.notes);
   set_sizes(source.file.fusion, options.sizes);
 
   source.target = options.arch.empty() ? session.preferred_target()
@@ -144,6 +144,8 @@ void use_runner(RunSession& session, const DeviceOptions& options, const std::st
   if (options.runners.empty()) return;
   if (options.runners.size() > 1)
     fail({.code = "bad-argument", .message = "only `tune` takes more than one `--runner`"});
+  // As when the variable in `--runner "$GPU"` is not set.
+  if (options.runners.front().find_first_not_of(' ') == std::string::npos) return;
   session.switch_worker(worker_command_for(options.runners.front()));
   or_fail(reach(session, options.runners.front(), stop));
 }

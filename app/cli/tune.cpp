@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "cli/interrupt.h"
+#include "cli/overwriting.h"
 #include "cli/run_report.h"
 #include "cli/source.h"
 #include "cli/terminal.h"
@@ -88,7 +89,7 @@ TuneReport merge_recorded(const TuneCommand& command, std::span<const Source> so
 /// Tells of each new best and writes it at once, so that a job that is killed leaves its result.
 class Watcher {
  public:
-  Watcher(const TuneCommand& command, const FusionFile& file) : command_(command), file_(file) {}
+  Watcher(const FusionOutput& output, const FusionFile& file) : output_(output), file_(file) {}
 
   void operator()(const TuneReport& report) {
     constexpr double longest_silence = 5;
@@ -101,21 +102,25 @@ class Watcher {
                                                      : gain_text(report, report.winner()),
                                  '\n');
     std::fputs(line.c_str(), stderr);
-    // There is no use in going on. The cause is told when the final result is written.
-    if (is_news && !save_fusion_file(command_.output, tuned_file(file_, report))) ending.request_stop();
+    try {
+      if (is_news) output_.write(tuned_file(file_, report));
+    } catch (const Failure&) {
+      // There is no use in going on. The cause is told when the final result is written.
+      ending.request_stop();
+    }
   }
 
   std::stop_source ending;
 
  private:
-  const TuneCommand& command_;
+  const FusionOutput& output_;
   const FusionFile& file_;
   double best_us_ = -1;
   double told_at_ = 0;
 };
 
 TuneReport search(const TuneCommand& command, std::span<const Source> sources, TuneOptions options,
-                  std::span<RunSession* const> sessions) {
+                  std::span<RunSession* const> sessions, const FusionOutput& output) {
   const Source& first = sources.front();
   GpuJudges judges;
   for (RunSession* const session : sessions) judges.add(*session, first.target, command.device.seed);
@@ -129,7 +134,7 @@ TuneReport search(const TuneCommand& command, std::span<const Source> sources, T
   options.searches = !command.merge;
   for (size_t at = 1; at < sources.size(); ++at)
     options.rivals.push_back({steps_of(command, sources[at]), {cat("of `", command.files[at], '`')}});
-  Watcher watcher(command, first.file);
+  Watcher watcher(output, first.file);
   const std::stop_callback forward(options.stop, [&] { watcher.ending.request_stop(); });
   options.stop = watcher.ending.get_token();
   if (!command.merge) options.progress = std::ref(watcher);
@@ -146,6 +151,8 @@ int execute(const TuneCommand& command) try {
                       .compilers = command.compilers,
                       .stop = interrupt.token()};
   read_shard(command.shard, options);
+  if (command.output.empty()) fail({.code = "bad-argument", .message = "`-o` needs the name of a file"});
+  const FusionOutput output(command.files, command.output);
   RunSession local;
   Runners runners = reach_all(command.device.runners, local, options.stop);
   if (runners.sessions.empty() && !runners.failures.empty()) throw Failure{std::move(runners.failures)};
@@ -156,9 +163,9 @@ int execute(const TuneCommand& command) try {
   if (sessions.empty()) sessions.push_back(&local);
   const std::vector<Source> sources = load_sources(command, *sessions.front());
   if (!sources.front().schedule.steps.empty()) lower_launchable(sources.front());
-  TuneReport report = search(command, sources, std::move(options), sessions);
+  TuneReport report = search(command, sources, std::move(options), sessions, output);
   report.failures.insert(report.failures.begin(), runners.failures.begin(), runners.failures.end());
-  or_fail(save_fusion_file(command.output, tuned_file(sources.front().file, report)));
+  output.write(tuned_file(sources.front().file, report));
   tell(report.failures);
   print(command.json ? report_json(&report, report.failures) : report_text(report));
   return 0;

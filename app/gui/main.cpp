@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 
 #include "cli/window_flags.h"
 #include "gui/script/script.h"
@@ -97,6 +98,14 @@ Result<Invocation> read_arguments(int count, char** arguments) {
   if (optind < count) invocation.file = arguments[optind++];
   if (optind < count)
     return bad_usage(cat("the window opens one file; `", arguments[optind], "` is a second"));
+  std::vector<std::string> inputs = {invocation.file, invocation.script};
+  for (const Command& asked : invocation.debugging) {
+    if (asked.action == Action::Load) inputs.push_back(asked.arguments[1]);
+  }
+  for (const std::string& input : inputs) {
+    if (std::error_code missing; std::filesystem::equivalent(input, invocation.screenshot, missing))
+      return bad_usage(cat("--screenshot would replace the input `", input, "`; give it another name"));
+  }
   return invocation;
 }
 

@@ -24,8 +24,23 @@ std::string environment(const char* name) {
 
 /// An empty object where the file is missing or is no JSON object.
 Json read_object(const std::string& path) {
-  Json json = Json::parse(read_file(path).value_or(""), nullptr, false);
+  Json json = Json::parse(read_file(path).value_or(""), nullptr, false, true);
   return json.is_object() ? json : Json::object();
+}
+
+/// What keeps a file that holds something from being read as an object.
+std::optional<std::string> why_unreadable(const std::string& path) {
+  if (!file_stamp(path)) return std::nullopt;
+  const Result<std::string> text = read_file(path);
+  if (!text) return text.error().message;
+  if (text->find_first_not_of(" \t\r\n") == std::string::npos) return std::nullopt;
+  try {
+    if (Json::parse(*text, nullptr, true, true).is_object()) return std::nullopt;
+    return "it is not a JSON object";
+  } catch (const Json::exception& error) {
+    const std::string_view what = error.what();
+    return std::string(what.substr(0, what.find("; last read")).substr(what.find(' ') + 1));
+  }
 }
 
 std::string text_of(const Json& value) { return value.is_string() ? value.get<std::string>() : ""; }
@@ -83,6 +98,19 @@ void ConfigFolder::Slot::release(bool remove) {
   *this = {};
 }
 
+ConfigFolder::ConfigFolder(std::string folder) : folder_(std::move(folder)) {
+  if (folder_.empty()) return;
+  const std::string path = folder_ + "/settings.json";
+  if (const std::optional<std::string> why = why_unreadable(path)) {
+    settings_fault_ = {
+        .code = "bad-settings",
+        .message = cat("the settings cannot be read: ", *why),
+        .place = {.file = path},
+        .notes = {
+            "the file is left as it is, and the defaults are used; mend or delete it, and start again"}};
+  }
+}
+
 ConfigFolder::~ConfigFolder() {
   own_.release(false);
   orphan_.release(false);
@@ -100,7 +128,7 @@ Settings ConfigFolder::load_settings() const {
 }
 
 Result<void> ConfigFolder::save_settings(const Settings& settings) const {
-  if (folder_.empty()) return {};
+  if (folder_.empty() || settings_fault_) return {};
   Json json = {{"theme", settings.theme == Theme::Light ? "light" : "dark"},
                {"recent_files", settings.recent_files},
                {"console_history", settings.console_history},

@@ -17,13 +17,16 @@ struct UnsavedWork {
 /// With an empty `folder` it keeps nothing and finds nothing.
 class ConfigFolder {
  public:
-  explicit ConfigFolder(std::string folder) : folder_(std::move(folder)) {}
+  explicit ConfigFolder(std::string folder);
   ConfigFolder(const ConfigFolder&) = delete;
   ConfigFolder& operator=(const ConfigFolder&) = delete;
   ~ConfigFolder();
 
   /// The defaults, where there are none or they cannot be read.
   [[nodiscard]] Settings load_settings() const;
+  /// Why they could not be read at the start. They are then never saved, even if the file is mended
+  /// meanwhile.
+  [[nodiscard]] const std::optional<Diagnostic>& settings_fault() const { return settings_fault_; }
   [[nodiscard]] Result<void> save_settings(const Settings& settings) const;
 
   /// Replaces this session's copy. It outlives the session unless `forget_unsaved` is called.
@@ -46,6 +49,7 @@ class ConfigFolder {
   };
 
   std::string folder_;
+  std::optional<Diagnostic> settings_fault_;
   Slot own_;
   Slot orphan_;
 };

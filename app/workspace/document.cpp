@@ -68,6 +68,16 @@ class Entry {
     return has(key) && member(key)->get<bool>();
   }
 
+  /// The members that are not `known`, as JSON text; empty if there are none.
+  [[nodiscard]] std::string others(std::initializer_list<std::string_view> known) const {
+    std::vector<std::string> members;
+    for (const auto& item : object().items()) {
+      if (!std::ranges::contains(known, lower_case(item.key())))
+        members.push_back(cat(json_text(item.key()), ':', json_text(item.value())));
+    }
+    return members.empty() ? "" : cat('{', join(members, ","), '}');
+  }
+
  private:
   /// In any letter case. Null if there is none.
   [[nodiscard]] const Json* member(const std::string& key) const {
@@ -129,6 +139,7 @@ Json timing_json(const Timing& timing) {
 std::set<NodeId> read_history(const Entry& entry, Document& document) {
   History& history = document.history;
   std::set<NodeId> skipped;
+  ForeignHistoryKeys& foreign = document.foreign_in_history;
   NodeId last;
   const std::vector<Entry> items = entry["nodes"].items();
   if (items.size() > most_nodes)
@@ -150,16 +161,32 @@ std::set<NodeId> read_history(const Entry& entry, Document& document) {
     }
     history.nodes[id] = std::move(node);
     if (item.flag("skipped")) skipped.insert(id);
-    if (item.has("timing"))
-      document.timings[id] = std::make_shared<const Timing>(read_timing(item["timing"]));
+    if (std::string others =
+            item.others({"id", "parent", "step", "cuda", "skipped", "name", "note", "timing"});
+        !others.empty())
+      foreign.of_nodes[id] = std::move(others);
+    if (!item.has("timing")) continue;
+    document.timings[id] = std::make_shared<const Timing>(read_timing(item["timing"]));
+    foreign.of_timings[document.timings[id]] = item["timing"].others(
+        {"median_us", "min_us", "max_us", "spread_us", "samples", "card", "reduced", "bytes", "subject",
+         "peak_flops", "peak_bytes_per_second", "sizes", "kernels"});
   }
+  foreign.of_history = entry.others({"current", "nodes"});
   history.current = entry["current"].node();
   if (!history.nodes.contains(history.current))
     entry["current"].reject(cat("no node has the id ", history.current.value));
   return skipped;
 }
 
+template <class Key>
+Json with_foreign(Json json, const std::map<Key, std::string>& foreign, const Key& key) {
+  const auto found = foreign.find(key);
+  if (found != foreign.end() && !found->second.empty()) json.update(Json::parse(found->second));
+  return json;
+}
+
 std::string history_text(const Document& document, const std::set<NodeId>& skipped) {
+  const ForeignHistoryKeys& foreign = document.foreign_in_history;
   const auto node_text = [&](const std::pair<const NodeId, HistoryNode>& entry) {
     const auto& [id, node] = entry;
     Json json = {{"id", id.value}};
@@ -170,11 +197,14 @@ std::string history_text(const Document& document, const std::set<NodeId>& skipp
     if (skipped.contains(id)) json["skipped"] = true;
     if (!node.name.empty()) json["name"] = node.name;
     if (!node.note.empty()) json["note"] = node.note;
-    if (document.timings.contains(id)) json["timing"] = timing_json(*document.timings.at(id));
-    return "      " + json_text(json);
+    if (const auto timing = document.timings.find(id); timing != document.timings.end())
+      json["timing"] = with_foreign(timing_json(*timing->second), foreign.of_timings, timing->second);
+    return "      " + json_text(with_foreign(std::move(json), foreign.of_nodes, id));
   };
+  const std::string_view others = foreign.of_history;
   return cat("{\n    \"current\": ", document.history.current.value, ",\n    \"nodes\": [\n",
-             join(document.history.nodes, ",\n", node_text), "\n    ]\n  }");
+             join(document.history.nodes, ",\n", node_text), "\n    ]",
+             others.empty() ? "" : cat(",\n    ", others.substr(1, others.size() - 2)), "\n  }");
 }
 
 std::vector<NodeId> applied_path(const History& history, const std::set<NodeId>& skipped) {
@@ -221,10 +251,10 @@ bool is_plain(const Document& document, const std::set<NodeId>& skipped) {
   const auto plain = [&](const auto& entry) {
     const auto& [id, node] = entry;
     return node.parent.value == id.value - 1 && node.name.empty() && !node.cuda &&
-           !document.timings.contains(id);
+           !document.timings.contains(id) && !document.foreign_in_history.of_nodes.contains(id);
   };
-  return skipped.empty() && history.current == history.nodes.rbegin()->first &&
-         std::ranges::all_of(history.nodes, plain);
+  return skipped.empty() && document.foreign_in_history.of_history.empty() &&
+         history.current == history.nodes.rbegin()->first && std::ranges::all_of(history.nodes, plain);
 }
 
 }  // namespace

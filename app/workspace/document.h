@@ -10,6 +10,13 @@
 
 namespace fusescope {
 
+/// Other tools' keys within `history`. Each value is a JSON object, as text.
+struct ForeignHistoryKeys {
+  std::string of_history;
+  std::map<NodeId, std::string> of_nodes;
+  std::map<std::shared_ptr<const Timing>, std::string> of_timings;  ///< A new timing has none.
+};
+
 struct Document {
   std::shared_ptr<const Fusion> fusion = std::make_shared<const Fusion>();
   std::shared_ptr<const std::string> loops;  ///< The text of a `.loops` file, which has nothing else.
@@ -18,6 +25,7 @@ struct Document {
   /// Those of deleted nodes stay, for undo, but are not saved.
   std::map<NodeId, std::shared_ptr<const Timing>> timings;
   std::vector<ExtraKey> foreign;  ///< Other tools' keys, which are written back as they are.
+  ForeignHistoryKeys foreign_in_history;
 };
 
 struct ReadDocument {

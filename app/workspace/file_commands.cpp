@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "io/files.h"
+#include "io/json_comments.h"
 #include "io/loops_file.h"
 #include "io/nvfuser/import.h"
 #include "workspace/gallery.h"
@@ -87,9 +88,11 @@ std::optional<std::string> changed_text(const FileState& file) {
 
 Result<void> write_document(Session& session, const std::string& path) {
   const std::string text = document_text(session.document, session.replay.refused());
+  const bool drops_comments = path == session.file.path && !session.document.loops && file_stamp(path) &&
+                              has_comments(read_file(path).value_or(""));
   if (Result<void> written = write_file(path, text); !written) return written;
   adopt_file(session, {path, file_stamp(path), hash_text(text)});
-  session.say("Saved " + path);
+  session.say(cat("Saved ", path, drops_comments ? cat(", but ", comments_not_kept) : ""));
   return {};
 }
 

@@ -8,6 +8,7 @@
 #include "lower/lower.h"
 #include "run/compiled_estimate.h"
 #include "run/session.h"
+#include "run/sizing.h"
 #include "workspace/reduced_sizes.h"
 
 namespace fusescope {
@@ -138,6 +139,15 @@ Measurement run_and_judge(const Measurement& known, const Schedule& schedule, co
   return failed(std::move(measurement), std::move(diagnostics));
 }
 
+bool can_shrink_to(Fusion fusion, int64_t bytes) {
+  while (least_bytes_moved(fusion) > bytes) {
+    std::optional<Fusion> smaller = with_a_smaller_size(fusion, [](const Fusion&) { return true; });
+    if (!smaller) return false;
+    fusion = std::move(*smaller);
+  }
+  return true;
+}
+
 Measurement measure_or_throw(const Schedule& schedule, const Target& target, const MeasureOptions& options,
                              RunSession& session) {
   if (schedule.fusion->outputs.empty()) {
@@ -151,6 +161,13 @@ Measurement measure_or_throw(const Schedule& schedule, const Target& target, con
   const Result<void> compiled =
       add_resources(known.facts, lowered->program, target, sizes, session.compile_cache(), options);
   if (!compiled) return failed(known, {compiled.error()});
+
+  if (options.most_bytes && !can_shrink_to(*schedule.fusion, *options.most_bytes)) {
+    return failed(known, {{Severity::Unavailable, "too-large-unasked",
+                           cat("too large to check unasked: its inputs and outputs take ",
+                               byte_count(least_bytes_moved(*schedule.fusion)),
+                               ", and smaller sizes do not help enough; Run checks it")}});
+  }
 
   const double work = serial_work(lowered->program, sizes, target);
   const double sure_work = options.time_limit_seconds / slowest_statement_seconds;

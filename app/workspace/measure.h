@@ -18,6 +18,8 @@ struct Measurement {
 struct MeasureOptions {
   double time_limit_seconds = 10;
   double simulator_seconds = 3;
+  /// Of the inputs and outputs. A fusion that no sizes bring below it is left unchecked.
+  std::optional<int64_t> most_bytes;
   /// Whether a schedule that would pass the GPU's time limit is timed at smaller sizes, or not at all.
   bool may_reduce = true;
   std::stop_token stop;

@@ -14,6 +14,7 @@ namespace {
 
 /// The reference takes many times as long as the simulator, and a history has many nodes.
 constexpr double background_simulator_seconds = 0.03;
+constexpr int64_t background_bytes = int64_t{64} << 20;
 
 /// What a job needs of a node, taken while on the owner's thread.
 struct Subject {
@@ -185,10 +186,11 @@ void check_next_node(Session& session) {
   const Subject subject = subject_of(session, node);
   session.jobs.start(JobKind::Check, "Checking " + subject.title,
                      [&session, subject, target = session.target()](const JobContext& job) {
-                       Measurement measurement =
-                           measure(*subject.replayed.schedule, target,
-                                   {.simulator_seconds = background_simulator_seconds, .stop = job.stop},
-                                   session.simulations);
+                       Measurement measurement = measure(*subject.replayed.schedule, target,
+                                                         {.simulator_seconds = background_simulator_seconds,
+                                                          .most_bytes = background_bytes,
+                                                          .stop = job.stop},
+                                                         session.simulations);
                        job.deliver([&session, key = code_key(subject.replayed, target),
                                     facts = std::make_shared<const NodeFacts>(std::move(measurement.facts))] {
                          // What a Run has found meanwhile says more.

@@ -31,6 +31,7 @@ struct Workspace::State {
     latest = std::make_shared<const Snapshot>(session.shown);
     owner.post([this] {
       started = commanded = true;
+      if (const std::optional<Diagnostic>& fault = session.config.settings_fault()) session.fail(*fault);
       look_for_gpu(session);
       offer_recovery(session);
     });

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "fusion/declare.h"
 #include "io/files.h"
+#include "io/json_comments.h"
 #include "io/json_limits.h"
 #include "io/nvfuser/import.h"
 #include "schedule/step.h"
@@ -35,25 +36,18 @@ std::string json_string(const std::string& text) {
   return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-/// The text with its comments blanked out, so that positions stay.
-std::string without_comments(std::string_view json) {
-  std::string text(json);
-  for (size_t at = 0; at < text.size(); ++at) {
-    if (text[at] == '"') {
-      for (++at; at < text.size() && text[at] != '"'; ++at) at += static_cast<size_t>(text[at] == '\\');
-    } else if (json.substr(at, 2) == "//" || json.substr(at, 2) == "/*") {
-      const bool block = json[at + 1] == '*';
-      const size_t close = block ? json.find("*/", at + 2) : json.find_first_of("\r\n", at);
-      if (block && close == std::string_view::npos) break;
-      const size_t end = std::min(close, json.size()) + (block ? 2 : 0);
-      std::replace_if(&text[at], &text[end], [](char letter) { return letter != '\n'; }, ' ');
-      at = end - 1;
-    }
-  }
-  return text;
+/// The key that an unknown one was probably meant to be, among those whose absence changes a result.
+std::optional<std::string> key_meant_by(const std::string& unknown) {
+  if (unknown == "steps") return "schedule";
+  std::vector<std::string> keys = known_keys();
+  keys.insert(keys.end(), own_extra_keys.begin(), own_extra_keys.end());
+  std::optional<std::string> meant = nearest(unknown, keys);
+  if (meant == "schedule" || meant == "limits" || meant == "history" || meant == "boundaries") return meant;
+  return std::nullopt;
 }
 
-/// Names the slips that Python's habits lead to, of which the library only sees an unexpected letter.
+/// Names the slips that Python's habits and pasting lead to, of which the library only sees an unexpected
+/// byte.
 std::optional<std::string_view> syntax_cause(std::string_view text, size_t at) {
   const std::string_view rest = text.substr(at);
   if (text.find_first_not_of(" \t\r\n") == std::string_view::npos) return "the file is empty";
@@ -62,10 +56,25 @@ std::optional<std::string_view> syntax_cause(std::string_view text, size_t at) {
   if (rest.starts_with("True") || rest.starts_with("False")) return "write true and false in lower case";
   if (rest.starts_with("```")) return "remove the lines of backticks around it";
   if (rest.starts_with('\'')) return "write strings in double quotes";
+  if (rest.starts_with("<<<<<<<") || rest.starts_with("=======") || rest.starts_with(">>>>>>>"))
+    return "this is the marker of a merge conflict; resolve that first";
+  if (rest.starts_with("\u00a0") || rest.starts_with("\u202f"))
+    return "this is a no-break space; write a plain one";
+  if (rest.starts_with("\u200b")) return "this is a zero-width space; remove it";
+  for (const std::string_view quote : {"“", "”", "„", "‘", "’"}) {
+    if (rest.starts_with(quote)) return "this is a curly quote; write a straight one, \"";
+  }
   const std::string_view before = text.substr(0, text.substr(0, at).find_last_not_of(" \t\r\n") + 1);
   if (before.ends_with(',') && (rest.starts_with(']') || rest.starts_with('}')))
     return "no comma may follow the last entry";
   return std::nullopt;
+}
+
+/// The library quotes what it read last, which may end within a letter.
+std::string library_cause(std::string_view what) {
+  auto cause = Json::parse(json_string(std::string(what.substr(what.find(": ") + 2)))).get<std::string>();
+  if (cause.contains("”")) cause += "; a curly quote does not end a string";
+  return cause;
 }
 
 class Reader {
@@ -95,9 +104,12 @@ class Reader {
   [[nodiscard]] Place place_at(size_t offset, std::string path) const {
     offset = std::min(offset, text_.size());
     const auto line = std::ranges::upper_bound(line_starts_, offset);
-    const std::string_view before = std::string_view(text_).substr(line[-1], offset - line[-1]);
-    const auto letters = std::ranges::count_if(before, [](char byte) { return (byte & 0xc0) != 0x80; });
-    return {file_name_, static_cast<int>(line - line_starts_.begin()), static_cast<int>(letters) + 1,
+    if (counted_.offset < line[-1] || counted_.offset > offset) counted_ = {.offset = line[-1]};
+    const std::string_view between =
+        std::string_view(text_).substr(counted_.offset, offset - counted_.offset);
+    counted_.letters += std::ranges::count_if(between, [](char byte) { return (byte & 0xc0) != 0x80; });
+    counted_.offset = offset;
+    return {file_name_, static_cast<int>(line - line_starts_.begin()), static_cast<int>(counted_.letters) + 1,
             std::move(path)};
   }
 
@@ -175,11 +187,10 @@ class Reader {
     try {
       document_ = survey->repeats_a_key ? Json::parse(text_, watch) : Json::parse(text_);
     } catch (const Json::parse_error& error) {
-      const std::string_view what = error.what();
       const size_t at = std::min(std::max<size_t>(error.byte, 1) - 1, text_.size());
       throw Failure({.code = "bad-json",
                      .message = cat("this is not JSON: ",
-                                    syntax_cause(text_, at).value_or(what.substr(what.find(": ") + 2))),
+                                    syntax_cause(text_, at).value_or(library_cause(error.what()))),
                      .place = place_at(at, "")});
     } catch (const Json::out_of_range& error) {
       const std::string_view what = error.what();
@@ -302,11 +313,12 @@ class Reader {
                              : entry->dump();
       std::erase(json, '\r');
       file.extra.push_back({is_ours ? key : entry.key(), std::move(json)});
-      if (nearest(key, known_keys()) == "schedule" && optional_key("schedule") == nullptr) {
+      const std::optional<std::string> meant = is_ours ? std::nullopt : key_meant_by(key);
+      if (meant && optional_key(*meant) == nullptr) {
         file.notes.push_back(
             {.severity = Severity::Note,
              .code = "unknown-key",
-             .message = cat("`", entry.key(), "` is kept but not used; did you mean `schedule`?"),
+             .message = cat("`", entry.key(), "` is kept but not used; did you mean `", *meant, "`?"),
              .place = place_of(entry.key())});
       }
     }
@@ -323,6 +335,11 @@ class Reader {
   std::string text_;
   std::string file_name_;
   std::vector<size_t> line_starts_ = {0};
+  /// The last place and the letters before it in its line, since all the steps may stand on one.
+  mutable struct {
+    size_t offset = 0;
+    int64_t letters = 0;
+  } counted_;
   Json document_;
 };
 

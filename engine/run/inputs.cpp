@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cmath>
 #include <cstring>
+#include <limits>
 #include <thread>
 
 #include "base/hash.h"
@@ -138,6 +139,14 @@ HostTensor zeros_for(const Fusion& fusion, TensorId id, const SizeValues& sizes)
                            evaluate(strides_of(fusion, id), sizes));
 }
 
+/// Whether an fp8 would round this to more than its largest value, at which it stops instead.
+bool saturates(double value, DType type) {
+  if (!is_float(type) || size_of(type) != 1) return false;
+  constexpr double huge = std::numeric_limits<float>::max();
+  const auto half = static_cast<float>(std::min(std::abs(value), huge) / 2);
+  return 2 * round_to_narrow(half, type) > round_to_narrow(huge, type);
+}
+
 Result<void> check_memory(const Fusion& fusion, const SizeValues& sizes) {
   std::vector<TensorId> held = fusion.inputs;
   for (const Output& output : fusion.outputs) held.push_back(output.tensor);
@@ -206,7 +215,8 @@ Result<HostTensor> fit_input(const Fusion& fusion, TensorId input, const HostTen
   const bool rounds = is_float(declared.dtype) || is_complex(declared.dtype);
   for (int64_t i = 0; data.dtype != declared.dtype && i < count; ++i) {
     const double value = data.real(data.offset_of(i));
-    if (rounds ? std::isinf(dense.real(i)) != std::isinf(value) : dense.real(i) != value) {
+    const bool overflows = std::isinf(dense.real(i)) != std::isinf(value) || saturates(value, declared.dtype);
+    if (rounds ? overflows : dense.real(i) != value) {
       return refuse("input-type",
                     cat(element(i), " is ", value, ", which ", name_of(declared.dtype), " cannot hold"));
     }

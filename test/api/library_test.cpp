@@ -22,6 +22,8 @@ std::string code_thrown(const auto& action) {
   return "nothing";
 }
 
+TEST(Library, TakesTypesAsFilesSpellThem) { EXPECT_EQ(Tensor::of("float32", {1}, {2}).dtype, "f32"); }
+
 TEST(Library, RunsOnGivenDataOnEitherDevice) {
   const Tensor x = Tensor::of("f32", {2, 3}, {1, 2, 3, 10, 20, 30});
   for (const Device device : {Device::Sim, Device::Reference}) {

@@ -31,6 +31,19 @@ TEST_F(Untidy, WhatIsAmbiguousNamesItsCause) {
   EXPECT_THAT(complaint("run f.json"), HasSubstr("64 in NumPy, so write f32 or f64"));
   write("f.json", cat("```json\n", center_rows, "\n```\n"));
   EXPECT_THAT(complaint("run f.json"), HasSubstr("remove the lines of backticks"));
+  for (const auto& [slip, cause] : {std::pair("\u00a0\"name\"", "no-break space"),
+                                    {"“name”", "a curly quote"},
+                                    {"\"name”: 1,\n\"name\"", "a curly quote"},
+                                    {"\n<<<<<<< HEAD\n\"name\"", "merge conflict"},
+                                    {"é", "\ufffd"}}) {
+    change("\"name\"", slip);
+    EXPECT_THAT(complaint("run f.json"), HasSubstr(cause));
+  }
+}
+
+TEST_F(Untidy, StepsOnOneLineKeepTheirColumns) {
+  change(R"("inline_most")", R"("inline_most # é", "bogus")");
+  EXPECT_THAT(complaint("run f.json"), HasSubstr("f.json:11:105:"));
 }
 
 TEST_F(PastALimit, AFileIsRefusedWithThatLimit) {

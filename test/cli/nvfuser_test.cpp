@@ -11,7 +11,7 @@ TEST_F(Scripts, AreImportedOrTakenDirectly) {
   EXPECT_EQ(output("show r.json fusion"), output("show repro.py fusion"));
   EXPECT_THAT(output("run repro.py --auto --size i0=3 --json"), HasSubstr("\"ok\": true"));
   EXPECT_EQ(output("import repro.py --list"), "1\tlines 6-25\tnvfuser_fusion_id0\n");
-  EXPECT_THAT(complaint("import repro.py -o ./repro.py"), HasSubstr("would replace the script"));
+  EXPECT_THAT(complaint("import repro.py -o ./repro.py"), HasSubstr("would replace the input"));
 }
 
 TEST_F(Scripts, AnExportImportsAsTheSameFile) {

@@ -49,6 +49,21 @@ TEST_F(Runner, OneThatFailsCostsOneMessageAndIsNotReplacedByTheSimulator) {
   EXPECT_THAT(complaint("run f.json --runner env --profile", 3), HasSubstr("[profile-through-runner]"));
 }
 
+TEST_F(Runner, IsNamedWhenItIsLostLater) {
+  write("deaf", "head -c 1 | \"$@\"");
+  EXPECT_THAT(with_stand_in("run f.json --runner 'sh deaf'").err,
+              AllOf(HasSubstr("through `sh deaf`"), HasSubstr("[worker-lost]")));
+  write("noisy", "\"$@\" </dev/null | head -n 1; echo 'Your quota is nearly full'");
+  EXPECT_THAT(with_stand_in("run f.json --runner 'sh noisy'").err,
+              HasSubstr("\"Your quota is nearly full\""));
+}
+
+TEST_F(Runner, MayBeEmptyOrAShellWithItsScript) {
+  EXPECT_THAT(output("run f.json --runner ''"), HasSubstr("simulator"));
+  EXPECT_THAT(complaint("run f.json --runner 'sh -c'"), HasSubstr("[bad-runner]"));
+  EXPECT_EQ(with_stand_in(R"(run f.json --runner "sh -c 'true && exec fusescope worker'")").status, 0);
+}
+
 TEST_F(Runner, TuneUsesThoseThatAnswerAndKeepsItsBestWhenAllAreKilled) {
   write("taken", "");
   write("kill.sh", R"sh(./client tune f.json --seconds 600 -o best.json --json --runner 'sh hop taken' \
@@ -61,7 +76,8 @@ TEST_F(Runner, TuneUsesThoseThatAnswerAndKeepsItsBestWhenAllAreKilled) {
   EXPECT_EQ(report["speedup"], 4);
   ASSERT_EQ(report["diagnostics"].size(), 3) << report["diagnostics"];
   EXPECT_THAT(report["diagnostics"][0].dump(), HasSubstr("through `sh hop taken`"));
-  EXPECT_THAT(report["diagnostics"][2].dump(), AllOf(HasSubstr("signal 9"), HasSubstr("given up")));
+  EXPECT_THAT(report["diagnostics"][2].dump(),
+              AllOf(HasSubstr("signal 9"), HasSubstr("through `sh hop "), HasSubstr("given up")));
   EXPECT_THAT(read("best.json"), HasSubstr("split y 0 1024"));
 }
 

@@ -35,6 +35,8 @@ TEST_F(UsersCi, GoldenCudaIsComparedOnceItIsWritten) {
   change("\"sub\"", "\"add\"");
   EXPECT_THAT(failure("test ."), AllOf(HasSubstr("f.golden.cu:"), HasSubstr(" - "), HasSubstr(" + ")));
   output("test . --update=cuda");
+  EXPECT_THAT(read("f.golden.cu"), HasSubstr(", for sm_80\n"));
+  EXPECT_THAT(output("test . --update=cuda --arch sm_90a"), HasSubstr("for sm_90a in place of sm_80"));
   output("test .");
   write("f.golden.cu", "");
   EXPECT_THAT(failure("test .", 2), HasSubstr("[bad-golden]"));
@@ -53,6 +55,44 @@ TEST_F(UsersCi, AFilesOwnLimitsOverrideTheFlags) {
   EXPECT_THAT(failure("test .", 2), HasSubstr("did you mean `registers`"));
   change("\"name\"", R"("limits": {"registers": "many"}, "name")");
   EXPECT_THAT(failure("test .", 2), HasSubstr("limits.registers"));
+}
+
+TEST_F(UsersCi, LimitsAreNotSwitchedOffByTheirSpelling) {
+  change("\"name\"", R"("Limits": {"Registers": 4}, "name")");
+  EXPECT_THAT(failure("test ."), HasSubstr("the limit is 4"));
+  change("\"name\"", R"("limit": {"Registers": 4}, "name")");
+  EXPECT_THAT(failure("test .", 2), HasSubstr("write `limits`"));
+  change("\"name\"", R"("limit": {"quota": 4}, "name")");
+  output("test .");
+}
+
+TEST_F(UsersCi, WhatWasNotCheckedIsSaidAndReachesTheXml) {
+  change("\"schedule\"", "\"steps\"");
+  write("gone.golden.cu", "");
+  std::filesystem::create_directory_symlink(".", path("linked"));
+  const auto says_all =
+      AllOf(HasSubstr("did you mean `schedule`"), HasSubstr("gone.golden.cu"), HasSubstr("is not followed"));
+  EXPECT_THAT(failure("test . --junit r.xml", 0), says_all);
+  EXPECT_THAT(read("r.xml"), AllOf(says_all, HasSubstr("skipped=\"2\"")));
+}
+
+TEST_F(UsersCi, EarlierResultsDoNotOutlastARunThatEndsEarly) {
+  std::filesystem::create_directory(path("empty"));
+  write("kill", "kill -KILL $PPID");
+  for (const auto& [arguments, cause] : {std::pair("empty", "nothing-to-test"),
+                                         {"f.json --runner false", "through `false`"},
+                                         {"f.json --runner 'sh kill'", "did not finish"}}) {
+    output("test f.json --junit r.xml");
+    std::ignore = fusescope(cat("test --junit r.xml ", arguments));
+    EXPECT_THAT(read("r.xml"), AllOf(HasSubstr("errors=\"1\""), HasSubstr(cause)));
+  }
+}
+
+TEST_F(UsersCi, HelpIsInPlainWords) {
+  EXPECT_EQ(output("help"), output("--help"));
+  EXPECT_EQ(output("help test"), output("test --help"));
+  EXPECT_THAT(output("help test"), AllOf(Not(HasSubstr("{all}")), Not(HasSubstr("PATH TEXT"))));
+  EXPECT_THAT(complaint("help tset"), HasSubstr("did you mean `test`"));
 }
 
 TEST_F(UsersCi, BankConflictsAreNamed) {

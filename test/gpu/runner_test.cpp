@@ -45,7 +45,7 @@ TEST_F(Runner, KillingItInTheMiddleOfTuneKeepsTheBestSoFar) {
       std::array{gpu_judge(remote, device.target).get()}, {.seconds = 60, .progress = kill_at_first_gain}));
   EXPECT_EQ(report.winner().score.time_us, best_us);
   EXPECT_LT(best_us, report.start.score.time_us);
-  EXPECT_THAT(report.failures, testing::ElementsAre(testing::Field(&Diagnostic::code, "judge-lost")));
+  EXPECT_THAT(report.failures, testing::ElementsAre(testing::Field(&Diagnostic::code, "gpu-lost")));
 }
 
 }  // namespace

@@ -39,6 +39,17 @@ TEST_F(WindowTest, WithNoDisplayItExitsWithThreeAndNamesTheWayOut) {
               testing::AllOf(testing::HasSubstr("no display"), testing::HasSubstr("--headless")));
 }
 
+TEST_F(WindowTest, AScreenshotDoesNotReplaceAnInput) {
+  const std::string fusion = read_file("rows.json").value();
+  ASSERT_TRUE(write_file("shot.script", "screenshot rows.json"));
+  for (const char* flags : {"--screenshot ./rows.json", "--script shot.script --screenshot shot.script",
+                            "--script shot.script"}) {
+    EXPECT_THAT(run_fusescope("", cat("rows.json --headless ", flags)).errors,
+                testing::HasSubstr("another name"));
+    EXPECT_EQ(read_file("rows.json").value(), fusion);
+  }
+}
+
 TEST_F(WindowTest, TakesAScreenshotWithNoDisplay) {
   ASSERT_TRUE(write_file("check.script",
                          "expect size/N 33\nexpect history/current \"split y 1 4\"\nexpect arch sm_80"));

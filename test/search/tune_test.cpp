@@ -164,7 +164,7 @@ TEST_F(Tune, GoesOnWithoutAJudgeThatIsLostOrOfAnotherCard) {
   EXPECT_EQ(report.winner().score.time_us, 100);
   EXPECT_EQ(lost.timed, 3);
   EXPECT_EQ(other.timed, 0);
-  EXPECT_EQ(std::ranges::count(report.failures, "judge-lost", &Diagnostic::code), 2);
+  EXPECT_EQ(std::ranges::count(report.failures, "gpu-lost", &Diagnostic::code), 2);
 }
 
 TEST_F(Tune, ShardsShareOutTheFirstChanges) {

@@ -40,6 +40,54 @@ TEST_F(Files, APlainFileStaysPlainAndKeepsOtherToolsKeys) {
   EXPECT_THAT(text_of("a.json"), HasSubstr(R"("1": "why")"));
 }
 
+TEST_F(Files, AHistoryIsReadInAnyCaseAndKeepsOtherToolsKeys) {
+  ASSERT_TRUE(write_file(path("a.json"),
+                         file_with(R"("schedule": ["split y 0 4"], "History": {"current": 1, "by": "x",
+      "nodes": [{"id": 1, "Parent": 0, "step": "split y 0 4", "note": "why", "tag": [1]}]})")));
+  type({"open " + path("a.json"), "save", "reload", "save"});
+  EXPECT_EQ(row(1).note, "why");
+  EXPECT_THAT(text_of("a.json"), testing::AllOf(HasSubstr(R"("by":"x")"), HasSubstr(R"("tag":[1])"),
+                                                Not(HasSubstr("History")), Not(HasSubstr("Parent"))));
+}
+
+TEST_F(Files, SavingSaysThatCommentsAreLost) {
+  ASSERT_TRUE(write_file(path("a.json"), file_with(R"(/* why */ "description": "a // b")")));
+  type({"open " + path("a.json"), "save"});
+  EXPECT_THAT(last_words(), HasSubstr("comments are not kept"));
+  type("save");
+  EXPECT_EQ(last_words(), "Saved " + path("a.json"));
+}
+
+TEST_F(Files, SettingsThatCannotBeReadAreLeftAlone) {
+  const auto start_with = [&](const char* settings) {
+    workspace.reset();
+    std::filesystem::create_directories(path("config"));
+    ASSERT_TRUE(write_file(path("config/settings.json"), settings));
+    restart();
+  };
+  start_with(R"({"theme": "light" /* mine */})");
+  EXPECT_EQ(now->settings->theme, Theme::Light);
+  const char* const broken = R"({"runners": ["false"],})";
+  start_with(broken);
+  EXPECT_THAT(last_words(), HasSubstr("the settings cannot be read"));
+  type("theme light");
+  workspace.reset();
+  EXPECT_EQ(text_of("config/settings.json"), broken);
+}
+
+TEST_F(Files, OpeningDoesNotSimulateHugeLiteralExtents) {
+  for (const char* extent : {"16777216", "268435456"}) {
+    ASSERT_TRUE(write_file(
+        path("a.json"), cat(R"({"format": 1, "inputs": [{"name": "x", "dtype": "f32", "shape": [)", extent,
+                            R"(]}], "ops": [{"out": "y", "op": "neg", "in": ["x"]}], "outputs": ["y"]})")));
+    restart(true);
+    workspace->submit("open " + path("a.json"));
+    now = workspace->wait_idle(Workspace::Wait::Everything);
+    EXPECT_EQ(row(0).facts->verdict, Verdict::Unchecked);
+    EXPECT_THAT(row(0).facts->summary, HasSubstr("too large to check unasked"));
+  }
+}
+
 TEST_F(Files, AScheduleEditedByHandBecomesABranch) {
   ASSERT_TRUE(write_file(path("a.json"), file_with(R"("schedule": ["split y 0 8"],
       "history": {"current": 1, "nodes": [{"id": 1, "parent": 0, "step": "split y 0 4"}]})")));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <filesystem>
 
 #include "base/text.h"
 #include "gui/actions.h"
@@ -108,6 +109,12 @@ Result<void> screenshot(Window& window, const Arguments& arguments) {
       region.min[along] = std::min(region.min[along], found.front().min[along]);
       region.max[along] = std::max(region.max[along], found.front().max[along]);
     }
+  }
+  if (std::error_code missing;
+      std::filesystem::equivalent(window.snapshot().document.path, arguments[0], missing)) {
+    return std::unexpected(
+        Diagnostic{.code = "export-over-document",
+                   .message = cat(arguments[0], " is the open file; give the picture another name")});
   }
   return window.surface().capture(arguments[0], region);
 }

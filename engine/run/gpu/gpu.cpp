@@ -22,6 +22,26 @@ constexpr double worker_patience_seconds = 120;
 /// For its first word, which a runner may keep waiting in a cluster's queue.
 constexpr double queue_patience_seconds = 24 * 3600;
 
+// A runner that passes the environment on then finds this very release, installed or not. Slurm would
+// hold back a reply until it met a newline.
+constexpr std::string_view before_runner = "PATH=\"${0%/*}:$PATH\"; exec env SLURM_UNBUFFEREDIO=1 ";
+constexpr std::string_view after_runner = " fusescope worker";
+
+/// What `worker_command_for` made the command from; empty for a local worker.
+std::string_view runner_in(const std::vector<std::string>& command) {
+  if (command.size() < 3 || !command[2].starts_with(before_runner)) return {};
+  std::string_view runner = std::string_view(command[2]).substr(before_runner.size());
+  if (runner.ends_with(after_runner)) runner.remove_suffix(after_runner.size());
+  return runner;
+}
+
+/// Bytes of any kind, as a message can hold them.
+std::string quoted_noise(std::string_view bytes) {
+  std::string text = one_line(bytes);
+  std::ranges::replace_if(text, [](unsigned char byte) { return byte > 0x7f; }, '?');
+  return cat('"', text.substr(0, text.find_last_not_of(' ') + 1), '"');
+}
+
 /// Ends a conversation early. `Gpu`'s functions turn it into their result.
 struct Interruption {
   Diagnostic diagnostic;
@@ -95,11 +115,24 @@ struct Conversation {
               worker.complaints());
   }
 
+  /// For bytes that cannot start a message, and so are probably something else's text.
+  [[noreturn]] void noisy(std::span<const std::byte> start) const {
+    std::string said(72, '\0');
+    std::span<std::byte> missing = std::as_writable_bytes(std::span(said));
+    std::ranges::copy(start, missing.begin());
+    missing = missing.subspan(start.size());
+    worker.read(missing, {0.1, stop});
+    said.resize(std::min(said.size() - missing.size(), said.find('\n', 1)));
+    interrupt(Severity::Unavailable, "worker-lost",
+              cat("the GPU worker sent something that makes no sense: ", quoted_noise(said)),
+              worker.complaints());
+  }
+
   template <class Expected>
   [[nodiscard]] Expected receive(std::optional<double> time_limit = {}) const {
     uint64_t length = 0;
     read(std::as_writable_bytes(std::span(&length, 1)), time_limit);
-    if (length > max_reply_bytes) garbled();
+    if (length > max_reply_bytes) noisy(std::as_bytes(std::span(&length, 1)));
     std::string bytes(length, '\0');
     read(std::as_writable_bytes(std::span(bytes)));
     std::optional<Message> message = decode(bytes);
@@ -123,7 +156,7 @@ struct Conversation {
     read(bytes.subspan(1));
     if (!said.starts_with(greeting_start)) {
       interrupt(Severity::Unavailable, "worker-start",
-                cat("the command is not a GPU worker: it began with \"", one_line(said), "\""),
+                cat("the command is not a GPU worker: it began with ", quoted_noise(said)),
                 worker.complaints());
     }
     if (said != greeting) {
@@ -254,7 +287,11 @@ struct Gpu::State {
       result = work();
     } catch (gpu::Interruption& interruption) {
       if (!interruption.worker_survives) worker.reset();
-      result = std::unexpected(std::move(interruption.diagnostic));
+      Diagnostic& why = interruption.diagnostic;
+      if (const std::string_view runner = gpu::runner_in(command);
+          !runner.empty() && why.severity == Severity::Unavailable)
+        why.message = cat("through `", runner, "`: ", why.message);
+      result = std::unexpected(std::move(why));
     } catch (const std::exception& error) {
       worker.reset();
       result = std::unexpected(as_bug(error));
@@ -302,11 +339,8 @@ std::vector<std::string> local_worker_command() {
 
 std::vector<std::string> worker_command_for(std::string_view runner, const std::string& program) {
   if (runner.find_first_not_of(' ') == std::string_view::npos) return {program, "worker"};
-  // A runner that passes the environment on then finds this very release, installed or not. Slurm would
-  // hold back a reply until it met a newline.
   return {"sh", "-c",
-          cat("PATH=\"${0%/*}:$PATH\"; exec env SLURM_UNBUFFEREDIO=1 ", runner,
-              runner.ends_with("fusescope worker") ? "" : " fusescope worker"),
+          cat(gpu::before_runner, runner, runner.ends_with("fusescope worker") ? "" : gpu::after_runner),
           program};
 }
 

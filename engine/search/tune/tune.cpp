@@ -98,7 +98,7 @@ class Search {
         report_.judge = *name;
         judges_.push_back(judge);
       } else {
-        note("judge-lost", "a GPU was left out", name.error());
+        note("gpu-lost", "a GPU was left out", name.error());
         if (!absent) absent = name.error();
       }
     }
@@ -249,7 +249,7 @@ class Search {
       losses = is_lost ? losses + 1 : 0;
       if (losses == 1) {
         told = report_.failures.size();
-        note("judge-lost", "a GPU was lost", judged.error());
+        note("gpu-lost", "a GPU was lost", judged.error());
       }
       if (losses == most_losses_in_a_row) {
         report_.failures.at(told).notes = {"it did not come back, and was given up: " +
