@@ -126,12 +126,15 @@ class TensorPlacer {
 
   /// Why the tensor cannot be in registers whatever its size, and what would change that.
   std::string obstacle_to_registers(const Expr& elements) {
-    if (crossing_) {
+    // An instruction's operand also crosses along threads that it has no loop for, which each make all of it.
+    if (std::string crossing =
+            crossing_text(crossing_ & Dimensions::blocks() ? Dimensions::blocks() : Dimensions::threads());
+        !crossing.empty()) {
       plan_.fixes = {{cat("propagate ", lowering_.word(crossing_reader_), ' ', lowering_.word(id_)),
                       "gives it the loops of its reader"},
                      {cat("parallelize_like ", lowering_.word(crossing_reader_), ' ', lowering_.word(id_)),
                       "gives it the threads of its reader"}};
-      return crossing_text(crossing_ & Dimensions::blocks() ? Dimensions::blocks() : Dimensions::threads());
+      return crossing;
     }
     if (elements.is_constant()) return {};
     if (stage_.placement.is_inlined()) plan_.fixes = specialize_fix(elements, "makes its size a constant");

@@ -99,6 +99,11 @@ TEST_F(TensorCores, OneStepPutsAPlainProductOnThem) {
   expect_right(product, {"tensorize c mma", "tensorize c off"});
 }
 
+TEST_F(TensorCores, AnOperandOfNoConstantSizeStaysOutOfRegisters) {
+  expect_right("size M = 20; input a bf16[M, 16]; input b bf16[16, 8]; c = matmul(a, b); output c",
+               {"tensorize c mma", "cache_after a as whole"});
+}
+
 TEST_F(TensorCores, PrologueAndEpilogueAreFused) {
   const RunReport report = expect_right(
       "input x f32[40, 50]; input w bf16[30, 50]; input bias bf16[30]; e = exp(x); h = cast(e, dtype=bf16);"
