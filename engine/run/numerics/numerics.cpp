@@ -68,13 +68,32 @@ double numerics_seconds(const Fusion& fusion, const ir::Program* program) {
   return (reads * seconds_a_read) + (program != nullptr ? seconds_in_simulator(*program, fusion) : 0);
 }
 
+Result<ir::Program> kernels_at(const Schedule& schedule, const Fusion& sized, const Target& target) {
+  Result<Lowered> lowered =
+      replayed_on(schedule, sized).and_then([&](const Schedule& replayed) { return lower(replayed, target); });
+  if (!lowered) return std::unexpected(lowered.error());
+  if (!lowered->problems.empty()) return std::unexpected(lowered->problems.front());
+  return std::move(lowered->program);
+}
+
 /// Halves first the sizes that the kernels take at run time, so that they stay the ones that are shown.
-Fusion reduced_for_numerics(Fusion fusion, const ir::Program* program, double limit) {
+Fusion reduced_for_numerics(const Schedule& schedule, const ir::Program* program, const Target& target,
+                            double limit) {
+  Fusion fusion = *schedule.fusion;
+  ir::Program remade;
   for (double seconds = 0; (seconds = numerics_seconds(fusion, program)) > limit;) {
     const auto helps = [&](const Fusion& tried) { return numerics_seconds(tried, program) < 0.95 * seconds; };
     std::optional<Fusion> smaller = with_a_smaller_size(fusion, [&](const Fusion& tried) {
       return program != nullptr && meets_requirements(*program, tried) && helps(tried);
     });
+    // Kernels take as long as the sizes that are compiled into them say.
+    const auto helps_anew = [&](const Fusion& tried) {
+      Result<ir::Program> kernels = kernels_at(schedule, tried, target);
+      if (!kernels || numerics_seconds(tried, &*kernels) >= 0.95 * seconds) return false;
+      program = &(remade = std::move(*kernels));
+      return true;
+    };
+    if (!smaller && program != nullptr) smaller = with_a_smaller_size(fusion, helps_anew);
     if (!smaller) smaller = with_a_smaller_size(fusion, helps);
     if (!smaller) break;
     fusion = std::move(*smaller);
@@ -245,14 +264,11 @@ Result<void> run_kernels_for(Numerics& numerics, const Schedule& schedule, const
   if (meets_requirements(*program, numerics.fusion))
     return take_kernel_values(numerics, *program, target, options);
   if (program->broken) return refuse("the broken kernels do not take these sizes");
-  const Result<Lowered> lowered = replayed_on(schedule, numerics.fusion).and_then([&](const Schedule& sized) {
-    return lower(sized, target);
-  });
-  if (!lowered) return std::unexpected(lowered.error());
-  if (!lowered->problems.empty()) return std::unexpected(lowered->problems.front());
+  const Result<ir::Program> remade = kernels_at(schedule, numerics.fusion, target);
+  if (!remade) return std::unexpected(remade.error());
   numerics.same_kernels = false;
   numerics.notes.emplace_back("The kernels were made anew for these sizes.");
-  return take_kernel_values(numerics, lowered->program, target, options);
+  return take_kernel_values(numerics, *remade, target, options);
 }
 
 }  // namespace
@@ -281,7 +297,7 @@ Result<Numerics> study_numerics(const Schedule& schedule, const ir::Program* pro
                                 const NumericsOptions& options) {
   const Fusion& own = *schedule.fusion;
   Numerics numerics{.fusion =
-                        options.inputs.empty() ? reduced_for_numerics(own, program, options.seconds) : own};
+                        options.inputs.empty() ? reduced_for_numerics(schedule, program, target, options.seconds) : own};
   numerics.reduced = numerics.fusion.size_values() != own.size_values();
   if (numerics.reduced) {
     numerics.notes.push_back(cat("At reduced sizes, ", sizes_text(numerics.fusion.sizes), ", since ",
