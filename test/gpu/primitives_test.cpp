@@ -58,6 +58,7 @@ double allowed_error(std::string_view primitive, DType operands) {
     return among(" abs exp log sqrt sin cos tan sinh cosh tanh mul div ") ? 16 : 0;
   }
   if (primitive == "fast_tanh") return 4096;
+  if (primitive == "tanh_by_exp") return 4;
   const bool approximate = among(
       " exp exp2 expm1 log log2 log10 log1p rsqrt sin cos tan asin acos atan sinh cosh tanh erf erfc pow "
       "atan2 fast_exp fast_log fast_sqrt fast_div ");
@@ -109,9 +110,10 @@ void Primitives::compare_with_simulator() const {
     const std::string& name = program.buffers[program.arguments[output]].name;
     const double epsilons = allowed_error(name, type);
     const bool signed_zeros = !is_complex(type) && name != "max" && name != "min";
+    const bool is_absolute = name == "fast_log" || name == "tanh_by_exp";
     int wrong = 0;
     for (int64_t at = 0; at < count && wrong < 3; ++at) {
-      if (agree(gpu[output], sim[output], at, epsilons, signed_zeros, name == "fast_log")) continue;
+      if (agree(gpu[output], sim[output], at, epsilons, signed_zeros, is_absolute)) continue;
       ++wrong;
       ADD_FAILURE() << name << " of " << element_text(gpu[0], at) << " and " << element_text(gpu[1], at)
                     << ": GPU " << element_text(gpu[output], at) << ", simulator "
