@@ -89,7 +89,9 @@ RowShape row_shape(const StepWriter& writer, StageId lead, const Traffic& traffi
   // With many threads at work, short batches leave less of a row to the slow last one.
   if (held == 0 && rows * shape.threads > full && vectors > shape.threads * vectors_in_flight)
     shape.in_flight = vectors_in_flight / 2;
-  shape.is_unrolled = vectors <= shape.threads * vectors_in_flight;
+  shape.in_flight = std::min(shape.in_flight, divide_up(vectors, shape.threads));
+  // A full reduction's length holds the outermost size, which stays free.
+  shape.is_unrolled = vectors <= shape.threads * vectors_in_flight && !traffic.kept.empty();
   return shape;
 }
 
