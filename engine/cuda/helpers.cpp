@@ -226,9 +226,9 @@ $ float minf_nan(float a, float b) {
 })"},
 {"tanh_by_exp", R"($ float tanh_by_exp(float x) {
   float share;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(share) : "f"(fabsf(x) * 2.88539008f));
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(share) : "f"(x * -2.88539008f));
   asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(share) : "f"(share + 1.0f));
-  return copysignf(fmaf(share, -2.0f, 1.0f), x);
+  return fmaf(share, 2.0f, -1.0f);
 })"},
 {"fast_tanh", R"($ float fast_tanh(float x) {
 #if __CUDA_ARCH__ >= 750

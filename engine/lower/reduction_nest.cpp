@@ -227,8 +227,23 @@ void ReductionNest::accumulate(Code& code) const {
   });
 }
 
-void ReductionNest::store_results(Code& code, std::span<const ir::Element> state) const {
-  code.when(stage_predicate(lowering_, id_, false), [&](Code& inside) {
+/// Whether the bias has the element, if an input's is all that a product reads at its finish.
+std::optional<Expr> ReductionNest::test_for_bias() const {
+  const std::vector<Read>& reads = lowering_.nest.stages[id_].reads.reads;
+  if (std::ranges::count_if(reads, &Read::at_finish) != 1) return std::nullopt;
+  const Read& bias = *std::ranges::find_if(reads, &Read::at_finish);
+  const ScheduledTensor& tensor = lowering_.schedule.tensors[bias.tensor];
+  if (tensor.stage) return std::nullopt;
+  Expr test = 1;
+  for (size_t axis = 0; axis < bias.index.size(); ++axis) {
+    const Expr index = lowering_.refine(bias.index[axis], run_.roots);
+    test = both(test, both(less_equal(0, index), less(index, lowering_.refine(tensor.shape[axis]))));
+  }
+  return test;
+}
+
+void ReductionNest::store_results(Code& code, std::span<const ir::Element> state, const Expr& test) const {
+  code.when(test, [&](Code& inside) {
     std::vector<ir::Value> totals;
     totals.reserve(reducers_.size());
     for (size_t first = 0; const Reducer& reducer : reducers_)
@@ -306,18 +321,22 @@ void ReductionNest::finish(Code& code) {
   }
   if (accumulates_in_place()) return;
   const std::vector<ir::Element> state = state_at(slots.index);
+  Expr test = stage_predicate(lowering_, id_, false);
   // Registers that only some paths write stay alive through the next tile's loops, and push the sums out.
   if (const TensorBuffers& buffers = lowering_.buffers[stage_.tensor()];
       run_.product && run_.memory == Memory::Local && buffers.near && !spans_blocks()) {
     const Op& op = stage_.parts.front().op;
-    for_each_result(code, depth_, [&](Code& inside) {
-      inside.store(near_element(lowering_, stage_.tensor(), run_.indices.of),
-                   ir::cast(inside.load(state.front()), lowering_.schedule.tensors[stage_.tensor()].dtype));
-    });
-    if (op.in.size() == 2 && !op.attributes.init && !buffers.far) return;
+    // Nothing reads the registers of rows that are not there, so they need no test.
+    if (!buffers.far) test = op.in.size() == 2 && !op.attributes.init ? 1 : test_for_bias().value_or(test);
+    if (!test.is(1)) {
+      for_each_result(code, depth_, [&](Code& inside) {
+        inside.store(near_element(lowering_, stage_.tensor(), run_.indices.of),
+                     ir::cast(inside.load(state.front()), lowering_.schedule.tensors[stage_.tensor()].dtype));
+      });
+    }
   }
   if (!spans_blocks())
-    return for_each_result(code, depth_, [&](Code& inside) { store_results(inside, state); });
+    return for_each_result(code, depth_, [&](Code& inside) { store_results(inside, state, test); });
 
   const Flat place =
       workspace_place(position_in(lowering_, run_.kernel, Dimensions::blocks() & along_).index);
@@ -376,7 +395,7 @@ void ReductionNest::finish_across_blocks(Code& code) const {
                     });
       Code across_threads = inside.from(spread_over(Dimensions::threads()));
       reduce_across_threads(across_threads, run_.kernel, along_, reducers_, state, 1);
-      store_results(inside, state);
+      store_results(inside, state, stage_predicate(lowering_, id_, false));
     });
   });
 }

@@ -39,7 +39,8 @@ class ReductionNest {
   void for_each_result(Code& code, int depth, const Code::Body& body) const;
   void for_each_accumulator(
       const std::function<void(const std::string& name, const Reducer&, size_t k)>& visit) const;
-  void store_results(Code& code, std::span<const ir::Element> state) const;
+  void store_results(Code& code, std::span<const ir::Element> state, const Expr& test) const;
+  [[nodiscard]] std::optional<Expr> test_for_bias() const;
 
   Lowering& lowering_;
   StageId id_;

@@ -9,7 +9,9 @@ namespace {
 
 constexpr int64_t swizzled_row_bytes = 128;
 constexpr int64_t group_rows = 64;
+constexpr int64_t enough_stages = 4;
 constexpr int64_t most_stages = 6;
+constexpr int64_t narrowest_slice = 64;
 constexpr int64_t hopper_band = 16;
 constexpr int64_t mbarrier_bytes = 256;
 
@@ -19,7 +21,7 @@ struct HopperShape {
   int64_t groups = 1;  ///< Of four warps, that multiply.
   int64_t cluster = 1;
   int64_t stages = 1;
-  bool stores_boxes = false;
+  int64_t stored_columns = 0;  ///< Of the shared tile that the results leave through, if they do.
 };
 
 StageId last_stage(const Product& product) {
@@ -63,13 +65,17 @@ HopperShape hopper_shape(const StepWriter& writer, const Product& product, const
       .tile = tile, .step = swizzled_row_bytes / product.element_bytes(), .groups = tile.m / group_rows};
   const int64_t room = target.max_shared_per_block - mbarrier_bytes;
   const int64_t stage_bytes = (tile.m + tile.n) * shape.step * product.element_bytes();
-  const int64_t result_bytes =
-      tile.m * tile.n *
-      size_of(writer.now().tensors[writer.now().stages[last_stage(product)].tensor()].dtype);
-  shape.stores_boxes = has_boxed_result(writer, product) && room - result_bytes >= 3 * stage_bytes;
-  shape.stages = std::min((room - (shape.stores_boxes ? result_bytes : 0)) / stage_bytes, most_stages);
+  const int64_t column_bytes =
+      tile.m * size_of(writer.now().tensors[writer.now().stages[last_stage(product)].tensor()].dtype);
+  const auto stages_beside = [&](int64_t columns) { return (room - columns * column_bytes) / stage_bytes; };
+  if (has_boxed_result(writer, product)) {
+    shape.stored_columns = tile.n;
+    while (stages_beside(shape.stored_columns) < enough_stages && shape.stored_columns > narrowest_slice)
+      shape.stored_columns /= 2;
+  }
+  shape.stages = std::min(stages_beside(shape.stored_columns), most_stages);
   const bool pairs_up = divide_up(writer.extent(product.stage, product.m), tile.m) % 2 == 0;
-  // Halves of a transposed tile's panels are such small boxes that they only pay where rows straddle L2's
+  // A transposed tile's panels are such small boxes that sharing them only pays where rows straddle L2's
   // lines.
   const bool shares_well =
       operand_memory(writer, product, 1).along_k ||
@@ -95,8 +101,37 @@ void swizzle_tile(StepWriter& writer, StageId tile, std::string note) {
              std::move(note));
 }
 
+/// Makes a loop over runs of the tile's columns, outside its rows.
+void slice_columns(StepWriter& writer, StageId stage, int64_t columns, std::string note) {
+  std::vector<AxisId> order = writer.domain(stage).loops;
+  const Halves slice = writer.split(stage, order.back(), columns, std::move(note));
+  order.back() = slice.inner;
+  order.insert(order.end() - 2, slice.outer);
+  writer.reorder(stage, order, "A slice's rows and columns go last.");
+}
+
+/// Gives each element of the last two loops to the thread that has its sum. `propagate` would undo the
+/// slices.
+void lay_out_as_sums(StepWriter& writer, StageId tile) {
+  std::vector<AxisId> order = writer.domain(tile).loops;
+  const Halves eights = writer.split(tile, order.back(), 8, "The instruction deals its results out 8 by 8.");
+  const Halves pair = writer.split(tile, eights.inner, 2, "A thread has two neighbours of each.");
+  const Halves group =
+      writer.split(tile, order[order.size() - 2], group_rows, "A group of warps has 64 rows.");
+  const Halves warp = writer.split(tile, group.inner, 16, "A warp has 16 of them.");
+  const Halves row = writer.split(tile, warp.inner, 8, "And a thread two, 8 apart.");
+  const AxisId threads =
+      writer.merge(tile, std::array{warp.outer, row.inner, pair.outer}, "The group's 128 threads.");
+  order.resize(order.size() - 2);
+  order.insert(order.end(), {group.outer, threads, eights.outer, row.outer, pair.inner});
+  writer.reorder(tile, order, "Threads outside, their results inside.");
+  writer.parallelize(tile, group.outer, Parallel::TIDy, "As in the product.");
+  writer.parallelize(tile, threads, Parallel::TIDx, "Each sum is then read by the thread that made it.");
+  writer.parallelize(tile, pair.inner, Parallel::Vectorize, "Both neighbours in one store.");
+}
+
 /// Lets the result leave through a shared tile. Returns the stage that stores it.
-StageId store_through_tile(StepWriter& writer, Product& product) {
+StageId store_through_tile(StepWriter& writer, Product& product, const HopperShape& shape) {
   if (product.epilogue.empty()) {
     product.epilogue = {writer.cache_before(product.stage, "_sums", "The sums stay in registers.")};
   } else {
@@ -105,8 +140,13 @@ StageId store_through_tile(StepWriter& writer, Product& product) {
   const StageId tile = product.epilogue.back();
   const StageId store = writer.cache_before(
       tile, "_tile", "The copy engine stores the results, while the next tile's sums begin.", CopyVia::Tma);
+  if (shape.stored_columns < shape.tile.n) {
+    slice_columns(writer, store, shape.stored_columns,
+                  "They leave in slices, which makes room for one more stage of the operands.");
+    slice_columns(writer, tile, shape.stored_columns, "The shared tile holds one slice.");
+  }
   const size_t count = writer.domain(tile).loops.size();
-  writer.add(cat("inline ", writer.word(tile), ' ', count - 2), "One tile at a time.");
+  writer.add(cat("inline ", writer.word(tile), ' ', count - 2), "One at a time.");
   writer.add(cat("layout ", writer.word(tile), ' ', count - 2, ' ', count - 1),
              "Rows and columns, whichever thread has each.");
   swizzle_tile(writer, tile, "A warp's eight rows then lie in different banks.");
@@ -165,7 +205,7 @@ std::vector<StageId> schedule_hopper_product(StepWriter& writer, StageId lead,
   writer.parallelize(stage, pair.inner, Parallel::BIDy, "These will be a cluster.");
   const bool has_epilogue = !product.epilogue.empty();
   std::vector<StageId> others;
-  if (shape.stores_boxes) others.push_back(store_through_tile(writer, product));
+  if (shape.stored_columns > 0) others.push_back(store_through_tile(writer, product, shape));
 
   if (shape.groups > 1) {
     const Halves group = split_tile(writer, stage, tiles.m.inner, tile.m / shape.groups,
@@ -193,10 +233,20 @@ std::vector<StageId> schedule_hopper_product(StepWriter& writer, StageId lead,
 
   writer.add("warp_specialize " + writer.word(stage), "A warp that only loads never waits for arithmetic.");
 
-  if (!shape.stores_boxes) return close_product(writer, product, others);
-  writer.spread(stage, product.epilogue);
-  writer.add("inline_most " + writer.word(stage), "The sums stay in the threads that made them.");
-  if (has_epilogue) unroll_epilogue(writer, product);
+  if (shape.stored_columns == 0) return close_product(writer, product, others);
+  if (shape.stored_columns < tile.n) {
+    const StageId result = product.epilogue.back();
+    const int slices = writer.now().stages[result].placement.position - 1;
+    lay_out_as_sums(writer, result);
+    writer.add(cat("inline ", writer.word(stage), ' ', slices, " in ", writer.word(result)),
+               "The sums stay in the threads that made them.");
+    writer.parallelize(result, writer.domain(result).loops[slices], Parallel::Unroll,
+                       "Registers need constant indices, and whole tiles no tests.");
+  } else {
+    writer.spread(stage, product.epilogue);
+    writer.add("inline_most " + writer.word(stage), "The sums stay in the threads that made them.");
+    if (has_epilogue) unroll_epilogue(writer, product);
+  }
   close_kernel(writer, std::span(others).first(1));
   others.insert(others.end(), {stage, product.epilogue.back()});
   return others;

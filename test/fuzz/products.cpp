@@ -36,7 +36,7 @@ Fusion random_product(Dice& dice) {
   const int unit = dice.pick({1, 8, 8, 16, 16, 64});
   const auto extent = [&](int most) { return std::max(dice.between(8, most) / unit, 1) * unit; };
   std::string text = cat("size M = ", extent(dice.pick({40, 140, 260, 260})),
-                         "; size N = ", extent(dice.pick({40, 72, 140})),
+                         "; size N = ", extent(dice.pick({40, 72, 140, 260})),
                          "; size K = ", extent(dice.pick({40, 140, 200})), '\n');
   const std::string batch = dice.percent(20) ? "2, " : "";
   text += operand_text(dice, 'a', type, batch, "M", "K");

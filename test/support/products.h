@@ -119,6 +119,46 @@ inline ProductCase resident_product(bool has_producer_warps, int stages = 3) {
   return made;
 }
 
+/// Tiles of 128 by 256 with a bias, whose results of this type leave in slices of 256 bytes a row.
+inline ProductCase sliced_product(DType result) {
+  const std::string columns = cat(256 / size_of(result));
+  ProductCase made{cat("slices_of_", name_of(result)),
+                   cat("size M = 200; size N = 328; size K = 136; input a bf16[M, K]; input b bf16[N, K];"
+                       "input bias bf16[N]; y = linear(a, b, bias, dtype=",
+                       name_of(result), "); output y"),
+                   {"split y 2 64", "split y 1 256", "split y 0 128", "reorder y 0 2 4 5 1 3",
+                    "parallelize y 0 BIDx", "cache_before y as c", "cache_before y as y_tile via tma"}};
+  for (const char* const tensor : {"y", "y_tile"})
+    append(made.steps, {cat("split ", tensor, " 3 ", columns), cat("reorder ", tensor, " 0 1 3 2 4")});
+  append(made.steps, {"inline y_tile 3",
+                      "layout y_tile 3 4",
+                      cat("swizzle y_tile ", 16 / size_of(result), " panel ", 128 / size_of(result)),
+                      "split c 4 64",
+                      "reorder c 0 1 2 4 3 5 6",
+                      "parallelize c 3 TIDy",
+                      "tensorize c wgmma",
+                      "split y_tile 4 8",
+                      "split y_tile 5 2",
+                      "split y_tile 3 64",
+                      "split y_tile 4 16",
+                      "split y_tile 5 8",
+                      "reorder y_tile 0 1 2 3 4 6 8 7 5 9",
+                      "merge y_tile 4",
+                      "merge y_tile 4",
+                      "parallelize y_tile 3 TIDy",
+                      "parallelize y_tile 4 TIDx",
+                      "parallelize y_tile 7 vectorize",
+                      "inline c 2 in y_tile",
+                      "parallelize y_tile 2 unroll"});
+  for (const char operand : {'a', 'b'}) {
+    append(made.steps, {cat("cache_after ", operand, " as ", operand, "_tile via tma"),
+                        cat("inline ", operand, "_tile 3 in c"), cat("swizzle ", operand, "_tile 8"),
+                        cat("pipeline ", operand, "_tile 4")});
+  }
+  made.steps.emplace_back("warp_specialize c");
+  return made;
+}
+
 /// No product: boxes of a tensor of this rank come in, are negated, and go out.
 inline ProductCase boxes_of_rank(int rank, DType type) {
   std::string batch;
@@ -166,7 +206,7 @@ inline std::vector<ProductCase> every_product_case() {
       "c = mma(a, b, axes=[-1]); output c";
   reshaped.steps.emplace_back("fold a");
   cases.insert(cases.end(), {resident_product(false), resident_product(true), resident_product(true, 1),
-                             resident_product(false, 2)});
+                             resident_product(false, 2), sliced_product(BF16), sliced_product(F32)});
   for (const auto& [rank, type] : {std::pair(2, I8), {3, F16}, {4, F32}, {5, F64}})
     cases.push_back(boxes_of_rank(rank, type));
   return cases;

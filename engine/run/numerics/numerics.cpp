@@ -69,8 +69,9 @@ double numerics_seconds(const Fusion& fusion, const ir::Program* program) {
 }
 
 Result<ir::Program> kernels_at(const Schedule& schedule, const Fusion& sized, const Target& target) {
-  Result<Lowered> lowered =
-      replayed_on(schedule, sized).and_then([&](const Schedule& replayed) { return lower(replayed, target); });
+  Result<Lowered> lowered = replayed_on(schedule, sized).and_then([&](const Schedule& replayed) {
+    return lower(replayed, target);
+  });
   if (!lowered) return std::unexpected(lowered.error());
   if (!lowered->problems.empty()) return std::unexpected(lowered->problems.front());
   return std::move(lowered->program);
@@ -296,8 +297,9 @@ Result<TensorId> Numerics::find(std::string_view name) const {
 Result<Numerics> study_numerics(const Schedule& schedule, const ir::Program* program, const Target& target,
                                 const NumericsOptions& options) {
   const Fusion& own = *schedule.fusion;
-  Numerics numerics{.fusion =
-                        options.inputs.empty() ? reduced_for_numerics(schedule, program, target, options.seconds) : own};
+  Numerics numerics{.fusion = options.inputs.empty()
+                                  ? reduced_for_numerics(schedule, program, target, options.seconds)
+                                  : own};
   numerics.reduced = numerics.fusion.size_values() != own.size_values();
   if (numerics.reduced) {
     numerics.notes.push_back(cat("At reduced sizes, ", sizes_text(numerics.fusion.sizes), ", since ",

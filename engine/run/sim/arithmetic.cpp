@@ -120,9 +120,7 @@ Handler float_handler(ir::Primitive primitive) {
     case FastExp: return lanewise<float>([](float a) { return fast_exponential(a); });
     case FastLog: return lanewise<float>([](float a) { return std::log2(a) * std::numbers::ln2_v<float>; });
     case FastSqrt: return lanewise<float>([](float a) { return std::sqrt(a); });
-    case TanhByExp:
-      return lanewise<float>(
-          [](float a) { return std::copysign(1 - 2 / (fast_exponential(2 * std::abs(a)) + 1), a); });
+    case TanhByExp: return lanewise<float>([](float a) { return 2 / (fast_exponential(-2 * a) + 1) - 1; });
     case FastTanh: return lanewise<float>([](float a) { return std::tanh(a); });
     case FastDiv: return lanewise<float>([](float a, float b) { return fast_quotient(a, b); });
     case Floor: return lanewise<T>([](T a) { return std::floor(a); });
