@@ -12,7 +12,7 @@ constexpr int64_t column_threads = 256;
 constexpr int64_t column_blocks_per_multiprocessor = 4;
 constexpr int64_t rows_in_flight = 4;
 /// Up to these, a second kernel's launch costs more than it saves.
-constexpr int64_t most_rows_in_one_kernel = 4096;
+constexpr int64_t most_rows_in_one_kernel = 8192;
 constexpr int64_t most_terms_in_one_kernel = 1024 * 1024;
 
 struct ColumnShape {
@@ -88,6 +88,10 @@ std::vector<StageId> schedule_columns(StepWriter& writer, StageId lead, const Ta
   const Traffic traffic = traffic_of(writer, lead);
   ColumnShape shape = column_shape(writer, lead, traffic, traffic.lanes);
   const int64_t rows = writer.extent(lead, traffic.reduced);
+  // Narrower strips make more blocks, where even the shortest runs of rows leave multiprocessors idle.
+  while (shape.lanes > 1 &&
+         shape.blocks * divide_up(rows, shape.height * 2 * rows_in_flight) < writer.target.multiprocessors)
+    shape = column_shape(writer, lead, traffic, shape.lanes / 2);
   // Wide loads keep enough bytes in flight from few blocks, whose partial results are then few too.
   const bool is_wide = shape.lanes == traffic.lanes;
   const int64_t resident = column_blocks_per_multiprocessor / (is_wide ? 2 : 1);

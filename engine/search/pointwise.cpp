@@ -47,8 +47,9 @@ std::vector<StageId> schedule_pointwise(StepWriter& writer, StageId lead, const 
   const Traffic traffic = traffic_of(writer, lead);
   const int64_t elements = writer.extent(lead, traffic.kept);
   int64_t lanes = traffic.lanes;
-  // Few threads cannot hide the latency of one another's arithmetic.
-  while (lanes > 1 && elements / lanes < pointwise_threads * sharing_blocks * writer.target.multiprocessors)
+  // Few threads cannot hide the latency of one another's arithmetic. Two lanes remain, since wide loads all
+  // start before the arithmetic, and a narrow one may wait behind a division's branch.
+  while (lanes > 2 && elements / lanes < pointwise_threads * sharing_blocks * writer.target.multiprocessors)
     lanes /= 2;
 
   const auto is_like_result = [&](const Stream& stream) {

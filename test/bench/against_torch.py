@@ -67,20 +67,24 @@ PEERS |= {
 }
 
 
-def export(program, name, sizes, folder, tune_seconds=0):
-    source = [ROOT / f"test/workloads/{name}.json", "--auto"]
+def imported(path):
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def export(program, name, sizes, folder, tune_seconds=0, steps=()):
+    source = [ROOT / f"test/workloads/{name}.json", "--auto", *(f"--step={step}" for step in steps)]
     source += [f"--size={size}={value}" for size, value in sizes.items()]
-    stem = Path(folder, "_".join(map(str, [name, *sizes.values(), tune_seconds])))
+    stem = Path(folder, "_".join(map(str, [name, *sizes.values(), tune_seconds, len(steps)])))
     if tune_seconds:
         tune = [program, "tune", *source, f"--seconds={tune_seconds}", "-o", f"{stem}.json"]
         subprocess.run(tune, check=True, stdout=subprocess.DEVNULL)
         source = [f"{stem}.json"]
     if not Path(f"{stem}.py").exists():
         subprocess.run([program, "export", *source, "--as", "torch", "-o", f"{stem}.py"], check=True)
-    spec = importlib.util.spec_from_file_location(stem.name, f"{stem}.py")
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+    return imported(Path(f"{stem}.py"))
 
 
 def as_tuple(result):
@@ -134,7 +138,7 @@ def precompile(program, name, sizes, folder):
     torch.cuda.empty_cache()
 
 
-def measure(program, name, sizes, folder, tune_seconds):
+def measure(program, name, sizes, folder, tune_seconds, steps):
     module = export(program, name, sizes, folder)
     input_sets = [new_inputs(module, sizes)]
     input_bytes = sum(one.nbytes for one in input_sets[0])
@@ -144,6 +148,8 @@ def measure(program, name, sizes, folder, tune_seconds):
     ours = {"Auto": module.run}
     if tune_seconds:
         ours["Tune"] = export(program, name, sizes, folder, tune_seconds).run
+    if steps:
+        ours["Edit"] = export(program, name, sizes, folder, steps=steps).run
     exact = as_tuple(PEERS[name](*(one.double() for one in input_sets[0])))
     graphs = {}
     for label, function in (peers | ours).items():
@@ -191,6 +197,9 @@ def main():
     parser.add_argument("--program", default=ROOT / "build/bin/fusescope")
     parser.add_argument("--sizes", type=Path, help="a JSON file with a list of other sizes for each workload")
     parser.add_argument("--tune", type=int, default=0, metavar="SECONDS", help="also tune each for this long")
+    parser.add_argument(
+        "--step", action="append", default=[], help="also time Auto's steps with this one added"
+    )
     parser.add_argument("--chart", help="draw the ratios in this file")
     arguments = parser.parse_args()
     other_sizes = json.loads(arguments.sizes.read_text()) if arguments.sizes else {}
@@ -199,7 +208,7 @@ def main():
         own = json.loads((ROOT / f"test/workloads/{name}.json").read_text())["sizes"]
         cases += [(name, own | sizes) for sizes in other_sizes.get(name, [{}])]
 
-    ours = ["Auto", "Tune"] if arguments.tune else ["Auto"]
+    ours = ["Auto"] + ["Tune"] * bool(arguments.tune) + ["Edit"] * bool(arguments.step)
     columns = ["eager", "compile", "max-autotune", *ours, *(f"{label}'s speed" for label in ours), "Floor"]
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, in microseconds\n")
     print(f"| Workload | {' | '.join(columns)} |\n|---|" + "---:|" * len(columns))
@@ -211,7 +220,9 @@ def main():
                 job.result()
         for name, sizes in cases:
             shape = f" {'×'.join(map(str, sizes.values()))}" if other_sizes else ""
-            times, own, share = measure(arguments.program, name, sizes, folder, arguments.tune)
+            times, own, share = measure(
+                arguments.program, name, sizes, folder, arguments.tune, arguments.step
+            )
             ratios[name + shape] = own
             cells = [*(f"{time:.1f}" for time in times.values()), *(f"{one:.2f}×" for one in own.values())]
             print(f"| `{name}`{shape} | {' | '.join(cells)} | {share:.0%} |", flush=True)

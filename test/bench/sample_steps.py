@@ -1,7 +1,6 @@
 """Times a sample after each of its steps, as against_torch.py times a workload."""
 
 import argparse
-import importlib.util
 import json
 import statistics
 import subprocess
@@ -24,10 +23,7 @@ def exported(program, sample, count, folder):
         [program, "export", source, "--as", "torch", "-o", path], capture_output=True, check=False
     ).returncode:
         return None
-    spec = importlib.util.spec_from_file_location(path.stem, path)
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+    return path
 
 
 def microseconds(module, input_sets, exact):
@@ -51,7 +47,8 @@ def main():
     sample = json.loads(arguments.sample.read_text())
     counts = range(1, len(sample["schedule"]) + 1)
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
-        modules = [exported(arguments.program, sample, count, folder) for count in counts]
+        paths = list(pool.map(lambda count: exported(arguments.program, sample, count, folder), counts))
+        modules = [path and bench.imported(path) for path in paths]
         input_sets = [bench.new_inputs(modules[-1], sample["sizes"]) for _ in range(4)]
 
         def load(module):
@@ -59,6 +56,7 @@ def main():
             module.module(module.BEST, 0)
 
         list(pool.map(load, filter(None, modules)))
+    modules[-1].run(*input_sets[0])  # The first operator that is called imports much of PyTorch.
     exact = bench.as_tuple(bench.PEERS[arguments.peer](*(one.double() for one in input_sets[0])))
     for count, module in reversed(list(zip(counts, modules, strict=True))):
         time = f"{microseconds(module, input_sets, exact):.1f}" if module else "problem"

@@ -134,6 +134,29 @@ TEST_F(Auto, PutsProductsOnTensorCoresUnlessTheyMustBeExact) {
               testing::IsEmpty());
 }
 
+TEST_F(Auto, StoresALargeTileInSlicesBesideFourStages) {
+  Target small = default_target();
+  small.multiprocessors = 1;
+  for (const std::string_view type : {"bf16", "f32"}) {
+    const Schedule written =
+        value_of(auto_schedule(scheduled(cat("input a bf16[120, 72]; input b bf16[248, 72];"
+                                             "y = linear(a, b, dtype=",
+                                             type, "); output y")),
+                               small))
+            .schedule;
+    EXPECT_THAT(written.steps,
+                testing::IsSupersetOf({"cache_before y as y_tile via tma", "pipeline b_tile 4"}));
+    expect_right(written);
+  }
+}
+
+TEST_F(Auto, LeavesTheSizeOfAFullReductionFree) {
+  for (const int64_t size : {700, 3000, 678000, 1 << 26}) {
+    write(scheduled(cat("size N = ", size, "; input x f32[N]; y = sum(x); output y")));
+    EXPECT_THAT(steps, Not(Contains(StartsWith("specialize")))) << size;
+  }
+}
+
 TEST_F(Auto, ReadsAnOperandBackwardsTheSecondTime) {
   write(scheduled(workload("batch_norm")));
   EXPECT_THAT(steps, Contains("reverse y 0"));
