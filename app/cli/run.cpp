@@ -60,10 +60,12 @@ int execute(const RunCommand& command) {
     for (const RunOutput& output : report.outputs) {
       if (!command.save_folder.empty()) save_tensor(command.save_folder, output.name, output.tensor);
     }
-    if (!report.kernels.empty() && !lowered) lowered = lower_source(source);
-    const bool has_kernels = !report.kernels.empty() && lowered->problems.empty();
+    const bool is_too_slow = std::ranges::contains(report.diagnostics, "simulator-time", &Diagnostic::code);
+    const bool was_lowered = is_too_slow || !report.kernels.empty();
+    if (was_lowered && !lowered) lowered = lower_source(source);
+    const bool has_kernels = was_lowered && lowered->problems.empty();
     if (has_kernels && command.json) more["access"] = accesses_json(source, *lowered);
-    if (has_kernels && source.without.empty() && report.exit_status() <= 1) {
+    if (has_kernels && source.without.empty() && (is_too_slow || report.exit_status() <= 1)) {
       const Fusion& fusion = *source.schedule.fusion;
       const TimeEstimate estimate = or_fail(
           compiled_estimate(lowered->program, fusion.size_values(), source.target, session.compile_cache()));
