@@ -42,10 +42,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sample", type=Path)
     parser.add_argument("peer", choices=bench.PEERS, help="the workload that computes the same")
+    parser.add_argument("--skip", type=int, nargs="*", default=[], help="steps that would run for minutes")
     parser.add_argument("--program", default=bench.ROOT / "build/bin/fusescope")
     arguments = parser.parse_args()
     sample = json.loads(arguments.sample.read_text())
-    counts = range(1, len(sample["schedule"]) + 1)
+    counts = [count for count in range(1, len(sample["schedule"]) + 1) if count not in arguments.skip]
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
         paths = list(pool.map(lambda count: exported(arguments.program, sample, count, folder), counts))
         modules = [path and bench.imported(path) for path in paths]
