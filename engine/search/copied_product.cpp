@@ -76,6 +76,15 @@ void lay_out_blocks(StepWriter& writer, const Product& product, const Tiles& til
   writer.parallelize(product.stage, blocks, Parallel::BIDx, "A block for each tile.");
 }
 
+std::string_view why_no_tensor_cores(const Product& product) {
+  if (product.type == DType::F16 || product.type == DType::BF16) return "they would change numerics";
+  if (product.type == DType::F32)
+    return "the operands meet as f32, which they would round to tf32; two of one 16-bit type can have "
+           "`dtype=f32`";
+  if (is_integer(product.type) && product.element_bytes() == 1) return "they sum bytes only with `dtype=i32`";
+  return "they take no operands that meet in this type";
+}
+
 }  // namespace
 
 std::vector<StageId> schedule_warp_product(StepWriter& writer, StageId lead,
@@ -125,12 +134,15 @@ std::vector<StageId> schedule_thread_product(StepWriter& writer, StageId lead,
                                              const Table<StageId, bool>& open) {
   constexpr int64_t side = 16;
   Product product = product_of(writer, lead, open);
+  const size_t first_step = writer.written().steps.size();
   const int bytes = std::max(product.element_bytes(), 4);
   const TileShape tile = copied_tile(writer, product);
   const std::array memory = {operand_memory(writer, product, 0), operand_memory(writer, product, 1)};
   split_terms(writer, product, tile_count(writer, product, tile), side);
   const StageId stage = product.stage;
   const Tiles tiles = split_in_tiles(writer, product, tile, side);
+  if (!suits_tensor_cores(writer, product))
+    writer.preface(first_step, cat("Tensor cores are passed over: ", why_no_tensor_cores(product), ". "));
   const Halves rows = split_tile(writer, stage, tiles.m.inner, tile.m / side,
                                  cat("A thread takes ", tile.m / side, " rows."));
   const Halves vector = split_tile(writer, stage, tiles.n.inner, std::min<int64_t>(tile.n / side, 4),

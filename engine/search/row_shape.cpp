@@ -54,7 +54,7 @@ RowShape row_shape(const StepWriter& writer, StageId lead, const Traffic& traffi
   RowShape shape{.lanes = std::gcd(traffic.lanes, writer.extent(lead, traffic.reduced.back())),
                  .is_held = held > 0 && length * held <= most_held_in_block};
   // A full reduction's last few terms are soonest summed by a thread each.
-  if (traffic.kept.empty() && length > longest_one_thread_row && length <= most_threads)
+  if (traffic.kept.empty() && length > 1 && length <= most_threads)
     return {.lanes = 1, .threads = whole_lanes(length), .is_held = shape.is_held, .in_flight = 1};
   if (shape.lanes < traffic.lanes && traffic.reduced.size() == 1 && length >= shortest_rotated_row) {
     shape.lanes = traffic.lanes;

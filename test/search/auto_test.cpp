@@ -134,6 +134,13 @@ TEST_F(Auto, PutsProductsOnTensorCoresUnlessTheyMustBeExact) {
               testing::IsEmpty());
 }
 
+TEST_F(Auto, SaysWhyAProductGetsNoTensorCores) {
+  for (const auto& [type, why] : {std::pair("f32", "tf32"), {"i8", "`dtype=i32`"}, {"i64", "this type"}}) {
+    const Schedule begun = scheduled(cat("input a ", type, "[64, 64]; c = matmul(a, a); output c"));
+    EXPECT_THAT(value_of(auto_schedule(begun, default_target())).steps.front().note, HasSubstr(why));
+  }
+}
+
 TEST_F(Auto, StoresALargeTileInSlicesBesideFourStages) {
   Target small = default_target();
   small.multiprocessors = 1;
@@ -151,7 +158,7 @@ TEST_F(Auto, StoresALargeTileInSlicesBesideFourStages) {
 }
 
 TEST_F(Auto, LeavesTheSizeOfAFullReductionFree) {
-  for (const int64_t size : {700, 3000, 678000, 1 << 26}) {
+  for (const int64_t size : {9, 700, 3000, 23177, 678000, 1 << 26}) {
     write(scheduled(cat("size N = ", size, "; input x f32[N]; y = sum(x); output y")));
     EXPECT_THAT(steps, Not(Contains(StartsWith("specialize")))) << size;
   }
