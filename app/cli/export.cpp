@@ -16,7 +16,10 @@ int execute(const ExportCommand& command) {
     fail({.code = "bad-argument", .message = "a fusion file cannot hold what `--without` switches off"});
   if (command.with_main && format != "cuda")
     fail({.code = "bad-argument", .message = "`--main` is for `--as cuda`"});
-  if (format != "json") refuse_to_replace(command.source.file, command.output);
+  if (format != "json") {
+    refuse_to_replace(command.source.file, command.output);
+    refuse_to_replace_fusion(command.output);
+  }
   RunSession session;
   const Source source = load_source(command.source, session);
   const Lowered best = lower_launchable(source);

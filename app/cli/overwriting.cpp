@@ -86,6 +86,13 @@ void refuse_to_replace(const SourceOptions& source, const std::vector<std::strin
     refuse_to_replace(split_assignment("--input", assignment, "x=x.npy").second, output);
 }
 
+void refuse_to_replace_fusion(const std::string& output) {
+  if (!is_fusion_file(output)) return;
+  fail({.code = "bad-argument",
+        .message = "the output would replace this fusion file; give it another name",
+        .place = {.file = output}});
+}
+
 FusionOutput::FusionOutput(const std::vector<std::string>& inputs, std::string output)
     : path_(std::move(output)) {
   const auto input =

@@ -11,6 +11,9 @@ void refuse_to_replace(const std::string& input, const std::string& output);
 void refuse_to_replace(const SourceOptions& source, const std::vector<std::string>& assignments,
                        const std::string& output);
 
+/// Fails if `output`, which is to hold something else, is a fusion file.
+void refuse_to_replace_fusion(const std::string& output);
+
 /// Writes a fusion file that may take the place of the one that it was made from.
 class FusionOutput {
  public:

@@ -10,6 +10,7 @@
 #include "gui/script/script.h"
 #include "gui/window.h"
 #include "io/files.h"
+#include "io/fusion_file.h"
 #include "run/gpu/gpu.h"
 #include "workspace/gallery.h"
 
@@ -106,6 +107,8 @@ Result<Invocation> read_arguments(int count, char** arguments) {
     if (std::error_code missing; std::filesystem::equivalent(input, invocation.screenshot, missing))
       return bad_usage(cat("--screenshot would replace the input `", input, "`; give it another name"));
   }
+  if (is_fusion_file(invocation.screenshot))
+    return bad_usage("--screenshot would replace a fusion file; give it another name");
   return invocation;
 }
 

@@ -35,8 +35,10 @@ std::optional<std::string> why_unreadable(const std::string& path) {
   if (!text) return text.error().message;
   if (text->find_first_not_of(" \t\r\n") == std::string::npos) return std::nullopt;
   try {
-    if (Json::parse(*text, nullptr, true, true).is_object()) return std::nullopt;
-    return "it is not a JSON object";
+    const Json json = Json::parse(*text, nullptr, true, true);
+    if (!json.is_object()) return "it is not a JSON object";
+    if (!json.value("runners", Json::array()).is_array()) return "`runners` is not a list";
+    return std::nullopt;
   } catch (const Json::exception& error) {
     const std::string_view what = error.what();
     return std::string(what.substr(0, what.find("; last read")).substr(what.find(' ') + 1));
@@ -135,6 +137,8 @@ Result<void> ConfigFolder::save_settings(const Settings& settings) const {
                {"runners", settings.runners},
                {"values", Json::object()}};
   for (const auto& [key, value] : settings.values) json["values"][key] = value;
+  const Json before = read_object(folder_ + "/settings.json");
+  for (const auto& item : before.items()) json.emplace(item.key(), Json(item.value()));
   make_folders(folder_);
   return write_file(folder_ + "/settings.json", json_text(json, 2) + "\n");
 }

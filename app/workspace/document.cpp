@@ -241,7 +241,9 @@ void read_notes(const Entry& notes, const std::vector<NodeId>& path, ReadDocumen
     // Steps get deleted by hand. Their notes go to the last one, so that saving loses no words.
     const size_t position = std::min(static_cast<size_t>(*number), path.size());
     std::string& note = read.document.history.nodes.at(position == 0 ? start_node : path[position - 1]).note;
-    note += cat(note.empty() ? "" : "\n", notes[key].text());
+    // A command that writes over the file repeats the notes that the history has.
+    const std::string text = notes[key].text();
+    if (!cat('\n', note, '\n').contains(cat('\n', text, '\n'))) note += cat(note.empty() ? "" : "\n", text);
   }
 }
 

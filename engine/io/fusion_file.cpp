@@ -55,6 +55,8 @@ std::optional<std::string_view> syntax_cause(std::string_view text, size_t at) {
     return R"(write such a number as "inf", "-inf" or "nan")";
   if (rest.starts_with("True") || rest.starts_with("False")) return "write true and false in lower case";
   if (rest.starts_with("```")) return "remove the lines of backticks around it";
+  if (rest.starts_with('#')) return "a comment starts with //";
+  if (rest.starts_with("/*")) return "this comment is never closed";
   if (rest.starts_with('\'')) return "write strings in double quotes";
   if (rest.starts_with("<<<<<<<") || rest.starts_with("=======") || rest.starts_with(">>>>>>>"))
     return "this is the marker of a merge conflict; resolve that first";
@@ -369,6 +371,10 @@ Result<FusionFile> parse_fusion_file(std::string_view text, const std::string& f
 
 Result<FusionFile> load_fusion_file(const std::string& path) {
   return read_file(path).and_then([&](const std::string& text) { return parse_fusion_file(text, path); });
+}
+
+bool is_fusion_file(const std::string& path) {
+  return lower_case(path).ends_with(".json") && load_fusion_file(path).has_value();
 }
 
 std::string to_json(const FusionFile& file) {

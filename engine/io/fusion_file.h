@@ -26,6 +26,8 @@ struct FusionFile {
 /// `file_name` is only for the places in messages. The fusion has passed `check_sizes`.
 Result<FusionFile> parse_fusion_file(std::string_view text, const std::string& file_name = {});
 Result<FusionFile> load_fusion_file(const std::string& path);
+/// Whether it is a `.json` file that loads.
+bool is_fusion_file(const std::string& path);
 
 /// One input, op or step a line.
 std::string to_json(const FusionFile& file);

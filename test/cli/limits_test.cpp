@@ -35,6 +35,8 @@ TEST_F(Untidy, WhatIsAmbiguousNamesItsCause) {
                                     {"“name”", "a curly quote"},
                                     {"\"name”: 1,\n\"name\"", "a curly quote"},
                                     {"\n<<<<<<< HEAD\n\"name\"", "merge conflict"},
+                                    {"# why\n\"name\"", "starts with //"},
+                                    {"/* why \"name\"", "never closed"},
                                     {"é", "\ufffd"}}) {
     change("\"name\"", slip);
     EXPECT_THAT(complaint("run f.json"), HasSubstr(cause));

@@ -11,8 +11,9 @@ TEST_F(Overwriting, AnInputIsRefusedUnderAnyName) {
   write("g.json", center_rows);
   for (const char* line :
        {"test --junit f.json g.json", "test . --junit f.json", "export f.json --as cuda -o f.cu",
-        "export f.json --as torch -o ./f.json", "export f.json --as nvfuser -o f.json",
-        "graph f.json fusion -o f.svg", "numerics f.json --heat y -o f.svg", "reduce f.json -o f.json"}) {
+        "export g.json --as cuda -o f.json", "export f.json --as torch -o ./f.json",
+        "export f.json --as nvfuser -o f.json", "graph f.json fusion -o f.svg",
+        "numerics f.json --heat y -o f.svg", "reduce f.json -o f.json"}) {
     EXPECT_THAT(complaint(line), HasSubstr("would replace")) << line;
     ASSERT_EQ(read("f.json"), center_rows) << line;
   }

@@ -50,6 +50,13 @@ TEST_F(Files, AHistoryIsReadInAnyCaseAndKeepsOtherToolsKeys) {
                                                 Not(HasSubstr("History")), Not(HasSubstr("Parent"))));
 }
 
+TEST_F(Files, ANoteThatTheHistoryHasIsNotAddedAgain) {
+  ASSERT_TRUE(write_file(path("a.json"), file_with(R"("schedule": ["split y 0 4"], "notes": {"1": "why"},
+      "history": {"current": 1, "nodes": [{"id": 1, "parent": 0, "step": "split y 0 4", "note": "why"}]})")));
+  type({"open " + path("a.json"), "save", "reload"});
+  EXPECT_EQ(row(1).note, "why");
+}
+
 TEST_F(Files, SavingSaysThatCommentsAreLost) {
   ASSERT_TRUE(write_file(path("a.json"), file_with(R"(/* why */ "description": "a // b")")));
   type({"open " + path("a.json"), "save"});
@@ -65,8 +72,13 @@ TEST_F(Files, SettingsThatCannotBeReadAreLeftAlone) {
     ASSERT_TRUE(write_file(path("config/settings.json"), settings));
     restart();
   };
-  start_with(R"({"theme": "light" /* mine */})");
+  start_with(R"({"theme": "light" /* mine */, "foreign": 1})");
   EXPECT_EQ(now->settings->theme, Theme::Light);
+  type("theme dark");
+  workspace.reset();
+  EXPECT_THAT(text_of("config/settings.json"), testing::AllOf(HasSubstr("dark"), HasSubstr("foreign")));
+  start_with(R"({"runners": "ssh host"})");
+  EXPECT_THAT(last_words(), HasSubstr("`runners` is not a list"));
   const char* const broken = R"({"runners": ["false"],})";
   start_with(broken);
   EXPECT_THAT(last_words(), HasSubstr("the settings cannot be read"));
