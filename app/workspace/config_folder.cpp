@@ -37,7 +37,8 @@ std::optional<std::string> why_unreadable(const std::string& path) {
   try {
     const Json json = Json::parse(*text, nullptr, true, true);
     if (!json.is_object()) return "it is not a JSON object";
-    if (!json.value("runners", Json::array()).is_array()) return "`runners` is not a list";
+    const Json runners = json.value("runners", Json::array());
+    if (!runners.is_array() && !runners.is_string()) return "`runners` is not a list";
     return std::nullopt;
   } catch (const Json::exception& error) {
     const std::string_view what = error.what();
@@ -119,7 +120,7 @@ ConfigFolder::~ConfigFolder() {
 }
 
 Settings ConfigFolder::load_settings() const {
-  if (folder_.empty()) return {};
+  if (folder_.empty() || settings_fault_) return {};
   Json json = read_object(folder_ + "/settings.json");
   Settings settings{.theme = text_of(json["theme"]) == "light" ? Theme::Light : Theme::Dark,
                     .recent_files = texts_of(json["recent_files"]),

@@ -77,7 +77,7 @@ TEST_F(Files, SettingsThatCannotBeReadAreLeftAlone) {
   type("theme dark");
   workspace.reset();
   EXPECT_THAT(text_of("config/settings.json"), testing::AllOf(HasSubstr("dark"), HasSubstr("foreign")));
-  start_with(R"({"runners": "ssh host"})");
+  start_with(R"({"runners": 5})");
   EXPECT_THAT(last_words(), HasSubstr("`runners` is not a list"));
   const char* const broken = R"({"runners": ["false"],})";
   start_with(broken);
