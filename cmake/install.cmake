@@ -14,8 +14,11 @@ function(fusescope_install_printed name destination)
   install(FILES ${made}/${name} DESTINATION ${destination})
 endfunction()
 
+# The link path leaves out folders within the checkout, such as the environment that ./dev makes.
+cmake_path(GET GRAPHVIZ_GVC PARENT_PATH libraries)
 set_target_properties(fusescope fusescope-window fusescope_api PROPERTIES
-  INSTALL_RPATH "$ORIGIN/../lib;$ORIGIN/../lib/graphviz" INSTALL_RPATH_USE_LINK_PATH ON)
+  INSTALL_RPATH "$ORIGIN/../lib;$ORIGIN/../lib/graphviz;${libraries};${libraries}/graphviz"
+  INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS fusescope fusescope-window DESTINATION bin)
 
 install(TARGETS fusescope_api EXPORT fusescope DESTINATION lib)
