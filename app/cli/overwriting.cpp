@@ -1,7 +1,6 @@
 #include "cli/overwriting.h"
 
 #include <algorithm>
-#include <filesystem>
 
 #include <nlohmann/json.hpp>
 
@@ -16,11 +15,6 @@ namespace fusescope::cli {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-bool is_same_file(const std::string& one, const std::string& other) {
-  std::error_code missing;
-  return std::filesystem::is_regular_file(one, missing) && std::filesystem::equivalent(one, other, missing);
-}
 
 /// Adds the nodes that the steps of `old` lack, and their notes. docs/history-format.md has the keys.
 void add_branch(Json& history, const FusionFile& old) {

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
-#include <filesystem>
 
 #include "cli/window_flags.h"
 #include "gui/script/script.h"
@@ -104,7 +103,7 @@ Result<Invocation> read_arguments(int count, char** arguments) {
     if (asked.action == Action::Load) inputs.push_back(asked.arguments[1]);
   }
   for (const std::string& input : inputs) {
-    if (std::error_code missing; std::filesystem::equivalent(input, invocation.screenshot, missing))
+    if (is_same_file(input, invocation.screenshot))
       return bad_usage(cat("--screenshot would replace the input `", input, "`; give it another name"));
   }
   if (is_fusion_file(invocation.screenshot))

@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 #include <memory>
 #include <system_error>
 
@@ -93,6 +94,11 @@ Result<void> write_file(const std::string& path, std::string_view contents) {
   std::unexpected<Diagnostic> failure = system_failure("write", path);
   unlink(temporary.c_str());
   return failure;
+}
+
+bool is_same_file(const std::string& one, const std::string& other) {
+  std::error_code missing;
+  return std::filesystem::is_regular_file(one, missing) && std::filesystem::equivalent(one, other, missing);
 }
 
 }  // namespace fusescope

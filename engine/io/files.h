@@ -16,4 +16,7 @@ std::string_view without_byte_order_mark(std::string_view text);
 /// Follows a symbolic link and keeps the file's permissions. Devices and pipes are written in place.
 Result<void> write_file(const std::string& path, std::string_view contents);
 
+/// Whether both name one regular file.
+bool is_same_file(const std::string& one, const std::string& other);
+
 }  // namespace fusescope

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <filesystem>
 
 #include "base/text.h"
 #include "gui/actions.h"
@@ -110,8 +109,7 @@ Result<void> screenshot(Window& window, const Arguments& arguments) {
       region.max[along] = std::max(region.max[along], found.front().max[along]);
     }
   }
-  if (std::error_code missing;
-      std::filesystem::equivalent(window.snapshot().document.path, arguments[0], missing)) {
+  if (is_same_file(window.snapshot().document.path, arguments[0])) {
     return std::unexpected(
         Diagnostic{.code = "export-over-document",
                    .message = cat(arguments[0], " is the open file; give the picture another name")});
