@@ -1,55 +1,21 @@
 """Graphs of ATen ops for a call and for its backward, by PyTorch's own tracers and decompositions."""
 
-import functools
 import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-from torch._decomp import get_decompositions
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils import _pytree as pytree
 
 from fusescope.call import Call
+from fusescope.decompositions import decompositions
 from fusescope.errors import CaptureError
 from fusescope.extents import Extents, expression
 from fusescope.source_lines import NotingBackwardLines, NotingLines, note_derivatives, refusing_values
 
 Symbolic = Mapping[str, Mapping[int, str]]
-
-# Beyond what PyTorch decomposes by default.
-DECOMPOSED = """native_layer_norm native_layer_norm_backward native_group_norm native_group_norm_backward
-    native_batch_norm native_batch_norm_backward _native_batch_norm_legit _native_batch_norm_legit_functional
-    _native_batch_norm_legit_no_training _batch_norm_no_update _batch_norm_with_update_functional cudnn_batch_norm
-    cudnn_batch_norm_backward _fused_rms_norm _fused_rms_norm_backward _softmax _log_softmax gelu elu leaky_relu
-    hardtanh linalg_vector_norm addcmul addcdiv logsumexp fill floor_divide sgn std_mean"""
-# A fusion has these itself, or does better with a boundary than with their parts.
-KEPT = "linear matmul triu tril lerp threshold scaled_dot_product_attention"
-
-
-@functools.cache
-def decompositions() -> dict[Any, Any]:
-    table = torch.export.default_decompositions().materialize()
-    table |= get_decompositions([getattr(torch.ops.aten, name) for name in DECOMPOSED.split()])
-    kept = {getattr(torch.ops.aten, name) for name in KEPT.split()}
-    return {op: how for op, how in table.items() if op.overloadpacket not in kept}
-
-
-def parts_of(node: torch.fx.Node) -> torch.fx.Graph | None:
-    """The op's decomposition, from `node.all_input_nodes`. Export skips some for a GPU, as that of `rms_norm`."""
-    if node.target not in decompositions():
-        return None
-
-    def alone(*examples: Any) -> Any:
-        given = dict(zip(node.all_input_nodes, examples, strict=True))
-        arguments, keywords = torch.fx.node.map_arg((node.args, node.kwargs), given.__getitem__)
-        return pytree.tree_leaves(node.target(*arguments, **keywords))
-
-    graph = make_fx(alone, decompositions(), "symbolic")(
-        *(one.meta["val"] for one in node.all_input_nodes)
-    ).graph
-    return None if any(part.target == node.target or part.op == "get_attr" for part in graph.nodes) else graph
 
 
 def chosen_axes(

@@ -7,12 +7,13 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
+from fusescope.decompositions import parts_of
 from fusescope.draft import Draft, Value
 from fusescope.errors import CaptureError, Untranslatable
 from fusescope.extents import is_symbolic
 from fusescope.rules import RULES, Site
 from fusescope.source_lines import source_of
-from fusescope.tracing import parts_of
+
 
 # By the name of the SymPy class.
 REAL_ARITHMETIC = {
