@@ -18,7 +18,9 @@ endfunction()
 cmake_path(GET GRAPHVIZ_GVC PARENT_PATH libraries)
 set_target_properties(fusescope fusescope-window fusescope_api PROPERTIES
   INSTALL_RPATH "$ORIGIN/../lib;$ORIGIN/../lib/graphviz;${libraries};${libraries}/graphviz"
-  INSTALL_RPATH_USE_LINK_PATH ON)
+  INSTALL_RPATH_USE_LINK_PATH ON
+  # Otherwise CMake pads the build's path with empty entries, each of which means the current folder.
+  BUILD_WITH_INSTALL_RPATH ON)
 install(TARGETS fusescope fusescope-window DESTINATION bin)
 
 install(TARGETS fusescope_api EXPORT fusescope DESTINATION lib)

@@ -50,6 +50,14 @@ class Programs(unittest.TestCase):
         for name in ["bin/fusescope", "bin/fusescope-window", "lib/libfusescope.so"]:
             self.assertNotIn(str(ROOT / "build"), output("ldd", PREFIX / name))
 
+    def test_nothing_is_loaded_from_the_current_folder(self) -> None:
+        for top in PREFIX, ROOT / "build":
+            for name in ["bin/fusescope", "bin/fusescope-window", "lib/libfusescope.so"]:
+                (path,) = re.findall(
+                    r"path: \[(.*)\]", output("x86_64-conda-linux-gnu-readelf", "-d", top / name)
+                )
+                self.assertEqual([one for one in path.split(":") if not one.startswith(("/", "$ORIGIN"))], [])
+
     def test_there_is_one_version(self) -> None:
         version = output("fusescope", "--version").split()[1]
         self.assertIn(f"version: {version}\n", (ROOT / "packaging/recipe.yaml").read_text())
