@@ -6,9 +6,8 @@
 #include <imgui_impl_glfw.h>
 #include <imgui_impl_opengl3.h>
 
-#include <algorithm>
-
 #include "base/text.h"
+#include "gui/platform/first_size.h"
 #include "gui/platform/opengl.h"
 
 namespace fusescope::gui {
@@ -36,13 +35,15 @@ Diagnostic unavailable(std::string code, std::string_view what) {
   return diagnostic;
 }
 
-PixelSize most_of_the_screen() {
+PixelSize first_size() {
   PixelSize area{1600, 900};
+  float scale = 1;
   if (GLFWmonitor* monitor = glfwGetPrimaryMonitor()) {
     glfwGetMonitorWorkarea(monitor, nullptr, nullptr, &area.width, &area.height);
+    // There GLFW gives a monitor's size in pixels, and takes a window's in scaled units.
+    if (glfwGetPlatform() == GLFW_PLATFORM_WAYLAND) glfwGetMonitorContentScale(monitor, &scale, nullptr);
   }
-  const auto most = [](int all, int least) { return std::max(all * 7 / 8, std::min(all, least)); };
-  return {most(area.width, 1366), most(area.height, 768)};
+  return most_of_screen(area, scale);
 }
 
 class DesktopSurface final : public Surface {
@@ -119,7 +120,7 @@ Result<std::unique_ptr<Surface>> open_desktop_window(PixelSize size) {
   glfwWindowHint(GLFW_OPENGL_PROFILE, GLFW_OPENGL_CORE_PROFILE);
   glfwWindowHintString(GLFW_X11_CLASS_NAME, "fusescope");
   glfwWindowHintString(GLFW_WAYLAND_APP_ID, "fusescope");
-  if (size.width == 0) size = most_of_the_screen();
+  if (size.width == 0) size = first_size();
   const auto create = [&] {
     return glfwCreateWindow(size.width, size.height, "fusescope", nullptr, nullptr);
   };
