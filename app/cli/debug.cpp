@@ -39,7 +39,7 @@ int execute(const DebugCommand& command) {
   for (const std::string& watch : command.watches)
     breakpoints.writes.push_back(or_fail(find_watched_element(*program, fusion, watch)));
   const auto inputs = std::make_shared<const Inputs>(
-      or_fail(inputs_with(fusion, load_inputs(command.inputs), command.seed, {})));
+      or_fail(inputs_with(fusion, load_inputs(command.inputs, fusion), command.seed, {})));
 
   if (program->broken) print(broken_mark(*program) + '\n');
   if (motion == Motion::Continue && breakpoints.lines.empty() && breakpoints.writes.empty()) {

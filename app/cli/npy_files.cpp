@@ -20,12 +20,23 @@ std::string npy_name(std::string_view tensor) {
 
 }  // namespace
 
-NamedInputs load_inputs(const std::vector<std::string>& assignments) {
+NamedInputs load_inputs(const std::vector<std::string>& assignments, Fusion fusion) {
   NamedInputs inputs;
-  for (const std::string& assignment : assignments) {
-    const auto [name, path] = split_assignment("--input", assignment, "x=x.npy");
-    if (!inputs.emplace(name, or_fail(load_npy(path))).second)
-      fail({.code = "bad-argument", .message = cat("the input `", name, "` is given twice")});
+  // Scalars first, since they may be sizes of the others.
+  for (const bool scalars : {true, false}) {
+    for (const std::string& assignment : assignments) {
+      const auto [name, path] = split_assignment("--input", assignment, "x=x.npy");
+      const TensorId input = or_fail(find_input(fusion, name));
+      Tensor& declared = fusion.tensors[input];
+      if (declared.is_scalar() != scalars) continue;
+      if (inputs.contains(name))
+        fail({.code = "bad-argument", .message = cat("the input `", name, "` is given twice")});
+      const HostTensor& data = inputs[name] = or_fail(load_npy(
+          path, [&](const std::vector<int64_t>& shape) { return check_input_shape(fusion, input, shape); }));
+      if (!scalars || !is_integer(declared.dtype)) continue;
+      declared.value = or_fail(fit_input(fusion, input, data)).integer(0);
+      or_fail(check_sizes(fusion));
+    }
   }
   return inputs;
 }

@@ -79,7 +79,8 @@ int execute(const NumericsCommand& command) {
   const Source source = load_source(command.source, session);
   const Lowered lowered = lower_source(source);
   tell(lowered.problems);
-  NumericsOptions options{.inputs = load_inputs(command.inputs), .seed = command.seed};
+  NumericsOptions options{.inputs = load_inputs(command.inputs, *source.schedule.fusion),
+                          .seed = command.seed};
   if (command.full) options.seconds = std::numeric_limits<double>::infinity();
   const Numerics numerics = or_fail(study_numerics(
       source.schedule, lowered.problems.empty() ? &lowered.program : nullptr, source.target, options));

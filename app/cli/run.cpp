@@ -25,7 +25,6 @@ RunOptions options_of(const RunCommand& command) {
       fail({.code = "bad-argument", .message = "--profile needs the GPU, and --device names something else"});
     options.device = Device::Gpu;
   }
-  options.inputs = load_inputs(command.inputs);
   // Saved outputs have the sizes that were asked for.
   if (!command.save_folder.empty()) {
     options.simulator_seconds = std::numeric_limits<double>::infinity();
@@ -42,9 +41,10 @@ int execute(const RunCommand& command) {
   std::string more_text;
   try {
     RunSession session;
-    const RunOptions options = options_of(command);
+    RunOptions options = options_of(command);
     use_runner(session, command.device);
     const Source source = load_source(command.source, session);
+    options.inputs = load_inputs(command.inputs, *source.schedule.fusion);
     for (const Output& output : source.file.fusion.outputs) {
       const std::string& name = source.file.fusion.tensors[output.tensor].name;
       if (!command.save_folder.empty())

@@ -2,7 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <spanstream>
+#include <utility>
 
 #include "base/machine.h"
 #include "base/text.h"
@@ -13,6 +18,7 @@ namespace fusescope {
 namespace {
 
 constexpr std::string_view magic = "\x93NUMPY";
+constexpr size_t longest_header = 1 << 20;
 
 struct NumpyType {
   std::string_view code;
@@ -85,20 +91,33 @@ Result<HostTensor> read_elements(HostTensor tensor, const NumpyType& type, bool 
   return tensor;
 }
 
-}  // namespace
+/// Up to `count` bytes. Growing a piece at a time keeps a false length from taking memory.
+std::string take(std::istream& stream, size_t count) {
+  constexpr size_t piece = 1 << 20;
+  std::string bytes;
+  while (bytes.size() < count && stream) {
+    const size_t had = bytes.size();
+    bytes.resize(std::min(had + piece, count));
+    stream.read(&bytes[had], static_cast<std::streamsize>(bytes.size() - had));
+    bytes.resize(had + stream.gcount());
+  }
+  return bytes;
+}
 
-Result<HostTensor> parse_npy(std::string_view bytes) {
-  if (bytes.starts_with("PK"))
+/// A pipe's size is not known.
+Result<HostTensor> read_npy(std::istream& stream, std::optional<size_t> file_size, const ShapeCheck& check) {
+  const std::string opening = take(stream, 8);
+  if (opening.starts_with("PK"))
     return bad_npy("this is a .npz or .pt archive; save one array with numpy.save");
-  if (!bytes.starts_with(magic) || bytes.size() < 12) return bad_npy("this is not a .npy file");
-  const int version = static_cast<unsigned char>(bytes[magic.size()]);
+  if (!opening.starts_with(magic) || opening.size() < 8) return bad_npy("this is not a .npy file");
+  const int version = static_cast<unsigned char>(opening[magic.size()]);
   if (version < 1 || version > 3)
     return bad_npy(cat("the file has .npy version ", version, "; 1 to 3 are read"));
-  const size_t start = version == 1 ? 10 : 12;
-  const size_t length = little_endian(bytes.substr(8, start - 8));
-  if (length > bytes.size() - start) return bad_npy("the file ends within its header");
-  const std::string_view header = bytes.substr(start, length);
-  const std::string_view data = bytes.substr(start + length);
+  const std::string length_field = take(stream, version == 1 ? 2 : 4);
+  const size_t length = little_endian(length_field);
+  if (length > longest_header) return bad_npy("the header is impossibly long");
+  const std::string header = take(stream, length);
+  if (!stream) return bad_npy("the file ends within its header");
 
   std::string_view code = header_value(header, "descr");
   const std::string_view order = header_value(header, "fortran_order");
@@ -119,22 +138,47 @@ Result<HostTensor> parse_npy(std::string_view bytes) {
   for (const int64_t extent : *shape) reach *= static_cast<double>(std::max<int64_t>(extent, 1));
   if (reach > 0x1p56) return bad_npy("the shape is impossibly large");
   const size_t needed = static_cast<size_t>(element_count(*shape)) * type->bytes;
-  if (needed != data.size()) {
+  const auto wrong_length = [&](const std::string& found) {
     return bad_npy(cat("the shape [", join(*shape, ", "), "] needs ", count_of(needed, "byte"),
-                       " of data, but the file has ", data.size()));
+                       " of data, but the file has ", found));
+  };
+  const size_t data_start = opening.size() + length_field.size() + length;
+  if (file_size && *file_size != data_start + needed) return wrong_length(cat(*file_size - data_start));
+  if (const Result<void> wanted = check ? check(*shape) : Result<void>(); !wanted)
+    return std::unexpected(wanted.error());
+  // Fitting it to an input holds the data three times over.
+  if (const int64_t most = std::min(max_host_bytes, physical_memory() / 4); std::cmp_greater(needed, most)) {
+    return std::unexpected(Diagnostic{.code = "file-too-large",
+                                      .message = "the file is larger than the limit of " + byte_count(most)});
   }
+  std::string data = take(stream, needed);
+  if (data.size() < needed) return wrong_length(cat(data.size()));
+  if (stream.peek() != std::istream::traits_type::eof()) return wrong_length("more");
   std::vector<int64_t> strides;
   for (size_t axis = 0; order.starts_with("True") && axis < shape->size(); ++axis) {
     strides.push_back(axis == 0 ? 1 : strides.back() * (*shape)[axis - 1]);
   }
   return read_elements(HostTensor::zeros(type->dtype, std::move(*shape), std::move(strides)), *type,
-                       code.starts_with('>'), std::string(data));
+                       code.starts_with('>'), std::move(data));
 }
 
-Result<HostTensor> load_npy(const std::string& path) {
-  // Reading holds the data three times over.
-  Result<HostTensor> tensor =
-      read_file(path, std::min(max_host_bytes, physical_memory() / 4)).and_then(parse_npy);
+}  // namespace
+
+Result<HostTensor> parse_npy(std::string_view bytes) {
+  std::ispanstream stream(bytes);
+  return read_npy(stream, bytes.size(), {});
+}
+
+Result<HostTensor> load_npy(const std::string& path, const ShapeCheck& check) {
+  std::error_code no_size;
+  const size_t size = std::filesystem::file_size(path, no_size);
+  std::ifstream file(path, std::ios::binary);
+  Result<HostTensor> tensor;
+  if (file) tensor = read_npy(file, no_size ? std::nullopt : std::optional(size), check);
+  if (!file.is_open() || file.bad()) {
+    tensor = std::unexpected(Diagnostic{
+        .code = "cannot-read", .message = "cannot read the file: " + std::generic_category().message(errno)});
+  }
   if (!tensor) tensor.error().place.file = path;
   return tensor;
 }

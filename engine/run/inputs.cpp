@@ -168,6 +168,15 @@ Result<void> check_memory(const Fusion& fusion, const SizeValues& sizes) {
   return {};
 }
 
+std::unexpected<Diagnostic> misfit(const Fusion& fusion, TensorId input, std::string code,
+                                   std::string_view why) {
+  const Tensor& declared = fusion.tensors[input];
+  return std::unexpected(Diagnostic{.code = std::move(code),
+                                    .message = cat("the data does not fit `", declared.name, "` ",
+                                                   type_text(declared.dtype, declared.shape), ": ", why),
+                                    .highlights = {{.tensor = input}}});
+}
+
 }  // namespace
 
 Diagnostic cancelled() { return {.severity = Severity::Note, .code = "cancelled", .message = "cancelled"}; }
@@ -193,20 +202,22 @@ Result<Inputs> generate_inputs(const Fusion& fusion, uint64_t seed, const std::s
   return inputs;
 }
 
+Result<void> check_input_shape(const Fusion& fusion, TensorId input, const std::vector<int64_t>& shape) {
+  const std::vector<int64_t> wanted = evaluate(fusion.tensors[input].shape, fusion.size_values());
+  if (shape == wanted) return {};
+  return misfit(fusion, input, "input-shape",
+                cat("its shape is [", join(shape, ", "), "], not [", join(wanted, ", "), "]"));
+}
+
 Result<HostTensor> fit_input(const Fusion& fusion, TensorId input, const HostTensor& data) {
+  if (const Result<void> fits = check_input_shape(fusion, input, data.shape); !fits)
+    return std::unexpected(fits.error());
   const Tensor& declared = fusion.tensors[input];
   const auto refuse = [&](std::string code, const std::string& why) {
-    return std::unexpected(Diagnostic{.code = std::move(code),
-                                      .message = cat("the data does not fit `", declared.name, "` ",
-                                                     type_text(declared.dtype, declared.shape), ": ", why),
-                                      .highlights = {{.tensor = input}}});
+    return misfit(fusion, input, std::move(code), why);
   };
   const SizeValues sizes = fusion.size_values();
-  const std::vector<int64_t> shape = evaluate(declared.shape, sizes);
-  if (shape != data.shape) {
-    return refuse("input-shape",
-                  cat("its shape is [", join(data.shape, ", "), "], not [", join(shape, ", "), "]"));
-  }
+  const std::vector<int64_t>& shape = data.shape;
   if (is_complex(data.dtype) && !is_complex(declared.dtype)) return refuse("input-type", "it is complex");
 
   const HostTensor dense = converted(data, declared.dtype);

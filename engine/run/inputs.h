@@ -19,6 +19,9 @@ inline constexpr int64_t max_host_bytes = int64_t{32} << 30;
 /// Fails if the sizes do not pass `check_sizes` or need too much memory, or with the code `cancelled`.
 Result<Inputs> generate_inputs(const Fusion& fusion, uint64_t seed, const std::stop_token& stop = {});
 
+/// Fails with `input-shape` unless this is the input's shape at the fusion's sizes.
+Result<void> check_input_shape(const Fusion& fusion, TensorId input, const std::vector<int64_t>& shape);
+
 /// The user's data for an input, in its declared type and strides. Fails if the shape differs, if the
 /// conversion would lose more than rounding, or if elements that the strides overlay are different.
 Result<HostTensor> fit_input(const Fusion& fusion, TensorId input, const HostTensor& data);
