@@ -46,6 +46,17 @@ int file_of(std::string_view content) {
   return -1;
 }
 
+/// Ours, but numbers and messages are spelt the same everywhere.
+std::vector<char*> environment_in_c_locale() {
+  std::vector<char*> variables = {const_cast<char*>("LC_ALL=C")};
+  for (char** variable = environ; *variable != nullptr; ++variable) {
+    const std::string_view text = *variable;
+    if (!text.starts_with("LC_") && !text.starts_with("LANG")) variables.push_back(*variable);
+  }
+  variables.push_back(nullptr);
+  return variables;
+}
+
 }  // namespace
 
 Result<std::unique_ptr<Process>> Process::start(const std::vector<std::string>& command,
@@ -73,7 +84,9 @@ Result<std::unique_ptr<Process>> Process::start(const std::vector<std::string>& 
   if (error == 0) error = posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
   if (error == 0) error = posix_spawn_file_actions_adddup2(&actions, process->errors_, STDERR_FILENO);
   pid_t id = -1;
-  if (error == 0) error = posix_spawnp(&id, arguments[0], &actions, nullptr, arguments.data(), environ);
+  if (error == 0)
+    error = posix_spawnp(&id, arguments[0], &actions, nullptr, arguments.data(),
+                         input != nullptr ? environment_in_c_locale().data() : environ);
   posix_spawn_file_actions_destroy(&actions);
   close(ends[1]);
   if (input != nullptr) close(child_input);

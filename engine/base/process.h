@@ -25,7 +25,7 @@ enum class Transfer : uint8_t { Done, Closed, TimedOut, Stopped };
 class Process {
  public:
   /// Looks `command[0]` up in PATH. With `input`, the child reads that from a file instead of what we
-  /// write. Fails as Unavailable.
+  /// write, and is a tool whose output we parse, so it runs in the C locale. Fails as Unavailable.
   static Result<std::unique_ptr<Process>> start(const std::vector<std::string>& command,
                                                 const std::string_view* input = nullptr);
   Process(const Process&) = delete;
@@ -51,7 +51,7 @@ class Process {
   int errors_ = -1;
 };
 
-/// Runs a tool to its end. Unavailable if it is missing, or fails.
+/// Runs a tool to its end, in the C locale. Unavailable if it is missing, or fails.
 Result<std::string> output_of(const std::vector<std::string>& command, std::string_view input);
 
 }  // namespace fusescope

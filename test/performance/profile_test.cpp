@@ -4,8 +4,10 @@
 #include <gmock/gmock.h>
 
 #include <fstream>
+#include <regex>
 #include <sstream>
 
+#include "base/process.h"
 #include "base/text.h"
 #include "support/fusions.h"
 
@@ -45,6 +47,26 @@ TEST(Profile, LaysStallsBesideTheInstructionThatWaitsAndItsLine) {
   InstructionCounts all;
   for (const InstructionCounts& counts : profile.sass.lines) all += counts;
   EXPECT_EQ(all.samples(), profile.samples);
+}
+
+TEST(Profile, ReadsTheDramCountersByTheirOtherNames) {
+  const std::string raw =
+      std::regex_replace(recorded("raw.csv"), std::regex("dram__bytes_"), "dram__bytes_op_");
+  EXPECT_EQ(counters_text(value_of(parse_ncu_pages(raw, recorded("source.csv")))[0]),
+            counters_text(recorded_kernels()[0]));
+}
+
+TEST(Profile, NeverMisreadsAnotherLocalesNumbers) {
+  for (const char* spelling : {"\"51,13\"", "\"1.051,13\"", "\"1\u202f051\""}) {
+    const std::string raw = std::regex_replace(recorded("raw.csv"), std::regex("\"51[.]13\""), spelling);
+    EXPECT_EQ(parse_ncu_pages(raw, recorded("source.csv")).error().code, "profile-unreadable") << spelling;
+  }
+}
+
+TEST(Profile, ToolsRunInTheCLocale) {
+  for (const char* name : {"LC_ALL", "LC_NUMERIC", "LANG"}) setenv(name, "de_DE.UTF-8", 1);
+  EXPECT_EQ(value_of(output_of({"sh", "-c", "echo $LC_ALL $LC_NUMERIC $LANG"}, "")), "C\n");
+  for (const char* name : {"LC_ALL", "LC_NUMERIC", "LANG"}) unsetenv(name);
 }
 
 TEST(Profile, RefusesPagesThatAreNotNsightComputes) {

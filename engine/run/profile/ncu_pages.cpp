@@ -32,7 +32,22 @@ std::vector<Row> rows_of(std::string_view page) {
   return rows;
 }
 
-/// None for `n/a`, `-` and a missing column.
+std::unexpected<Diagnostic> unreadable(std::string_view why) {
+  return std::unexpected(Diagnostic{.severity = Severity::Unavailable,
+                                    .code = "profile-unreadable",
+                                    .message = cat("Nsight Compute's report cannot be read: ", why)});
+}
+
+/// Whether each comma stands before a group of three digits, and before the point.
+bool commas_mark_thousands(std::string_view number) {
+  const size_t point = std::min(number.find('.'), number.size());
+  for (size_t at = 0; at < number.size(); ++at) {
+    if (number[at] == ',' && (at > point || (point - at) % 4 != 0)) return false;
+  }
+  return true;
+}
+
+/// None for `n/a`, `-` and a missing column. Throws a Diagnostic for another locale's spelling.
 std::optional<double> number_in(const Row& row, const Row& columns, std::string_view column) {
   const size_t at = std::ranges::find(columns, column) - columns.begin();
   if (at >= std::min(row.size(), columns.size())) return std::nullopt;
@@ -40,7 +55,11 @@ std::optional<double> number_in(const Row& row, const Row& columns, std::string_
   std::erase(digits, ',');
   double number = 0;
   const auto read = std::from_chars(digits.data(), digits.data() + digits.size(), number);
-  return read.ec == std::errc() && std::isfinite(number) ? std::optional(number) : std::nullopt;
+  if (read.ec != std::errc() || !std::isfinite(number)) return std::nullopt;
+  if (read.ptr != digits.data() + digits.size() || !commas_mark_thousands(row[at]))
+    throw unreadable(cat("`", column, "` is `", row[at], "`, which is no number in English spelling"))
+        .error();
+  return number;
 }
 
 std::string stall_words(std::string_view name) {
@@ -72,12 +91,6 @@ InstructionCounts counts_in(const Row& row, const Row& columns) {
       counts.stalls[stall_words(column.substr(prefix.size()))] = count(column);
   }
   return counts;
-}
-
-std::unexpected<Diagnostic> unreadable(std::string_view why) {
-  return std::unexpected(Diagnostic{.severity = Severity::Unavailable,
-                                    .code = "profile-unreadable",
-                                    .message = cat("Nsight Compute's report cannot be read: ", why)});
 }
 
 Result<void> add_instructions(std::vector<KernelProfile>& kernels, std::string_view source_page) {
@@ -143,13 +156,14 @@ std::span<const CounterSpec> profiled_counters() {
        Percent},
       {"l1_hit_percent", "L1 hits", "l1tex__t_sector_hit_rate.pct", Percent},
       {"l2_hit_percent", "L2 hits", "lts__t_sector_hit_rate.pct", Percent},
-      {"bytes_read", "read", "dram__bytes_read.sum", Bytes},
-      {"bytes_written", "written", "dram__bytes_write.sum", Bytes},
+      {"bytes_read", "read", "dram__bytes_read.sum", Bytes, "dram__bytes_op_read.sum"},
+      {"bytes_written", "written", "dram__bytes_write.sum", Bytes, "dram__bytes_op_write.sum"},
   }};
   return counters;
 }
 
-Result<std::vector<KernelProfile>> parse_ncu_pages(std::string_view raw_page, std::string_view source_page) {
+Result<std::vector<KernelProfile>> parse_ncu_pages(std::string_view raw_page,
+                                                   std::string_view source_page) try {
   // The columns' names, their units, and then a row for each launch.
   const std::vector<Row> rows = rows_of(raw_page);
   if (rows.size() < 3) return unreadable("it lists no kernel");
@@ -159,12 +173,16 @@ Result<std::vector<KernelProfile>> parse_ncu_pages(std::string_view raw_page, st
     if (name >= row.size()) return unreadable("a kernel has no name");
     KernelProfile& kernel = kernels.emplace_back(row[name]);
     for (const CounterSpec& spec : profiled_counters()) {
-      if (const std::optional<double> value = number_in(row, rows[0], spec.metric))
+      std::optional<double> value = number_in(row, rows[0], spec.metric);
+      if (!value && !spec.other_metric.empty()) value = number_in(row, rows[0], spec.other_metric);
+      if (value)
         kernel.counters.push_back(
             {&spec, spec.unit == CounterSpec::Unit::Microseconds ? *value / 1e3 : *value});
     }
   }
   return add_instructions(kernels, source_page).transform([&] { return std::move(kernels); });
+} catch (const Diagnostic& failure) {
+  return std::unexpected(failure);
 }
 
 }  // namespace fusescope

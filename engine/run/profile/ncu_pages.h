@@ -30,6 +30,7 @@ struct CounterSpec {
   std::string_view label;
   std::string_view metric;  ///< Nsight Compute's name.
   Unit unit = Unit::Percent;
+  std::string_view other_metric;  ///< Its name on some chips, such as GB202.
 };
 
 std::span<const CounterSpec> profiled_counters();
