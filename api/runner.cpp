@@ -71,7 +71,9 @@ Report Runner::run(const Fusion& fusion, Device device, const std::map<std::stri
     const Result<GpuDevice> reached = reach(state_->session, state_->command);
     if (!reached) return Report({{.diagnostics = {reached.error()}}});
   }
-  return Report({fusescope::run(fusion.state_->schedule, fusion.state_->target, options, state_->session)});
+  const Target& chosen = fusion.state_->target;
+  const Target target = device <= Device::Gpu ? state_->session.target_for(chosen) : chosen;
+  return Report({fusescope::run(fusion.state_->schedule, target, options, state_->session)});
 }
 
 }  // namespace fusescope::v1

@@ -32,8 +32,7 @@ std::pair<Specimen, Target> load_specimen(const SourceOptions& options, RunSessi
     file.fusion = or_fail(with_size(std::move(file.fusion), name, value));
   }
   file.schedule.insert(file.schedule.end(), options.steps.begin(), options.steps.end());
-  return {{std::move(file.fusion), std::move(file.schedule)},
-          options.arch.empty() ? session.preferred_target() : or_fail(find_target(options.arch))};
+  return {{std::move(file.fusion), std::move(file.schedule)}, or_fail(session.target_named(options.arch))};
 }
 
 const Diagnostic* first_trouble(const RunReport& report) {

@@ -107,8 +107,7 @@ Source load_source(const SourceOptions& options, RunSession& session) {
   tell(source.file.notes);
   set_sizes(source.file.fusion, options.sizes);
 
-  source.target = options.arch.empty() ? session.preferred_target()
-                                       : or_fail_at(find_target(options.arch), {.path = "--arch"});
+  source.target = or_fail_at(session.target_named(options.arch), {.path = "--arch"});
   source.schedule = unscheduled(std::make_shared<const Fusion>(source.file.fusion));
   if (options.automatic) {
     drop_steps(source.file);

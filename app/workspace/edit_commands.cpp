@@ -62,7 +62,7 @@ Result<void> commit_fusion(Session& session, Result<Fusion> edited) {
 }
 
 Result<void> choose_arch(Session& session, const std::string& name) {
-  if (name == "auto" || (session.gpu_target && session.gpu_target->name == name)) {
+  if (name == "auto" || (session.gpu_target && session.gpu_target->is_called(name))) {
     session.chosen_target.reset();
   } else if (Result<Target> target = find_target(name)) {
     session.chosen_target = std::move(*target);
@@ -125,7 +125,7 @@ void start_auto(Session& session, NodeId from, const AutoOptions& options) {
       JobKind::Run, "Scheduling",
       [&session, from, options, begun = session.replay[from],
        chosen = session.chosen_target](const JobContext& job) {
-        const Target target = chosen ? *chosen : session.runs.preferred_target(job.stop);
+        const Target target = session.runs.target_for(chosen, job.stop);
         job.deliver(
             [&session, from, key = begun.key, written = auto_schedule(*begun.schedule, target, options)] {
               if (session.document.history.nodes.contains(from) && session.replay[from].key == key)

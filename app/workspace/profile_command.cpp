@@ -11,7 +11,7 @@ void start_profile(Session& session) {
   session.jobs.start(JobKind::Run, "Profiling",
                      [&session, replayed, chosen = session.chosen_target](const JobContext& job) {
                        const Result<GpuDevice> gpu = session.runs.state().device(job.stop);
-                       const Target target = chosen ? *chosen : session.runs.preferred_target(job.stop);
+                       const Target target = session.runs.target_for(chosen, job.stop);
                        const RunOptions options{.time_limit_seconds = session.options.time_limit_seconds,
                                                 .cuda = replayed.cuda,
                                                 .stop = job.stop};

@@ -29,11 +29,6 @@ Subject subject_of(const Session& session, NodeId id) {
   return {id, session.replay[id], label.empty() ? "the start" : cat("`", label, "`")};
 }
 
-/// For a job of the runs' lane, which comes after the search for a GPU.
-Target run_target(Session& session, const std::optional<Target>& chosen, const std::stop_token& stop) {
-  return chosen ? *chosen : session.runs.preferred_target(stop);
-}
-
 void show_run(Session& session, const Subject& subject, Measurement measurement) {
   if (measurement.timing) measurement.timing->subject = subject.replayed.subject_text();
   session.shown.last_run = std::make_shared<const RunSummary>(
@@ -78,7 +73,7 @@ void start_runs(Session& session, const std::vector<NodeId>& nodes) {
   const std::string title = "Running " + subjects.front().title;
   session.jobs.start(
       JobKind::Run, title, [&session, subjects, chosen = session.chosen_target](const JobContext& job) {
-        const Target target = run_target(session, chosen, job.stop);
+        const Target target = session.runs.target_for(chosen, job.stop);
         const bool many = subjects.size() > 1;
         for (size_t i = 0; i < subjects.size() && !job.stop.stop_requested(); ++i) {
           const Subject& subject = subjects[i];

@@ -10,6 +10,7 @@ void show_gpu(Session& session, const Result<GpuDevice>& device) {
   GpuStatus& shown = session.shown.gpu;
   session.rows_stale = true;
   if (!device) {
+    session.gpu_target = session.runs.gpu().card_with_old_driver();
     shown.state = GpuStatus::State::Absent;
     shown.reason = device.error().message;
     if (!shown.runners.empty()) session.fail(device.error());

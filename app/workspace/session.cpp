@@ -88,13 +88,18 @@ Session::Session(WorkspaceOptions workspace_options, TaskThread& owner)
   replay_history();
 }
 
-const Target& Session::target() const {
-  if (chosen_target) return *chosen_target;
-  return gpu_target ? *gpu_target : default_target();
+Target Session::target() const {
+  const Target& present = gpu_target ? *gpu_target : default_target();
+  return chosen_target ? fitted_to_card(*chosen_target, present) : present;
 }
 
 uint64_t code_key(const Replayed& replayed, const Target& target) {
-  return hash_mix(hash_mix(replayed.key, hash_text(target.name)), target.multiprocessors);
+  uint64_t key = hash_mix(replayed.key, hash_text(target.name));
+  for (const int64_t figure :
+       std::initializer_list<int64_t>{target.multiprocessors, target.max_threads_per_multiprocessor,
+                                      target.max_shared_per_block, target.max_cluster_blocks})
+    key = hash_mix(key, figure);
+  return key;
 }
 
 std::shared_ptr<const Translation> Session::translation_of(NodeId node) {

@@ -123,7 +123,7 @@ struct Session {
   [[nodiscard]] const std::shared_ptr<const std::string>& hand_edit() const {
     return replay[document.history.current].cuda;
   }
-  [[nodiscard]] const Target& target() const;
+  [[nodiscard]] Target target() const;
   [[nodiscard]] uint64_t key_of(NodeId node) const { return code_key(replay[node], target()); }
   /// As it is shown: broken, if the user has switched something off there.
   std::shared_ptr<const Translation> translation_of(NodeId node);

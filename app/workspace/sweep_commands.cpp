@@ -92,7 +92,8 @@ void run_sweep(Session& session, const SweepPlan& plan, const std::optional<Targ
     job.report("Sweeping " + sweep.label_of(point),
                static_cast<double>(i) / static_cast<double>(sweep.points.size()));
     if (const Result<Schedule> schedule = plan.schedule_at(point)) {
-      const Measurement measurement = measure(*schedule, chosen.value_or(gpu->target), options, session.runs);
+      const Measurement measurement =
+          measure(*schedule, session.runs.target_for(chosen, job.stop), options, session.runs);
       point.timing = measurement.timing;
       if (!point.timing) point.failure = measurement.facts.summary;
     } else {

@@ -44,7 +44,7 @@ Result<TuneReport> search_from(Session& session, Request request, const JobConte
     gpu.error().notes = {"Tune measures time, which only a GPU gives; Auto needs none"};
     return std::unexpected(std::move(gpu.error()));
   }
-  const Target target = chosen.value_or(gpu->target);
+  const Target target = session.runs.target_for(chosen, job.stop);
   if (steps.empty()) {
     Result<AutoSchedule> automatic = auto_schedule(*start, target, automatic_options);
     if (!automatic) return std::unexpected(std::move(automatic.error()));

@@ -28,6 +28,10 @@ struct Compiled {
   std::vector<KernelResources> kernels;  ///< In no particular order.
 
   [[nodiscard]] const KernelResources* find(std::string_view kernel_name) const;
+  /// What the driver of this card can load.
+  [[nodiscard]] const std::string& image_for(const Target& card) const {
+    return card.unlisted_capability != 0 ? ptx : cubin;
+  }
 };
 
 /// Source that does not compile is an Error, with the line of the first complaint and the log as notes.

@@ -23,7 +23,6 @@ constexpr std::string_view queue_source = R"(// Work for one stream, which stops
 struct Queue {
   struct Shape {
     i64 x, y, z;
-    bool fits() const { return max(x, max(y, z)) <= 0x7fffffff; }
   };
 
   cudaStream_t stream;
@@ -41,15 +40,19 @@ struct Queue {
     if (error == cudaSuccess) error = released;
   }
 
+  // The limit belongs to the kernel, not to the launch, so every thread sets the same: all that there is.
+  void allow_shared(const void* kernel, i64 bytes) {
+    int device = 0, most = 0;
+    if (error == cudaSuccess) error = cudaGetDevice(&device);
+    if (error == cudaSuccess) error = cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, device);
+    if (error == cudaSuccess && bytes > most) error = cudaErrorInvalidConfiguration;
+    if (error == cudaSuccess) error = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most);
+  }
+
   template <class... Parameters, class... Arguments>
   void launch(void (*kernel)(Parameters...), Shape grid, Shape block, i64 shared_bytes, bool cooperative,
               Arguments... arguments) {
-    if (error == cudaSuccess && !(grid.fits() && block.fits() && shared_bytes <= 0x7fffffff)) {
-      error = cudaErrorInvalidConfiguration;
-    }
-    if (error == cudaSuccess && shared_bytes > 48 * 1024) {
-      error = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, int(shared_bytes));
-    }
+    if (shared_bytes > 48 * 1024) allow_shared(reinterpret_cast<const void*>(kernel), shared_bytes);
     if (error != cudaSuccess) return;
     cudaLaunchAttribute attribute = {};
     attribute.id = cudaLaunchAttributeCooperative;
@@ -60,13 +63,45 @@ struct Queue {
   }
 )";
 
+constexpr std::string_view assertion_source =
+    R"(// What `assert` calls on the device. NDEBUG must not remove this.
+extern "C" __device__ void __assertfail(const char*, const char*, unsigned, const char*, size_t);
+
+__global__ void assert_no_report(const int* status) {
+  if (*status != 0) __assertfail("an index is out of range", __FILE__, __LINE__, __func__, 1);
+}
+
+)";
+
 constexpr std::string_view status_source = R"(
-  // Waits for the stream, to learn whether a kernel raised a report.
-  void check(const void* status) {
+  // Waits for the stream, to learn whether a kernel raised a report. A graph cannot wait, so it asserts.
+  void check(void* status) {
+    cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+    if (error == cudaSuccess) error = cudaStreamIsCapturing(stream, &capture);
+    if (capture != cudaStreamCaptureStatusNone) return launch(assert_no_report, {1, 1, 1}, {1, 1, 1}, 0, false, status);
     int raised = 0;
     if (error == cudaSuccess) error = cudaMemcpyAsync(&raised, status, 4, cudaMemcpyDeviceToHost, stream);
     if (error == cudaSuccess) error = cudaStreamSynchronize(stream);
     if (error == cudaSuccess && raised != 0) error = cudaErrorAssert;
+  }
+)";
+
+constexpr std::string_view realign_source = R"(
+  // The tensor itself if it is aligned, else a copy.
+  void* aligned(const void* tensor, i64 bytes, int alignment) {
+    if (size_t(tensor) % alignment == 0) return const_cast<void*>(tensor);
+    void* const copy = allocate(bytes, false);
+    if (error == cudaSuccess) error = cudaMemcpyAsync(copy, tensor, bytes, cudaMemcpyDeviceToDevice, stream);
+    return copy;
+  }
+
+  // Undoes `aligned`, and brings back the `written` bytes.
+  void restore(const void* tensor, void* copy, i64 written) {
+    if (copy == tensor) return;
+    if (error == cudaSuccess && written > 0) {
+      error = cudaMemcpyAsync(const_cast<void*>(tensor), copy, written, cudaMemcpyDeviceToDevice, stream);
+    }
+    release(copy);
   }
 )";
 
@@ -115,6 +150,9 @@ bool divides_by_size(const Expr& expr) {
          std::ranges::any_of(expr.operands(), divides_by_size);
 }
 
+/// Only the copy engine makes a general variant ask for more than its elements' own alignment.
+bool needs_realigning(const Buffer& buffer) { return alignment_of(buffer) > size_of(buffer.type); }
+
 struct Variant {
   std::string_view name;
   const Program& program;
@@ -123,9 +161,9 @@ struct Variant {
 
 class Exporter {
  public:
-  Exporter(const Program& best, const Program& general)
-      : best_{"best", best, cuda::print_definitions(best, false)},
-        general_{"general", general, cuda::print_definitions(general, false)},
+  Exporter(const Program& best, const Program& general, bool for_old_compilers)
+      : best_{"best", best, cuda::print_definitions(best, false, for_old_compilers)},
+        general_{"general", general, cuda::print_definitions(general, false, for_old_compilers)},
         launcher_(launcher_of(best, general)) {}
 
   std::string text(const Target& target) {
@@ -141,9 +179,9 @@ class Exporter {
                    variant->name, "\n\n");
     }
     const bool reports = !best_.program.reports.empty() || !program.reports.empty();
-    const bool has_maps =
-        std::ranges::any_of(best_.program.kernels, [](const Kernel& kernel) { return !kernel.maps.empty(); });
-    inner += cat(queue_source, reports ? status_source : "", has_maps ? map_source : "", "};\n\n");
+    inner += cat(reports ? assertion_source : "", queue_source, reports ? status_source : "",
+                 launcher.contains("queue.aligned(") ? realign_source : "",
+                 launcher.contains("queue.map(") ? map_source : "", "};\n\n");
     const std::string warning = best_.program.broken ? cat("#warning \"", broken_mark(best_.program),
                                                            ". Use these kernels only to study the fault.\"\n",
                                                            "// That line number is of `show cuda`. Here it "
@@ -187,9 +225,14 @@ class Exporter {
     out_.lines(
         "// Queues the fusion on `stream`. Tensors are in device memory, and outputs overlap nothing. "
         "Returns\n"
-        "// cudaErrorInvalidValue for sizes that neither variant was made for.");
+        "// cudaErrorInvalidValue for sizes that neither variant was made for, and "
+        "cudaErrorInvalidConfiguration\n"
+        "// for those that need too large a launch.");
     if (!program.reports.empty()) {
-      out_.lines("// Waits for the stream, and returns cudaErrorAssert if a kernel reports one of these:");
+      out_.lines(
+          "// Waits for the stream, and returns cudaErrorAssert if a kernel reports one of these. In a graph "
+          "it\n"
+          "// asserts on the device instead.");
       for (const Diagnostic& report : program.reports) out_.line(code(comment("  " + report.message)));
     }
     out_.line(code("cudaError_t ", name, "("));
@@ -209,34 +252,63 @@ class Exporter {
   }
 
   /// The head of an `if`, with a line for each reason.
-  void print_guard(const Program& program) {
-    std::vector<cuda::Assumption> assumed;
-    assumed.reserve(program.requirements.size() + program.arguments.size());
-    for (const Requirement& requirement : program.requirements) {
-      assumed.push_back({operand(spell(requirement.condition), Binding::And).text, requirement.reason});
-    }
-    for (size_t at = 0; at < program.arguments.size(); ++at) {
-      const int alignment = alignment_of(program.buffers[program.arguments[at]]);
-      if (alignment == 1) continue;
-      assumed.push_back(
-          {cat("size_t(", argument_names_[at], ") % ", alignment, " == 0"), "accesses are aligned"});
-    }
+  void print_guard(std::vector<cuda::Assumption> assumed, bool negated = false) {
     if (assumed.empty()) assumed.push_back({"true", "nothing is assumed"});
     const std::vector<cuda::Assumption> lines = cuda::by_reason(assumed, " && ");
     for (const cuda::Assumption& line : lines) {
-      out_.line(code(&line == lines.data() ? "if (" : "    ", line.test,
-                     &line == &lines.back() ? ") {  " : " &&  ", comment(line.reason)));
+      out_.line(code(&line != lines.data() ? "    "
+                     : negated             ? "if (!("
+                                           : "if (",
+                     line.test,
+                     &line != &lines.back() ? " &&  "
+                     : negated              ? ")) {  "
+                                            : ") {  ",
+                     comment(line.reason)));
     }
+  }
+
+  /// Opens the block that runs the variant. The general one is the last resort, so it says what was too
+  /// large.
+  void enter_variant(const Program& program, bool is_general) {
+    std::vector<cuda::Assumption> assumed;
+    std::vector<cuda::Assumption> limits;
+    for (const Requirement& requirement : program.requirements) {
+      (is_general && requirement.is_limit ? limits : assumed)
+          .push_back({operand(spell(requirement.condition), Binding::And).text, requirement.reason});
+    }
+    for (size_t at = 0; at < program.arguments.size(); ++at) {
+      const Buffer& buffer = program.buffers[program.arguments[at]];
+      if (alignment_of(buffer) == 1 || (is_general && needs_realigning(buffer))) continue;
+      assumed.push_back({cat("size_t(", argument_names_[at], ") % ", alignment_of(buffer), " == 0"),
+                         "accesses are aligned"});
+    }
+    print_guard(std::move(assumed));
+    ++out_.depth;
+    if (limits.empty()) return;
+    print_guard(std::move(limits), true);
+    out_.line(code("  return cudaErrorInvalidConfiguration;"));
+    out_.line(code("}"));
   }
 
   void print_variant(const Variant& variant) {
     const Program& program = variant.program;
-    std::map<BufferId, std::string> pointers;
-    for (size_t at = 0; at < program.arguments.size(); ++at)
-      pointers[program.arguments[at]] = argument_names_.at(at);
-    print_guard(program);
-    ++out_.depth;
+    const bool is_general = &variant == &general_;
+    enter_variant(program, is_general);
     const size_t mark = names_.mark();
+    std::map<BufferId, std::string> pointers;
+    std::vector<Code> restores;
+    for (size_t at = 0; at < program.arguments.size(); ++at) {
+      const Buffer& buffer = program.buffers[program.arguments[at]];
+      const std::string& given = argument_names_.at(at);
+      std::string& pointer = pointers[program.arguments[at]] = given;
+      if (!is_general || !needs_realigning(buffer)) continue;
+      const Code bytes = spell(buffer.size * size_of(buffer.type));
+      pointer = names_.claim(given + "_aligned");
+      out_.line(code("void* const ", pointer, " = queue.aligned(", given, ", ", bytes, ", ",
+                     alignment_of(buffer), ");"));
+      restores.push_back(code("queue.restore(", given, ", ", pointer, ", ",
+                              buffer.role == Role::Input ? code("0") : bytes, ");"));
+    }
     std::vector<BufferId> allocated;
     for (const Kernel& kernel : program.kernels) {
       for (const BufferId id : kernel.globals) {
@@ -252,6 +324,7 @@ class Exporter {
       }
     }
     for (size_t at = 0; at < program.kernels.size(); ++at) print_launch(variant, at, pointers);
+    for (const Code& restore : restores) out_.line(restore);
     for (const BufferId id : allocated) {
       if (program.buffers[id].role == Role::Status) out_.line(code("queue.check(", pointers[id], ");"));
       out_.line(code("queue.release(", pointers[id], ");"));
@@ -333,7 +406,7 @@ std::string nvcc_architecture(const Target& target) {
 }
 
 std::string export_cuda(const ir::Program& best, const ir::Program& general, const Target& target) {
-  return Exporter(best, general).text(target);
+  return Exporter(best, general, cuda::old_compilers_know(target)).text(target);
 }
 
 }  // namespace fusescope

@@ -139,7 +139,7 @@ std::string wgmma_wrapper(const Intrinsic& mma, DType sum, DType operand) {
                  true));
 }
 
-std::string box_wrapper(const Intrinsic& copy) {
+std::string box_wrapper(const Intrinsic& copy, bool for_old_compilers) {
   const bool loads = copy.kind == Kind::LoadBox;
   AsmOperands operands;
   const std::string box = operands.add("r", "shared_address(box)");
@@ -147,27 +147,32 @@ std::string box_wrapper(const Intrinsic& copy) {
   const auto axes = std::views::iota(size_t{0}, box_rank(copy));
   const std::string at =
       cat('[', map, ", {", join(axes, ", ", [&](size_t k) { return operands.add("r", cat("at", k)); }), "}]");
-  std::string instruction = cat("cp.async.bulk.tensor.", box_rank(copy), "d.");
-  if (loads) {
-    instruction += cat("shared::cluster.global.mbarrier::complete_tx::bytes",
-                       copy.multicast ? ".multicast::cluster" : "", " [", box, "], ", at, ", [",
-                       operands.add("r", "shared_address(filled)"), ']');
-    if (copy.multicast) instruction += ", " + operands.add("h", "blocks");
-  } else {
-    instruction += cat("global.shared::cta.bulk_group ", at, ", [", box, ']');
+  const std::string filled = loads ? operands.add("r", "shared_address(filled)") : "";
+  const std::string blocks = copy.multicast ? ", " + operands.add("h", "blocks") : "";
+  const auto statement = [&](std::string_view scope) {
+    const std::string rest = loads ? cat("shared::", scope, ".global.mbarrier::complete_tx::bytes",
+                                         copy.multicast ? ".multicast::cluster" : "", " [", box, "], ", at,
+                                         ", [", filled, ']', blocks)
+                                   : cat("global.shared::", scope, ".bulk_group ", at, ", [", box, ']');
+    return operands.statement(cat("cp.async.bulk.tensor.", box_rank(copy), "d.", rest, ';'), true);
+  };
+  // On sm_120, a load that might be for another block is a call into the driver.
+  std::string body = statement(copy.multicast ? "cluster" : "cta");
+  if (for_old_compilers && loads && !copy.multicast) {
+    body = cat("#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208\n", body, "#else\n",
+               statement("cluster"), "#endif\n");
   }
   return cat(loads ? "(void* box, const TensorMap& map, i64* filled,\n    "
                    : "(const TensorMap& map, const void* box, ",
              join(axes, ", ", [](size_t k) { return cat("int at", k); }),
-             copy.multicast ? ", unsigned short blocks" : "", ") {\n",
-             operands.statement(instruction + ';', true));
+             copy.multicast ? ", unsigned short blocks" : "", ") {\n", body);
 }
 
-std::string wrapper_rest(const ir::Program& program, const Intrinsic& one) {
+std::string wrapper_rest(const ir::Program& program, const Intrinsic& one, bool for_old_compilers) {
   if (one.kind == Kind::LoadMatrices) return load_matrices_wrapper(one);
   if (one.kind == Kind::Mma) return mma_wrapper(one, type_at(program, one, 0), type_at(program, one, 1));
   if (one.kind == Kind::Wgmma) return wgmma_wrapper(one, type_at(program, one, 0), type_at(program, one, 1));
-  return box_wrapper(one);
+  return box_wrapper(one, for_old_compilers);
 }
 
 }  // namespace
@@ -202,14 +207,14 @@ Code intrinsic_call(const ir::Program& program, const Intrinsic& intrinsic, std:
   return call(name, places);
 }
 
-std::map<std::string, std::string> instruction_wrappers(const ir::Program& program) {
+std::map<std::string, std::string> instruction_wrappers(const ir::Program& program, bool for_old_compilers) {
   std::map<std::string, std::string> wrappers;
   for (const ir::Kernel& kernel : program.kernels) {
     ir::for_each_statement(kernel.body, [&](const ir::Statement& statement) {
       const auto* intrinsic = statement.as<Intrinsic>();
       const std::string name = intrinsic != nullptr ? wrapper_name(program, *intrinsic) : "";
       if (!name.empty() && !wrappers.contains(name))
-        wrappers[name] = cat(wrapper_start, name, wrapper_rest(program, *intrinsic), '}');
+        wrappers[name] = cat(wrapper_start, name, wrapper_rest(program, *intrinsic, for_old_compilers), '}');
     });
   }
   return wrappers;

@@ -12,6 +12,6 @@ Code intrinsic_call(const ir::Program& program, const ir::Intrinsic& intrinsic, 
                     std::vector<Code> values, std::span<const std::string> map_names);
 
 /// The definitions, by name, of the wrappers that depend on a shape or a rank, and so are no fixed helpers.
-std::map<std::string, std::string> instruction_wrappers(const ir::Program& program);
+std::map<std::string, std::string> instruction_wrappers(const ir::Program& program, bool for_old_compilers);
 
 }  // namespace fusescope::cuda

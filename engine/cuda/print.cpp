@@ -31,8 +31,11 @@ std::string shape_text(std::span<const Expr> sizes) {
 
 class DefinitionPrinter {
  public:
-  DefinitionPrinter(const Program& program, bool extern_c)
-      : program_(program), extern_c_(extern_c), unit_{.program = program, .names = Names(identifier)} {}
+  DefinitionPrinter(const Program& program, bool extern_c, bool for_old_compilers)
+      : program_(program),
+        extern_c_(extern_c),
+        for_old_compilers_(for_old_compilers),
+        unit_{.program = program, .names = Names(identifier)} {}
 
   CudaSource print() {
     for (const Function& function : program_.functions) {
@@ -40,7 +43,7 @@ class DefinitionPrinter {
     }
     for (const std::string& change : program_.numerics)
       out().line(code(comment(cat("Changed numerics: ", change, '.'))));
-    for (const auto& [name, text] : instruction_wrappers(program_)) {
+    for (const auto& [name, text] : instruction_wrappers(program_, for_old_compilers_)) {
       unit_.names.claim(name);
       out().gap();
       out().lines(text);
@@ -245,31 +248,33 @@ class DefinitionPrinter {
 
   const Program& program_;
   bool extern_c_;
+  bool for_old_compilers_;
   Unit unit_;
 };
 
 }  // namespace
 
-CudaSource print_definitions(const ir::Program& program, bool extern_c) {
-  return DefinitionPrinter(program, extern_c).print();
+CudaSource print_definitions(const ir::Program& program, bool extern_c, bool for_old_compilers) {
+  return DefinitionPrinter(program, extern_c, for_old_compilers).print();
 }
 
 }  // namespace cuda
 
-CudaSource print_cuda(const ir::Program& program, const Target& target) {
-  CudaSource source = cuda::print_definitions(program, true);
+CudaSource print_cuda(const ir::Program& program, const Target& target, bool exported) {
+  CudaSource source = cuda::print_definitions(program, true, exported && cuda::old_compilers_know(target));
   ListingWriter out;
   out.line(code(cuda::comment(cat(program.name.empty() ? "A fusion" : program.name, ", for ", target.name,
                                   ".", program.broken ? cat(" ", broken_mark(program), ".") : ""))));
   std::vector<cuda::Assumption> assumed;
   assumed.reserve(program.requirements.size());
-  for (const auto& [condition, reason] : program.requirements)
-    assumed.push_back({to_string(condition), reason});
+  for (const ir::Requirement& needed : program.requirements)
+    assumed.push_back({to_string(needed.condition), needed.reason});
   for (const cuda::Assumption& line : cuda::by_reason(assumed, ", ")) {
     out.line(code(cuda::comment(cat("Requires ", line.test, ": ", line.reason))));
   }
   out.gap();
-  out.lines(cuda::helpers_for(source.listing.text, target.capability));
+  out.lines(
+      cuda::helpers_for(source.listing.text, exported ? std::nullopt : std::optional(target.capability)));
   out.append_listing(source.listing);
   source.listing = out.take();
   return source;

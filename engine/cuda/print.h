@@ -22,12 +22,15 @@ struct CudaSource {
 };
 
 /// Source that includes no header, and builds under NVRTC and nvcc. The program must be finished.
-CudaSource print_cuda(const ir::Program& program, const Target& target);
+/// An `exported` one keeps the alternatives that other architectures and older compilers need.
+CudaSource print_cuda(const ir::Program& program, const Target& target, bool exported = false);
 
 namespace cuda {
 
 /// The program's functions and kernels alone, without the helpers that they name.
-CudaSource print_definitions(const ir::Program& program, bool extern_c);
+CudaSource print_definitions(const ir::Program& program, bool extern_c, bool for_old_compilers);
+/// Whether compilers before CUDA 12.8 know the architecture.
+inline bool old_compilers_know(const Target& target) { return target.capability < 100; }
 
 }  // namespace cuda
 }  // namespace fusescope

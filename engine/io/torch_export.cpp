@@ -77,8 +77,8 @@ class TorchExporter {
     const std::string warning =
         best.broken ? cat("\nimport warnings\n\nwarnings.warn(", literal(broken_mark(best)), ")\n") : "";
     return cat(literal(summary(best, general), true), "\n", warning, "\n", torch_launcher, "\n\n", sources_,
-               "FUSION = Fusion(\n    name=", literal(name), ",\n", body, ")\n\nop = FUSION.register()\n\n\n",
-               run_function());
+               "FUSION = Fusion(\n    name=", literal(name), ",\n    made_for=", literal(target_.name), ",\n",
+               body, ")\n\nop = FUSION.register()\n\n\n", run_function());
   }
 
  private:
@@ -134,7 +134,7 @@ class TorchExporter {
   }
 
   std::string variant(std::string_view name, const ir::Program& program) {
-    const CudaSource source = print_cuda(program, target_);
+    const CudaSource source = print_cuda(program, target_, true);
     sources_ += cat(name, " = ", literal("\n" + source.listing.text, true), "\n\n");
     std::vector<ir::BufferId> buffers = program.arguments;
     std::vector<std::string> workspaces;

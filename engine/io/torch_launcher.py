@@ -72,15 +72,24 @@ def driver(function: str, *arguments: Any) -> None:
         raise RuntimeError(f"{function}: {(text.value or b'unknown error').decode()}")
 
 
-def compile_cubin(source: str, architecture: str) -> bytes:
-    """With the NVRTC that PyTorch brings."""
+def compiled(source: str, capability: int) -> bytes:
+    """With the NVRTC that PyTorch brings. A card that is newer than that gets PTX, for its driver to compile."""
     nvrtc = library(f"libnvrtc.so.{torch.version.cuda.split('.')[0]}")
+    count = ctypes.c_int()
+    nvrtc.nvrtcGetNumSupportedArchs(ctypes.byref(count))
+    known = (ctypes.c_int * count.value)()
+    nvrtc.nvrtcGetSupportedArchs(known)
+    nearest = max((one for one in known if one <= capability), default=capability)
+    form = "CUBIN" if nearest == capability else "PTX"
+    architecture = f"{'sm' if form == 'CUBIN' else 'compute'}_{nearest}"
+    if capability == 90:
+        architecture += "a"  # Only that has wgmma.
     program = ctypes.c_void_p()
     size = ctypes.c_size_t()
     nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"kernel.cu", 0, None, None)
     options = (ctypes.c_char_p * 2)(f"--gpu-architecture={architecture}".encode(), b"--std=c++17")
     failed = nvrtc.nvrtcCompileProgram(program, len(options), options)
-    result = "ProgramLog" if failed else "CUBIN"
+    result = "ProgramLog" if failed else form
     getattr(nvrtc, f"nvrtcGet{result}Size")(program, ctypes.byref(size))
     data = ctypes.create_string_buffer(size.value)
     getattr(nvrtc, f"nvrtcGet{result}")(program, data)
@@ -91,19 +100,41 @@ def compile_cubin(source: str, architecture: str) -> bytes:
 
 
 @functools.cache
-def context(device: int) -> ctypes.c_void_p:
+def primary_context(device: int) -> ctypes.c_void_p:
     primary = ctypes.c_void_p()
     driver("cuDevicePrimaryCtxRetain", ctypes.byref(primary), device)
     return primary
 
 
+def ensure_context(device: int) -> None:
+    """A thread that has not called CUDA yet, such as autograd's, has none. One that has keeps its own."""
+    current = ctypes.c_void_p()
+    driver("cuCtxGetCurrent", ctypes.byref(current))
+    if not current:
+        driver("cuCtxSetCurrent", primary_context(device))
+
+
 @functools.cache
-def module(source: str, device: int) -> ctypes.c_void_p:
+def loaded(source: str, capability: int) -> ctypes.c_void_p:
+    """Unlike a module, a library belongs to no context: its kernels run in that of their stream."""
+    handle = ctypes.c_void_p()
+    image = compiled(source, capability)
+    driver("cuLibraryLoadData", ctypes.byref(handle), image, None, None, 0, None, None, 0)
+    return handle
+
+
+@functools.cache
+def function_of(source: str, name: str, device: int, is_large: bool) -> ctypes.c_void_p:
     major, minor = torch.cuda.get_device_capability(device)
-    loaded = ctypes.c_void_p()
-    architecture = "sm_90a" if (major, minor) == (9, 0) else f"sm_{major}{minor}"  # Only that has wgmma.
-    driver("cuModuleLoadData", ctypes.byref(loaded), compile_cubin(source, architecture))
-    return loaded
+    function = ctypes.c_void_p()
+    driver("cuLibraryGetKernel", ctypes.byref(function), loaded(source, 10 * major + minor), name.encode())
+    if is_large:
+        # The limit belongs to the kernel, not to the launch, so every thread sets the same: all that there is.
+        most = ctypes.c_int()
+        max_shared_memory_per_block_optin, max_dynamic_shared_size = 97, 8
+        driver("cuDeviceGetAttribute", ctypes.byref(most), max_shared_memory_per_block_optin, device)
+        driver("cuKernelSetAttribute", max_dynamic_shared_size, most, function, device)
+    return function
 
 
 def tensor_map(
@@ -126,14 +157,8 @@ def tensor_map(
 
 
 def launch(source: str, kernel: Kernel, arguments: list[Any], sizes: Sizes, device: int) -> None:
-    function = ctypes.c_void_p()
-    driver("cuModuleGetFunction", ctypes.byref(function), module(source, device), kernel.name.encode())
     *shape, shared_bytes = kernel.launch(sizes)
-    if max(shape) >= 2**31:
-        raise ValueError(f"at {sizes} the kernel {kernel.name} needs too large a launch")
-    if shared_bytes > 0:
-        max_dynamic_shared_size = 8
-        driver("cuFuncSetAttribute", function, max_dynamic_shared_size, shared_bytes)
+    function = function_of(source, kernel.name, device, shared_bytes > 48 * 1024)
     stream = ctypes.c_void_p(torch.cuda.current_stream(device).cuda_stream)
     pointers = (ctypes.c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
     if kernel.cooperative:
@@ -144,11 +169,12 @@ def launch(source: str, kernel: Kernel, arguments: list[Any], sizes: Sizes, devi
 
 class Fusion(NamedTuple):
     name: str
+    made_for: str
     sizes: Callable[[Sequence[Any]], Sizes]
     inputs: list[Tensor | Scalar]
     outputs: list[Tensor]
     requirements: list[Requirement]
-    variants: list[Variant]  # The first whose requirements and alignments hold is launched.
+    variants: list[Variant]  # The fastest first.
 
     def checked_sizes(self, inputs: Sequence[Any]) -> Sizes:
         tensors = [(a, b) for a, b in zip(self.inputs, inputs, strict=True) if isinstance(a, Tensor)]
@@ -185,14 +211,42 @@ class Fusion(NamedTuple):
         return given
 
     def choose(self, sizes: Sizes, tensors: list[torch.Tensor]) -> Variant:
+        """The first that takes the tensors where they lie, else the first that takes aligned copies."""
+        fitting = []
         for variant in self.variants:
             unmet = [need.text for need in self.requirements + variant.requirements if not need.holds(sizes)]
-            addresses = zip(tensors, variant.alignments, strict=True)
-            if not unmet and all(tensor.data_ptr() % alignment == 0 for tensor, alignment in addresses):
-                return variant
-        raise ValueError(
-            f"{self.name} was not made for {sizes}: it needs {'; '.join(unmet) or 'aligned tensors'}"
-        )
+            if not unmet:
+                if all(map(is_aligned, tensors, variant.alignments)):
+                    return variant
+                fitting.append(variant)
+        if not fitting:
+            raise ValueError(f"{self.name} was not made for {sizes}: it needs {'; '.join(unmet)}")
+        return fitting[0]
+
+    def queue(
+        self, variant: Variant, tensors: list[torch.Tensor], inputs: Sequence[Any], sizes: Sizes
+    ) -> None:
+        """On the current device and stream. Each call has workspaces of its own, and a graph zeroes them anew."""
+        device = torch.cuda.current_device()
+        workspaces = [
+            (torch.zeros if space.zeroed else torch.empty)(
+                space.size(sizes), dtype=torch.uint8, device=device
+            )
+            for space in variant.workspaces
+        ]
+        addresses = [ctypes.c_void_p(tensor.data_ptr()) for tensor in tensors + workspaces]
+        ensure_context(device)
+        try:
+            for kernel in variant.kernels:
+                launch(variant.source, kernel, kernel.arguments(addresses, inputs, sizes), sizes, device)
+        except RuntimeError as error:
+            card = torch.cuda.get_device_properties(device)
+            raise RuntimeError(
+                f"{self.name}, exported for {self.made_for}, cannot run on the {card.name} "
+                f"(sm_{card.major}{card.minor}, {card.multi_processor_count} multiprocessors): {error}"
+            ) from None
+        if variant.status is not None:
+            check_status(workspaces[variant.status].view(torch.int32), variant.reports)
 
     def fake(self, *inputs: Any) -> Any:
         return returned(self.new_outputs(self.checked_sizes(inputs), device_of(inputs)))
@@ -214,31 +268,18 @@ class Fusion(NamedTuple):
                     and tensor.numel() > 0
                     and tensor.untyped_storage().data_ptr() == storage
                 ):
+                    # What it shares with the overwritten input must not change while it is read.
                     given[other] = copy_with_strides(tensor)
         outputs = self.new_outputs(sizes, device)
-        tensors = [*given.values(), *outputs]
-        variant = self.choose(sizes, tensors)
-        workspaces = [
-            (torch.zeros if space.zeroed else torch.empty)(
-                space.size(sizes), dtype=torch.uint8, device=device
-            )
-            for space in variant.workspaces
-        ]
-        addresses = [ctypes.c_void_p(tensor.data_ptr()) for tensor in tensors + workspaces]
+        variant = self.choose(sizes, [*given.values(), *outputs])
+        for position, alignment in zip(list(given), variant.alignments, strict=False):
+            if not is_aligned(given[position], alignment):
+                given[position] = copy_with_strides(given[position])
         with torch.cuda.device(device):
-            # A thread that has not called CUDA yet, such as autograd's, has no context.
-            driver("cuCtxSetCurrent", context(device.index))
-            for kernel in variant.kernels:
-                launch(
-                    variant.source, kernel, kernel.arguments(addresses, inputs, sizes), sizes, device.index
-                )
+            self.queue(variant, [*given.values(), *outputs], inputs, sizes)
         for position in overwritten:
             if given[position].data_ptr() != inputs[position].data_ptr():
                 inputs[position].copy_(given[position])
-        if variant.status is not None and not torch.cuda.is_current_stream_capturing():
-            raised = workspaces[variant.status].view(torch.int32).item()
-            if raised:
-                raise IndexError(variant.reports[raised - 1])
         return returned(outputs)
 
     def register(self) -> Any:
@@ -260,8 +301,21 @@ class Fusion(NamedTuple):
         return op
 
 
+def check_status(status: torch.Tensor, reports: list[str]) -> None:
+    if torch.cuda.is_current_stream_capturing():
+        # A graph cannot wait for the answer. PyTorch's messages hold 255 bytes.
+        message = "; or ".join(reports).encode()[:250].decode(errors="ignore")
+        torch._assert_async(status == 0, message)
+    elif raised := status.item():
+        raise IndexError(reports[raised - 1])
+
+
+def is_aligned(tensor: torch.Tensor, alignment: int) -> bool:
+    return bool(tensor.numel() == 0 or tensor.data_ptr() % alignment == 0)
+
+
 def copy_with_strides(tensor: torch.Tensor) -> torch.Tensor:
-    """What an overwritten input shares with another must not change while it is read."""
+    """In memory of its own, which is aligned."""
     span = 1 + sum(
         (extent - 1) * stride for extent, stride in zip(tensor.shape, tensor.stride(), strict=True)
     )

@@ -196,6 +196,7 @@ struct Scalar {
 struct Requirement {
   Expr condition;
   std::string reason;
+  bool is_limit = false;  ///< Beyond it the code would be right, but the launch too large.
 };
 
 /// A barrier or predicate that was taken out on purpose: see what_if.h.

@@ -44,7 +44,7 @@ class LimitChecker {
   };
 
   bool is_within(const Expr& amount, int64_t limit, std::string_view reason) {
-    lowering_.require(less_equal(amount, limit), reason);
+    lowering_.require(less_equal(amount, limit), reason, true);
     return lowering_.value_of(amount) <= limit;
   }
 

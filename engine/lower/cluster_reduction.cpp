@@ -20,13 +20,14 @@ bool fits_a_cluster(Lowering& lowering, StageId stage, const Expr& blocks) {
         {origin}, std::move(fixes));
     return false;
   };
-  if (target.max_cluster_blocks() == 1) return refuse("no-clusters", cat(target.name, " has no clusters"));
+  if (target.max_cluster_blocks == 1) return refuse("no-clusters", cat(target.name, " has no clusters"));
   if (!blocks.is_constant()) {
     return refuse("cluster-not-constant", "a cluster's size is compiled in",
                   specialize_fix(blocks, "makes the number of blocks a constant"));
   }
-  return blocks.constant() <= target.max_cluster_blocks() ||
-         refuse("cluster-too-large", cat(target.name, " allows ", target.max_cluster_blocks()));
+  return blocks.constant() <= target.max_cluster_blocks ||
+         refuse("cluster-too-large",
+                cat(target.is_typical ? target.name : target.card, " allows ", target.max_cluster_blocks));
 }
 
 }  // namespace

@@ -40,10 +40,10 @@ Origin Lowering::origin_of(StageId stage, AxisId running_axis) const {
 std::string Lowering::quoted(StageId stage) const { return cat('`', schedule.name_of(stage), '`'); }
 std::string Lowering::word(StageId stage) const { return step_word(schedule.name_of(stage)); }
 
-void Lowering::require(const Expr& condition, std::string_view reason) {
+void Lowering::require(const Expr& condition, std::string_view reason, bool is_limit) {
   const auto covers_it = [&](const ir::Requirement& other) { return implies(other.condition, condition); };
   if (condition.is_constant() || std::ranges::any_of(program.requirements, covers_it)) return;
-  program.requirements.push_back({condition, std::string(reason)});
+  program.requirements.push_back({condition, std::string(reason), is_limit});
 }
 
 void Lowering::problem(std::string_view code, std::string message, std::vector<Origin> highlights,

@@ -190,7 +190,7 @@ struct Lowering {
   [[nodiscard]] std::string word(StageId stage) const;
 
   /// Records a condition on the sizes that the code relies on, unless it is certain.
-  void require(const Expr& condition, std::string_view reason);
+  void require(const Expr& condition, std::string_view reason, bool is_limit = false);
   void problem(std::string_view code, std::string message, std::vector<Origin> highlights,
                std::vector<Fix> fixes = {});
   void note(std::string_view code, std::string message, const Origin& origin, std::vector<Fix> fixes = {});

@@ -250,7 +250,7 @@ class BoxPlanner {
   /// they can.
   [[nodiscard]] std::string obstacle_to_sharing(Dimensions among) const {
     const Expr all = position_in(lowering_, run_.kernel, among | cluster_dimensions(kernel_)).size;
-    const int most = lowering_.target.max_cluster_blocks();
+    const int most = lowering_.target.max_cluster_blocks;
     if (!less_equal(all, most).is(1) || !all.is_constant())
       return cat("that takes a cluster of ", to_string(all), " blocks, which must be a constant of at most ",
                  most);

@@ -175,6 +175,13 @@ class Runner {
   }
 
   void choose_device() {
+    if (target_.unlisted_capability != 0) {
+      add({{.severity = Severity::Note,
+            .code = "unlisted-architecture",
+            .message = cat("this release does not know sm_", target_.unlisted_capability,
+                           ", so the code is for ", target_.name, ", and the card's driver compiles its PTX"),
+            .notes = {cat("registers, spills and SASS are those of ", target_.name)}}});
+    }
     if (!report_.broken.empty()) {
       if (options_.device == Device::Gpu || options_.device == Device::Reference) {
         throw RunEnded{
@@ -191,7 +198,7 @@ class Runner {
     }
     const bool insists = options_.device == Device::Gpu || options_.cuda;
     Result<GpuDevice> gpu = session_.device(options_.stop, insists);
-    if (gpu && gpu->target.capability != target_.capability) {
+    if (gpu && !gpu->target.runs(target_)) {
       gpu =
           std::unexpected(Diagnostic{.severity = Severity::Unavailable,
                                      .code = "other-architecture",
@@ -204,8 +211,9 @@ class Runner {
       report_.card = gpu->target.card;
       report_.peak_bytes_per_second = gpu->peak_bytes_per_second;
       report_.peak_flops = gpu->peak_flops;
-    } else if (gpu.error().code != "no-gpu") {
+    } else if (!is_absence_of_gpu(gpu.error())) {
       gpu.error().severity = Severity::Note;
+      if (gpu.error().code == "no-gpu") gpu.error().notes.clear();
       gpu.error().notes.emplace_back("the simulator is used instead");
       add({gpu.error()});
     }

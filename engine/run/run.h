@@ -124,6 +124,10 @@ class RunSession {
   CompileCache& compile_cache();
   /// The GPU's target if there is one, else `default_target()`. That there is none is remembered.
   Target preferred_target(const std::stop_token& stop = {});
+  /// `chosen`, with the GPU's figures if that is of its architecture. With none, the preferred one.
+  Target target_for(const std::optional<Target>& chosen, const std::stop_token& stop = {});
+  /// The same for what `--arch` was given.
+  Result<Target> target_named(std::string_view arch);
 
   struct State;
   State& state() { return *state_; }

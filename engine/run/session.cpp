@@ -44,7 +44,21 @@ CompileCache& RunSession::compile_cache() { return state_->compiled; }
 
 Target RunSession::preferred_target(const std::stop_token& stop) {
   const Result<GpuDevice> device = state_->device(stop);
-  return device ? device->target : default_target();
+  return device ? device->target : state_->gpu.card_with_old_driver().value_or(default_target());
+}
+
+Target RunSession::target_for(const std::optional<Target>& chosen, const std::stop_token& stop) {
+  if (chosen && !chosen->is_typical) return *chosen;
+  const Target present = preferred_target(stop);
+  return chosen ? fitted_to_card(*chosen, present) : present;
+}
+
+Result<Target> RunSession::target_named(std::string_view arch) {
+  if (arch.empty()) return preferred_target();
+  Result<Target> found = find_target(arch);
+  if (found) return target_for(*found);
+  const Target present = preferred_target();
+  return present.is_called(arch) ? present : found;
 }
 
 }  // namespace fusescope

@@ -64,10 +64,10 @@ RowShape row_shape(const StepWriter& writer, StageId lead, const Traffic& traffi
   shape.is_unrolled = length <= longest_one_thread_row;
   if (shape.is_unrolled) return shape;
   if (const int64_t blocks = divide_up(vectors * held, piece_threads * piece_vectors);
-      held > 0 && !shape.is_held && blocks <= writer.target.max_cluster_blocks()) {
+      held > 0 && !shape.is_held && blocks <= writer.target.max_cluster_blocks) {
     shape.threads = piece_threads;
     shape.blocks = static_cast<int64_t>(std::bit_ceil<uint64_t>(blocks));
-    while (2 * shape.blocks <= writer.target.max_cluster_blocks() &&
+    while (2 * shape.blocks <= writer.target.max_cluster_blocks &&
            2 * shape.blocks * rows <= writer.target.multiprocessors &&
            2 * shape.blocks * shape.threads <= vectors)
       shape.blocks *= 2;

@@ -3,20 +3,22 @@
 #include <charconv>
 
 #include "base/text.h"
+#include "target/target.h"
 
 namespace fusescope {
 
 const std::vector<std::string>& matrix_arch_names() {
   static const std::vector<std::string> names = {
-      "sm_50",   "sm_52",  "sm_53",  "sm_60",  "sm_61",  "sm_62",  "sm_70",   "sm_72",   "sm_75",  "sm_80",
-      "sm_86",   "sm_87",  "sm_89",  "sm_90",  "sm_90a", "sm_100", "sm_100a", "sm_103",  "sm_110", "sm_120",
-      "sm_120a", "sm_121", "gfx803", "gfx900", "gfx906", "gfx908", "gfx90a",  "gfx1010", "gfx1030"};
+      "sm_50",  "sm_52",   "sm_53",  "sm_60",  "sm_61",  "sm_62",  "sm_70",  "sm_72",   "sm_75",   "sm_80",
+      "sm_86",  "sm_87",   "sm_88",  "sm_89",  "sm_90",  "sm_90a", "sm_100", "sm_100a", "sm_103",  "sm_110",
+      "sm_120", "sm_120a", "sm_121", "gfx803", "gfx900", "gfx906", "gfx908", "gfx90a",  "gfx1010", "gfx1030"};
   return names;
 }
 
 Result<MatrixArch> find_matrix_arch(std::string_view name) {
   const std::vector<std::string>& names = matrix_arch_names();
   if (!std::ranges::contains(names, name)) {
+    if (const Result<Target> target = find_target(name)) return MatrixArch::sm(target->capability);
     return std::unexpected(Diagnostic{.code = "unknown-architecture",
                                       .message = cat("the matrix tables do not support the architecture `",
                                                      name, "`", did_you_mean(name, names)),

@@ -11,9 +11,12 @@
 namespace fusescope {
 
 struct Target {
-  std::string name;    ///< `sm_90a`
+  std::string name;    ///< What code is compiled for: `sm_90a`.
   int capability = 0;  ///< 90
-  std::string card;    ///< The card that `multiprocessors` describes: the present GPU, else a typical one.
+  /// The card's own capability, if NVRTC does not know it. Its driver then compiles the PTX of `name`.
+  int unlisted_capability = 0;
+  bool is_typical = true;  ///< The figures below are the table's, and no particular card's.
+  std::string card;  ///< The card that `multiprocessors` describes: the present GPU, else a typical one.
   int multiprocessors = 0;
   int max_threads_per_block = 1024;
   int max_threads_per_multiprocessor = 0;
@@ -21,18 +24,28 @@ struct Target {
   int registers_per_multiprocessor = 65536;
   int64_t max_shared_per_block = 0;  ///< Bytes, with the opt-in.
   int64_t shared_per_multiprocessor = 0;
+  int max_cluster_blocks = 1;
   int64_t max_local_per_thread = 512 * 1024;
   /// Indexed by `index_of(Parallel)`.
   std::array<int64_t, 6> max_launch = {2147483647, 65535, 65535, 1024, 1024, 64};
 
   [[nodiscard]] bool has_async_copies() const { return capability >= 80; }
   [[nodiscard]] bool has_box_copies() const { return capability >= 90; }
-  /// The most blocks in a cluster that every card of the architecture can run.
-  [[nodiscard]] int max_cluster_blocks() const { return capability >= 90 ? 8 : 1; }
+  /// By its own name, or by that of the unlisted architecture that it stands for.
+  [[nodiscard]] bool is_called(std::string_view arch) const;
+  /// Whether this card can load what was compiled for `code`.
+  [[nodiscard]] bool runs(const Target& code) const;
 };
 
+/// One for each architecture that NVRTC knows, oldest first, and sm_90a.
 std::span<const Target> known_targets();
-Result<Target> find_target(std::string_view name);
+/// Reads `sm_89` or `sm_100f`. Figures may follow that describe a card, which may then be newer than the
+/// table: `sm_89,multiprocessors=58,shared=101376,threads=1536,cluster=1`.
+Result<Target> find_target(std::string_view text);
+/// The best that a card of this capability runs, with typical figures. It must be no older than the table.
+Target target_for_capability(int capability);
+/// `chosen` with the figures of `card`, if it has only typical ones and that card runs it.
+Target fitted_to_card(const Target& chosen, const Target& card);
 /// sm_90a
 const Target& default_target();
 

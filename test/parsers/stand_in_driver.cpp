@@ -1,15 +1,23 @@
 // A libcuda.so.1 of a small card that runs nothing, so that the worker can be fed requests without a GPU.
+// The variables STAND_IN_* make it another card or driver.
 #include "stand_in_driver.h"
 
 #include <cuda.h>
 
+#include <cstdlib>
+#include <cstring>
 #include <map>
 #include <utility>
 #include <vector>
 
 namespace {
 
-constexpr size_t card_bytes = 64 << 20;
+int setting(const char* name, int otherwise) {
+  const char* const text = std::getenv(name);
+  return text != nullptr ? static_cast<int>(std::strtol(text, nullptr, 10)) : otherwise;
+}
+
+const size_t card_bytes = static_cast<size_t>(setting("STAND_IN_MEGABYTES", 64)) << 20;
 std::map<CUdeviceptr, size_t> allocations;
 size_t used_bytes = 0;
 bool misused = false;
@@ -35,7 +43,9 @@ CUresult answer(T* place, Value value) {
 bool stand_in_driver_was_misused() { return std::exchange(misused, false); }
 
 // NOLINTBEGIN(readability-named-parameter, readability-inconsistent-declaration-parameter-name)
-CUresult cuDriverGetVersion(int* version) { return answer(version, CUDA_VERSION); }
+CUresult cuDriverGetVersion(int* version) {
+  return answer(version, setting("STAND_IN_VERSION", CUDA_VERSION));
+}
 CUresult cuGetErrorString(CUresult, const char** text) { return answer(text, "the stand-in refuses"); }
 CUresult cuDeviceGetName(char* name, int, CUdevice) { return answer(name, 'S'); }
 CUresult cuFuncGetAttribute(int* value, CUfunction_attribute, CUfunction) { return answer(value, 1024); }
@@ -44,8 +54,26 @@ CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, CUfunction, in
   return answer(blocks, 2);
 }
 
-/// A capability that NVRTC refuses at once. Compiling the timer's own kernel would be most of the time.
-CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute, CUdevice) { return answer(value, 99); }
+CUresult cuOccupancyMaxPotentialClusterSize(int* blocks, CUfunction, const CUlaunchConfig*) {
+  return answer(blocks, setting("STAND_IN_CLUSTER", 8));
+}
+
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice) {
+  const int capability = setting("STAND_IN_CAPABILITY", 90);
+  switch (which) {
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return answer(value, capability / 10);
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return answer(value, capability % 10);
+    case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR: return answer(value, 1536);
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return answer(value, 99 * 1024);
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR: return answer(value, 100 * 1024);
+    default: return answer(value, 99);
+  }
+}
+
+CUresult cuModuleLoadData(CUmodule*, const void* image) {
+  const bool is_cubin = std::strncmp(static_cast<const char*>(image), "\177ELF", 4) == 0;
+  return is_cubin && setting("STAND_IN_ONLY_PTX", 0) != 0 ? CUDA_ERROR_NO_BINARY_FOR_GPU : CUDA_SUCCESS;
+}
 
 CUresult cuMemGetInfo(size_t* free, size_t* total) {
   *free = card_bytes - used_bytes;
@@ -77,11 +105,10 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstr
   return touch(from, bytes) == CUDA_SUCCESS ? touch(to, bytes) : CUDA_ERROR_INVALID_VALUE;
 }
 
-CUresult cuInit(unsigned) { return CUDA_SUCCESS; }
+CUresult cuInit(unsigned) { return static_cast<CUresult>(setting("STAND_IN_START", CUDA_SUCCESS)); }
 CUresult cuDeviceGet(CUdevice*, int) { return CUDA_SUCCESS; }
 CUresult cuDevicePrimaryCtxRetain(CUcontext*, CUdevice) { return CUDA_SUCCESS; }
 CUresult cuCtxSetCurrent(CUcontext) { return CUDA_SUCCESS; }
-CUresult cuModuleLoadData(CUmodule*, const void*) { return CUDA_SUCCESS; }
 CUresult cuModuleUnload(CUmodule) { return CUDA_SUCCESS; }
 CUresult cuModuleGetFunction(CUfunction*, CUmodule, const char*) { return CUDA_SUCCESS; }
 CUresult cuFuncSetAttribute(CUfunction, CUfunction_attribute, int) { return CUDA_SUCCESS; }

@@ -37,8 +37,12 @@ class Driver {
   CUstream stream = nullptr;
 
  private:
-  void load();
+  /// False if a function is missing.
+  bool load();
   void describe(CUdevice device);
+  [[nodiscard]] int64_t largest_cluster() const;
+
+  void* library_ = nullptr;
 };
 
 /// A driver object, and the function that releases it.

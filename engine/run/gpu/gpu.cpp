@@ -26,6 +26,7 @@ constexpr double queue_patience_seconds = 24 * 3600;
 // hold back a reply until it met a newline.
 constexpr std::string_view before_runner = "PATH=\"${0%/*}:$PATH\"; exec env SLURM_UNBUFFEREDIO=1 ";
 constexpr std::string_view after_runner = " fusescope worker";
+constexpr std::string_view unusable = "the GPU cannot be used";
 
 /// What `worker_command_for` made the command from; empty for a local worker.
 std::string_view runner_in(const std::vector<std::string>& command) {
@@ -46,6 +47,7 @@ std::string quoted_noise(std::string_view bytes) {
 struct Interruption {
   Diagnostic diagnostic;
   bool worker_survives = false;
+  std::optional<Target> card_with_old_driver;
 };
 
 [[noreturn]] void interrupt(Severity severity, std::string code, std::string message,
@@ -66,7 +68,9 @@ Diagnostic explain(const Failure& failure, const ir::Program* program) {
   };
   switch (failure.trouble) {
     case Trouble::NoGpu:
-      return diagnostic(Severity::Unavailable, "no-gpu", "no usable GPU",
+    case Trouble::Unusable:
+      return diagnostic(Severity::Unavailable, "no-gpu",
+                        failure.trouble == Trouble::NoGpu ? "no usable GPU" : unusable,
                         "the simulator needs none: --device sim");
     case Trouble::Memory:
       return diagnostic(Severity::Problem, "gpu-memory", "the GPU has too little free memory",
@@ -138,7 +142,9 @@ struct Conversation {
     std::optional<Message> message = decode(bytes);
     if (!message) garbled();
     if (const auto* failure = std::get_if<Failure>(&*message)) {
-      throw Interruption{explain(*failure, program), !failure->is_final()};
+      throw Interruption{
+          explain(*failure, program), !failure->is_final(),
+          failure->card.capability > 0 ? std::optional(target_of(failure->card)) : std::nullopt};
     }
     if (!std::holds_alternative<Expected>(*message)) garbled();
     return std::get<Expected>(std::move(*message));
@@ -249,6 +255,7 @@ struct Gpu::State {
   std::mutex mutex;
   std::condition_variable_any turn_ended;
   bool busy = false;
+  std::optional<Target> card_with_old_driver;
 
   gpu::Uploads uploads_for(const gpu::Job& job, const std::shared_ptr<const void>& owner) const {
     if (owner && held.lock() == owner) return gpu::Uploads::Held;
@@ -282,11 +289,13 @@ struct Gpu::State {
     busy = true;
     lock.unlock();
     Result<T> result;
+    std::optional<Target> seen;
     try {
       if (!worker) start_worker(stop);
       result = work();
     } catch (gpu::Interruption& interruption) {
       if (!interruption.worker_survives) worker.reset();
+      seen = std::move(interruption.card_with_old_driver);
       Diagnostic& why = interruption.diagnostic;
       if (const std::string_view runner = gpu::runner_in(command);
           !runner.empty() && why.severity == Severity::Unavailable)
@@ -298,6 +307,7 @@ struct Gpu::State {
     }
     lock.lock();
     busy = false;
+    card_with_old_driver = std::move(seen);
     turn_ended.notify_all();
     return result;
   }
@@ -310,11 +320,17 @@ void Gpu::switch_to(std::vector<std::string> command) {
   std::unique_lock lock(state_->mutex);
   state_->turn_ended.wait(lock, [this] { return !state_->busy; });
   state_->worker.reset();
+  state_->card_with_old_driver.reset();
   state_->command = std::move(command);
 }
 
 Result<GpuDevice> Gpu::device(const std::stop_token& stop) {
   return state_->with_worker<GpuDevice>(stop, [this] { return state_->device; });
+}
+
+std::optional<Target> Gpu::card_with_old_driver() const {
+  const std::scoped_lock lock(state_->mutex);
+  return state_->card_with_old_driver;
 }
 
 Result<GpuRun> Gpu::run(const ir::Program& program, const CudaSource& source, const Compiled& compiled,
@@ -329,6 +345,10 @@ Result<GpuRun> Gpu::run(const ir::Program& program, const CudaSource& source, co
     if (uploads == gpu::Uploads::SentAndHeld) state_->held = arguments.data_owner;
     return run;
   });
+}
+
+bool is_absence_of_gpu(const Diagnostic& failure) {
+  return failure.code == "no-gpu" && !failure.message.contains(gpu::unusable);
 }
 
 std::vector<std::string> local_worker_command() {

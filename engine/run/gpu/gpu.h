@@ -76,6 +76,9 @@ class Gpu {
   /// Unavailable (`no-gpu`, `worker-start`, `worker-version`) when there is none to use.
   Result<GpuDevice> device(const std::stop_token& stop = {});
 
+  /// The card that `device` last failed on only because its driver is too old.
+  [[nodiscard]] std::optional<Target> card_with_old_driver() const;
+
   /// `source` and `compiled` are those of `program`, for this device's target. Fails with a Problem
   /// (`requirement-not-met`, `grid-not-resident`, `gpu-launch`, `gpu-memory`), a Fault (`gpu-fault`,
   /// `gpu-time-limit`), as `device` does or with `worker-lost`, or with the Note `cancelled`.
@@ -86,6 +89,9 @@ class Gpu {
   struct State;
   std::unique_ptr<State> state_;
 };
+
+/// Whether a failure of `Gpu::device` says only that the machine has no GPU, which needs no remark.
+bool is_absence_of_gpu(const Diagnostic& failure);
 
 /// `fusescope worker`, with the program that stands in the same folder as this process's own.
 std::vector<std::string> local_worker_command();

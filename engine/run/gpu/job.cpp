@@ -76,7 +76,7 @@ Result<PlannedJob> plan_job(const ir::Program& program, const CudaSource& source
                    cat("the kernels need ", to_string(requirement.condition), ": ", requirement.reason));
   }
 
-  PlannedJob plan{.job = {.cubin = compiled.cubin, .wants_results = results}};
+  PlannedJob plan{.job = {.cubin = compiled.image_for(target), .wants_results = results}};
   std::map<ir::BufferId, int64_t> positions;
   const auto add = [&](ir::BufferId id, const JobBuffer& buffer, std::span<std::byte> memory) {
     positions[id] = std::ssize(plan.buffers);
@@ -114,6 +114,10 @@ Result<PlannedJob> plan_job(const ir::Program& program, const CudaSource& source
                      cat("`", kernel.name, "` needs ", byte_count(shared),
                          " of shared memory, and the GPU allows ", byte_count(target.max_shared_per_block)));
     }
+    if (kernel.cluster_blocks() > target.max_cluster_blocks) {
+      return problem("gpu-launch", cat("`", kernel.name, "` needs a cluster of ", kernel.cluster_blocks(),
+                                       " blocks, and the GPU allows ", target.max_cluster_blocks));
+    }
     launch.dynamic_shared = static_cast<uint32_t>(shared);
     for (const ir::BufferId id : kernel.globals) {
       const ir::BufferId owner = program.owner_of(id);
@@ -134,12 +138,9 @@ Result<PlannedJob> plan_job(const ir::Program& program, const CudaSource& source
 }
 
 Target target_of(const Card& card) {
-  Target target = known_targets().front();
-  for (const Target& known : known_targets()) {
-    if (known.capability <= card.capability) target = known;
-  }
-  if (target.capability != card.capability) target.name = cat("sm_", card.capability);
-  target.capability = static_cast<int>(card.capability);
+  Target target = target_for_capability(static_cast<int>(card.capability));
+  target.is_typical = false;
+  if (card.cluster_blocks > 0) target.max_cluster_blocks = static_cast<int>(card.cluster_blocks);
   target.card = card.name;
   target.multiprocessors = static_cast<int>(card.multiprocessors);
   target.max_threads_per_multiprocessor = static_cast<int>(card.threads_per_multiprocessor);

@@ -86,7 +86,8 @@ bool is_sound(const Card& card) {
          within(card.threads_per_multiprocessor, 32, 14) && within(card.blocks_per_multiprocessor, 1, 10) &&
          within(card.shared_per_block, 1, 30) && within(card.shared_per_multiprocessor, 1, 30) &&
          within(card.memory_bytes, 0, 56) && within(card.l2_bytes, 0, 40) &&
-         card.peak_bytes_per_second >= 0 && card.peak_flops >= 0 && within(card.driver_version, 0, 30);
+         card.peak_bytes_per_second >= 0 && card.peak_flops >= 0 && within(card.driver_version, 0, 30) &&
+         within(card.cluster_blocks, 0, 3);
 }
 
 bool is_sound(const Job& job) {
@@ -105,7 +106,9 @@ bool is_sound(const Timed& timed) {
   return usable(timed.whole) && std::ranges::all_of(timed.launches, usable);
 }
 
-bool is_sound(const Failure& failure) { return failure.trouble <= Trouble::Fault; }
+bool is_sound(const Failure& failure) {
+  return failure.trouble <= Trouble::Fault && (failure.card.capability == 0 || is_sound(failure.card));
+}
 bool is_sound(Stage stage) { return stage <= Stage::Ran; }
 bool is_sound(const Repeated& repeated) { return repeated.differing_buffer >= -1; }
 

@@ -23,7 +23,7 @@ namespace fusescope::gpu {
 
 inline constexpr std::string_view greeting_start = "fusescope worker ";
 /// Any change to the messages takes a new number here. The length stays the same.
-inline constexpr std::string_view greeting = "fusescope worker 003\n";
+inline constexpr std::string_view greeting = "fusescope worker 004\n";
 inline constexpr uint64_t max_request_bytes = uint64_t{1} << 28;
 inline constexpr uint64_t max_reply_bytes = uint64_t{1} << 24;
 
@@ -40,24 +40,27 @@ struct Card {
   int64_t peak_bytes_per_second = 0;
   int64_t peak_flops = 0;
   int64_t driver_version = 0;
+  int64_t cluster_blocks = 0;  ///< The most; 0 if the driver did not say.
 
   auto fields() {
     return std::tie(name, capability, multiprocessors, threads_per_multiprocessor, blocks_per_multiprocessor,
                     shared_per_block, shared_per_multiprocessor, memory_bytes, l2_bytes,
-                    peak_bytes_per_second, peak_flops, driver_version);
+                    peak_bytes_per_second, peak_flops, driver_version, cluster_blocks);
   }
 };
 
-enum class Trouble : uint8_t { NoGpu, Memory, Launch, NotResident, Fault };
+/// `Unusable` is for a driver or card that is there, but too old or out of order.
+enum class Trouble : uint8_t { NoGpu, Unusable, Memory, Launch, NotResident, Fault };
 
 struct Failure {
   Trouble trouble = Trouble::NoGpu;
   std::string cause;
   int64_t launch = -1;  ///< The one at fault, if known.
+  Card card;            ///< If only its driver is too old; else its capability is 0.
 
   /// After these the worker exits.
-  [[nodiscard]] bool is_final() const { return trouble == Trouble::NoGpu || trouble == Trouble::Fault; }
-  auto fields() { return std::tie(trouble, cause, launch); }
+  [[nodiscard]] bool is_final() const { return trouble <= Trouble::Unusable || trouble == Trouble::Fault; }
+  auto fields() { return std::tie(trouble, cause, launch, card); }
 };
 
 struct JobBuffer {
@@ -109,7 +112,7 @@ enum class Uploads : uint8_t {
 };
 
 struct Job {
-  std::string cubin;
+  std::string cubin;  ///< Or PTX.
   std::vector<JobBuffer> buffers;
   std::vector<Launch> launches;
   int64_t repeats = 0;

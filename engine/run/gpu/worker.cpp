@@ -58,7 +58,7 @@ class Staging {
  public:
   explicit Staging(const Driver& driver) : driver_(driver) {
     void* memory = nullptr;
-    driver.check(driver.cuMemAllocHost(&memory, piece_bytes), Trouble::NoGpu);
+    driver.check(driver.cuMemAllocHost(&memory, piece_bytes), Trouble::Unusable);
     piece_ = static_cast<char*>(memory);
   }
 
@@ -235,7 +235,7 @@ int serve(const Client& client) {
     }
   } catch (const Failure& failure) {
     client.send(failure);
-    return failure.trouble == Trouble::NoGpu ? 3 : 1;
+    return failure.trouble <= Trouble::Unusable ? 3 : 1;
   }
 }
 

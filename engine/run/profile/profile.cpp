@@ -54,18 +54,21 @@ class Nsight {
   /// Its messages go to a file, since standard output carries the worker's replies. The clocks stay as they
   /// are, which other users of the card rely on.
   [[nodiscard]] std::vector<std::string> around(const std::vector<std::string>& worker) const {
-    std::vector<std::string> command = {
-        "ncu",
-        "--log-file",
-        log(),
-        "--export",
-        report(),
-        "--clock-control",
-        "none",
-        "--section",
-        "SourceCounters",
-        "--metrics",
-        join(profiled_counters(), ",", [](const CounterSpec& spec) { return spec.metric; })};
+    std::vector<std::string> command = {"ncu",
+                                        "--log-file",
+                                        log(),
+                                        "--export",
+                                        report(),
+                                        "--clock-control",
+                                        "none",
+                                        "--section",
+                                        "SourceCounters",
+                                        "--metrics",
+                                        join(profiled_counters(), ",", [](const CounterSpec& spec) {
+                                          // A name that the chip lacks is left out of the report.
+                                          return cat(spec.metric, spec.other_metric.empty() ? "" : ",",
+                                                     spec.other_metric);
+                                        })};
     command.insert(command.end(), worker.begin(), worker.end());
     return command;
   }
@@ -172,6 +175,12 @@ Result<Profile> profile(const Schedule& schedule, const Target& target, const Ru
   if (!lowered.problems.empty()) return std::unexpected(lowered.problems.front());
   if (lowered.program.kernels.empty())
     return std::unexpected(Diagnostic{.code = "no-kernel", .message = "there is no kernel to profile"});
+  if (target.unlisted_capability != 0) {
+    return std::unexpected(lacking("profile-unlisted-architecture",
+                                   cat("the driver makes its own SASS for sm_", target.unlisted_capability,
+                                       ", which this release does not know"),
+                                   {"`ncu fusescope run FILE` profiles that code"}));
+  }
   const Nsight nsight;
   const CudaSource source = print_cuda(lowered.program, target);
   const auto compiled = or_throw(

@@ -193,7 +193,7 @@ class Varier {
       const std::vector<LoopId>& path = end_.nest->stages[id].path;
       const std::string tensor = step_word(end_.name_of(id));
       if (!path.empty() && kernels.insert(path.front()).second) limit_registers(id);
-      if (stage.is_reduction() && stage.cluster_step < 0 && target_.max_cluster_blocks() > 1)
+      if (stage.is_reduction() && stage.cluster_step < 0 && target_.max_cluster_blocks > 1)
         add({"cluster " + tensor}, possible);
       if (stage.storage.pipeline_depth == 1 && stage.placement.is_inlined()) {
         for (const int depth : {2, 4}) add({cat("pipeline ", tensor, ' ', depth)}, unlikely);
