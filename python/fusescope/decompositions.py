@@ -1,6 +1,8 @@
 """Which of PyTorch's ops are broken into others before they are translated."""
 
 import functools
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -8,21 +10,63 @@ from torch._decomp import get_decompositions
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils import _pytree as pytree
 
+from fusescope.inference import but
+
 # Beyond what PyTorch decomposes by default.
 DECOMPOSED = """native_layer_norm native_layer_norm_backward native_group_norm native_group_norm_backward
     native_batch_norm native_batch_norm_backward _native_batch_norm_legit _native_batch_norm_legit_functional
     _native_batch_norm_legit_no_training _batch_norm_no_update _batch_norm_with_update_functional cudnn_batch_norm
     cudnn_batch_norm_backward _fused_rms_norm _fused_rms_norm_backward _softmax _log_softmax gelu elu leaky_relu
-    hardtanh linalg_vector_norm addcmul addcdiv logsumexp fill floor_divide sgn std_mean"""
+    hardtanh linalg_vector_norm addcmul addcdiv logsumexp fill floor_divide sgn std_mean.correction"""
 # A fusion has these itself, or does better with a boundary than with their parts.
 KEPT = "linear matmul triu tril lerp threshold scaled_dot_product_attention"
+
+
+Decomposition = Callable[..., Any]
+
+
+def in_first_type(theirs: Decomposition, x: torch.Tensor, *arguments: Any, **keywords: Any) -> Any:
+    return theirs(x, *arguments, **keywords).to(x.dtype)
+
+
+def with_source_converted(
+    theirs: Decomposition, x: torch.Tensor, source: torch.Tensor, *arguments: Any
+) -> Any:
+    return theirs(x, source.to(x.dtype), *arguments)
+
+
+def with_long_labels(place: int) -> Decomposition:
+    return lambda theirs, *arguments: theirs(*but(arguments, place, arguments[place].long()))
+
+
+def power_of_bools(_theirs: None, x: torch.Tensor, exponent: Any) -> Any:
+    return x | (not exponent) if x.dtype == torch.bool and isinstance(exponent, bool) else NotImplemented
+
+
+# Where PyTorch's decomposition is not what its kernel does. Each gets that decomposition and the op's arguments.
+CORRECTED: dict[str, Decomposition] = {
+    "huber_loss.default": in_first_type,
+    "soft_margin_loss.default": in_first_type,
+    "binary_cross_entropy.default": in_first_type,
+    "select_scatter.default": with_source_converted,
+    "nll_loss_forward.default": with_long_labels(1),
+    "nll_loss_backward.default": with_long_labels(2),
+    "pow.Tensor_Scalar": power_of_bools,
+    # It would hold an op to the type that it had before its correction.
+    "_assert_tensor_metadata.default": lambda *_, **__: None,
+}
+
+
+def aten(name: str) -> Any:
+    return operator.attrgetter(name)(torch.ops.aten)
 
 
 @functools.cache
 def decompositions() -> dict[Any, Any]:
     table = torch.export.default_decompositions().materialize()
-    table |= get_decompositions([getattr(torch.ops.aten, name) for name in DECOMPOSED.split()])
-    kept = {getattr(torch.ops.aten, name) for name in KEPT.split()}
+    table |= get_decompositions([aten(name) for name in DECOMPOSED.split()])
+    table |= {aten(name): functools.partial(how, table.get(aten(name))) for name, how in CORRECTED.items()}
+    kept = {aten(name) for name in KEPT.split()}
     return {op: how for op, how in table.items() if op.overloadpacket not in kept}
 
 

@@ -10,6 +10,7 @@ import torch
 
 from fusescope.errors import CaptureError
 from fusescope.extents import Extents
+from fusescope.inference import INTEGER, Typed, category, inferred
 
 TYPES = {
     torch.bool: "bool",
@@ -29,10 +30,14 @@ TYPES = {
 
 
 @dataclass(eq=False)
-class Value:
+class Value(Typed):
     maker: "Op | None" = None
     name: str = ""  # Wished for, until the fusion is finished.
     example: Any = None  # PyTorch's fake tensor. None for what only the translation of an op made.
+    is_number: bool = False  # A float that is made of sizes. To PyTorch it is no tensor.
+
+    def made_by(self, kind: str) -> "Op | None":
+        return self.maker if self.maker and self.maker.kind == kind and not self.maker.is_boundary else None
 
 
 @dataclass(eq=False)
@@ -42,6 +47,7 @@ class Op:
     attributes: dict[str, Any]
     results: list[Value] = field(default_factory=list)
     is_boundary: bool = False
+    origin: str = ""  # The line and the ATen op, for messages.
 
     def tensors(self) -> list[Value]:
         return [operand for operand in self.operands if isinstance(operand, Value)]
@@ -59,9 +65,10 @@ class Draft:
         self.inputs: list[Value] = []
         self.ops: dict[Any, Op] = {}  # By all that decides the result, so that none is computed twice.
         self.outputs: dict[Value, Value | None] = {}  # With the input that each overwrites.
+        self.origin = ""  # Of the ops that are being added.
 
     def input(self, name: str, example: torch.Tensor) -> Value:
-        self.inputs.append(Value(None, name, example))
+        self.inputs.append(Value(example.dtype, self.extents.shape(example), None, name, example))
         return self.inputs[-1]
 
     def several(self, count: int, kind: str, *operands: Any, **attributes: Any) -> list[Value]:
@@ -71,16 +78,17 @@ class Draft:
             repr(attributes),
         )
         if key not in self.ops:
-            op = self.ops[key] = Op(kind, list(operands), attributes)
-            op.results = [Value(op) for _ in range(count)]
+            result = inferred(kind, operands, attributes)
+            op = self.ops[key] = Op(kind, list(operands), attributes, origin=self.origin)
+            op.results = [Value(result.dtype, result.shape, op) for _ in range(count)]
         return self.ops[key].results
 
     def op(self, kind: str, *operands: Any, **attributes: Any) -> Value:
         return self.several(1, kind, *operands, **attributes)[0]
 
     def boundary(self, what: str, operands: list[Value], examples: list[Any]) -> list[Value]:
-        op = Op(what, operands, {}, is_boundary=True)
-        op.results = [Value(op, example=example) for example in examples]
+        op = Op(what, operands, {}, is_boundary=True, origin=self.origin)
+        op.results = [Value(one.dtype, self.extents.shape(one), op, example=one) for one in examples]
         self.ops[op] = op
         return op.results
 
@@ -91,7 +99,7 @@ class Draft:
         if value.maker is None or value.maker.is_boundary or value in self.outputs:
             copy = Op("set", [value], {})
             self.ops[copy] = copy
-            value = Value(copy)
+            value = Value(value.dtype, value.shape, copy)
             copy.results = [value]
         value.example = example
         value.name = value.name or name
@@ -105,6 +113,8 @@ class Draft:
         for operand in [one for op in self.boundaries for one in op.tensors()]:
             if operand.maker and not operand.maker.is_boundary:
                 self.outputs.setdefault(operand)
+        for op in ops:
+            self._refuse_unwritable(op)
         self.inputs = self._needed_inputs(ops)
         self._name_tensors(ops)
         ranges = self._index_ranges(ops)
@@ -132,6 +142,15 @@ class Draft:
                 ops.append(op)
         return ops[::-1]
 
+    def _refuse_unwritable(self, op: Op) -> None:
+        """Only now, since an op that no output needs does no harm."""
+        try:
+            declared = [one.shape for one in op.results if op.is_boundary]
+            types = [one.dtype for one in op.tensors() + op.results]
+            self._json([types, declared, op.operands, list(op.attributes.values())])
+        except CaptureError as error:
+            raise CaptureError(f"{op.origin}: {error}" if op.origin else error) from None
+
     def _needed_inputs(self, ops: list[Op]) -> list[Value]:
         read = {operand for op in ops for operand in op.tensors()} | set(self.outputs.values())
         known = {extent for one in self.inputs if one in read for extent in self.extents.shape(one.example)}
@@ -140,7 +159,10 @@ class Draft:
             if sizes := (self.extents.names.keys() & self.extents.shape(one.example)) - known:
                 read.add(one)
                 known |= sizes
-        return [one for one in self.inputs if one in read]
+        # It learns the device from one too.
+        return [one for one in self.inputs if one in read] or [
+            one for one in self.inputs if one.dtype in TYPES
+        ][:1]
 
     def _index_ranges(self, ops: list[Op]) -> dict[Value, dict[str, Any]]:
         """For the integers that indices are made of, so that generated data stays within the axis."""
@@ -155,8 +177,10 @@ class Draft:
                 reached.append((op.operands[1], int(extent) if extent.is_Integer else 2))
             for value, limit in reached:
                 limits[value] = min(limit, limits.get(value, limit))
-        integers = [one for one in self.inputs if one.example.dtype in (torch.int32, torch.int64)]
-        return {one: {"range": [0, limits[one] - 1]} for one in integers if one in limits}
+        integers = [one for one in self.inputs if one in limits and category(one.dtype) == INTEGER]
+        return {
+            one: {"range": [0, min(max(limits[one] - 1, 0), torch.iinfo(one.dtype).max)]} for one in integers
+        }
 
     def _name_tensors(self, ops: list[Op]) -> None:
         taken = {*self.extents.values, "inf", "nan", "true", "false"}

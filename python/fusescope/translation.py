@@ -12,8 +12,8 @@ from fusescope.draft import Draft, Value
 from fusescope.errors import CaptureError, Untranslatable
 from fusescope.extents import is_symbolic
 from fusescope.rules import RULES, Site
+from fusescope.rules.precision import converted, filled
 from fusescope.source_lines import source_of
-
 
 # By the name of the SymPy class.
 REAL_ARITHMETIC = {
@@ -25,6 +25,9 @@ REAL_ARITHMETIC = {
     "IntTrueDiv": "div",
     "OpaqueUnaryFn_sqrt": "sqrt",
 }
+
+# The others of that namespace do not mean what ATen's ops of the same names do.
+PRIMS = ("prims.convert_element_type", "prims.fma")
 
 
 class Translator:
@@ -41,10 +44,11 @@ class Translator:
             if node.op != "call_function":
                 continue
             place, variable = source_of(node)
+            origin = self.draft.origin = f"{place or node.name}: {node.target}"
             try:
                 result = self.values[node] = self._call(node)
             except CaptureError as error:
-                raise CaptureError(f"{place or node.name}: {node.target}: {error}") from None
+                raise CaptureError(f"{origin}: {error}") from None
             if isinstance(result, Value) and variable:
                 assigned[place] = variable, result
         for name, value in assigned.values():
@@ -61,7 +65,10 @@ class Translator:
             return int(number) if number.is_Integer else number
         if isinstance(example, torch.SymBool):
             raise CaptureError("a comparison of symbolic sizes cannot be an operand")
-        return self._real(number)
+        real = self._real(number)
+        if isinstance(real, Value):
+            real.is_number = True
+        return real
 
     def _real(self, number: Any) -> Any:
         if not number.free_symbols:
@@ -87,7 +94,7 @@ class Translator:
             self.draft.extents.shape(one)
         arguments, keywords = torch.fx.node.map_arg((node.args, node.kwargs), self._operand)
         try:
-            result = self._by_rule(node, Site(self.draft, example), arguments, keywords)
+            return self._by_rule(node, Site(self.draft, example), arguments, keywords)
         except Untranslatable:
             if parts := parts_of(node):
                 inputs = zip(
@@ -99,24 +106,34 @@ class Translator:
                     self.translate(parts, dict(inputs)), pytree.tree_structure(example)
                 )
             return self._boundary(node, pytree.tree_leaves((arguments, keywords)), examples)
-        # A real number made of sizes is a tensor here, and so counts in promotion where PyTorch's does not.
-        if any(isinstance(one.meta.get("val"), torch.SymFloat) for one in node.all_input_nodes):
-            result = self.draft.op("cast", result, dtype=example.dtype)
-        for value, one in zip(result if isinstance(result, list) else [result], examples, strict=True):
-            value.example = one if value.example is None else value.example
-        return result
 
     def _by_rule(self, node: torch.fx.Node, site: Site, arguments: Any, keywords: Any) -> Any:
-        namespace, _, name = str(getattr(node.target, "overloadpacket", "")).partition(".")
-        if namespace not in ("aten", "prims") or name not in RULES:
+        """Every result has the type and the shape that PyTorch gives it."""
+        if isinstance(site.result, torch.Tensor) and 0 in site.shape:
+            return self._fitted(site, filled(site, site.shape, 0, site.dtype), site.result)
+        packet = str(getattr(node.target, "overloadpacket", ""))
+        rule = RULES.get(packet.removeprefix("prims." if packet in PRIMS else "aten."))
+        if not rule or any(isinstance(one, complex) for one in pytree.tree_leaves((arguments, keywords))):
             raise Untranslatable
         try:
-            inspect.signature(RULES[name]).bind(site, *arguments, **keywords)
+            inspect.signature(rule).bind(site, *arguments, **keywords)
         except TypeError:
             raise Untranslatable from None  # An overload with arguments that the rule does not know.
-        if any(isinstance(one, complex) for one in arguments):
+        result = rule(site, *arguments, **keywords)
+        if isinstance(result, Value):
+            return self._fitted(site, result, site.result)
+        return [self._fitted(site, *pair) for pair in zip(result, site.result, strict=True)]
+
+    def _fitted(self, site: Site, value: Value, example: torch.Tensor) -> Value:
+        shape = self.draft.extents.shape(example)
+        # Equal sizes may be spelled in two ways.
+        if value.shape != shape and [*map(site.in_example, value.shape)] != [*map(site.in_example, shape)]:
             raise Untranslatable
-        return RULES[name](site, *arguments, **keywords)
+        value = self.draft.op("set", value) if value.is_number else value
+        value = converted(site, value, example.dtype)
+        if value.example is None:
+            value.example, value.shape = example, shape
+        return value
 
     def _boundary(self, node: torch.fx.Node, arguments: list[Any], examples: list[torch.Tensor]) -> Any:
         what = str(getattr(node.target, "overloadpacket", node.target)).removeprefix("aten.")

@@ -1,0 +1,179 @@
+"""The type and the shape that the program will give to an op's result, and the ops that it would reject."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import Any
+
+import sympy
+import torch
+
+from fusescope.errors import Untranslatable
+
+MOST_AXES = 16
+BOOL, INTEGER, FLOAT, COMPLEX, FP8 = range(5)  # Of the first four, the higher wins a promotion.
+
+# The categories that each op takes. Those that only move data take all.
+TAKES = {
+    kind: categories
+    for categories, kinds in {
+        (
+            BOOL,
+            INTEGER,
+            FLOAT,
+            COMPLEX,
+        ): """sigmoid exp log sqrt rsqrt reciprocal sin cos tan sinh cosh tanh add mul
+            div eq ne where scatter full""",
+        (
+            BOOL,
+            INTEGER,
+            FLOAT,
+        ): """exp2 expm1 log2 log10 log1p asin acos atan erf erfc logical_not atan2 maximum
+            minimum lt le gt ge logical_and logical_or max min""",
+        (BOOL, INTEGER): "bitwise_not bitwise_and bitwise_or bitwise_xor",
+        (INTEGER, FLOAT, COMPLEX): """neg abs isnan isinf isfinite sub pow sum prod cumsum cumprod scatter_add
+            matmul linear""",
+        (
+            INTEGER,
+            FLOAT,
+        ): "sign signbit relu floor ceil round trunc trunc_div fmod remainder clamp threshold iota",
+        (INTEGER, FLOAT, FP8): "bitcast",
+        (INTEGER,): "shift_left shift_right",
+        (FLOAT, COMPLEX): "lerp mean",
+        (FLOAT,): "var_mean",
+        (COMPLEX,): "view_as_real",
+    }.items()
+    for kind in kinds.split()
+}
+# As `div` does, these take bools and integers to `f32`.
+FLOATING = """sigmoid exp exp2 expm1 log log2 log10 log1p sqrt rsqrt reciprocal sin cos tan asin acos atan sinh cosh
+    tanh erf erfc atan2"""
+PREDICATES = "signbit isnan isinf isfinite eq ne lt le gt ge logical_not logical_and logical_or"
+REDUCTIONS = ("sum", "prod", "mean", "max", "min", "var_mean")
+
+
+@dataclass(eq=False)
+class Typed:
+    dtype: torch.dtype
+    shape: list[Any]
+
+
+def category(dtype: torch.dtype) -> int:
+    if dtype.is_floating_point:
+        return FP8 if dtype.itemsize == 1 else FLOAT
+    return COMPLEX if dtype.is_complex else BOOL if dtype == torch.bool else INTEGER
+
+
+def takes(kind: str, dtype: torch.dtype) -> bool:
+    return kind not in TAKES or category(dtype) in TAKES[kind]
+
+
+def promoted(operands: Sequence[Any], real: torch.dtype = torch.float32) -> torch.dtype | None:
+    """PyTorch's rule, with `real` as the type of a float that is a number. None if fp8 meets another type."""
+    tiers: list[list[torch.dtype]] = [[], [], []]  # Tensors with axes, those without, and numbers.
+    for one in operands:
+        if isinstance(one, Typed):
+            tiers[not one.shape].append(one.dtype)
+        else:
+            tiers[2].append({bool: torch.bool, float: real}.get(type(one), torch.int64))
+    types = {dtype for tier in tiers for dtype in tier}
+    if len(types) > 1 and FP8 in map(category, types):
+        return None
+    result, *weaker = [functools.reduce(torch.promote_types, tier) for tier in tiers if tier]
+    for weak in weaker:
+        if category(weak) > category(result):
+            keeps_precision = weak.is_complex and result.is_floating_point
+            result = torch.promote_types(result, torch.complex64) if keeps_precision else weak
+    return torch.int32 if result == torch.int16 else result
+
+
+def operand_type(kind: str, operands: Sequence[Any]) -> torch.dtype | None:
+    """To which the op converts its operands."""
+    if kind in ("cast", "index_select", "gather", "scatter", "scatter_add"):
+        return operands[0].dtype if isinstance(operands[0], Typed) else promoted(operands)
+    dtype = promoted(operands[1:] if kind == "where" else operands)
+    if dtype and category(dtype) < FLOAT:
+        if kind == "div" or kind in FLOATING.split():
+            return torch.float32
+        if kind in ("sum", "prod", "cumsum", "cumprod"):
+            return torch.int64
+    return dtype
+
+
+def result_type(kind: str, operands: Sequence[Any], attributes: dict[str, Any]) -> torch.dtype:
+    asked = attributes.get("dtype")
+    own = operand_type(kind, operands) if operands else asked or torch.int64
+    checked = (asked or own,) if kind in REDUCTIONS else (own, asked or own)
+    if not own or not all(takes(kind, dtype) for dtype in checked):
+        raise Untranslatable
+    if kind in PREDICATES.split():
+        return torch.bool
+    return asked or (own.to_real() if kind in ("abs", "view_as_real") else own)
+
+
+def but(items: Sequence[Any], place: int, item: Any) -> list[Any]:
+    changed = list(items)
+    changed[place] = item
+    return changed
+
+
+def broadcast(*shapes: Sequence[Any]) -> list[Any]:
+    backwards = zip_longest(*map(reversed, shapes), fillvalue=1)
+    return [next((extent for extent in extents if extent != 1), 1) for extents in backwards][::-1]
+
+
+def result_shape(kind: str, shapes: list[list[Any]], attributes: dict[str, Any]) -> list[Any]:
+    if "shape" in attributes:
+        return list(attributes["shape"])
+    x, other = shapes[0], shapes[-1]
+    axes, axis = attributes.get("axes", []), attributes.get("axis", 0)
+    if kind in REDUCTIONS and attributes.get("keepdim"):
+        return [1 if k in axes else extent for k, extent in enumerate(x)]
+    if kind in (*REDUCTIONS, "squeeze"):
+        return [extent for k, extent in enumerate(x) if k not in axes and k - len(x) not in axes]
+    match kind:
+        case "broadcast":
+            own = iter(x)
+            return [1 if k in axes else next(own) for k in range(len(x) + len(axes))]
+        case "permute":
+            return [x[k] for k in axes]
+        case "slice":
+            bounds = zip(
+                attributes["start"], attributes["stop"], attributes.get("step", [1] * len(x)), strict=True
+            )
+            return [sympy.sympify(stop - start + step - 1) // step for start, stop, step in bounds]
+        case "pad":
+            return [extent + sum(pair) for extent, pair in zip(x, attributes["widths"], strict=True)]
+        case "cat":
+            return but(x, axis, sum(shape[axis] for shape in shapes))
+        case "gather_window":
+            windows = zip(x, attributes["window"], attributes["strides"], strict=True)
+            return [(extent - width) // stride + 1 for extent, width, stride in windows] + list(
+                attributes["window"]
+            )
+        case "view_as_real":
+            return [*x, 2]
+        case "index_select":
+            return but(x, axis, other[0])
+        case "gather":
+            return other
+        case "scatter" | "scatter_add":
+            return x
+        case "matmul":
+            return [*broadcast(x[:-2], other[:-2]), *x[-2:-1], *other[1:][-1:]]
+        case "linear":
+            return [*x[:-1], shapes[1][0]]
+    return broadcast(*shapes)
+
+
+def inferred(kind: str, operands: Sequence[Any], attributes: dict[str, Any]) -> Typed:
+    """Raises Untranslatable for what a fusion cannot hold."""
+    if not all(isinstance(one, Typed | int | float | sympy.Expr) for one in operands):
+        raise Untranslatable
+    if not all(isinstance(attributes.get(key, 0), int | float) for key in ("value", "correction")):
+        raise Untranslatable
+    shape = result_shape(kind, [one.shape if isinstance(one, Typed) else [] for one in operands], attributes)
+    if len(shape) > MOST_AXES:
+        raise Untranslatable
+    return Typed(result_type(kind, operands, attributes), shape)

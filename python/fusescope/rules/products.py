@@ -1,0 +1,39 @@
+"""Matrix products. Each is rounded once, after its bias has been added."""
+
+from typing import Any
+
+import torch
+
+from fusescope.draft import Value
+from fusescope.rules.precision import computed, converted, wide_type
+from fusescope.rules.site import Site, rule
+
+
+@rule("matmul mm bmm")
+def product(site: Site, a: Value, b: Value, out_dtype: torch.dtype | None = None) -> Value:
+    if out_dtype:
+        return site.op("matmul", a, b, dtype=out_dtype)
+    return site.op("matmul", converted(site, a, site.dtype), converted(site, b, site.dtype))
+
+
+@rule("linear")
+def linear(site: Site, x: Value, weight: Value, bias: Value | None = None) -> Any:
+    if len(weight.shape) == 1:
+        return product_and_bias(site, bias, x, weight) if bias else product(site, x, weight)
+    return site.op("linear", *(converted(site, one, site.dtype) for one in (x, weight, bias) if one))
+
+
+@rule("addmm")
+def product_and_bias(
+    site: Site, bias: Value, a: Value, b: Value, out_dtype: Any = None, *, beta: Any = 1, alpha: Any = 1
+) -> Value:
+    wide = wide_type(site.dtype)
+
+    def scaled(x: Value, factor: Any) -> Value:
+        return x if factor == 1 else computed(site, "mul", wide, x, factor)
+
+    total = scaled(site.op("matmul", a, b, **({} if a.dtype == wide else {"dtype": wide})), alpha)
+    # With a factor of 0 PyTorch does not read the term, so that its NaN is lost.
+    if alpha == 0:
+        return site.expanded(scaled(bias, beta) if beta != 0 else converted(site, 0, wide), site.shape)
+    return total if beta == 0 else computed(site, "add", wide, total, scaled(bias, beta))

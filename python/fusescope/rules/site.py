@@ -1,0 +1,92 @@
+"""What the rules share: their table, and the ops with which they move data."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import sympy
+import torch
+
+from fusescope.draft import Draft, Value
+from fusescope.inference import but
+
+Rule = Callable[..., Any]
+RULES: dict[str, Rule] = {}
+
+
+def rule(names: str) -> Callable[[Rule], Rule]:
+    """For every overload of these ops. It gets a Site and the op's arguments.
+
+    It may leave its result in a wider type, which the translator then rounds to PyTorch's.
+    """
+
+    def register(function: Rule) -> Rule:
+        RULES.update(dict.fromkeys(names.split(), function))
+        return function
+
+    return register
+
+
+def rule_for_each(names: str) -> Callable[[Rule], Rule]:
+    """A rule for several ops, which gets the op's name before the Site."""
+
+    def register(function: Rule) -> Rule:
+        RULES.update({name: functools.partial(function, name) for name in names.split()})
+        return function
+
+    return register
+
+
+@dataclass
+class Site:
+    """Where one ATen op is translated."""
+
+    draft: Draft
+    result: Any  # PyTorch's fake tensor, or several.
+
+    @property
+    def shape(self) -> list[sympy.Expr]:
+        return self.draft.extents.shape(self.result)
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.result.dtype
+
+    def op(self, kind: str, *operands: Any, **attributes: Any) -> Value:
+        return self.draft.op(kind, *operands, **attributes)
+
+    def in_example(self, size: Any) -> int:
+        return self.draft.extents.at(sympy.sympify(size), self.draft.extents.values)
+
+    def reshaped(self, x: Value, new: list[Any]) -> Value:
+        """Axes of 1 come and go without a `reshape`, which would hide which axes stay."""
+        if [extent for extent in x.shape if extent != 1] != [extent for extent in new if extent != 1]:
+            return self.op("reshape", x, shape=new)
+        while x.shape != new and (maker := x.made_by("broadcast")):
+            x = maker.operands[0]
+        if x.shape != new and 1 in x.shape:
+            x = self.op("squeeze", x, axes=[axis for axis, extent in enumerate(x.shape) if extent == 1])
+        if x.shape != new and 1 in new:
+            x = self.op("broadcast", x, axes=[axis for axis, extent in enumerate(new) if extent == 1])
+        return x
+
+    def expanded(self, x: Value, new: list[Any]) -> Value:
+        if len(x.shape) > len(new):  # PyTorch lets the values of an assignment have more axes, all of 1.
+            x = self.reshaped(x, x.shape[len(x.shape) - len(new) :])
+        if len(x.shape) < len(new):
+            x = self.op("broadcast", x, axes=list(range(len(new) - len(x.shape))))
+        return x if x.shape == new else self.op("expand", x, shape=new)
+
+    def sliced(self, x: Value, axis: int, start: Any, count: Any, step: Any = 1) -> Value:
+        if count == x.shape[axis] and step == 1:
+            return x
+        stop = start if count == 0 else start + (count - 1) * step + 1
+        steps = {} if step == 1 else {"step": but([1] * len(x.shape), axis, step)}
+        return self.op(
+            "slice", x, start=but([0] * len(x.shape), axis, start), stop=but(x.shape, axis, stop), **steps
+        )
+
+    def positions(self, shape: list[Any], axis: int) -> Value:
+        """Each element's index along `axis`, to be broadcast."""
+        return self.reshaped(self.op("iota", shape=[shape[axis]]), but([1] * len(shape), axis, shape[axis]))
