@@ -1,78 +1,126 @@
-"""A call of the user's function, seen as one from a list of tensors to a list of results."""
+"""A call of the user's function, and the modes of PyTorch in which it is made."""
 
+import contextlib
 import inspect
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch.utils import _pytree as pytree
 
 
-class Call:
-    """Its tensors are those among the arguments, and then a module's parameters and buffers."""
+class Call(NamedTuple):
+    function: Callable[..., Any]
+    arguments: Sequence[Any]
+    keywords: dict[str, Any]
 
-    def __init__(
-        self, function: Callable[..., Any], arguments: Sequence[Any], keywords: dict[str, Any]
-    ) -> None:
-        self.function = function
-        self.module: Any = function if isinstance(function, torch.nn.Module) else None
+    def _signature(self) -> inspect.Signature:
+        is_module = isinstance(self.function, torch.nn.Module)
         try:
-            self.signature = inspect.signature(function if self.module is None else self.module.forward)
+            return inspect.signature(self.function.forward if is_module else self.function)  # type: ignore[attr-defined]
         except ValueError:  # PyTorch's built-in functions have none.
-            self.signature = inspect.signature(lambda *x, **keywords: None)
-        leaves, self.structure = pytree.tree_flatten_with_path(self._bound(arguments, keywords))
-        self.leaf_names = [
-            "_".join(str(getattr(key, "key", key)).strip("[].") for key in path) for path, _ in leaves
-        ]
-        self.leaves = [Ellipsis if isinstance(leaf, torch.Tensor) else leaf for _, leaf in leaves]
-        self.modes = self._modes()
-        self.state_names = list(self._state())
-        self.names = [
-            name for name, leaf in zip(self.leaf_names, self.leaves, strict=True) if leaf is Ellipsis
-        ]
-        self.names += self.state_names
+            return inspect.signature(lambda *x, **keywords: None)
 
-    def _bound(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> dict[str, Any]:
-        bound = self.signature.bind(*arguments, **keywords)
+    def _bound(self) -> dict[str, Any]:
+        try:
+            bound = self._signature().bind(*self.arguments, **self.keywords)
+        except (
+            TypeError
+        ):  # A decorator may take more than it shows. If not, the call itself says what is wrong.
+            return {"x": self.arguments} | self.keywords
         bound.apply_defaults()
         return dict(bound.arguments)
 
-    def _state(self) -> dict[str, torch.Tensor]:
-        return (
-            {}
-            if self.module is None
-            else dict(self.module.named_parameters()) | dict(self.module.named_buffers())
+    def labels(self) -> list[str]:
+        """For the function, each positional argument, and each keyword."""
+        positional = [
+            name
+            for name, one in self._signature().parameters.items()
+            if one.kind in (one.POSITIONAL_ONLY, one.POSITIONAL_OR_KEYWORD)
+        ]
+        positional += [f"x.{k}" for k in range(len(self.arguments))]
+        return ["", *positional[: len(self.arguments)], *self.keywords]
+
+    def named_tensors(self) -> dict[str, torch.Tensor]:
+        """Those among the arguments, and then a module's parameters and buffers."""
+        tensors: dict[str, torch.Tensor] = {}
+        named = [
+            ("_".join(str(getattr(key, "key", key)).strip("[].") for key in path), leaf)
+            for path, leaf in pytree.tree_flatten_with_path(self._bound())[0]
+        ]
+        if isinstance(self.function, torch.nn.Module):
+            named += [*self.function.named_parameters(), *self.function.named_buffers()]
+        for name, leaf in named:
+            if isinstance(leaf, torch.Tensor):
+                tensors[unused_name(name, tensors)] = leaf
+        return tensors
+
+    def mapped(self, change: Callable[[torch.Tensor], torch.Tensor]) -> "Call":
+        """With other tensors among the arguments, and in plain lists, tuples and dicts there."""
+        arguments, keywords = pytree.tree_map_only(
+            torch.Tensor,
+            change,
+            (self.arguments, self.keywords),
+            is_leaf=lambda one: not isinstance(one, tuple) and type(one) not in (list, dict),
+        )
+        return Call(self.function, arguments, keywords)
+
+    def without_repeats(self) -> "Call":
+        """A tensor that an example gives twice is meant as two inputs."""
+        seen: list[int] = []
+
+        def distinct(tensor: torch.Tensor) -> torch.Tensor:
+            seen.append(id(tensor))
+            is_repeat = seen.count(id(tensor)) > 1
+            return tensor.detach().requires_grad_(tensor.requires_grad) if is_repeat else tensor
+
+        other = self.mapped(distinct)
+        return self if len(set(seen)) == len(seen) else other
+
+
+def unused_name(wish: str, taken: Any) -> str:
+    name, number = wish, 1
+    while name in taken:
+        number += 1
+        name = f"{wish}_{number}"
+    return name
+
+
+class Modes(NamedTuple):
+    grad_mode: bool
+    inference_mode: bool
+    cpu_autocast: torch.dtype | None
+    cuda_autocast: torch.dtype | None
+    default_dtype: torch.dtype
+    default_device: torch.device | None
+
+    @staticmethod
+    def now() -> "Modes":
+        return Modes(
+            torch.is_grad_enabled(),
+            torch.is_inference_mode_enabled(),
+            torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else None,
+            torch.get_autocast_dtype("cuda") if torch.is_autocast_enabled("cuda") else None,
+            torch.get_default_dtype(),
+            torch.get_default_device() if torch._C._len_torch_function_stack() else None,
         )
 
-    def _modes(self) -> list[bool]:
-        return [] if self.module is None else [part.training for part in self.module.modules()]
 
-    def tensors_of(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> list[torch.Tensor]:
-        """Raises ValueError if anything else differs from the captured call."""
-        leaves, structure = pytree.tree_flatten(self._bound(arguments, keywords))
-        if structure != self.structure:
-            raise ValueError(
-                f"the arguments are not nested as they were at capture: {', '.join(self.leaf_names)}"
-            )
-        for name, old, new in zip(self.leaf_names, self.leaves, leaves, strict=True):
-            if old is Ellipsis and not isinstance(new, torch.Tensor):
-                raise ValueError(f"`{name}` was a tensor at capture, and is now {new!r}")
-            if old is not Ellipsis and old is not new and (type(old) is not type(new) or old != new):
-                raise ValueError(
-                    f"`{name}` was {old!r} at capture, and is now {new!r}; capture it as a tensor to vary it"
-                )
-        state = self._state()
-        if self._modes() != self.modes or list(state) != self.state_names:
-            raise ValueError(
-                "the module's parts, or its train() or eval(), have changed since it was captured"
-            )
-        return [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)] + list(state.values())
-
-    def __call__(self, tensors: Sequence[torch.Tensor]) -> Any:
-        remaining = iter(tensors)
-        leaves = [next(remaining) if leaf is Ellipsis else leaf for leaf in self.leaves]
-        bound = inspect.BoundArguments(self.signature, pytree.tree_unflatten(leaves, self.structure))
-        if self.module is None:
-            return self.function(*bound.args, **bound.kwargs)
-        state = dict(zip(self.state_names, remaining, strict=True))
-        return torch.func.functional_call(self.module, state, bound.args, bound.kwargs)
+@contextlib.contextmanager
+def autocast(cpu: torch.dtype | None, cuda: torch.dtype | None) -> Iterator[None]:
+    """Without its cache, which would carry a cast of a weight from one trace into the next."""
+    was_cached = torch.is_autocast_cache_enabled()
+    earlier = {
+        one: (torch.is_autocast_enabled(one), torch.get_autocast_dtype(one)) for one in ("cpu", "cuda")
+    }
+    torch.set_autocast_cache_enabled(False)
+    for device, dtype in (("cpu", cpu), ("cuda", cuda)):
+        torch.set_autocast_enabled(device, dtype is not None)
+        torch.set_autocast_dtype(device, dtype or earlier[device][1])
+    try:
+        yield
+    finally:
+        torch.set_autocast_cache_enabled(was_cached)
+        for device, (was_enabled, dtype) in earlier.items():
+            torch.set_autocast_enabled(device, was_enabled)
+            torch.set_autocast_dtype(device, dtype)

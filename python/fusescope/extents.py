@@ -7,6 +7,7 @@ import torch
 
 from fusescope.errors import CaptureError
 
+Sizes = dict[str, int]
 # By the name of the SymPy class. `{}` stands for each argument.
 FUNCTIONS = {
     "FloorDiv": "({} / {})",
@@ -33,7 +34,9 @@ class Extents:
     def __init__(self, names: dict[sympy.Symbol, str], examples: dict[sympy.Symbol, int]) -> None:
         self.names = names
         self.values = {name: examples[symbol] for symbol, name in names.items()}
-        self.fixed = {symbol: value for symbol, value in examples.items() if symbol not in names}
+        self.fixed = {
+            symbol: sympy.Integer(value) for symbol, value in examples.items() if symbol not in names
+        }
 
     def of(self, value: Any) -> sympy.Expr:
         result = expression(value).subs(self.fixed)
@@ -44,8 +47,14 @@ class Extents:
     def shape(self, tensor: torch.Tensor) -> list[sympy.Expr]:
         return [self.of(extent) for extent in tensor.shape]
 
-    def at(self, extent: sympy.Expr, sizes: dict[str, int]) -> int:
+    def at(self, extent: sympy.Expr, sizes: Sizes) -> int:
         return int(extent.subs({symbol: sizes[name] for symbol, name in self.names.items()}))
+
+    def named(self, extent: sympy.Expr) -> sympy.Expr:
+        """In the user's names, and so comparable with that of another trace."""
+        return extent.xreplace(
+            {symbol: sympy.Symbol(name, integer=True) for symbol, name in self.names.items()}
+        )
 
     def spelled(self, extent: sympy.Expr) -> int | str:
         if extent.is_Integer:
@@ -61,6 +70,4 @@ class Extents:
             return f"({' * '.join(parts[:1] * int(extent.exp))})"
         if type(extent).__name__ in FUNCTIONS and len(parts) == 2:
             return FUNCTIONS[type(extent).__name__].format(*parts)
-        raise CaptureError(
-            f"the size {extent.subs({s: sympy.Symbol(n) for s, n in self.names.items()})} cannot be written in a fusion"
-        )
+        raise CaptureError(f"the size {self.named(extent)} cannot be written in a fusion")

@@ -11,7 +11,7 @@ import torch
 
 from fusescope.draft import Draft, Value
 from fusescope.errors import CaptureError
-from fusescope.extents import Extents
+from fusescope.extents import Extents, Sizes
 from fusescope.tracing import Backward, Forward
 from fusescope.translation import Translator
 
@@ -23,6 +23,7 @@ class Fusion:
         self, graph: torch.fx.Graph, trace: Forward | Backward, names: Sequence[str], extents: Extents
     ) -> None:
         self.draft = Draft(extents)
+        self.names = list(names)
         self.given = [
             self.draft.input(name, node.meta["val"])
             for name, node in zip(names, trace.placeholders, strict=True)
@@ -31,16 +32,20 @@ class Fusion:
         self.constants: dict[Value, torch.Tensor] = {}
         for node, tensor in trace.constants.items():
             inputs[node] = self.draft.input("constant", tensor)
-            self.constants[inputs[node]] = tensor
+            self.constants[inputs[node]] = tensor.clone()  # It may share the memory of a NumPy array.
         self.translator = Translator(self.draft)
         self.computed = self.translator.translate(graph, inputs)
         self.examples = [getattr(node, "meta", {}).get("val") for node in graph.output_node().args[0]]
-        self.results: list[Any] = []  # An output; what is no tensor; or None for an argument or a repeat.
+        self.results: list[Any] = []  # An output for each, or None for a gradient that there is not.
         self.differentiable: list[int] = []  # Of a backward: the forward's results whose gradients it takes.
         self.document: dict[str, Any] = {}
 
     def finish(self, name: str) -> None:
         self.document = self.draft.finish(name)
+
+    def set_example(self, sizes: Sizes) -> None:
+        if sizes:
+            self.document["sizes"] = self.document["sizes"] | sizes
 
     def warn_of_boundaries(self, stacklevel: int) -> None:
         if self.draft.boundaries:
@@ -59,13 +64,9 @@ class Fusion:
         )
         return f"fusescope does not compile {', '.join(ops)}"
 
-    def inputs_from(self, tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-        known = dict(zip(self.given, tensors, strict=True)) | self.constants
-        return [known[value] for value in self.draft.inputs]
-
     def results_from(self, outputs: Sequence[torch.Tensor]) -> list[Any]:
         known = dict(zip(self.draft.outputs, outputs, strict=True))
-        return [known[result] if isinstance(result, Value) else result for result in self.results]
+        return [known.get(result) for result in self.results]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the fusion file, an input or an op a line."""
@@ -92,15 +93,8 @@ class ForwardFusion(Fusion):
                 self.draft.output(value, example, "", old).name = f"new_{old.name}"
             elif spec.kind.name != "USER_OUTPUT":
                 raise CaptureError(f"`{spec.target}` is changed in place; pass it as an argument")
-            elif isinstance(example, torch.Tensor):
-                is_new = trace.first_places[len(self.results)] == len(self.given) + len(self.results)
-                self.results.append(self.draft.output(value, example, "y") if is_new else None)
-            elif example is None:
-                self.results.append(value)
             else:
-                raise CaptureError("the function returns a number that depends on a symbolic size")
-        if not self.draft.outputs:
-            raise CaptureError("the function neither computes a tensor nor changes one")
+                self.results.append(self.draft.output(value, example, "y"))
         self.finish(name)
 
 

@@ -1,33 +1,40 @@
 """A fusion's kernels, made by the `fusescope` program and run on a GPU or in its simulator."""
 
+import contextlib
 import json
 import os
 import shutil
 import subprocess
 import tempfile
+import threading
 import weakref
 from collections.abc import Sequence
 from importlib import util
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 from urllib.parse import unquote
 
 import numpy
 import torch
 
+from fusescope.binding import Binding
 from fusescope.draft import Value
 from fusescope.errors import CaptureError, ProgramError
+from fusescope.extents import Sizes
 from fusescope.fusion import Fusion
 
-Sizes = dict[str, int]
 File = str | os.PathLike[str] | None
+MOST_MODULES = 64
+EXPORTING = threading.Lock()  # An export registers an operator.
 
 
-def program(*arguments: str | Path) -> str:
+def program(*arguments: str | Path, environment: dict[str, str] | None = None) -> str:
     """What the `fusescope` program prints."""
     command = [os.environ.get("FUSESCOPE_PROGRAM", "fusescope"), *arguments]
     try:
-        finished = subprocess.run(command, capture_output=True, encoding="utf-8", check=False)
+        finished = subprocess.run(
+            command, capture_output=True, encoding="utf-8", check=False, env=environment
+        )
     except OSError as error:
         raise ProgramError(
             f"cannot run `{command[0]}`: {error.strerror}; put it on the PATH, or its path in FUSESCOPE_PROGRAM"
@@ -41,15 +48,27 @@ def size_flags(sizes: Sizes) -> list[str]:
     return [f"--size={name}={value}" for name, value in sizes.items()]
 
 
+def names_of(tensors: Sequence[Any]) -> list[str]:
+    return [one if isinstance(one, str) else one["name"] for one in tensors]
+
+
 def interface_of(document: dict[str, Any]) -> Any:
+    """An input is known by its place, as in a call."""
+    inputs = names_of(document["inputs"])
+    outputs = [{} if isinstance(one, str) else one for one in document["outputs"]]
     return [
-        {key: part for key, part in one.items() if key != "range"} for one in document["inputs"]
-    ], document["outputs"]
+        {
+            key: inputs.index(part) if key == "overwrites" else part
+            for key, part in one.items()
+            if key not in ("name", "range")
+        }
+        for one in [*document["inputs"], {}, *outputs]
+    ]
 
 
 def ops_of(document: dict[str, Any]) -> list[Any]:
-    """With tensors numbered, since the names of those in between mean nothing."""
-    numbers: dict[str, tuple[int, int]] = {}
+    """With tensors numbered, since their names mean nothing."""
+    numbers = {name: (-1, place) for place, name in enumerate(names_of(document["inputs"]))}
     ops: list[Any] = []
     for k, op in enumerate(document["ops"]):
         operands = [numbers.get(one, one) for one in op.get("in", [])]
@@ -57,8 +76,7 @@ def ops_of(document: dict[str, Any]) -> list[Any]:
         ops.append(json.dumps(op | {"in": operands, "out": None}, sort_keys=True))
         results = op["out"] if isinstance(op["out"], list) else [op["out"]]
         numbers |= {name: (k, place) for place, name in enumerate(results)}
-    outputs = [one if isinstance(one, str) else one["name"] for one in document["outputs"]]
-    return [*ops, [numbers[name] for name in outputs]]
+    return [*ops, [numbers[name] for name in names_of(document["outputs"])]]
 
 
 def refuse_other_fusion(file: File, document: dict[str, Any], own: dict[str, Any]) -> None:
@@ -85,65 +103,104 @@ class Kernels:
         self.file = Path(self.folder, "fusion.json")
         self.flags = [] if file else ["--auto", "--exact"] if exact else ["--auto"]
         fusion.save(self.file)
+        self.document = fusion.document
         if file:
             own = json.loads(program("export", self.file, "--as=json"))
+            self.file = Path(self.folder, "scheduled.json")
             program("export", Path(file).absolute(), "--as=json", "-o", self.file)
-            refuse_other_fusion(file, json.loads(self.file.read_bytes()), own)
+            self.document = json.loads(self.file.read_bytes())
+            refuse_other_fusion(file, self.document, own)
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        """They hold nothing of a module's, and the folder lasts only as long as this object."""
-        return self
+    def prepare(self, device: torch.device) -> None:
+        """Does now what the first call would, so that a fault shows early."""
+
+    def __call__(
+        self, inputs: Sequence[torch.Tensor], sizes: Sizes, device: torch.device
+    ) -> Sequence[torch.Tensor]:
+        raise NotImplementedError
+
+
+def card_of(device: torch.device) -> tuple[list[str], dict[str, str] | None]:
+    """The flags, and the environment, with which the program makes code for this card and asks no other."""
+    if device.type != "cuda" or not torch.cuda.is_available():
+        return [], None
+    card = torch.cuda.get_device_properties(device)
+    architecture = f"sm_{card.major}{card.minor}" + "a" * (card.major == 9)  # Only that has wgmma.
+    return [f"--arch={architecture}"], os.environ | {"CUDA_VISIBLE_DEVICES": f"GPU-{card.uuid}"}
 
 
 class GpuKernels(Kernels):
     def __init__(self, fusion: Fusion, file: File, exact: bool) -> None:
         super().__init__(fusion, file, exact)
-        self.modules = [self._exported(fusion.draft.extents.values)]
+        self.modules: dict[torch.device, tuple[Any, ...]] = {}  # Threads read them with no lock.
 
-    def _exported(self, sizes: Sizes) -> Any:
-        with tempfile.NamedTemporaryFile(suffix=".py", dir=self.folder, delete=False) as file:
-            program("export", self.file, *self.flags, *size_flags(sizes), "--as=torch", "-o", file.name)
-        spec = util.spec_from_file_location(Path(file.name).stem, file.name)
-        assert spec and spec.loader
-        module = util.module_from_spec(spec)
-        spec.loader.exec_module(module)
+    def prepare(self, device: torch.device) -> None:
+        self.module_for(self.fusion.document.get("sizes", {}), device)
+
+    def _exported(self, sizes: Sizes, device: torch.device) -> Any:
+        flags, environment = card_of(device)
+        with tempfile.TemporaryDirectory(dir=self.folder) as folder:
+            file = Path(folder, "kernels.py")
+            flags += [*self.flags, *size_flags(sizes)]
+            program("export", self.file, *flags, "--as=torch", "-o", file, environment=environment)
+            spec = util.spec_from_file_location(file.stem, file)
+            assert spec and spec.loader
+            module = util.module_from_spec(spec)
+            spec.loader.exec_module(module)
         return module
 
-    def module_for(self, sizes: Sizes) -> Any:
-        """A schedule may hold for one row length only. Another then gets kernels of its own."""
-        for module in self.modules:
+    def _known_module(self, sizes: Sizes, device: torch.device) -> Any:
+        for module in self.modules.get(device, ()):
             if all(need.holds(sizes) for need in module.FUSION.variants[-1].requirements):
                 return module
-        self.modules.append(self._exported(sizes))
-        return self.modules[-1]
+        return None
 
-    def __call__(self, inputs: Sequence[torch.Tensor], sizes: Sizes) -> Sequence[torch.Tensor]:
-        device = next((tensor.device for tensor in inputs if tensor.is_cuda), None)
-        if device is None:
+    def module_for(self, sizes: Sizes, device: torch.device) -> Any:
+        """A schedule may hold for one row length only. Another then gets kernels of its own."""
+        if module := self._known_module(sizes, device):
+            return module
+        with EXPORTING:
+            if not (module := self._known_module(sizes, device)):
+                module = self._exported(sizes, device)
+                self.modules[device] = (*self.modules.get(device, ()), module)[-MOST_MODULES:]
+            return module
+
+    def __call__(
+        self, inputs: Sequence[torch.Tensor], sizes: Sizes, device: torch.device
+    ) -> Sequence[torch.Tensor]:
+        if device.type != "cuda":
             raise ValueError("no input is on a GPU; `compile(simulate=True)` runs the kernels without one")
-        constants = self.fusion.constants
-        # As in PyTorch, a tensor of rank 0 may stay on the CPU.
-        moved = [
-            tensor.to(device)
-            if value in constants or (tensor.dim() == 0 and value not in self.fusion.draft.outputs.values())
-            else tensor
-            for value, tensor in zip(self.fusion.draft.inputs, inputs, strict=True)
-        ]
-        return list(self.module_for(sizes).run(*moved))
+        # Not through its operator: PyTorch's wrapper of that is not safe while another thread traces.
+        exported = self.module_for(sizes, device).FUSION
+        with contextlib.nullcontext() if inputs else torch.cuda.device(device):
+            made = exported.compute(*inputs)
+        new = iter([made] if isinstance(made, torch.Tensor) else made or ())
+        if changed := [inputs[one.overwrites] for one in exported.outputs if one.overwrites is not None]:
+            torch.autograd.graph.increment_version(changed)
+        return [next(new) if one.overwrites is None else inputs[one.overwrites] for one in exported.outputs]
 
 
 class SimulatedKernels(Kernels):
     """Each call is also checked for races, and against the reference."""
 
-    def __call__(self, inputs: Sequence[torch.Tensor], sizes: Sizes) -> Sequence[torch.Tensor]:
+    def __call__(
+        self, inputs: Sequence[torch.Tensor], sizes: Sizes, device: torch.device
+    ) -> Sequence[torch.Tensor]:
         draft = self.fusion.draft
         given = dict(zip(draft.inputs, inputs, strict=True))
+        names = dict(
+            zip(
+                [*draft.inputs, *draft.outputs],
+                names_of(self.document["inputs"] + self.document["outputs"]),
+                strict=True,
+            )
+        )
         with tempfile.TemporaryDirectory(dir=self.folder) as folder:
             flags = []
             for k, (value, tensor) in enumerate(given.items()):
                 in_numpy = tensor.dtype in (torch.float16, torch.float64) or not tensor.is_floating_point()
                 numpy.save(f"{folder}/{k}.npy", (tensor if in_numpy else tensor.float()).numpy(force=True))
-                flags.append(f"--input={value.name}={folder}/{k}.npy")
+                flags.append(f"--input={names[value]}={folder}/{k}.npy")
             program(
                 "run",
                 self.file,
@@ -158,9 +215,9 @@ class SimulatedKernels(Kernels):
                 for path in Path(folder, "out").iterdir()
             }
         return [
-            given[overwrites].copy_(saved[value.name])
+            given[overwrites].copy_(saved[names[value]])
             if overwrites
-            else self._laid_out(value, saved[value.name], inputs[0].device)
+            else self._laid_out(value, saved[names[value]], device)
             for value, overwrites in draft.outputs.items()
         ]
 
@@ -171,3 +228,48 @@ class SimulatedKernels(Kernels):
         return torch.empty_permuted(
             saved.shape, outermost_first, dtype=output.example.dtype, device=device
         ).copy_(saved)
+
+
+def moved(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """As in PyTorch, a scalar on the CPU is passed by value, which a CUDA graph can record."""
+    if tensor.dim() == 0 and tensor.is_cpu:
+        return torch.full((), tensor.item(), dtype=tensor.dtype, device=device)
+    return tensor.to(device)
+
+
+class Runner:
+    """Computes the results of a fusion with kernels that cover it. With no outputs it has none."""
+
+    def __init__(
+        self,
+        fusion: Fusion,
+        kernels: Kernels | None,
+        binding: Binding,
+        device: torch.device,
+        homes: list[Any],
+    ) -> None:
+        """`homes` has the device of each result."""
+        self.fusion, self.kernels, self.binding, self.device = fusion, kernels, binding, device
+        self.elsewhere = {k: home for k, home in enumerate(homes) if home not in (None, device)}
+        self.constants = [tensor.to(device) for tensor in fusion.constants.values()]
+        inputs = dict(zip(kernels.fusion.draft.inputs, binding.places, strict=True)) if kernels else {}
+        self.overwritten = (
+            [inputs.get(one) for one in kernels.fusion.draft.outputs.values()] if kernels else []
+        )
+
+    def __call__(self, tensors: Sequence[torch.Tensor], sizes: Sizes) -> list[Any]:
+        if self.kernels is None:
+            return self.fusion.results_from([])
+        device, sources = self.device, [*tensors, *self.constants]
+        inputs = [
+            one if one.device == device else moved(one, device)
+            for one in map(sources.__getitem__, self.binding.places)
+        ]
+        outputs = self.kernels(inputs, sizes | self.binding.sizes, device)
+        for output, place in zip(outputs, self.overwritten, strict=True):
+            if place is not None and sources[place].device != device:
+                sources[place].copy_(output)
+        results = self.fusion.results_from(outputs)
+        for k, home in self.elsewhere.items():
+            results[k] = results[k].to(home)
+        return results

@@ -5,47 +5,42 @@ from typing import TYPE_CHECKING, Any, Self
 
 import torch
 from torch.autograd import forward_ad
-from torch.utils import _pytree as pytree
 
+from fusescope.call import Call
+from fusescope.dispatch import Compiled, Dispatcher
 from fusescope.errors import CaptureError
-from fusescope.kernels import File, GpuKernels, SimulatedKernels, Sizes
+from fusescope.extents import Sizes
+from fusescope.kernels import File
 from fusescope.overlap import refuse_overlaps
+from fusescope.stand_ins import RUNNING
 
 if TYPE_CHECKING:
     from fusescope.captured import Captured
 
-Runnable = GpuKernels | SimulatedKernels
 # Where a module keeps what a replacement has in common with it.
 SHARED = ("_parameters", "_buffers", "_non_persistent_buffers_set", "_modules", "_load_state_dict_post_hooks")
-
-
-def run(kernels: Runnable, tensors: list[torch.Tensor], sizes: Sizes) -> list[Any]:
-    fusion = kernels.fusion
-    with torch.no_grad():
-        return fusion.results_from(kernels(fusion.inputs_from(tensors), sizes))
 
 
 class Differentiable(torch.autograd.Function):  # type: ignore[misc]
     """It saves only inputs: the backward computes the rest again."""
 
     @staticmethod
-    def forward(
-        context: Any, forward: Runnable, backward: Runnable, sizes: Sizes, *tensors: torch.Tensor
-    ) -> Any:
-        context.kernels, context.sizes = backward, sizes
-        read = set(backward.fusion.draft.inputs)
-        changed = set(forward.fusion.draft.outputs.values())
+    def forward(context: Any, compiled: Compiled, sizes: Sizes, *tensors: torch.Tensor) -> Any:
+        trace, backward = compiled.trace, compiled.backward
+        assert backward
+        context.compiled, context.sizes = compiled, sizes
+        read = set(backward.binding.places)
+        changed = {*trace.fusion.changed, *(view.place for view in trace.outcome.reshaped)}
         context.save_for_backward(
             *(
-                None if later not in read else tensor.clone() if now in changed else tensor
-                for now, later, tensor in zip(
-                    forward.fusion.given, backward.fusion.given, tensors, strict=False
-                )
+                None if k not in read else one.clone() if k in changed else one
+                for k, one in enumerate(tensors)
             )
         )
-        results = run(forward, list(tensors), sizes)
-        others = [one for k, one in enumerate(results) if k not in backward.fusion.differentiable]
-        context.mark_non_differentiable(*(one for one in others if isinstance(one, torch.Tensor)))
+        results = compiled.forward(tensors, sizes)
+        context.mark_non_differentiable(
+            *(one for k, one in enumerate(results) if k not in backward.fusion.differentiable)
+        )
         return tuple(results)
 
     @staticmethod
@@ -55,9 +50,38 @@ class Differentiable(torch.autograd.Function):  # type: ignore[misc]
             raise CaptureError(
                 "a replacement has no second derivatives; call the function itself for `create_graph=True`"
             )
-        arriving = [gradients[k] for k in context.kernels.fusion.differentiable]
-        leaving = iter(run(context.kernels, [*context.saved_tensors, *arriving], context.sizes))
-        return tuple(next(leaving) if needed else None for needed in context.needs_input_grad)
+        trace, backward = context.compiled.trace, context.compiled.backward
+        arriving = [gradients[k] for k in backward.fusion.differentiable]
+        leaving = dict(
+            zip(trace.wanted, backward([*context.saved_tensors, *arriving], context.sizes), strict=True)
+        )
+        return None, None, *map(leaving.get, range(len(trace.names)))
+
+
+def replaced(captured: "Captured", dispatcher: Dispatcher, call: Call) -> Any:
+    if torch._C._are_functorch_transforms_active():
+        raise CaptureError("a replacement cannot be transformed by `torch.func`; call the function itself")
+    compiled, (parts, tensors, sizes, numbers) = dispatcher.find(captured, call)
+    trace = compiled.trace
+    if forward_ad._current_level >= 0 and any(
+        forward_ad.unpack_dual(one).tangent is not None for one in tensors
+    ):
+        raise CaptureError("a replacement has no forward-mode derivatives; call the function itself")
+    if trace.fusion.changed:
+        refuse_overlaps(tensors, trace.names, trace.fusion.changed)
+    if trace.device.type == "cuda" and torch.cuda.is_current_stream_capturing():
+        compiled.is_in_graph = True
+    if compiled.backward:
+        results = Differentiable.apply(compiled, sizes, *tensors)
+    elif trace.wanted:
+        with torch.no_grad():
+            results = compiled.forward(tensors, sizes)
+    else:
+        results = compiled.forward(tensors, sizes)
+    return trace.outcome.repeat(tensors, results, parts, numbers)
+
+
+outside_dynamo = torch._disable_dynamo(replaced)
 
 
 class Replacement(torch.nn.Module):  # type: ignore[misc]
@@ -67,25 +91,30 @@ class Replacement(torch.nn.Module):  # type: ignore[misc]
         self, captured: "Captured", file: File, backward_file: File, exact: bool, simulate: bool
     ) -> None:
         super().__init__()
-        self.captured = captured
-        self.backward_file, self.exact = backward_file, exact
-        self.kind = SimulatedKernels if simulate else GpuKernels
-        self.kernels = self.kind(captured.fusion, file, exact)
-        self.backwards: dict[tuple[int, ...], Runnable | None] = {}  # By the tensors that need a gradient.
+        vars(self).update(
+            captured=captured, dispatcher=Dispatcher(captured, file, backward_file, exact, simulate)
+        )
         if self.original is not None:
-            self.training = self.original.training
-            self.__dict__.update({name: vars(self.original)[name] for name in SHARED})
+            vars(self).update({name: vars(self.original)[name] for name in SHARED})
+            del vars(self)["training"]
 
     @property
     def original(self) -> Any:
         """The captured module, or None for a function."""
-        return self.captured.call.module
+        function = self.captured.call.function
+        return function if isinstance(function, torch.nn.Module) else None
 
     def __getattr__(self, name: str) -> Any:
         # A copy has no `captured` while it is being made.
         if name.startswith("_") or "captured" not in vars(self) or self.original is None:
             return super().__getattr__(name)
         return getattr(self.original, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self) or "captured" not in vars(self) or self.original is None:
+            super().__setattr__(name, value)
+        else:
+            setattr(self.original, name, value)
 
     def _owner(self) -> Any:
         """Whose methods handle the state: a module may have its own."""
@@ -103,39 +132,17 @@ class Replacement(torch.nn.Module):  # type: ignore[misc]
 
     def train(self, mode: bool = True) -> Self:
         self._owner().train(mode)
-        self.training = mode
         return self
 
-    def _backward_for(self, wanted: tuple[int, ...]) -> Runnable | None:
-        if wanted not in self.backwards:
-            fusion = self.captured.backward_for(wanted)
-            self.backwards[wanted] = (
-                self.kind(fusion, self.backward_file, self.exact) if fusion.draft.outputs else None
-            )
-        return self.backwards[wanted]
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        """The hooks of all modules are in the trace, so they must not run for this one as well."""
+        if self._forward_pre_hooks or self._forward_hooks or self._backward_pre_hooks or self._backward_hooks:
+            return super().__call__(*arguments, **keywords)
+        return self.forward(*arguments, **keywords)
 
     def forward(self, *arguments: Any, **keywords: Any) -> Any:
-        tensors = self.captured.call.tensors_of(arguments, keywords)
-        fusion = self.captured.fusion
-        read = [*tensors, *fusion.constants.values()]
-        if any(forward_ad.unpack_dual(tensor).tangent is not None for tensor in read):
-            raise CaptureError("a replacement has no forward-mode derivatives; call the function itself")
-        if fusion.changed:
-            names = [*self.captured.call.names, *(constant.name for constant in fusion.constants)]
-            refuse_overlaps(read, names, fusion.changed)
-        backward = None
-        if torch.is_grad_enabled():
-            if any(constant.requires_grad for constant in fusion.constants.values()):
-                raise CaptureError(
-                    "the function uses a tensor that needs a gradient and is no argument; pass it, or capture its module"
-                )
-            if wanted := tuple(k for k, tensor in enumerate(tensors) if tensor.requires_grad):
-                backward = self._backward_for(wanted)
-        sizes = self.captured.sizes_of(tensors)
-        results = (
-            Differentiable.apply(self.kernels, backward, sizes, *tensors)
-            if backward
-            else run(self.kernels, tensors, sizes)
-        )
-        objects, trace = [*tensors, *results], self.captured.trace
-        return pytree.tree_unflatten([objects[place] for place in trace.first_places], trace.structure)
+        function = self.captured.call.function
+        if RUNNING.is_tracing:  # It is a part of what is being captured.
+            return function(*arguments, **keywords)
+        run = outside_dynamo if torch.compiler.is_dynamo_compiling() else replaced
+        return run(self.captured, self.dispatcher, Call(function, arguments, keywords))

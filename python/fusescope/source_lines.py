@@ -21,7 +21,13 @@ from fusescope.errors import CaptureError
 
 ASSIGNMENT = re.compile(r"\s*(\w+) *[-+*/]?=[^=]")
 UNKNOWN = ("", 0, "")
-NOT_THE_USERS = (f"{Path(torch.__file__).parent}/", f"{Path(__file__).parent}/", contextlib.__file__)
+NOT_THE_USERS = (
+    f"{Path(torch.__file__).parent}/",
+    f"{Path(__file__).parent}/",
+    contextlib.__file__,
+    "<eval_with_key>",
+)
+DEPENDS_ON_VALUES = (GuardOnDataDependentSymNode, DataDependentOutputException, DynamicOutputShapeException)
 
 
 def users_line() -> tuple[str, int, str]:
@@ -67,17 +73,23 @@ class NotingBackwardLines(torch.overrides.TorchFunctionMode):  # type: ignore[mi
 
 
 @contextlib.contextmanager
-def refusing_values() -> Iterator[None]:
-    """Says where a trace would have needed a tensor's values."""
+def explaining() -> Iterator[None]:
+    """Whatever goes wrong in a trace becomes a CaptureError, with the user's line if there is one."""
     try:
         yield
-    except (GuardOnDataDependentSymNode, DataDependentOutputException, DynamicOutputShapeException) as error:
+    except (CaptureError, Warning):
+        raise
+    except Exception as error:
         lines = [(frame.f_code.co_filename, line) for frame, line in walk_tb(error.__traceback__)]
         places = [f"{file}:{line}: " for file, line in lines if not file.startswith(NOT_THE_USERS)]
-        raise CaptureError(
-            f"{places[-1] if places else ''}a branch, a size or a number depends on a tensor's values; "
-            "use `torch.where`, or capture the code before and after it apart"
-        ) from None
+        place = places[-1] if places else ""
+        if isinstance(error, DEPENDS_ON_VALUES):
+            raise CaptureError(
+                f"{place}a branch, a size or a number depends on a tensor's values; "
+                "use `torch.where`, or capture the code before and after it apart"
+            ) from None
+        cause = str(error).strip().partition("\n")[0]
+        raise CaptureError(f"{place}{type(error).__name__}: {cause}") from error
 
 
 def source_of(node: torch.fx.Node) -> tuple[str, str]:

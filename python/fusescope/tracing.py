@@ -1,91 +1,104 @@
 """Graphs of ATen ops for a call and for its backward, by PyTorch's own tracers and decompositions."""
 
 import warnings
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import sympy
 import torch
-from torch.fx.experimental.proxy_tensor import make_fx
-from torch.utils import _pytree as pytree
+from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing, make_fx
 
-from fusescope.call import Call
+from fusescope.call import autocast, unused_name
 from fusescope.decompositions import decompositions
 from fusescope.errors import CaptureError
 from fusescope.extents import Extents, expression
-from fusescope.source_lines import NotingBackwardLines, NotingLines, note_derivatives, refusing_values
+from fusescope.outcome import Outcome
+from fusescope.rehearsal import Rehearsal, fake_like, gradients_of
+from fusescope.source_lines import NotingBackwardLines, NotingLines, explaining, note_derivatives
 
 Symbolic = Mapping[str, Mapping[int, str]]
 
 
-def chosen_axes(
-    call: Call, tensors: Sequence[torch.Tensor], symbolic: Symbolic
-) -> dict[tuple[int, int], str]:
-    """The size's name, by the tensor's position and the axis."""
-    chosen = {}
-    values: dict[str, int] = {}
+def chosen_axes(rehearsal: Rehearsal, symbolic: Symbolic) -> dict[tuple[int, int], str]:
+    """The size's name, by the tensor's position and the axis. PyTorch keeps only 2 or more symbolic."""
+    chosen: dict[tuple[int, int], str] = {}
+    lengths: dict[str, int] = {}
     for argument, axes in symbolic.items():
-        if argument not in call.names:
-            raise CaptureError(f"`symbolic` names `{argument}`, but the tensors are {', '.join(call.names)}")
-        position = call.names.index(argument)
-        shape = tensors[position].shape
+        position = rehearsal.positions.get(argument)
+        shape = () if position is None else rehearsal.examples[position].shape
         for axis, name in axes.items():
-            if not -len(shape) <= axis < len(shape):
-                raise CaptureError(
-                    f"`symbolic` names axis {axis} of `{argument}`, which has {len(shape)} axes"
-                )
-            if not (name.isidentifier() and name.isascii()):
-                raise CaptureError(f"a size needs a plain name such as `M`, not {name!r}")
-            if shape[axis] < 2:
-                raise CaptureError(
-                    f"`{name}` is {shape[axis]} in the example; PyTorch keeps only 2 or more symbolic"
-                )
-            if values.setdefault(name, shape[axis]) != shape[axis]:
-                raise CaptureError(f"`{name}` is both {values[name]} and {shape[axis]} in the example")
-            chosen[position, axis % len(shape)] = name
+            if position is not None and -len(shape) <= axis < len(shape) and shape[axis] > 1:
+                if lengths.get(name, shape[axis]) != shape[axis]:
+                    name = unused_name(name, lengths)
+                lengths[name] = shape[axis]
+                chosen.setdefault((position, axis % len(shape)), name)
     return chosen
 
 
-def traceable(tensor: torch.Tensor, is_aliased: bool) -> torch.Tensor:
-    """A new object, or a tensor given twice would be one input. On `meta`, some ops lose their gradients."""
-    if tensor.is_meta:
-        return torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device="cpu")
-    if is_aliased:  # Export cannot follow a change to one of two views.
-        return tensor.detach().new_empty_strided(tensor.shape, tensor.stride())
-    return tensor.detach()
+def outcome_of(rehearsal: Rehearsal, tensors: Sequence[torch.Tensor]) -> Outcome:
+    # A tracer's input keeps its shape, so `t_` gets a view of it.
+    fakes = [torch.ops.aten.alias(one) if k in rehearsal.reshaped else one for k, one in enumerate(tensors)]
+    returned, changes = rehearsal.perform(fakes)
+    with torch._C.DisableTorchFunction():
+        outcome = Outcome(
+            returned, changes, rehearsal.state, list(zip(rehearsal.tensors, fakes, strict=True))
+        )
+        with disable_proxy_modes_tracing():
+            outcome.find_views(tensors, rehearsal.has_own_gradients)
+            outcome.reshaped = [outcome.view(k, fakes[k], k) for k in rehearsal.reshaped]
+    return outcome
 
 
 class Forward:
-    """The exported call. `placeholders` has one for each of the call's tensors."""
+    """The exported call. `placeholders` has one for each of the rehearsal's tensors.
 
-    structure: Any  # Of the results.
-    # For each result, where the very same object first stands among the call's tensors and then the results.
-    first_places: list[int]
+    `unheld` says, for each name in `symbolic` that did not become a size of its own, why not.
+    """
 
-    def __init__(self, call: Call, tensors: Sequence[torch.Tensor], symbolic: Symbolic) -> None:
-        class Flat(torch.nn.Module):  # type: ignore[misc]
-            def forward(_, tensors: list[torch.Tensor]) -> list[Any]:
-                with refusing_values(), NotingLines():
-                    results, self.structure = pytree.tree_flatten(call(tensors))
-                objects = [id(one) for one in [*tensors, *results]]
-                self.first_places = [objects.index(id(one)) for one in results]
-                return list(results)
+    outcome: Outcome
 
-        chosen = chosen_axes(call, tensors, symbolic)
-        # An axis of the same length may turn out to be the same size.
-        lengths = {tensors[position].shape[axis] for position, axis in chosen}
-        shapes = [
-            {axis: torch.export.Dim.AUTO for axis, length in enumerate(tensor.shape) if length in lengths}
-            for tensor in tensors
+    def __init__(self, rehearsal: Rehearsal, symbolic: Symbolic) -> None:
+        flagged = [
+            k for k, one in enumerate(rehearsal.examples) if one.requires_grad and k not in rehearsal.changed
         ]
 
-        storages = Counter(tensor.untyped_storage() for tensor in tensors)
-        examples = [traceable(tensor, storages[tensor.untyped_storage()] > 1) for tensor in tensors]
-        with warnings.catch_warnings(), torch.fx.traceback.preserve_node_meta():
-            warnings.simplefilter("ignore", FutureWarning)  # PyTorch's own, about its own code.
-            exported = torch.export.export(Flat(), (examples,), dynamic_shapes=(shapes,), strict=False)
-            with refusing_values():
-                self.program = exported.run_decompositions(decompositions())
+        def run(*tensors: torch.Tensor) -> list[torch.Tensor]:
+            set_requires_grad([tensors[k] for k in flagged], True)
+            with NotingLines():
+                self.outcome = outcome_of(rehearsal, tensors)
+            set_requires_grad(tensors, False)
+            results, self.outcome.results = self.outcome.results, []
+            return results
+
+        class Flat(torch.nn.Module):  # type: ignore[misc]
+            def forward(_, tensors: list[torch.Tensor]) -> list[Any]:
+                if not rehearsal.differentiates:
+                    return run(*tensors)
+                # Export works above autograd, and would not see what that saves.
+                with disable_proxy_modes_tracing():
+                    lowered = make_fx(run, decompositions(), "symbolic", _allow_non_fake_inputs=True)(
+                        *tensors
+                    )
+                with autocast(None, None), torch.no_grad():
+                    return list(torch.fx.Interpreter(lowered).run(*tensors))
+
+        chosen = chosen_axes(rehearsal, symbolic)
+        examples = [fake_like(one, rehearsal.mode, requires_grad=False) for one in rehearsal.examples]
+        # An axis of the same length may turn out to be the same size.
+        lengths = {examples[position].shape[axis] for position, axis in chosen}
+        shapes = [
+            {axis: torch.export.Dim.AUTO for axis, length in enumerate(tensor.shape) if length in lengths}
+            for tensor in examples
+        ]
+        with explaining(), warnings.catch_warnings(), torch.fx.traceback.preserve_node_meta():
+            warnings.simplefilter(
+                "ignore"
+            )  # The rehearsal has given the function's, and the rest are PyTorch's.
+            with rehearsal.restoring():
+                exported = torch.export.export(
+                    Flat(), (examples,), dynamic_shapes=(shapes,) if chosen else None, strict=False
+                )
+            self.program = exported.run_decompositions(decompositions())
         by_name = {node.name: node for node in self.program.graph.find_nodes(op="placeholder")}
         signature = self.program.graph_signature
         self.placeholders = [by_name[name] for name in signature.user_inputs]
@@ -93,28 +106,28 @@ class Forward:
             by_name[name]: exported.constants[key]
             for name, key in signature.inputs_to_lifted_tensor_constants.items()
         }
-        self.extents = self._extents(tensors, chosen)
+        self.unheld: dict[str, str] = {}
+        self.extents = self._extents(examples, chosen)
 
     def _extents(self, tensors: Sequence[torch.Tensor], chosen: dict[tuple[int, int], str]) -> Extents:
-        traced = [[expression(extent) for extent in node.meta["val"].shape] for node in self.placeholders]
+        traced = [node.meta["val"] for node in self.placeholders]
         names: dict[Any, str] = {}
         for (position, axis), name in chosen.items():
-            symbol = traced[position][axis]
+            symbol = expression(traced[position].shape[axis])
             if not symbol.is_Symbol:
-                raise CaptureError(f"`{name}` cannot stay symbolic: the function needs it to be {symbol}")
-            if names.setdefault(symbol, name) != name:
-                raise CaptureError(
+                self.unheld[name] = f"`{name}` cannot stay symbolic: the function needs it to be {symbol}"
+            elif names.setdefault(symbol, name) != name:
+                self.unheld[name] = (
                     f"the function needs `{name}` and `{names[symbol]}` to be equal; give them one name"
                 )
         examples = {
             symbol: length
-            for shape, tensor in zip(traced, tensors, strict=True)
-            for symbol, length in zip(shape, tensor.shape, strict=True)
+            for fake, tensor in zip(traced, tensors, strict=True)
+            for symbol, length in zip(
+                map(expression, (*fake.shape, *fake.stride())), (*tensor.shape, *tensor.stride()), strict=True
+            )
             if symbol.is_Symbol
         }
-        for node, tensor in zip(self.placeholders, tensors, strict=True):
-            strides = zip(map(expression, node.meta["val"].stride()), tensor.stride(), strict=True)
-            examples |= {symbol: stride for symbol, stride in strides if symbol.is_Symbol}
         return Extents(names, examples)
 
     def conditions(self) -> list[Any]:
@@ -122,12 +135,24 @@ class Forward:
         if not self.extents.names:
             return []
         environment = self.placeholders[0].meta["val"].fake_mode.shape_env
-        guards = [environment.replace(guard.expr).subs(self.extents.fixed) for guard in environment.guards]
-        return [
-            guard
-            for guard in guards
-            if guard.free_symbols and guard.free_symbols <= self.extents.names.keys()
-        ]
+        facts = [guard.expr for guard in environment.guards]
+        facts += [one.expr for group in environment.deferred_runtime_asserts.values() for one in group]
+        for symbol in self.extents.names:
+            known = environment.var_to_range[symbol]
+            facts.append(sympy.Ge(symbol, max(known.lower, 2), evaluate=False))
+            if known.upper.is_Integer:
+                facts.append(sympy.Le(symbol, known.upper, evaluate=False))
+        replacements = {symbol: environment.replace(symbol) for symbol in environment.replacements}
+        facts = [fact.xreplace(replacements).xreplace(self.extents.fixed) for fact in facts]
+        return [one for one in facts if one.free_symbols and one.free_symbols <= self.extents.names.keys()]
+
+
+def set_requires_grad(tensors: Sequence[torch.Tensor], value: bool) -> None:
+    """Unseen by the tracer."""
+    with torch._C.DisableTorchFunction():
+        for tensor in tensors:
+            if tensor.is_leaf:
+                tensor.requires_grad = value
 
 
 class Backward:
@@ -136,53 +161,60 @@ class Backward:
     It traces the function itself, not its export, so `no_grad` and a custom backward hold as they do in eager.
     """
 
-    def __init__(self, call: Call, forward: Forward, wanted: Sequence[int], changed: Sequence[int]) -> None:
+    def __init__(
+        self, rehearsal: Rehearsal, forward: Forward, wanted: Sequence[int], changed: Sequence[int]
+    ) -> None:
+        if rehearsal.gradient_refusal:
+            raise rehearsal.gradient_refusal
         examples = [node.meta["val"] for node in forward.placeholders]
         mode = examples[0].fake_mode
+        self.results: list[int] = []
 
-        def run(tensors: Sequence[torch.Tensor]) -> tuple[list[torch.Tensor], list[Any]]:
+        def run(tensors: Sequence[torch.Tensor]) -> tuple[list[Any], list[Any], list[Any]]:
             leaves = [tensor.detach().requires_grad_(k in wanted) for k, tensor in enumerate(tensors)]
             copies = [leaf.clone() if k in changed else leaf for k, leaf in enumerate(leaves)]
             with NotingBackwardLines():
-                results = pytree.tree_leaves(call(copies))
+                results = outcome_of(rehearsal, copies).results
             note_derivatives(results)
-            for k in changed:
+            for k in {*changed, *rehearsal.reshaped}:
                 # A change under `no_grad` leaves the copy's own place in autograd's graph.
-                if copies[k].grad_fn is not None and copies[k].grad_fn.name() != "CloneBackward0":
-                    raise CaptureError(f"`{call.names[k]}` is changed in place, which no gradient can follow")
-            return [leaves[k] for k in wanted], results
+                is_recorded = copies[k].grad_fn is not None and copies[k].grad_fn.name() != "CloneBackward0"
+                if is_recorded or (k in wanted and k in rehearsal.reshaped):
+                    raise CaptureError(
+                        f"`{rehearsal.names[k]}` is changed in place, which no gradient can follow"
+                    )
+            return [leaves[k] for k in wanted], copies, results
 
         def gradients(*tensors: torch.Tensor) -> Any:
-            leaves, results = run(tensors[: len(examples)])
+            leaves, copies, results = run(tensors[: len(examples)])
             if not self.results:
                 return [None] * len(leaves)
-            chosen = [results[k] for k in self.results]
-            with refusing_values():
-                return list(torch.autograd.grad(chosen, leaves, tensors[len(examples) :], allow_unused=True))
+            pairs = list(zip(rehearsal.tensors, copies, strict=True))
+            with rehearsal.placed(pairs), rehearsal.stand_ins(copies).active():
+                return gradients_of([results[k] for k in self.results], leaves, tensors[len(examples) :])
 
         with (
-            torch.enable_grad(),
+            explaining(),
+            warnings.catch_warnings(action="ignore"),
             torch.fx.traceback.preserve_node_meta(),
-            torch.autograd.set_multithreading_enabled(False),
             mode,
             torch._dispatch.python.enable_python_dispatcher(),
         ):
-            results = run(examples)[1]
-            self.results = [
-                k
-                for k, result in enumerate(results)
-                if forward.first_places[k] == len(examples) + k and getattr(result, "requires_grad", False)
-            ]
+            with rehearsal.restoring():
+                results = run(examples)[2]
+            self.results = [k for k, result in enumerate(results) if result.requires_grad]
             given = [*examples, *(results[k].new_empty(results[k].shape) for k in self.results)]
-            traced = make_fx(gradients, decompositions(), "symbolic", _allow_non_fake_inputs=True)(*given)
-            self.module = make_fx(
-                torch.func.functionalize(
-                    lambda *tensors: torch.fx.Interpreter(traced).run(*tensors), remove="mutations"
-                ),
-                decompositions(),
-                "symbolic",
-                _allow_non_fake_inputs=True,
-            )(*given)
+            with rehearsal.restoring():
+                traced = make_fx(gradients, decompositions(), "symbolic", _allow_non_fake_inputs=True)(*given)
+            with autocast(None, None):  # Its casts are in the graph by now.
+                self.module = make_fx(
+                    torch.func.functionalize(
+                        lambda *tensors: torch.fx.Interpreter(traced).run(*tensors), remove="mutations"
+                    ),
+                    decompositions(),
+                    "symbolic",
+                    _allow_non_fake_inputs=True,
+                )(*given)
         self.placeholders = self.module.graph.find_nodes(op="placeholder")
         self.constants = {
             node: getattr(self.module, node.target) for node in self.module.graph.find_nodes(op="get_attr")

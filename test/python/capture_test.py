@@ -121,20 +121,9 @@ class Replacements(WithFolder):
         pair = {"a": torch.randn(8), "b": torch.randn(8)}
         assert_close(fast(pair=pair, shift=1), mixed(pair, shift=1))
 
-    def test_refuse_calls_that_the_capture_does_not_cover(self):
-        def branching(x, scale):
-            return x * scale if x.shape[0] > 4 else x
-
-        fast = fusescope.capture(branching, torch.randn(6, 8), 2.0, symbolic={"x": {0: "M"}}).compile()
-        for arguments, message in [
-            ((torch.randn(6, 8), 3.0), "`scale` was 2.0"),
-            ((torch.randn(6, 9), 2.0), r"captured as torch.float32\[M, 8\]"),
-            ((torch.randn(6, 8).half(), 2.0), "is now torch.float16"),
-            ((torch.randn(3, 8), 2.0), "captured for M > 4"),
-            ((torch.randn(7, 8), 2.0), "no input is on a GPU"),
-        ]:
-            with self.subTest(message), self.assertRaisesRegex(ValueError, message):
-                fast(*arguments)
+    def test_need_a_gpu_unless_they_simulate(self):
+        with self.assertRaisesRegex(ValueError, "no input is on a GPU"):
+            fusescope.capture(centre, torch.randn(4, 8)).compile()(torch.randn(4, 8))
 
     def test_train_a_module_and_update_its_buffers(self):
         theirs = torch.nn.Sequential(torch.nn.BatchNorm1d(8), torch.nn.GELU())
@@ -145,8 +134,7 @@ class Replacements(WithFolder):
                 module(x).square().mean().backward()
                 torch.optim.SGD(module.parameters(), lr=0.5).step()
         assert_close(ours.state_dict(), theirs.state_dict())
-        with self.assertRaisesRegex(ValueError, "eval"):
-            fast.eval()(x)
+        assert_close(fast.eval()(x), theirs.eval()(x))
 
     def test_keep_a_custom_backward_and_no_grad(self):
         class StraightThrough(torch.autograd.Function):
@@ -178,8 +166,8 @@ class Replacements(WithFolder):
         weight = torch.randn(8, requires_grad=True)
         x = torch.randn(8)
         fast = fusescope.capture(lambda x: x * weight, x).compile(simulate=True)
-        with self.assertRaisesRegex(fusescope.CaptureError, "is no argument"):
-            fast(x)
+        fast(x).sum().backward()
+        assert_close(weight.grad, x)
         with torch.no_grad():
             weight += 1
             assert_close(fast(x), x * weight)
@@ -285,11 +273,12 @@ class Replacements(WithFolder):
         kernels = (
             fusescope.capture(centre, torch.randn(64, 512), symbolic={"x": {0: "M", 1: "N"}})
             .compile()
-            .kernels
+            .dispatcher.first
         )
-        first = kernels.module_for({"M": 64, "N": 512})
-        self.assertIs(kernels.module_for({"M": 3, "N": 512}), first)
-        self.assertIn("N == 100", kernels.module_for({"M": 3, "N": 100}).__doc__)
+        device = torch.device("cpu")
+        first = kernels.module_for({"M": 64, "N": 512}, device)
+        self.assertIs(kernels.module_for({"M": 3, "N": 512}, device), first)
+        self.assertIn("N == 100", kernels.module_for({"M": 3, "N": 100}, device).__doc__)
 
     def test_say_how_to_name_the_program(self):
         with (

@@ -1,0 +1,144 @@
+"""What a traced call returned and what it changed in Python, to be done again with real tensors."""
+
+import io
+import pickle
+import types
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+from fusescope.errors import CaptureError
+from fusescope.extents import expression, is_symbolic
+from fusescope.holders import is_transparent, read_cell
+from fusescope.state import Change, State
+
+Number = tuple[type, Any]  # With its expression in the sizes.
+
+
+class View(NamedTuple):
+    """Among the call's tensors and then the results, one that shares the memory of another."""
+
+    place: int
+    base: int
+    layout: slice  # Of the numbers: the offset, the shape and the strides.
+    is_detached: bool
+
+
+def laid_over(base: torch.Tensor, layout: Sequence[int]) -> tuple[Sequence[int], Sequence[int], int]:
+    """The arguments of `as_strided`."""
+    rank = len(layout) // 2
+    return layout[1 : rank + 1], layout[rank + 1 :], base.storage_offset() + layout[0]
+
+
+def fills_its_memory(tensor: torch.Tensor) -> bool:
+    """Row-major and with no gaps, as a kernel will write it."""
+    step = 1
+    for extent, stride in reversed(list(zip(tensor.shape, tensor.stride(), strict=True))):
+        if not statically_known_true(stride == step) and not statically_known_true(extent == 1):
+            return False
+        step *= extent
+    return bool(statically_known_true(tensor.untyped_storage().nbytes() == step * tensor.element_size()))
+
+
+class Outcome:
+    """A pickle, in which tensors, sizes and the objects that were there before are left to be filled in."""
+
+    def __init__(self, returned: Any, changes: Sequence[Change], state: State, given: Sequence[Any]) -> None:
+        """`given` has each of the call's tensors with its stand-in."""
+        self.results: list[torch.Tensor] = []  # The new tensors. The tracer takes them away.
+        self.numbers: list[Number] = []
+        self.views: list[View] = []
+        self.reshaped: list[View] = []
+        self.kept: list[Any] = []
+        places = {id(one): k for k, pair in enumerate(given) for one in pair}
+
+        def reference(value: Any) -> tuple[int, int] | None:
+            if isinstance(value, torch.Tensor) and (id(value) in places or id(value) not in state.by_id):
+                if id(value) not in places:
+                    places[id(value)] = len(given) + len(self.results)
+                    self.results.append(value)
+                return 0, places[id(value)]
+            if id(value) in state.by_id:
+                return 1, state.by_id[id(value)].place
+            if id(value) in state.scopes:
+                return 1, state.scopes[id(value)].place
+            if is_symbolic(value):
+                return 2, self._add_numbers([value]).start
+            if isinstance(value, types.FunctionType):
+                refuse_closure_over_tensor(value)
+            elif is_transparent(type(value)) or isinstance(value, int | float | str | bytes):
+                return None
+            self.kept.append(value)
+            return 3, len(self.kept) - 1
+
+        file = io.BytesIO()
+        try:
+            type("Writer", (pickle.Pickler,), {"persistent_id": staticmethod(reference)})(file).dump(
+                (returned, changes)
+            )
+        except (pickle.PicklingError, TypeError) as error:
+            raise CaptureError(f"the function returns or stores what cannot be made again: {error}") from None
+        self.pickled = file.getvalue()
+
+    def _add_numbers(self, numbers: Sequence[Any]) -> slice:
+        kinds = {torch.SymFloat: float, torch.SymBool: bool}
+        self.numbers += [(kinds.get(type(one), int), expression(one)) for one in numbers]
+        return slice(len(self.numbers) - len(numbers), len(self.numbers))
+
+    def view(self, place: int, tensor: torch.Tensor, base: int) -> View:
+        layout = self._add_numbers([tensor.storage_offset(), *tensor.shape, *tensor.stride()])
+        return View(place, base, layout, not tensor.requires_grad)
+
+    def find_views(self, inputs: Sequence[torch.Tensor], has_own_gradients: bool) -> None:
+        """With `has_own_gradients`, a view may have another gradient than PyTorch would give it."""
+        tensors = [*inputs, *self.results]
+        bases: dict[Any, int] = {}
+        for k, tensor in enumerate(tensors):
+            if k < len(inputs) or fills_its_memory(tensor):
+                bases.setdefault(tensor.untyped_storage(), k)
+        for k, tensor in list(enumerate(tensors))[len(inputs) :]:
+            base = bases.get(tensor.untyped_storage(), k)
+            is_plain = tensor.dtype == tensors[base].dtype and not tensor.is_conj() and not tensor.is_neg()
+            if tensor.requires_grad:
+                is_expanded = any(statically_known_true(step == 0) for step in tensors[base].stride())
+                is_plain &= tensors[base].requires_grad and not has_own_gradients and not is_expanded
+            if base != k and is_plain:
+                self.views.append(self.view(k, tensor, base))
+
+    def repeat(
+        self, inputs: list[torch.Tensor], results: Sequence[Any], parts: list[Any], numbers: list[Any]
+    ) -> Any:
+        tensors = [*inputs, *results]
+        for place, base, layout, is_detached in self.views:
+            if base >= len(inputs):
+                tensors[base] = tensors[base].contiguous()
+            source = tensors[base].detach() if is_detached else tensors[base]
+            tensors[place] = source.as_strided(*laid_over(source, numbers[layout]))
+        for place, _, layout, _ in self.reshaped:
+            tensors[place].as_strided_(*laid_over(tensors[place], numbers[layout]))
+        reader = Reader(io.BytesIO(self.pickled))
+        reader.sources = tensors, parts, numbers, self.kept
+        returned, changes = reader.load()
+        for write, holder, now in changes:
+            write(holder, now)
+        return returned
+
+
+class Reader(pickle.Unpickler):
+    sources: Sequence[Sequence[Any]]
+
+    def persistent_load(self, reference: tuple[int, int]) -> Any:
+        return self.sources[reference[0]][reference[1]]
+
+
+def refuse_closure_over_tensor(function: Callable[..., Any]) -> None:
+    held = [read_cell(cell)[0] for cell in function.__closure__ or ()] + list(function.__defaults__ or ())
+    if any(
+        isinstance(one, torch.Tensor) or is_symbolic(one) for one in torch.utils._pytree.tree_leaves(held)
+    ):
+        code = function.__code__
+        raise CaptureError(
+            f"{code.co_filename}:{code.co_firstlineno}: this function outlives the call, and holds a tensor of it"
+        )

@@ -1,0 +1,295 @@
+"""A first run of a call on fake tensors, which finds its tensors and all else that it reads."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch._subclasses import FakeTensor, FakeTensorMode
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
+from torch.utils import _pytree as pytree
+
+from fusescope.call import Call, autocast, unused_name
+from fusescope.errors import CaptureError
+from fusescope.holders import Contents, fields
+from fusescope.source_lines import explaining
+from fusescope.stand_ins import StandIns, is_real, refusal
+from fusescope.state import Change, Part, State
+from fusescope.watch import Watch
+
+# From a tensor's name and a fake one like it, the fake one to trace with.
+Adjust = Callable[[str, torch.Tensor], torch.Tensor]
+ASKED = {name: fields(name) for name in ("is_leaf", "grad", "retains_grad")}
+ASKED |= {"grad_fn": ASKED["is_leaf"], "grad=": ASKED["grad"]}
+ASKED |= {
+    "storage_offset": Contents(lambda one: [one.storage_offset()]),
+    "is_inference": Contents(lambda one: [one.is_inference()]),
+}
+HOOKS = ("register_hook", "register_post_accumulate_grad_hook")
+
+
+def fake_like(tensor: torch.Tensor, mode: FakeTensorMode, **changes: Any) -> torch.Tensor:
+    """With memory of its own. On `meta` some ops lose their gradients, so that becomes the CPU."""
+    device = changes.get("device", "cpu" if tensor.is_meta else tensor.device)
+    shape, strides = changes.get("shape", tensor.shape), changes.get("strides", tensor.stride())
+    with mode, torch._C.DisableTorchFunction():
+        fake = torch.empty_strided(shape, strides, dtype=tensor.dtype, device=device)
+        return fake.requires_grad_(changes.get("requires_grad", tensor.requires_grad))
+
+
+def layout_of(tensor: torch.Tensor) -> Any:
+    return tensor.shape, tensor.stride(), tensor.storage_offset()
+
+
+def gradients_of(results: Sequence[Any], leaves: Sequence[Any], arriving: Sequence[Any]) -> list[Any]:
+    """`torch.autograd.grad` would keep the user's code in a backward from the modes that are active."""
+    engine = torch.autograd.Variable._execution_engine
+    with autocast(None, None):
+        return list(
+            engine.run_backward(tuple(results), tuple(arriving), False, False, tuple(leaves), True, False)
+        )
+
+
+class Discovering(StandIns):
+    def __init__(self, rehearsal: "Rehearsal", watch: Watch) -> None:
+        super().__init__(self._stand_in)
+        self.rehearsal, self.watch = rehearsal, watch
+        self.fakes: dict[int, torch.Tensor] = {}  # By the tensor's position.
+        self.numbers: dict[int, tuple[int, Any]] = {}  # For the log. It keeps each tensor, and so its `id`.
+
+    def _stand_in(self, tensor: torch.Tensor) -> torch.Tensor:
+        rehearsal = self.rehearsal
+        if id(tensor) not in rehearsal.state.by_id and not is_real(tensor):
+            return tensor
+        with self._unwatched():
+            k = rehearsal.position_of(tensor)
+            if k not in self.fakes:
+                # A leaf could not be changed in place. Whether a gradient can follow that is the backward's matter.
+                with torch._C.DisableTorchFunction(), torch.enable_grad():
+                    example = rehearsal.examples[k]
+                    self.fakes[k] = fake_like(example, rehearsal.mode, requires_grad=False)
+                    if example.requires_grad:
+                        self.fakes[k].copy_(example) if all(example.stride()) else self.fakes[
+                            k
+                        ].requires_grad_()
+            return self.fakes[k]
+
+    @contextlib.contextmanager
+    def _unwatched(self, is_paused: bool = True) -> Iterator[None]:
+        was_paused, self.watch.is_paused = self.watch.is_paused, is_paused
+        try:
+            yield
+        finally:
+            self.watch.is_paused = was_paused
+
+    def on_own_gradient(self) -> None:
+        self.rehearsal.has_own_gradients = True
+
+    def call(self, function: Any, name: str, arguments: Any, keywords: dict[str, Any]) -> Any:
+        differentiates = function is torch.autograd.grad
+        self.rehearsal.differentiates |= differentiates
+        with self._unwatched():
+            swapped = self.swapped((arguments, keywords))
+            self._check(function, name, swapped[0])
+            with self._unwatched(not differentiates):
+                result = super().call(function, name, arguments, keywords)
+            if result is None or any(isinstance(one, torch.Tensor) for one in pytree.tree_leaves(result)):
+                self.rehearsal.log.append(
+                    (name, self._described(swapped), self._described(self.swapped(result)))
+                )
+            return result
+
+    def _check(self, function: Any, name: str, arguments: Any) -> None:
+        rehearsal = self.rehearsal
+        real = self.reals.get(id(arguments[0])) if arguments else None
+        if name == "backward":
+            raise refusal(
+                "`backward` adds to the `grad` of tensors; use `torch.autograd.grad`, or call it outside"
+            )
+        if name in ("data=", "set_") or (real is not None and name in ("resize_", "resize_as_")):
+            raise refusal(f"`{name}` gives a tensor other memory; use `copy_`, or return the new tensor")
+        if name in HOOKS:
+            self.on_own_gradient()
+        if name == "retain_grad":
+            rehearsal.gradient_refusal = refusal(
+                "a replacement cannot keep the gradient of a tensor within it"
+            )
+        if real is None:
+            return
+        if name in HOOKS or name == "detach_" or (name == "grad=" and arguments[1] is not None):
+            raise refusal(
+                f"`{name}` would act on a tensor from outside the function; do that before the call"
+            )
+        if name in ASKED:
+            rehearsal.state.add_contents(rehearsal.state.by_id[id(real)], ASKED[name])
+
+    def _described(self, values: Any) -> list[Any]:
+        def described(one: Any) -> Any:
+            if isinstance(one, torch.Tensor):
+                return (
+                    self.numbers.setdefault(id(one), (len(self.numbers), one))[0],
+                    one.dtype,
+                    str(one.shape),
+                )
+            return None if isinstance(one, torch.device) or callable(one) else repr(one)
+
+        return [described(one) for one in pytree.tree_leaves(values)]
+
+
+class Rehearsal:
+    """Its `tensors` are those of `Call.named_tensors`, and then the others in the order of their use."""
+
+    def __init__(self, call: Call, adjust: Adjust | None) -> None:
+        self.function, self.adjust = call.function, adjust
+        self.count, self.keywords = len(call.arguments), list(call.keywords)
+        self.values = [*call.arguments, *call.keywords.values()]
+        self.state = State([call.function, *self.values], call.labels())
+        self.mode = FakeTensorMode(shape_env=ShapeEnv(), static_shapes=True)
+        self.tensors: list[torch.Tensor] = []
+        self.parts: list[Part] = []
+        self.examples: list[torch.Tensor] = []
+        self.names: list[str] = []
+        self.positions: dict[str, int] = {}  # A tensor that is passed twice has two names.
+        self.by_id: dict[int, int] = {}
+        for name, tensor in call.named_tensors().items():
+            self.positions[name] = self.position_of(tensor, name)
+        self.log: list[Any] = []  # PyTorch's functions as they were called, whatever the device.
+        self.differentiates = self.has_own_gradients = False
+        self.gradient_refusal: CaptureError | None = None
+        # Scripted functions and `vmap` pass by the stand-ins, so for them these must take the tensors' places.
+        self.exchanges = False
+        self.watch = Watch(self.state)
+        while not self._rehearse():
+            self.exchanges = True
+
+    def position_of(self, tensor: torch.Tensor, name: str = "") -> int:
+        if id(tensor) not in self.by_id:
+            with torch._C.DisableTorchFunction():
+                self._add(tensor, name)
+        return self.by_id[id(tensor)]
+
+    def _add(self, tensor: torch.Tensor, name: str) -> None:
+        part = self.state.hold(tensor, "constant")
+        name = unused_name(name or ".".join(part.path) or "constant", self.positions)
+        kind = type(tensor)
+        is_plain = kind.__torch_dispatch__ is torch.Tensor.__torch_dispatch__ and (
+            kind is torch.Tensor or kind.__torch_function__ is torch.nn.Parameter.__torch_function__
+        )
+        if not (is_plain or kind is FakeTensor) or tensor.layout != torch.strided or tensor.is_nested:
+            raise CaptureError(
+                f"`{name}` is no plain tensor, but a {kind.__name__} with the layout {tensor.layout}"
+            )
+        self.positions[name] = self.by_id[id(tensor)] = len(self.tensors)
+        example = fake_like(tensor, self.mode)
+        self.examples.append(self.adjust(name, example) if self.adjust else example)
+        self.tensors.append(tensor)
+        self.parts.append(part)
+        self.names.append(name)
+
+    def _rehearse(self) -> bool:
+        """False if a real tensor has passed by the stand-ins, and another try may do better."""
+        self.log.clear()
+        mode = Discovering(self, self.watch)
+        reached = [part.value for part in self.state.parts if isinstance(part.value, torch.Tensor)]
+        try:
+            with explaining(), self.restoring(), self.mode:
+                pairs = [(one, mode.swapped(one)) for one in reached] if self.exchanges else []
+                returned = self._run(mode, pairs, self.watch.running())
+                self._note_changes(mode.fakes)
+                if self.has_own_gradients and torch.is_grad_enabled():
+                    self._rehearse_backward(mode, returned, pairs)
+        except CaptureError as error:
+            count = sum(isinstance(part.value, torch.Tensor) for part in self.state.parts)
+            if "convert all Tensors to FakeTensors" in str(error) and (
+                not self.exchanges or count > len(reached)
+            ):
+                return False
+            raise
+        return True
+
+    def _note_changes(self, fakes: dict[int, torch.Tensor]) -> None:
+        # Making a stand-in that needs a gradient counts as one change.
+        self.changed = {k for k, fake in fakes.items() if fake._version > int(fake.grad_fn is not None)}
+        self.reshaped = {k for k, fake in fakes.items() if layout_of(fake) != layout_of(self.examples[k])}
+        flagged = [
+            k
+            for k, fake in fakes.items()
+            if fake.is_leaf and fake.requires_grad != self.examples[k].requires_grad
+        ]
+        self.refusal = None
+        if source := self.watch.outside_source():
+            self.refusal = (
+                f"the function calls `{source}`, whose answer a replacement cannot foresee; pass the value"
+            )
+        elif flagged:
+            self.refusal = (
+                f"the function sets `requires_grad` of `{self.names[flagged[0]]}`; do that before the call"
+            )
+
+    def _rehearse_backward(self, mode: Discovering, returned: Any, pairs: Sequence[Any]) -> None:
+        """For what hooks and custom functions read and change there."""
+        before = self.state.changes()
+        made = [one for _, one in mode.numbers.values()] + pytree.tree_leaves(returned)
+        results = [
+            one for one in made if isinstance(one, torch.Tensor) and not is_real(one) and one.requires_grad
+        ]
+        leaves = [one for one in [*self.examples, *mode.fakes.values()] if one.requires_grad]
+        if not results or not leaves:
+            return
+        try:
+            arriving = [torch.empty_like(one) for one in results]
+            with explaining(), self.placed(pairs), mode.active(), self.watch.running():
+                gradients_of(results, leaves, arriving)
+        except CaptureError as error:
+            self.gradient_refusal = error
+        for key, (_, _, now) in self.state.changes().items():
+            flat = [
+                list(map(id, one.values() if isinstance(one, dict) else one))
+                for one in (now, before.get(key, [()] * 3)[2])
+            ]
+            if flat[0] != flat[1]:
+                changed = ".".join(key[0].path) or ", ".join(now)
+                self.gradient_refusal = CaptureError(
+                    f"a hook or a custom backward changes `{changed}`, which a replacement's backward cannot do"
+                )
+
+    @contextlib.contextmanager
+    def restoring(self) -> Iterator[None]:
+        try:
+            with (
+                torch._export.utils._compiling_state_context(),
+                torch.autograd.set_multithreading_enabled(False),
+            ):
+                yield
+        finally:
+            with torch._C.DisableTorchFunction():
+                self.state.restore()
+
+    @contextlib.contextmanager
+    def placed(self, pairs: Sequence[tuple[torch.Tensor, torch.Tensor]]) -> Iterator[None]:
+        if self.exchanges:
+            self.state.exchange({id(real): fake for real, fake in pairs})
+        try:
+            yield
+        finally:
+            if self.exchanges:
+                self.state.exchange({id(fake): real for real, fake in pairs})
+
+    def _run(self, mode: StandIns, pairs: Sequence[Any], within: Any) -> Any:
+        fakes = {id(real): fake for real, fake in pairs if self.exchanges}
+        values = [fakes.get(id(one), one) for one in self.values]
+        keywords = dict(zip(self.keywords, values[self.count :], strict=True))
+        with self.placed(pairs), mode.active(), within:
+            return self.function(*values[: self.count], **keywords)
+
+    def stand_ins(self, fakes: Sequence[torch.Tensor]) -> StandIns:
+        mode = StandIns(lambda one: fakes[self.by_id[id(one)]] if id(one) in self.by_id else one)
+        mode.swapped(self.tensors)
+        return mode
+
+    def perform(self, fakes: Sequence[torch.Tensor]) -> tuple[Any, list[Change]]:
+        """Runs the call again, on a tracer's tensors, within `restoring`."""
+        pairs = list(zip(self.tensors, fakes, strict=True))
+        returned = self._run(self.stand_ins(fakes), pairs, contextlib.nullcontext())
+        with torch._C.DisableTorchFunction():
+            return returned, list(self.state.changes().values())

@@ -1,0 +1,133 @@
+"""Fake tensors in place of the real ones, which stay where they are: another thread may be using them."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+from unittest import mock
+
+import torch
+from torch._subclasses import FakeTensor
+from torch.autograd.function import _SingleLevelFunction
+from torch.utils import _pytree as pytree
+
+from fusescope.errors import CaptureError
+from fusescope.source_lines import users_line
+
+
+class Running(threading.local):
+    is_tracing = False
+
+
+RUNNING = Running()
+
+
+@contextlib.contextmanager
+def sparing_tracers_modules() -> Iterator[None]:
+    """The hooks of all modules would run for those in which export wraps the function, too."""
+    thread, call = threading.get_ident(), torch.nn.Module._call_impl
+
+    def spared(module: torch.nn.Module, *arguments: Any, **keywords: Any) -> Any:
+        if threading.get_ident() == thread and not RUNNING.is_tracing:
+            return module.forward(*arguments, **keywords)
+        return call(module, *arguments, **keywords)
+
+    has_hooks = torch.nn.modules.module._has_any_global_hook()
+    with mock.patch.object(torch.nn.Module, "_call_impl", spared) if has_hooks else contextlib.nullcontext():
+        yield
+
+
+def refusal(cause: str) -> CaptureError:
+    file, line, _ = users_line()
+    return CaptureError(f"{file}:{line}: {cause}")
+
+
+def name_of(function: Any) -> str:
+    """A property is read as `data`, and set as `data=`."""
+    name: str = getattr(function, "__name__", "")
+    if name in ("__get__", "__set__"):
+        return getattr(function.__self__, "__name__", "") + "=" * (name == "__set__")
+    return name
+
+
+def is_real(tensor: torch.Tensor) -> bool:
+    return not isinstance(tensor, FakeTensor) and not torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+
+
+class StandIns(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    """Each of PyTorch's functions gets `stand_in(tensor)` for each tensor."""
+
+    # A stand-in would not know these.
+    ASKED_OF_THE_REAL = (
+        "is_leaf",
+        "grad_fn",
+        "grad",
+        "grad=",
+        "storage_offset",
+        "retains_grad",
+        "is_inference",
+    )
+
+    def __init__(self, stand_in: Callable[[torch.Tensor], torch.Tensor]) -> None:
+        super().__init__()
+        self.stand_in = stand_in
+        self.reals: dict[int, torch.Tensor] = {}  # By the `id` of the stand-in.
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        """The `apply` of a custom function is not one of PyTorch's functions, and is caught apart."""
+        thread = threading.get_ident()
+
+        def apply(kind: Any, *arguments: Any, **keywords: Any) -> Any:
+            original = super(_SingleLevelFunction, kind).apply
+            if threading.get_ident() != thread:
+                return original(*arguments, **keywords)
+            self.on_own_gradient()
+            return original(
+                *(self._swapped(one) if isinstance(one, torch.Tensor) else one for one in arguments),
+                **keywords,
+            )
+
+        was_tracing, RUNNING.is_tracing = RUNNING.is_tracing, True
+        try:
+            with mock.patch.object(_SingleLevelFunction, "apply", classmethod(apply)), self:
+                yield
+        finally:
+            RUNNING.is_tracing = was_tracing
+
+    def on_own_gradient(self) -> None:
+        """The backward will run code of the user's."""
+
+    def _swapped(self, tensor: torch.Tensor) -> torch.Tensor:
+        other = self.stand_in(tensor)
+        if other is not tensor:
+            self.reals[id(other)] = tensor
+        return other
+
+    def __torch_function__(
+        self, function: Any, _types: Any, arguments: Any = (), keywords: Any = None
+    ) -> Any:
+        # Autograd's engine leaves this mode on while the fake mode works out an op, on tensors of its own.
+        if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is None:
+            return function(*arguments, **(keywords or {}))
+        return self.call(function, name_of(function), arguments, keywords or {})
+
+    def call(self, function: Any, name: str, arguments: Any, keywords: dict[str, Any]) -> Any:
+        swapped, named = self.swapped((arguments, keywords))
+        real = self.reals.get(id(swapped[0])) if swapped else None
+        if real is not None and name in self.ASKED_OF_THE_REAL:
+            return function(real, *arguments[1:])
+        if real is not None and name == "requires_grad" and real.requires_grad:
+            return True
+        if name == "data":  # No tracer follows that.
+            return swapped[0].detach()
+        result = function(*swapped, **named)
+        return self.reals.get(id(result), result)
+
+    def swapped(self, values: Any) -> Any:
+        def one(value: Any) -> Any:
+            if isinstance(value, slice):
+                return slice(*map(one, (value.start, value.stop, value.step)))
+            return self._swapped(value) if isinstance(value, torch.Tensor) else value
+
+        return pytree.tree_map(one, values, is_leaf=lambda value: isinstance(value, torch.Size))

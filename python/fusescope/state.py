@@ -1,0 +1,238 @@
+"""All that a call can read or change in Python, found while it runs.
+
+It starts from the function and its arguments. Containers and closures are followed whole. Attributes and global
+variables are followed only under the names that the running code has, so that the rest of a program stays out.
+"""
+
+import enum
+import functools
+import io
+import logging
+import sys
+import types
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from fusescope.errors import CaptureError
+from fusescope.holders import (
+    PLAIN,
+    Absent,
+    Contents,
+    are_same,
+    attributes_of,
+    contents_of,
+    is_same,
+    is_transparent,
+    write_attributes,
+)
+
+Change = tuple[
+    Callable[[Any, Any], Any], Any, Any
+]  # What to call, with the holder and with what it now holds.
+# What these hold is no part of a computation, and changes all the time.
+IGNORED = (logging.Logger, logging.LoggerAdapter, io.IOBase, types.CodeType, enum.Enum)
+LIBRARIES = {*sys.stdlib_module_names, "torch", "numpy", "sympy", "fusescope"}
+CACHED = type(functools.cache(id))
+
+
+def is_library(module: Any) -> bool:
+    return str(module).partition(".")[0] in LIBRARIES
+
+
+@dataclass(eq=False)
+class Part:
+    """An object that was reached. `path` leads to it from an argument or a variable."""
+
+    value: Any
+    path: tuple[str, ...]
+    place: int
+    is_unique: bool  # No other object will do, since we cannot see all that is in it.
+    attributes: Mapping[str, Any] | None = None
+    before: dict[str, Any] = field(default_factory=dict)  # The attributes when it was reached.
+    followed: dict[str, Any] = field(default_factory=dict)  # A `Part`, or a plain value, for some of them.
+    # Each with what it read at first, and that as `Part`s and plain values.
+    contents: dict[Contents, tuple[Sequence[Any], list[Any]]] = field(default_factory=dict)
+    variables: set[str] | None = None  # Of a module's globals: those that its code has used.
+
+    def is_shared(self) -> bool:
+        """Others write to these too, as by importing."""
+        return self.variables is not None or isinstance(self.value, type | types.ModuleType)
+
+
+class State:
+    def __init__(self, call: list[Any], labels: Sequence[str]) -> None:
+        self.parts: list[Part] = []
+        self.by_id: dict[int, Part] = {}
+        self.scopes: dict[int, Part] = {}
+        self.roots: list[Part] = []  # Those that belong to the code, and not to the call.
+        self.names = {"_parameters", "_buffers", "_modules", "__wrapped__"}
+        self.has_all_names = False
+        self.waiting: dict[str, list[Part]] = defaultdict(list)
+        self.unread: list[Part] = []
+        self.caches: list[tuple[Any, int]] = []
+        self.call = [
+            (label, self._part(value, (label,) if label else ()))
+            for value, label in zip(call, labels, strict=True)
+        ]
+        self._read()
+
+    def _part(self, value: Any, path: tuple[str, ...]) -> Any:
+        if isinstance(value, PLAIN):
+            return value
+        if id(value) in self.by_id:
+            return self.by_id[id(value)]
+        is_replaceable = isinstance(value, torch.Tensor) or is_transparent(type(value))
+        is_unique = not is_replaceable or isinstance(value, IGNORED) or value is sys.modules
+        if isinstance(value, types.BuiltinFunctionType):
+            is_unique = isinstance(value.__self__, types.ModuleType | type | None)
+        part = Part(value, path, len(self.parts), is_unique)
+        self.parts.append(part)
+        self.unread.append(part)
+        # Which tuples and bound methods are one object is an accident.
+        if not isinstance(value, tuple | types.MethodType | types.BuiltinMethodType):
+            self.by_id[id(value)] = part
+        return part
+
+    def _read(self) -> None:
+        for part in self.unread:  # It grows meanwhile, so the shortest path to an object names it.
+            value = part.value
+            if isinstance(value, IGNORED) or value is sys.modules or value is Absent:
+                continue
+            if isinstance(value, Iterator):
+                raise CaptureError(f"`{'.'.join(part.path)}` is an iterator, which a trace would use up")
+            if isinstance(value, CACHED):
+                self.caches.append((value, value.cache_info().misses))
+            if not part.is_unique:
+                for contents in contents_of(type(value)):
+                    self._read_contents(part, contents)
+            if not isinstance(value, torch.Tensor):
+                for base in (value if isinstance(value, type) else type(value)).__mro__:
+                    if not is_library(base.__module__) or base.__module__.startswith("torch.nn."):
+                        self._root(base, (base.__name__,))
+            # PyTorch's tracer patches the base of all modules.
+            if value is not torch.nn.Module and (attributes := attributes_of(value)) is not None:
+                part.attributes, part.before = attributes, dict(attributes)
+                for name in part.before:
+                    if name in self.names or (self.has_all_names and not part.is_shared()):
+                        self._follow(part, name)
+                    else:
+                        self.waiting[name].append(part)
+        self.unread.clear()
+
+    def _read_contents(self, part: Part, contents: Contents) -> None:
+        items, labels = contents.read(part.value), contents.labels(part.value)
+        stem = () if isinstance(part.value, types.FunctionType) else part.path
+        paths = [(*stem, str(label)) if label != "" else stem for label in labels or range(len(items))]
+        part.contents[contents] = items, list(map(self._part, items, paths))
+
+    def _follow(self, part: Part, name: str) -> None:
+        if name in part.before and name not in part.followed:
+            is_holder = name in ("_parameters", "_buffers", "_modules")
+            part.followed[name] = self._part(
+                part.before[name], part.path if is_holder else (*part.path, name)
+            )
+
+    def _root(self, value: Any, path: tuple[str, ...]) -> Part:
+        is_new = id(value) not in self.by_id
+        part: Part = self._part(value, path)
+        if is_new:
+            self.roots.append(part)
+        return part
+
+    def hold(self, value: Any, name: str) -> Part:
+        """For what the code has found by ways of its own."""
+        part = self._root(value, (name,))
+        self._read()
+        return part
+
+    def add_contents(self, part: Part, contents: Contents) -> None:
+        if contents not in part.contents:
+            self._read_contents(part, contents)
+            self._read()
+
+    def add_names(self, names: Iterable[str]) -> None:
+        for name in names:
+            self.names.add(name)
+            for part in self.waiting.pop(name, ()):
+                self._follow(part, name)
+        self._read()
+
+    def add_all_names(self) -> None:
+        """For code that takes an object's attributes all at once."""
+        self.has_all_names = True
+        for part in list(self.parts):
+            for name in () if part.is_shared() else part.before:
+                self._follow(part, name)
+        self._read()
+
+    def add_variables(self, scope: dict[str, Any], names: Iterable[str]) -> None:
+        if id(scope) not in self.scopes:
+            self.scopes[id(scope)] = Part(
+                scope, (), len(self.parts), True, scope, dict(scope), variables=set()
+            )
+            self.parts.append(self.scopes[id(scope)])
+            self.roots.append(self.parts[-1])
+        part = self.scopes[id(scope)]
+        assert part.variables is not None
+        for name in names:
+            part.variables.add(name)
+            self._follow(part, name)
+        self._read()
+
+    def absent_names(self, part: Part) -> set[str]:
+        """Those that the code may have looked for in vain."""
+        return (self.names if part.variables is None else part.variables).difference(part.before)
+
+    def _differences(self) -> Iterator[tuple[Part, Callable[[Any, Any], Any], Any, Any]]:
+        """Each part that has changed, how to write to it, what it held, and what it holds."""
+        for part in self.parts:
+            for contents, (before, _) in part.contents.items():
+                if contents.write and not are_same(now := contents.read(part.value), before):
+                    yield part, contents.write, before, now
+            if part.attributes is None or (
+                isinstance(part.value, types.ModuleType) and is_library(part.before.get("__name__"))
+            ):
+                continue
+            names: Iterable[str] = part.before | dict(part.attributes)
+            if part.is_shared():
+                names = [name for name in names if name in (part.variables or self.names)]
+            values = {
+                name: (part.before.get(name, Absent), part.attributes.get(name, Absent)) for name in names
+            }
+            if changed := {
+                name: pair
+                for name, pair in values.items()
+                if not is_same(*pair) and not isinstance(pair[1], types.ModuleType)
+            }:
+                yield (
+                    part,
+                    write_attributes,
+                    *({name: pair[k] for name, pair in changed.items()} for k in (0, 1)),
+                )
+
+    def changes(self) -> dict[tuple[Part, Any], Change]:
+        return {(part, write): (write, part.value, now) for part, write, _, now in self._differences()}
+
+    def restore(self) -> None:
+        for part, write, before, _ in list(self._differences()):
+            write(part.value, before)
+        # A cache that has grown may hold a fake tensor.
+        for k, (cache, misses) in enumerate(self.caches):
+            if cache.cache_info().misses != misses:
+                cache.cache_clear()
+                self.caches[k] = cache, 0
+
+    def exchange(self, others: Mapping[int, Any]) -> None:
+        """Puts these, by the `id` of what they replace, in every place that can be written to."""
+        for part in self.parts:
+            for contents in part.contents:
+                items = contents.read(part.value)
+                if contents.write and any(id(item) in others for item in items):
+                    contents.write(part.value, [others.get(id(item), item) for item in items])
+            if part.attributes is not None:
+                found = {name: others[id(one)] for name, one in part.attributes.items() if id(one) in others}
+                write_attributes(part.value, found)

@@ -1,0 +1,543 @@
+"""A replacement gives eager's result whatever has changed since the capture, or says why it cannot."""
+
+import copy
+import dataclasses
+import functools
+import gc
+import json
+import random
+import tempfile
+import time
+import types
+import unittest
+import warnings
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from unittest import mock
+
+import fusescope
+import numpy
+import torch
+import torch.nn.functional as F
+from fusescope import dispatch
+from torch import nn, randn, tensor
+from torch.testing import assert_close
+
+ROWS = {"x": {0: "M"}}
+SCALE = 2.0
+
+
+def fast(function, *example, **options):
+    return fusescope.capture(function, *example, **options).compile(simulate=True)
+
+
+def leaf(*shape):
+    return randn(shape).requires_grad_()
+
+
+def with_gradients(function, *arguments):
+    result = function(*arguments)
+    leaves = [one for one in arguments if isinstance(one, torch.Tensor) and one.requires_grad]
+    return result, torch.autograd.grad(result.square().sum(), leaves)
+
+
+def causal_unless_decoding(x):
+    if x.shape[0] > 1:
+        x = x.masked_fill(torch.ones_like(x, dtype=torch.bool).triu(1), -torch.inf)
+    return x.softmax(-1)
+
+
+def norm(x, weight):
+    return x * torch.rsqrt(x.square().mean(-1, keepdim=True) + 1e-6) * weight
+
+
+class Case(unittest.TestCase):
+    def setUp(self):
+        torch.manual_seed(0)
+        self.enterContext(warnings.catch_warnings())
+        warnings.simplefilter("error", UserWarning)
+
+    def assert_follows(self, function, arguments, *changes):
+        """Each change must alter eager's result, and the replacement's with it."""
+        ours = fast(function, *arguments)
+        before = function(*arguments)
+        assert_close(ours(*arguments), before)
+        for k, change in enumerate(changes):
+            with self.subTest(change=k):
+                change()
+                after = function(*arguments)
+                self.assertFalse(torch.equal(before, after))
+                assert_close(ours(*arguments), after)
+                before = after
+
+
+class Sizes(Case):
+    def test_of_0_and_1_take_their_own_way(self):
+        for function, rows in [
+            (causal_unless_decoding, 1),
+            (lambda x: x.squeeze().softmax(0), 1),
+            (lambda x: x.mean() if x.numel() else x.sum(), 0),
+            (lambda x: x[-2:].sum(0), 1),
+            (lambda x: x[1:].squeeze(0) * 2, 2),
+            (lambda x: x[:3] * 2, 2),
+            (lambda x: x + 1 if 3 < x.shape[0] < 6 else x - 1, 6),
+            (lambda x: x * 2, 0),
+        ]:
+            with self.subTest(line=function.__code__.co_firstlineno):
+                x = randn(rows, 5)
+                assert_close(fast(function, randn(4, 5), symbolic=ROWS)(x), function(x))
+
+    def test_of_1_broadcast_and_have_their_gradients_summed(self):
+        ours = fast(lambda x, y: x * y, leaf(4, 5), leaf(4, 5), symbolic=ROWS)
+        x, y = leaf(1, 5), leaf(3, 5)
+        assert_close(with_gradients(ours, x, y), with_gradients(torch.mul, x, y))
+
+    def test_may_be_1_in_the_example(self):
+        weight = randn(8)
+        captured = fusescope.capture(norm, randn(1, 8), weight, symbolic=ROWS)
+        self.assertEqual(captured.fusion.document["sizes"], {"M": 1})
+        ours = captured.compile(simulate=True)
+        for x in (randn(1, 8), randn(3, 8)):
+            assert_close(ours(x, weight), norm(x, weight))
+        with self.assertWarnsRegex(UserWarning, "M = 1 as a constant: the function takes another way"):
+            ours = fast(causal_unless_decoding, randn(1, 5), symbolic=ROWS)
+        for x in (randn(1, 5), randn(3, 5)):
+            assert_close(ours(x), causal_unless_decoding(x))
+
+    def test_and_all_else_about_an_argument_may_change(self):
+        def function(x, scale):
+            return x * scale + x.stride(0), x.shape[0] * 2
+
+        ours = fast(function, randn(6, 8), 2.0, symbolic=ROWS)
+        for arguments in [
+            (randn(3, 8), 2.0),
+            (randn(3, 8), -0.0),
+            (randn(8, 6).T, 2),
+            (randn(6, 9).double(), 2.0),
+        ]:
+            assert_close(ours(*arguments), function(*arguments))
+        self.assertEqual(ours.dispatcher.trace_count, 3)
+
+
+class PythonState(Case):
+    def test_fields_cells_and_globals_are_read_at_each_call(self):
+        @dataclasses.dataclass(slots=True)
+        class Options:
+            shifts: list
+
+        batch, table, shift = types.SimpleNamespace(scale=tensor([2.0])), numpy.ones(1), 1
+        options = Options([1, {"a": 2}])
+
+        def function(x, batch):
+            return x * batch.scale * SCALE + shift + float(table[0]) + options.shifts[1]["a"]
+
+        def rebind_cell():
+            nonlocal shift
+            shift = 7
+
+        self.assert_follows(
+            function,
+            (tensor([1.0]), batch),
+            lambda: setattr(batch, "scale", tensor([5.0])),
+            lambda: self.enterContext(mock.patch.dict(globals(), SCALE=3.0)),
+            rebind_cell,
+            lambda: table.fill(4),
+            lambda: options.shifts[1].update(a=9),
+        )
+
+    def test_attributes_parts_and_hooks_of_a_module_are_too(self):
+        class Scale(nn.Module):
+            factor = 2.0
+
+            def forward(self, x):
+                return x * self.factor + getattr(self, f"shift_{x.dim()}", 0)
+
+        module = nn.Sequential(Scale(), nn.ReLU())
+        everywhere = nn.modules.module.register_module_forward_hook
+        self.assert_follows(
+            module,
+            (torch.ones(1),),
+            lambda: setattr(Scale, "factor", 3.0),
+            lambda: setattr(module[0], "factor", 4.0),
+            lambda: setattr(module[0], "shift_1", 1.0),
+            lambda: module[1].register_forward_hook(lambda _, given, result: result * 3),
+            lambda: module.register_forward_pre_hook(lambda _, given: given[0] + 1),
+            lambda: self.addCleanup(everywhere(lambda _, given, result: result + 1).remove),
+            lambda: module.append(nn.Tanh()),
+        )
+
+    def test_a_bound_method_follows_its_modules_mode(self):
+        module = nn.BatchNorm1d(2, affine=False).eval()
+        self.assert_follows(module.forward, (randn(5, 2) + 3,), module.train)
+
+    def test_what_is_set_on_a_replacement_is_set_on_its_module(self):
+        ours = fast(nn.LeakyReLU(0.5), randn(3))
+        ours.negative_slope = 0.25
+        assert_close(ours(-torch.ones(3)), torch.full((3,), -0.25))
+
+    def test_what_is_not_read_causes_no_trace(self):
+        holder = types.SimpleNamespace(scale=tensor(2.0), history=[])
+        ours = fast(lambda x, holder: x * holder.scale, randn(3), holder)
+        holder.history.append(1)
+        for one in (holder, types.SimpleNamespace(scale=tensor(3.0))):
+            assert_close(ours(torch.ones(3), one), one.scale.expand(3))
+        self.assertEqual(ours.dispatcher.trace_count, 0)
+
+    def test_a_cache_grows_with_no_trace_for_each_length(self):
+        class Cache:
+            keys = torch.ones(2)
+
+        def function(x, cache):
+            cache.keys = torch.cat([cache.keys, x])
+            cache.length = cache.keys.shape[0]
+            return cache.keys.sum()
+
+        mine, theirs = Cache(), Cache()
+        ours = fast(function, torch.ones(1), mine)
+        self.assertEqual(vars(mine), {})
+        for x in randn(5, 1):
+            assert_close((ours(x, mine), vars(mine)), (function(x, theirs), vars(theirs)))
+        self.assertEqual(ours.dispatcher.trace_count, 2)
+
+    def test_a_rebound_buffer_a_counter_and_a_list_are_updated(self):
+        class Average(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.register_buffer("mean", torch.zeros(1))
+                self.calls, self.seen = 0, []
+
+            def forward(self, x):
+                self.mean = 0.5 * self.mean + 0.5 * x
+                self.calls += 1
+                self.seen.append(x * self.calls)
+                return x - self.mean
+
+        mine, theirs = Average(), Average()
+        ours = fast(mine, torch.ones(1))
+        for x in randn(3, 1):
+            assert_close(
+                *((f(x), one.mean, one.calls, one.seen) for f, one in [(ours, mine), (theirs, theirs)])
+            )
+
+    def test_a_capture_leaves_all_as_it_was_even_if_it_fails(self):
+        @functools.cache
+        def ramp(length):
+            return torch.arange(length)
+
+        def function(x, notes):
+            notes["last"] = x.add_(ramp(3)) * random.random() * numpy.random.rand()
+            return x if x.sum() > 0 else -x
+
+        x, notes = torch.zeros(3), {}
+        before = random.getstate(), numpy.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
+        with self.assertRaisesRegex(fusescope.CaptureError, "a branch"):
+            fusescope.capture(function, x, notes)
+        after = random.getstate(), numpy.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
+        self.assertEqual((after, notes, x.tolist(), type(ramp(3))), (before, {}, [0] * 3, torch.Tensor))
+
+    def test_pythons_random_numbers_are_drawn_at_each_call(self):
+        def function(x):
+            return x * random.random()
+
+        results = []
+        for one in (fast(function, torch.ones(1)), function):
+            random.seed(1)
+            results.append([one(torch.ones(1)) for _ in range(2)])
+        assert_close(*results)
+
+    def test_what_cannot_be_followed_is_refused_with_its_cause(self):
+        numbers, noted = iter([1, 2]), []
+
+        def noting(x):
+            y = x * 2
+            y.register_hook(noted.append)
+            return y + 1
+
+        def rebinding(x):
+            x.data = x * 2
+
+        for function, message in [
+            (lambda x: x * time.time(), "calls `time.time`"),
+            (lambda x: x * next(numbers), "`numbers` is an iterator"),
+            (lambda x: x.sum().backward(), r"retracing_test.py:\d+: `backward` adds"),
+            (rebinding, r"retracing_test.py:\d+: `data=` gives"),
+            (lambda x: x + x[:2], r"retracing_test.py:\d+: RuntimeError: .*broadcast"),
+        ]:
+            with self.subTest(message), self.assertRaisesRegex(fusescope.CaptureError, message):
+                fast(function, leaf(3))(leaf(3))
+        with self.assertWarnsRegex(UserWarning, "a hook or a custom backward changes"):
+            fast(noting, leaf(3))
+        self.assertEqual((next(numbers), noted), (1, []))
+
+    def test_a_model_gets_no_defaults_by_position_and_may_return_objects(self):
+        @dataclasses.dataclass
+        class Output:
+            hidden: torch.Tensor
+            cache: types.SimpleNamespace
+
+        def with_cache(forward):
+            @functools.wraps(forward)
+            def wrapper(self, *arguments, **keywords):
+                return forward(self, *arguments, **({"use_cache": True} | keywords))
+
+            return wrapper
+
+        class Model(nn.Embedding):
+            @with_cache
+            def forward(self, ids, cache=None, use_cache=None):
+                cache = cache or types.SimpleNamespace(layers=[])
+                cache.layers.append(super().forward(ids))
+                return Output(cache.layers[-1].tanh(), cache if use_cache else None)
+
+        model, ids = Model(5, 4), tensor([1, 3])
+        ours, theirs = fast(model, ids)(ids), model(ids)
+        assert_close((ours.hidden, ours.cache.layers), (theirs.hidden, theirs.cache.layers))
+        self.assertIs(ours.cache.layers[0].requires_grad, True)
+
+
+class Tensors(Case):
+    def test_may_be_one_object_or_two(self):
+        def function(a, b):
+            return a.add_(1) * b + (a is b)
+
+        ours, x = fast(function, randn(3), randn(3)), randn(3)
+        mine, theirs = x.clone(), x.clone()
+        assert_close((ours(mine, mine), mine), (function(theirs, theirs), theirs))
+
+    def test_that_are_views_in_eager_are_views(self):
+        def function(x):
+            y = x * 2
+            return x[1:].T, y[0], y
+
+        x = randn(4, 4)[1:]
+        part, row, y = fast(function, x)(x)
+        part.zero_(), row.zero_()
+        self.assertEqual((x[1:].count_nonzero(), x[0].count_nonzero(), y.count_nonzero()), (0, 4, 8))
+
+    def test_may_be_changed_through_data_or_in_shape(self):
+        for function in [
+            lambda x: x.data.sub_(1) * 2,
+            lambda x: x.t_() + 1,
+            lambda x: x.unsqueeze_(0) + 1,
+            lambda x: x.t_().mul_(torch.arange(2)),
+        ]:
+            with self.subTest(line=function.__code__.co_firstlineno):
+                mine = randn(2, 3)
+                theirs, ours = mine.clone(), fast(function, mine)
+                assert_close((ours(mine), mine), (function(theirs), theirs), check_stride=True)
+
+    def test_need_not_be_there(self):
+        assert_close(fast(torch.zeros_like, randn(3))(randn(3)), torch.zeros(3))
+        assert_close(fast(lambda: torch.arange(3) * 2)(), tensor([0, 2, 4]))
+
+    def test_reach_scripted_and_mapped_functions(self):
+        with warnings.catch_warnings(action="ignore"):
+            scripted = torch.jit.CompilationUnit("def twice(x):\n    return x * 2\n").twice
+        weight = leaf(3)
+        for function in (lambda x: scripted(weight) * x, lambda x: torch.vmap(torch.mul)(x, weight)):
+            x = leaf(3)
+            ours = fast(function, x)
+            assert_close(*(torch.autograd.grad(one(x).sum(), (x, weight)) for one in (ours, function)))
+
+    def test_of_the_example_are_let_go(self):
+        x = randn(3)
+        ours, example = fast(torch.sin, x), weakref.ref(x)
+        ours(x)
+        del x
+        gc.collect()
+        self.assertIsNone(example())
+
+
+class Gradients(Case):
+    def test_modes_and_flags_that_the_function_asks_for_are_followed(self):
+        def function(x):
+            return x + (2 * x).requires_grad + 2 * torch.is_grad_enabled() + 4 * x.is_leaf + torch.ones(1)
+
+        ours = fast(function, leaf(3))
+        for x in (leaf(3), randn(3), leaf(3) * 1):
+            assert_close(ours(x), function(x))
+        with torch.no_grad():
+            assert_close(ours(x), function(x))
+        self.addCleanup(torch.set_default_dtype, torch.float32)
+        torch.set_default_dtype(torch.float64)
+        assert_close(ours(x), function(x))
+        x = leaf(3)
+        assert_close(fast(lambda x: x + 1 if x.requires_grad else x - 1, x)(x), x + 1)
+
+    def test_agree_with_the_forward_that_ran(self):
+        options = types.SimpleNamespace(factor=2.0)
+        ours, x = fast(lambda x: x * options.factor, torch.ones(1)), torch.ones(1, requires_grad=True)
+        options.factor = 5.0
+        y = ours(x)
+        options.factor = 7.0
+        assert_close((y, torch.autograd.grad(y, x)[0]), (tensor([5.0]), tensor([5.0])))
+
+    def test_keep_the_forwards_autocast(self):
+        x, weight = leaf(4, 8), leaf(8, 8)
+        ours, results = fast(F.linear, x, weight), []
+        for function in (ours, F.linear):
+            with torch.autocast("cpu", torch.bfloat16):
+                y = function(x, weight)
+            results.append((y, *torch.autograd.grad(y, (x, weight), y.detach())))
+        assert_close(*results, rtol=1e-2, atol=1e-2)
+        for gradient in results[0][1:]:
+            assert_close(gradient, gradient.bfloat16().float(), rtol=0, atol=0)
+
+    def test_pass_through_hooks_and_custom_functions_that_read_state(self):
+        options = types.SimpleNamespace(divisor=4, weight=leaf(3))
+
+        class Reversed(torch.autograd.Function):
+            forward = staticmethod(lambda context, x: x.view_as(x))
+            backward = staticmethod(lambda context, gradient: -gradient * options.scale)
+
+        def function(x):
+            y = x.sin()
+            y.register_hook(lambda gradient: gradient / options.divisor)
+            return y + x * Reversed.apply(options.weight)
+
+        x, options.scale = leaf(3), randn(3)
+        ours = fast(function, x)
+        for options.divisor, options.scale in [(4, randn(3)), (8, randn(3))]:
+            assert_close(
+                *(torch.autograd.grad(one(x).sum(), (x, options.weight)) for one in (ours, function))
+            )
+
+    def test_may_be_taken_within_the_function(self):
+        def slope(x):
+            return torch.autograd.grad(x.cos().sum(), x)[0]
+
+        def penalty(x):
+            return torch.autograd.grad(x.tanh().sum(), x, create_graph=True)[0] * x
+
+        x = leaf(3)
+        assert_close(fast(slope, leaf(4), symbolic=ROWS)(x), slope(x))
+        assert_close(with_gradients(fast(penalty, x), x), with_gradients(penalty, x))
+
+    def test_may_be_read_and_cleared_by_an_optimizer(self):
+        @torch.no_grad()
+        def step(weight):
+            weight -= weight.grad
+            weight.grad = None
+
+        weight = torch.zeros(3, requires_grad=True)
+        weight.grad = torch.ones(3)
+        ours = fast(step, weight)
+        weight.grad = torch.full((3,), 2.0)
+        ours(weight)
+        assert_close((weight.data, weight.grad), (torch.full((3,), -2.0), None))
+
+    def test_are_not_saved_for_another_function_than_was_captured(self):
+        options = types.SimpleNamespace(factor=2.0)
+        captured = fusescope.capture(lambda x: x * options.factor, randn(3))
+        options.factor = 3.0
+        with self.assertRaisesRegex(fusescope.CaptureError, "since it was captured"):
+            captured.backward()
+
+
+class Schedules(Case):
+    def setUp(self):
+        super().setUp()
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        self.program = self.enterContext(
+            mock.patch("fusescope.kernels.program", wraps=fusescope.kernels.program)
+        )
+
+    def scheduled(self, fusion, name):
+        fusion.save(self.folder / "plain.json")
+        self.program("export", self.folder / "plain.json", "--auto", "--as=json", "-o", self.folder / name)
+        return self.folder / name
+
+    def automatic_runs(self):
+        return sum("--auto" in call.args for call in self.program.call_args_list if call.args[0] == "run")
+
+    def test_of_a_file_serve_every_trace_that_computes_the_same(self):
+        def function(x, gate):
+            return norm(x, gate)
+
+        example = torch.empty(4, 8, device="meta")
+        captured = fusescope.capture(function, example, example, symbolic=ROWS)
+        ours = captured.compile(self.scheduled(captured, "f.json"), simulate=True)
+        x = randn(3, 8)
+        for arguments in [(x, x + 1), (x, x), (x[:1], x[1:2]), (randn(8, 3).T, x)]:
+            assert_close(ours(*arguments), function(*arguments))
+        self.assertEqual(self.automatic_runs(), 0)
+        with self.assertWarnsRegex(UserWarning, r"Auto schedules this call.*`x.dtype`.*f\.json"):
+            assert_close(ours(x.double(), x), function(x.double(), x))
+
+    def test_of_a_file_never_serve_another_branch(self):
+        captured = fusescope.capture(causal_unless_decoding, randn(4, 5), symbolic=ROWS)
+        ours, x = captured.compile(self.scheduled(captured, "f.json"), simulate=True), randn(1, 5)
+        with self.assertWarnsRegex(UserWarning, "Auto schedules this call.*the size M, which is 1"):
+            assert_close(ours(x), x.softmax(-1))
+
+    def test_of_a_backward_serve_its_gradients(self):
+        captured = fusescope.capture(norm, randn(4, 8), randn(8), symbolic=ROWS)
+        files = self.scheduled(captured, "f.json"), self.scheduled(captured.backward("x"), "b.json")
+        ours, weight = captured.compile(files[0], backward=files[1], simulate=True), randn(8)
+        for x in (leaf(1, 8), leaf(3, 8)):
+            assert_close(with_gradients(ours, x, weight), with_gradients(norm, x, weight))
+        self.assertEqual(self.automatic_runs(), 0)
+        with self.assertRaisesRegex(fusescope.CaptureError, "f.json has other inputs or outputs"):
+            captured.compile(backward=files[0], simulate=True)(x, weight)
+
+    def test_of_a_file_may_have_other_names_for_its_inputs(self):
+        weight, x = randn(8), randn(4, 8)
+        captured = fusescope.capture(lambda x: x * weight, x)
+        file = self.scheduled(captured, "f.json")
+        file.write_text(json.dumps(json.loads(file.read_text())).replace("weight", "constant"))
+        assert_close(captured.compile(file, simulate=True)(x), x * weight)
+
+    def test_are_made_for_the_card_of_the_tensors(self):
+        kernels = fusescope.capture(norm, randn(4, 8), randn(8)).compile().dispatcher.first
+        cards = [
+            types.SimpleNamespace(major=8, minor=6, uuid="a"),
+            types.SimpleNamespace(major=9, minor=0, uuid="b"),
+        ]
+        with mock.patch.multiple(
+            torch.cuda, is_available=lambda: True, get_device_properties=lambda one: cards[one.index]
+        ):
+            for k, flag in enumerate(["--arch=sm_86", "--arch=sm_90a"]):
+                kernels.module_for({}, torch.device("cuda", k))
+                self.assertIn(flag, self.program.call_args.args)
+                self.assertEqual(
+                    self.program.call_args.kwargs["environment"]["CUDA_VISIBLE_DEVICES"],
+                    f"GPU-{cards[k].uuid}",
+                )
+
+
+class Traces(Case):
+    def test_are_bounded_and_say_what_keeps_changing(self):
+        ours = fast(lambda x, rate: x * rate, randn(2), 0.5)
+        with (
+            mock.patch.object(dispatch, "MOST_TRACES", 2),
+            self.assertWarnsRegex(UserWarning, "change in `rate`"),
+        ):
+            for rate in (0.5, 1.5, 2.5):
+                assert_close(ours(torch.ones(2), rate), torch.full((2,), rate))
+        self.assertEqual(len(ours.dispatcher.compiled), 2)
+
+    def test_are_made_while_other_threads_use_the_module(self):
+        module = nn.Sequential(nn.LayerNorm(8), nn.Tanh())
+        captured = fusescope.capture(module, randn(4, 8))
+        shared = captured.compile(simulate=True)
+
+        def work(rows):
+            x = torch.arange(rows * 8.0).view(rows, 8).sin()
+            for ours in (shared, captured.compile(simulate=True)):
+                assert_close(ours(x), module(x))
+
+        with ThreadPoolExecutor(3) as pool:
+            jobs, x = [pool.submit(work, rows) for rows in (1, 4, 5)], randn(2, 8)
+            wanted = F.layer_norm(x, [8]).tanh()
+            while not all(job.done() for job in jobs):
+                assert_close(module(x), wanted)
+                time.sleep(0.005)
+        for job in jobs:
+            job.result()
+
+    def test_pass_through_a_replacement_within_the_function(self):
+        model, x = nn.Sequential(nn.Linear(3, 3), nn.Tanh()), randn(2, 3)
+        eager = copy.deepcopy(model)
+        model[0] = fast(model[0], x)
+        assert_close(fast(model, x)(x), eager(x))
