@@ -41,6 +41,11 @@ class Call(NamedTuple):
         positional += [f"x.{k}" for k in range(len(self.arguments))]
         return ["", *positional[: len(self.arguments)], *self.keywords]
 
+    def field_names(self) -> list[str]:
+        """The attributes through which pytrees, such as registered dataclasses, reach their leaves."""
+        paths = [path for path, _ in pytree.tree_flatten_with_path(self._bound())[0]]
+        return [key.name for path in paths for key in path if isinstance(key, pytree.GetAttrKey)]
+
     def named_tensors(self) -> dict[str, torch.Tensor]:
         """Those among the arguments, and then a module's parameters and buffers."""
         tensors: dict[str, torch.Tensor] = {}

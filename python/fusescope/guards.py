@@ -24,6 +24,7 @@ class Guards:
         order = [part for part in state.parts if part in self.bound]
         for part in order:  # It grows, so that each is read after what holds it.
             order += self._read(state, part)
+        self.bound.clear()
         distinct = [f"id(p{part.place})" for part in state.by_id.values()]
         self._check(f"len({{{', '.join(distinct)}}}) != {len(distinct)}", "which objects are the same")
         self._add(f"return [{', '.join(f'p{part.place}' for part in state.parts)}]", "")

@@ -144,6 +144,7 @@ class Rehearsal:
         self.count, self.keywords = len(call.arguments), list(call.keywords)
         self.values = [*call.arguments, *call.keywords.values()]
         self.state = State([call.function, *self.values], call.labels())
+        self.state.add_names(call.field_names())
         self.mode = FakeTensorMode(shape_env=ShapeEnv(), static_shapes=True)
         self.tensors: list[torch.Tensor] = []
         self.parts: list[Part] = []

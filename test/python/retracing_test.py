@@ -190,7 +190,6 @@ class PythonState(Case):
 
         def function(x, cache):
             cache.keys = torch.cat([cache.keys, x])
-            cache.length = cache.keys.shape[0]
             return cache.keys.sum()
 
         mine, theirs = Cache(), Cache()
@@ -332,8 +331,11 @@ class Tensors(Case):
         assert_close(fast(lambda: torch.arange(3) * 2)(), tensor([0, 2, 4]))
 
     def test_reach_scripted_and_mapped_functions(self):
+        def twice(x):
+            return x * 2
+
         with warnings.catch_warnings(action="ignore"):
-            scripted = torch.jit.CompilationUnit("def twice(x):\n    return x * 2\n").twice
+            scripted = torch.jit.script(twice)
         weight = leaf(3)
         for function in (lambda x: scripted(weight) * x, lambda x: torch.vmap(torch.mul)(x, weight)):
             x = leaf(3)
