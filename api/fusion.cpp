@@ -95,7 +95,7 @@ std::vector<Error> Fusion::problems() const {
   return errors;
 }
 
-std::string Fusion::json() const { return to_json(state_->file); }
+std::string Fusion::json() const { return to_strict_json(state_->file); }
 
 std::string Fusion::loops() const {
   return print_loops(or_throw(lower(state_->schedule, state_->target)).loop_nest).text;

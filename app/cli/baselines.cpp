@@ -1,5 +1,6 @@
 #include "cli/baselines.h"
 
+#include <algorithm>
 #include <cmath>
 #include <filesystem>
 
@@ -9,6 +10,7 @@
 #include "cli/run_report.h"
 #include "cli/terminal.h"
 #include "io/files.h"
+#include "io/json_remarks.h"
 
 namespace fusescope::cli {
 
@@ -37,10 +39,15 @@ std::string baselines_path(const std::string& fusion_path) {
   return std::filesystem::path(fusion_path).replace_extension(".times");
 }
 
-Baselines::Baselines(const std::string& fusion_path) : path_(baselines_path(fusion_path)) {
+Baselines::Baselines(const std::string& fusion_path) : path_(baselines_path(fusion_path)) { read(); }
+
+void Baselines::read() {
+  entries_.clear();
+  text_.clear();
   if (!std::filesystem::exists(path_)) return;
+  text_ = or_fail(read_file(path_));
   try {
-    const Json file = Json::parse(or_fail(read_file(path_)), nullptr, true, true);
+    const Json file = Json::parse(text_, nullptr, true, true);
     for (const Json& entry : file.at("baselines").get_ref<const Json::array_t&>())
       entries_.push_back({entry.at("card").get<std::string>(), sizes_in(entry.at("sizes"), path_),
                           entry.at("time_us").get<double>()});
@@ -61,13 +68,15 @@ std::optional<double> Baselines::find(const std::string& card, const SizeValues&
 }
 
 void Baselines::record(const std::string& card, const SizeValues& sizes, double time_us) {
-  if (!find(card, sizes)) entries_.push_back({card, sizes});
-  Json file;
-  for (Entry& entry : entries_) {
-    if (entry.card == card && entry.sizes == sizes) entry.time_us = std::round(time_us * 1000) / 1000;
-    file["baselines"].push_back({{"card", entry.card}, {"sizes", entry.sizes}, {"time_us", entry.time_us}});
-  }
-  or_fail(write_file(path_, json_text(file)));
+  // Another run, on another card, may have written it meanwhile.
+  read();
+  Json file = text_.empty() ? Json::object() : Json::parse(text_, nullptr, true, true);
+  const auto is_same = [&](const Entry& entry) { return entry.card == card && entry.sizes == sizes; };
+  const size_t at = std::ranges::find_if(entries_, is_same) - entries_.begin();
+  if (at == entries_.size()) file["baselines"].push_back({{"card", card}, {"sizes", sizes}});
+  file["baselines"][at]["time_us"] = std::round(time_us * 1000) / 1000;
+  or_fail(write_file(path_, with_remarks(json_text(file), remarks_in(text_))));
+  read();
 }
 
 }  // namespace fusescope::cli

@@ -16,7 +16,7 @@ class Baselines {
   explicit Baselines(const std::string& fusion_path);
 
   [[nodiscard]] std::optional<double> find(const std::string& card, const SizeValues& sizes) const;
-  /// Writes the file, with the other entries as they were.
+  /// Writes the file, with all else in it as it was.
   void record(const std::string& card, const SizeValues& sizes, double time_us);
 
  private:
@@ -26,7 +26,10 @@ class Baselines {
     double time_us = 0;
   };
 
+  void read();
+
   std::string path_;
+  std::string text_;  ///< Of the file; empty if there is none.
   std::vector<Entry> entries_;
 };
 

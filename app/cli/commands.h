@@ -79,6 +79,7 @@ struct GraphCommand {
   std::string graph;
   std::string mapping = "exact";
   std::string output;
+  bool force = false;
 };
 
 struct ExportCommand {
@@ -86,12 +87,14 @@ struct ExportCommand {
   std::string format;
   bool with_main = false;
   std::string output;  ///< Standard output if empty.
+  bool force = false;
 };
 
 struct ImportCommand {
   SourceOptions source;
   std::string output;  ///< Standard output if empty.
   bool list = false;
+  bool force = false;
 };
 
 struct TuneCommand {
@@ -104,6 +107,7 @@ struct TuneCommand {
   int compilers = 0;
   std::string output;
   bool json = false;
+  bool force = false;
 };
 
 struct DebugCommand {
@@ -131,6 +135,7 @@ struct NumericsCommand {
   std::string output;
   std::string save_folder;
   bool json = false;
+  bool force = false;
 };
 
 struct ReduceCommand {
@@ -138,6 +143,7 @@ struct ReduceCommand {
   DeviceOptions device;
   double seconds = 120;
   std::string output;  ///< Standard output if empty.
+  bool force = false;
 };
 
 struct Limits {

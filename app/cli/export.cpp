@@ -18,13 +18,13 @@ int execute(const ExportCommand& command) {
     fail({.code = "bad-argument", .message = "`--main` is for `--as cuda`"});
   if (format != "json") {
     refuse_to_replace(command.source.file, command.output);
-    refuse_to_replace_fusion(command.output);
+    refuse_to_replace_work(command.output, command.force);
   }
   RunSession session;
   const Source source = load_source(command.source, session);
   const Lowered best = lower_launchable(source);
   if (format == "json") {
-    FusionOutput({command.source.file}, command.output).write(source.file);
+    FusionOutput({command.source.file}, command.output, command.force).write(source.file);
     return 0;
   }
   const auto general = [&] { return lower_launchable(source, {.general = true}).program; };

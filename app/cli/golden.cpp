@@ -21,12 +21,6 @@ std::string golden_text(SourceOptions file, std::string_view arch) {
   return cat(heading, arch, '\n', print_cuda(lower_launchable(source).program, source.target).listing.text);
 }
 
-/// Without what a checkout or an editor may add.
-std::string tidied(std::string text) {
-  std::erase(text, '\r');
-  return std::string(without_byte_order_mark(text));
-}
-
 std::optional<std::string> arch_named_in(std::string_view golden) {
   if (!golden.starts_with(heading)) return std::nullopt;
   std::string arch(golden.substr(heading.size(), golden.find('\n') - heading.size()));
@@ -42,7 +36,7 @@ std::string golden_path(const std::string& fusion_path) {
 
 std::string write_golden(const SourceOptions& file, const std::string& arch_in_use) {
   const std::string path = golden_path(file.file);
-  const std::optional<std::string> had = arch_named_in(tidied(read_file(path).value_or("")));
+  const std::optional<std::string> had = arch_named_in(plain_text(read_file(path).value_or("")));
   const std::string arch = file.arch.empty() ? had.value_or(arch_in_use) : arch_in_use;
   const std::string text = golden_text(file, arch);
   if (read_file(path) == text) return "the same";
@@ -52,7 +46,7 @@ std::string write_golden(const SourceOptions& file, const std::string& arch_in_u
 
 std::string compare_with_golden(const SourceOptions& file) {
   const std::string path = golden_path(file.file);
-  const std::string kept = tidied(or_fail(read_file(path)));
+  const std::string kept = plain_text(or_fail(read_file(path)));
   const std::optional<std::string> arch = arch_named_in(kept);
   const std::vector<std::string_view> before = lines_of(kept);
   if (!arch) {

@@ -19,7 +19,7 @@ int execute(const ImportCommand& command) {
   }
   refuse_to_replace(command.source.file, command.output);
   RunSession session;
-  print_or_write(command.output, to_json(load_source(command.source, session).file));
+  FusionOutput({}, command.output, command.force).write(load_source(command.source, session).file);
   return 0;
 }
 

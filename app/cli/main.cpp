@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/overwriting.h"
 #include "cli/shell_completion.h"
 #include "cli/terminal.h"
 #include "cli/window_flags.h"
@@ -36,8 +37,10 @@ CLI::Option* one_of(CLI::Option* option, std::span<const std::string_view> choic
   return option->type_name(join(choices, "|"));
 }
 
-CLI::Option* add_output(CLI::App& command, std::string& path, const char* help) {
-  return command.add_option("-o,--output", path, help)->type_name("FILE");
+CLI::Option* add_output(CLI::App& command, auto& options, const char* help) {
+  CLI::Option* const output = command.add_option("-o,--output", options.output, help)->type_name("FILE");
+  command.add_flag("--force", options.force, "Let it replace another fusion or a script");
+  return output;
 }
 
 ShellCommand shell_command(const CLI::App& command) {
@@ -132,6 +135,17 @@ void add_dependence_flags(CLI::App& command, DependenceOptions& options) {
       ->check(CLI::Range(1, 2000000000).description(""));
 }
 
+/// Before any work is done. Commands that can add to a fusion file see to it themselves, through
+/// `FusionOutput`.
+template <class Command>
+void check_output(const Command& command) {
+  if constexpr (std::same_as<Command, GraphCommand> || std::same_as<Command, NumericsCommand> ||
+                std::same_as<Command, ReduceCommand>) {
+    refuse_to_replace(command.source.file, command.output);
+    refuse_to_replace_work(command.output, command.force);
+  }
+}
+
 class CommandLine {
  public:
   CommandLine() {
@@ -170,7 +184,7 @@ class CommandLine {
     one_of(graph.add_option("GRAPH", graph_.graph, "What to draw"), graph_names)->required();
     add_dependence_flags(graph, graph_.dependences);
     one_of(graph.add_option("--mapping", graph_.mapping, "For domains; default exact"), mapping_names);
-    add_output(graph, graph_.output, "A .svg, .png or .dot file")->required();
+    add_output(graph, graph_, "A .svg, .png or .dot file")->required();
 
     CLI::App& deps = add(
         "deps", "List the memory dependences of a fusion's kernels or a .loops file", deps_,
@@ -192,7 +206,7 @@ class CommandLine {
         ->required();
     add_source_flags(imports, import_.source);
     imports.add_flag("--list", import_.list, "List the script's definitions instead");
-    add_output(imports, import_.output, "Default: standard output");
+    add_output(imports, import_, "Default: standard output");
 
     CLI::App& exports = add("export", "Write the kernels, or the fusion with its steps, to a file", export_,
                             {"export samples/softmax.json --as cuda -o softmax.cu",
@@ -200,7 +214,7 @@ class CommandLine {
     add_source(exports, export_.source);
     one_of(exports.add_option("--as", export_.format, "The format"), format_names)->required();
     exports.add_flag("--main", export_.with_main, "For cuda: add a main that checks and times the kernels");
-    add_output(exports, export_.output, "Default: standard output");
+    add_output(exports, export_, "Default: standard output");
 
     add_tune();
     add_debug();
@@ -214,7 +228,7 @@ class CommandLine {
     add_source_flags(reduce, reduce_.source);
     add_device_flags(reduce, reduce_.device, Device::Sim);
     add_budget(reduce, reduce_.seconds, "The time budget; default 120");
-    add_output(reduce, reduce_.output, "Default: standard output");
+    add_output(reduce, reduce_, "Default: standard output");
 
     CLI::App& matrix = add("matrix", "List the tiles and types that matrix units take", matrix_,
                            {"matrix --arch sm_80", "matrix --instructions --arch sm_90a --json"});
@@ -280,7 +294,7 @@ class CommandLine {
                           "tune --merge a.json b.json -o best.json  # needs results of tune"});
     tune.add_option("FILE", tune_.files, "A fusion file; with --merge, the results to compare")->required();
     add_source_flags(tune, tune_.source);
-    add_output(tune, tune_.output, "The fusion file with the best schedule")->required();
+    add_output(tune, tune_, "The fusion file with the best schedule")->required();
     add_budget(tune, tune_.seconds, "The time budget; default 20");
 
     CLI::Option* const shard =
@@ -360,7 +374,7 @@ class CommandLine {
     one_of(numerics.add_option("--by", numerics_.heat_by, "What --heat draws; default value"),
            heat_kind_names)
         ->needs(heat);
-    heat->needs(add_output(numerics, numerics_.output, "A .svg or .png file")->needs(heat));
+    heat->needs(add_output(numerics, numerics_, "A .svg or .png file")->needs(heat));
     numerics.add_flag("--json", numerics_.json, "Print the report as JSON");
   }
 
@@ -374,7 +388,11 @@ class CommandLine {
 
   template <class Command>
   CLI::App& add(const char* name, const char* summary, const Command& command, const Examples& examples) {
-    return add_action(name, summary, [&command] { return cli::execute(command); }, examples);
+    const auto action = [&command] {
+      check_output(command);
+      return cli::execute(command);
+    };
+    return add_action(name, summary, action, examples);
   }
 
   /// Fails for a bare word that is neither a command nor a file.

@@ -6,8 +6,9 @@
 
 #include "base/text.h"
 #include "cli/terminal.h"
+#include "fusion/text.h"
 #include "io/files.h"
-#include "io/json_comments.h"
+#include "io/loops_file.h"
 #include "io/nvfuser/import.h"
 #include "io/step_notes.h"
 
@@ -64,6 +65,73 @@ bool extends(const FusionFile& file, const FusionFile& old) {
   return true;
 }
 
+[[noreturn]] void refuse_loss(const std::string& path, std::string_view what) {
+  fail({.code = "would-replace",
+        .message = cat("the output would replace ", what,
+                       ", which would be lost; give it another name, or add `--force`"),
+        .place = {.file = path}});
+}
+
+/// Whatever the values of its sizes.
+bool is_same_fusion(Fusion one, const Fusion& other) {
+  if (!std::ranges::equal(one.sizes, other.sizes, {}, &Size::name, &Size::name)) return false;
+  one.sizes = other.sizes;
+  return to_text(one) == to_text(other);
+}
+
+/// Whether `history` has grown from `earlier` by more nodes and longer notes alone.
+bool has_grown_from(Json history, Json earlier) {
+  if (!history.is_object() || !earlier.is_object() || history["nodes"].size() < earlier["nodes"].size())
+    return false;
+  auto& nodes = history["nodes"].get_ref<Json::array_t&>();
+  nodes.resize(earlier["nodes"].size());
+  for (size_t at = 0; at < nodes.size(); ++at) {
+    Json& was = earlier["nodes"][at];
+    if (nodes[at].value("note", "").starts_with(was.value("note", "")) && nodes[at].contains("note"))
+      was["note"] = nodes[at]["note"];
+  }
+  return history == earlier;
+}
+
+/// Gives `file` all that `old`, a file of the same fusion, holds besides. Returns what it has no room for.
+std::optional<std::string> take_over(FusionFile& file, const FusionFile& old) {
+  for (const ExtraKey& theirs : old.extra) {
+    // Both are about the old steps. Their notes go where they do.
+    if (theirs.key == "notes" || theirs.key == "tuning") continue;
+    const auto ours = std::ranges::find(file.extra, theirs.key, &ExtraKey::key);
+    if (ours == file.extra.end()) {
+      file.extra.push_back(theirs);
+      continue;
+    }
+    const Json kept = Json::parse(theirs.json);
+    const Json wanted = Json::parse(ours->json);
+    if (kept == wanted) continue;
+    if (theirs.key == "history" && has_grown_from(wanted, kept)) continue;
+    if (theirs.key != "history" || !has_grown_from(kept, wanted))
+      return cat("this file's `", theirs.key, '`');
+    ours->json = theirs.json;
+  }
+  JsonRemarks remarks = old.remarks;
+  remarks.include(file.remarks);
+  file.remarks = std::move(remarks);
+  const std::string first = step_note(file, 0);
+  if (const std::string had = step_note(old, 0); !first.contains(had))
+    set_step_note(file, 0, first.empty() || had.contains(first) ? had : cat(had, '\n', first));
+  if (!extends(file, old)) keep_in_history(file, old);
+  return std::nullopt;
+}
+
+/// Also one that does not open, for a slip or a newer format.
+bool looks_like_fusion_file(std::string_view text) {
+  const std::string lower = lower_case(text);
+  return lower.contains(R"("format")") && lower.contains(R"("ops")");
+}
+
+/// Empty for a new file, a device or a pipe.
+std::string present_text(const std::string& path) {
+  return file_exists(path) ? or_fail(read_file(path)) : "";
+}
+
 }  // namespace
 
 void refuse_to_replace(const std::string& input, const std::string& output) {
@@ -80,41 +148,45 @@ void refuse_to_replace(const SourceOptions& source, const std::vector<std::strin
     refuse_to_replace(split_assignment("--input", assignment, "x=x.npy").second, output);
 }
 
-void refuse_to_replace_fusion(const std::string& output) {
-  if (!is_fusion_file(output)) return;
-  fail({.code = "bad-argument",
-        .message = "the output would replace this fusion file; give it another name",
-        .place = {.file = output}});
+void refuse_to_replace_work(const std::string& output, bool force) {
+  if (force || !file_exists(output)) return;
+  // One that is too large to read is none of these.
+  const std::string text = read_file(output).value_or("");
+  if (is_loops_path(output)) refuse_loss(output, "this `.loops` file");
+  if (looks_like_fusion_file(text)) refuse_loss(output, "this fusion file");
+  if (text.contains("FusionDefinition") && !nvfuser::is_unedited_export(text))
+    refuse_loss(output, "this nvFuser script");
 }
 
-FusionOutput::FusionOutput(const std::vector<std::string>& inputs, std::string output)
-    : path_(std::move(output)) {
-  const auto input =
-      std::ranges::find_if(inputs, [&](const std::string& each) { return is_same_file(each, path_); });
-  if (input == inputs.end()) return;
-  const std::string text = or_fail(read_file(*input));
-  if (nvfuser::is_script(text, *input)) refuse_to_replace(*input, path_);
-  replaced_ = or_fail(parse_fusion_file(text, *input));
-  if (!has_comments(text)) return;
-  tell(std::array{Diagnostic{.severity = Severity::Note,
-                             .code = "comments-dropped",
-                             .message = std::string(comments_not_kept),
-                             .place = {.file = path_}}});
-}
-
-void FusionOutput::write(FusionFile file) const {
-  if (replaced_) {
-    if (const std::string first = step_note(*replaced_, 0); !first.empty()) set_step_note(file, 0, first);
-    try {
-      if (!extends(file, *replaced_)) keep_in_history(file, *replaced_);
-    } catch (const Json::exception&) {
-      fail({.code = "bad-history",
-            .message = "the file's steps cannot be added to this history, and would be lost; give the output "
-                       "another name",
-            .place = {.file = path_, .path = "history"}});
-    }
+FusionOutput::FusionOutput(const std::vector<std::string>& inputs, std::string output, bool force)
+    : path_(std::move(output)), force_(force) {
+  for (const std::string& input : inputs) {
+    if (is_same_file(input, path_) && nvfuser::is_script(present_text(input), input))
+      refuse_to_replace(input, path_);
   }
-  print_or_write(path_, to_json(file));
+}
+
+std::string FusionOutput::text_for(const FusionFile& file) {
+  if (std::string present = present_text(path_); present != written_) replaced_ = std::move(present);
+  if (replaced_.empty()) return to_strict_json(file);
+  const Result<FusionFile> old = parse_fusion_file(replaced_, path_);
+  std::optional<std::string> lost = old ? "another fusion" : "this file's contents";
+  FusionFile merged = file;
+  try {
+    if (old && !nvfuser::is_script(replaced_, path_) && is_same_fusion(old->fusion, file.fusion))
+      lost = take_over(merged, *old);
+  } catch (const Json::exception&) {
+    lost = "this file's steps, or a history that they cannot be added to";
+  }
+  if (lost && !force_) refuse_loss(path_, *lost);
+  if (lost) return to_strict_json(file);
+  return old->remarks.comments.empty() ? to_strict_json(std::move(merged)) : to_json(merged);
+}
+
+void FusionOutput::write(const FusionFile& file) {
+  std::string text = text_for(file);
+  print_or_write(path_, text);
+  written_ = std::move(text);
 }
 
 }  // namespace fusescope::cli

@@ -1,5 +1,7 @@
-// Keeps a command's output from destroying its input.
+// What a command's output may replace: never one of its inputs, and someone's work only with `--force`.
 #pragma once
+#include <tuple>
+
 #include "cli/commands.h"
 #include "io/fusion_file.h"
 
@@ -11,21 +13,29 @@ void refuse_to_replace(const std::string& input, const std::string& output);
 void refuse_to_replace(const SourceOptions& source, const std::vector<std::string>& assignments,
                        const std::string& output);
 
-/// Fails if `output`, which is to hold something else, is a fusion file.
-void refuse_to_replace_fusion(const std::string& output);
+/// For an output that keeps nothing of the old. Fails if `output` is a fusion file, a `.loops` file or an
+/// nvFuser script that is no unedited export.
+void refuse_to_replace_work(const std::string& output, bool force);
 
-/// Writes a fusion file that may take the place of the one that it was made from.
+/// Writes a fusion file. A file of the same fusion in its place hands on all that it holds.
 class FusionOutput {
  public:
-  /// Fails if `output` is an input that is no fusion file. Says so if comments will be lost.
-  FusionOutput(const std::vector<std::string>& inputs, std::string output);
+  /// Fails if `output` is an input that is no fusion file.
+  FusionOutput(const std::vector<std::string>& inputs, std::string output, bool force);
 
-  /// Steps that it replaces are kept as a branch of the history. Prints if the path is empty.
-  void write(FusionFile file) const;
+  /// Fails as `write` would.
+  void check(const FusionFile& file) { std::ignore = text_for(file); }
+  /// Steps that it replaces are kept as a branch of the history. Fails if anything would be lost, unless
+  /// forced. Prints if the path is empty.
+  void write(const FusionFile& file);
 
  private:
+  std::string text_for(const FusionFile& file);
+
   std::string path_;
-  std::optional<FusionFile> replaced_;
+  bool force_;
+  std::string replaced_;  ///< What someone else last wrote there.
+  std::string written_;   ///< What this did. Tune's earlier results are not worth a branch.
 };
 
 }  // namespace fusescope::cli

@@ -102,9 +102,10 @@ TestedFile failed_run(std::vector<Diagnostic> why) {
 void withdraw_results(const std::string& path) {
   std::error_code error;
   if (path.starts_with("/dev/") || !fs::is_regular_file(path, error) || fs::is_empty(path, error)) return;
-  if (!without_byte_order_mark(or_fail(read_file(path))).starts_with('<')) {
+  if (const std::string text = plain_text(or_fail(read_file(path)));
+      !text.starts_with('<') || !text.contains("<testsuite")) {
     fail({.code = "bad-argument",
-          .message = "`--junit` would replace this file, which is not XML; write `--junit results.xml`",
+          .message = "`--junit` would replace this file, which is not JUnit XML; write `--junit results.xml`",
           .place = {.file = path}});
   }
   or_fail(write_file(path, junit_xml(std::array{

@@ -89,7 +89,7 @@ TuneReport merge_recorded(const TuneCommand& command, std::span<const Source> so
 /// Tells of each new best and writes it at once, so that a job that is killed leaves its result.
 class Watcher {
  public:
-  Watcher(const FusionOutput& output, const FusionFile& file) : output_(output), file_(file) {}
+  Watcher(FusionOutput& output, const FusionFile& file) : output_(output), file_(file) {}
 
   void operator()(const TuneReport& report) {
     constexpr double longest_silence = 5;
@@ -113,14 +113,14 @@ class Watcher {
   std::stop_source ending;
 
  private:
-  const FusionOutput& output_;
+  FusionOutput& output_;
   const FusionFile& file_;
   double best_us_ = -1;
   double told_at_ = 0;
 };
 
 TuneReport search(const TuneCommand& command, std::span<const Source> sources, TuneOptions options,
-                  std::span<RunSession* const> sessions, const FusionOutput& output) {
+                  std::span<RunSession* const> sessions, FusionOutput& output) {
   const Source& first = sources.front();
   GpuJudges judges;
   for (RunSession* const session : sessions) judges.add(*session, first.target, command.device.seed);
@@ -152,7 +152,7 @@ int execute(const TuneCommand& command) try {
                       .stop = interrupt.token()};
   read_shard(command.shard, options);
   if (command.output.empty()) fail({.code = "bad-argument", .message = "`-o` needs the name of a file"});
-  const FusionOutput output(command.files, command.output);
+  FusionOutput output(command.files, command.output, command.force);
   RunSession local;
   Runners runners = reach_all(command.device.runners, local, options.stop);
   if (runners.sessions.empty() && !runners.failures.empty()) throw Failure{std::move(runners.failures)};
@@ -162,6 +162,7 @@ int execute(const TuneCommand& command) try {
   for (const auto& session : runners.sessions) sessions.push_back(session.get());
   if (sessions.empty()) sessions.push_back(&local);
   const std::vector<Source> sources = load_sources(command, *sessions.front());
+  output.check(sources.front().file);
   if (!sources.front().schedule.steps.empty()) lower_launchable(sources.front());
   TuneReport report = search(command, sources, std::move(options), sessions, output);
   report.failures.insert(report.failures.begin(), runners.failures.begin(), runners.failures.end());

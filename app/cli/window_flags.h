@@ -26,6 +26,7 @@ inline constexpr auto window_flags = std::to_array<WindowFlag>({
     {"headless", "", "Draw off screen, with no display"},
     {"script", "FILE", "Run console lines, clicks, keys and expectations, then exit"},
     {"screenshot", "FILE", "Save a PNG of the window, then exit"},
+    {"force", "", "Let the script and --screenshot replace files"},
     {"window", "1366x768", "The window's size in pixels"},
     {"scale", "FACTOR", "Draw this much larger, whatever the desktop asks for"},
     {"config", "DIR", "Keep settings and unsaved work there"},

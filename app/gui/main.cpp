@@ -9,7 +9,6 @@
 #include "gui/script/script.h"
 #include "gui/window.h"
 #include "io/files.h"
-#include "io/fusion_file.h"
 #include "run/gpu/gpu.h"
 #include "workspace/gallery.h"
 
@@ -29,6 +28,7 @@ struct Invocation {
   std::string screenshot;
   std::optional<std::string> config;
   bool automatic = false;
+  bool force = false;
   bool help = false;
 
   [[nodiscard]] bool unattended() const { return window.headless || !script.empty() || !screenshot.empty(); }
@@ -49,6 +49,7 @@ Result<void> read_number(std::string_view name, const std::string& value, double
 Result<void> read_option(Invocation& invocation, std::string_view name, const std::string& value) {
   if (name == "help") invocation.help = true;
   if (name == "auto") invocation.automatic = true;
+  if (name == "force") invocation.force = true;
   if (name == "headless") invocation.window.headless = true;
   if (name == "script") invocation.script = value;
   if (name == "screenshot") invocation.screenshot = value;
@@ -106,8 +107,12 @@ Result<Invocation> read_arguments(int count, char** arguments) {
     if (is_same_file(input, invocation.screenshot))
       return bad_usage(cat("--screenshot would replace the input `", input, "`; give it another name"));
   }
-  if (is_fusion_file(invocation.screenshot))
-    return bad_usage("--screenshot would replace a fusion file; give it another name");
+  if (!invocation.force && file_exists(invocation.screenshot)) {
+    const std::string old = read_file(invocation.screenshot).value_or("unreadable");
+    if (!old.empty() && !old.starts_with("\x89PNG"))
+      return bad_usage(
+          "--screenshot would replace a file that is no PNG; give it another name, or add --force");
+  }
   return invocation;
 }
 
@@ -130,7 +135,7 @@ Result<void> run_unattended(Window& window, const Invocation& invocation, std::s
   window.probe().enable();
   window.settle();
   if (window.snapshot().failures > 0) return std::unexpected(last_failure(window.snapshot()));
-  const Result<void> ran = run_script(window, invocation.script, script);
+  const Result<void> ran = run_script(window, invocation.script, script, invocation.force);
   if (invocation.screenshot.empty()) return ran;
   // Taken after a failure too, which it helps to explain.
   window.settle(Workspace::Wait::Everything);

@@ -4,10 +4,13 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
+#include <ranges>
 
 #include "io/files.h"
+#include "io/json_remarks.h"
 #include "workspace/json_text.h"
 #include "workspace/words.h"
 #include "workspace/workspace.h"
@@ -16,6 +19,8 @@ namespace fusescope {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr size_t most_saved_lines = 500;
 
 std::string environment(const char* name) {
   const char* value = std::getenv(name);
@@ -56,6 +61,53 @@ std::vector<std::string> texts_of(const Json& list) {
   return texts;
 }
 
+using Texts = std::vector<std::string>;
+
+Texts reversed(Texts texts) {
+  std::ranges::reverse(texts);
+  return texts;
+}
+
+/// `theirs`, led by the entries that have come to the front of `ours` since it was `before`.
+Texts with_newest(const Texts& theirs, const Texts& before, Texts ours, size_t most) {
+  for (const std::string& old : std::views::reverse(before)) {
+    if (!ours.empty() && ours.back() == old) ours.pop_back();
+  }
+  for (const std::string& text : theirs) {
+    if (ours.size() < most && !std::ranges::contains(ours, text)) ours.push_back(text);
+  }
+  return ours;
+}
+
+/// Puts into the file's `json` what has changed from `before` to `now`, and what it lacks.
+void merge_settings(Json& json, const Settings& before, const Settings& now) {
+  if (now.theme != before.theme || !json.contains("theme"))
+    json["theme"] = now.theme == Theme::Light ? "light" : "dark";
+  json["recent_files"] =
+      with_newest(texts_of(json["recent_files"]), before.recent_files, now.recent_files, most_recent_files);
+  json["console_history"] =
+      reversed(with_newest(reversed(texts_of(json["console_history"])), reversed(before.console_history),
+                           reversed(now.console_history), most_saved_lines));
+  if (now.runners != before.runners || !json.contains("runners")) json["runners"] = now.runners;
+  Json& values = json["values"];
+  if (!values.is_object()) values = Json::object();
+  for (const auto& [key, value] : now.values) {
+    const auto old = before.values.find(key);
+    if (old == before.values.end() || old->second != value || !values.contains(key)) values[key] = value;
+  }
+}
+
+Result<void> merge_into_file(const std::string& path, const Settings& before, const Settings& now) {
+  if (const std::optional<std::string> why = why_unreadable(path)) {
+    return std::unexpected(Diagnostic{.code = "bad-settings",
+                                      .message = cat("the settings can no longer be read: ", *why),
+                                      .place = {.file = path}});
+  }
+  Json json = read_object(path);
+  merge_settings(json, before, now);
+  return write_file(path, with_remarks(json_text(json, 2) + "\n", remarks_in(read_file(path).value_or(""))));
+}
+
 void make_folders(const std::string& path) {
   std::error_code ignored;  // The write that follows reports it.
   fs::create_directories(path, ignored);
@@ -84,9 +136,9 @@ std::string absolute_path(const std::string& path) {
   return error ? expanded : resolved.string();
 }
 
-bool ConfigFolder::Slot::lock(const std::string& folder) {
+bool ConfigFolder::Slot::lock(const std::string& folder, bool waits) {
   descriptor = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (descriptor >= 0 && flock(descriptor, LOCK_EX | LOCK_NB) == 0) {
+  if (descriptor >= 0 && flock(descriptor, LOCK_EX | (waits ? 0 : LOCK_NB)) == 0) {
     path = folder;
     return true;
   }
@@ -119,7 +171,7 @@ ConfigFolder::~ConfigFolder() {
   orphan_.release(false);
 }
 
-Settings ConfigFolder::load_settings() const {
+Settings ConfigFolder::load_settings() {
   if (folder_.empty() || settings_fault_) return {};
   Json json = read_object(folder_ + "/settings.json");
   Settings settings{.theme = text_of(json["theme"]) == "light" ? Theme::Light : Theme::Dark,
@@ -127,21 +179,18 @@ Settings ConfigFolder::load_settings() const {
                     .console_history = texts_of(json["console_history"]),
                     .runners = texts_of(json["runners"])};
   for (const auto& item : json["values"].items()) settings.values[item.key()] = text_of(item.value());
-  return settings;
+  return known_ = settings;
 }
 
-Result<void> ConfigFolder::save_settings(const Settings& settings) const {
+Result<void> ConfigFolder::save_settings(const Settings& settings) {
   if (folder_.empty() || settings_fault_) return {};
-  Json json = {{"theme", settings.theme == Theme::Light ? "light" : "dark"},
-               {"recent_files", settings.recent_files},
-               {"console_history", settings.console_history},
-               {"runners", settings.runners},
-               {"values", Json::object()}};
-  for (const auto& [key, value] : settings.values) json["values"][key] = value;
-  const Json before = read_object(folder_ + "/settings.json");
-  for (const auto& item : before.items()) json.emplace(item.key(), Json(item.value()));
   make_folders(folder_);
-  return write_file(folder_ + "/settings.json", json_text(json, 2) + "\n");
+  Slot turn;
+  turn.lock(folder_, true);  // A file system without locks still gets the merge.
+  const Result<void> written = merge_into_file(folder_ + "/settings.json", known_, settings);
+  turn.release(false);
+  if (written) known_ = settings;
+  return written;
 }
 
 Result<void> ConfigFolder::keep_unsaved(const UnsavedWork& work) {

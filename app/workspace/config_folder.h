@@ -7,6 +7,8 @@
 
 namespace fusescope {
 
+inline constexpr size_t most_recent_files = 10;
+
 struct UnsavedWork {
   std::string path;  ///< Of the file that it belongs to; empty if it was never saved.
   std::string title;
@@ -23,11 +25,12 @@ class ConfigFolder {
   ~ConfigFolder();
 
   /// The defaults, where there are none or they cannot be read.
-  [[nodiscard]] Settings load_settings() const;
+  [[nodiscard]] Settings load_settings();
   /// Why they could not be read at the start. They are then never saved, even if the file is mended
   /// meanwhile.
   [[nodiscard]] const std::optional<Diagnostic>& settings_fault() const { return settings_fault_; }
-  [[nodiscard]] Result<void> save_settings(const Settings& settings) const;
+  /// Writes what has changed since they were last loaded or saved, so other sessions' changes stay.
+  [[nodiscard]] Result<void> save_settings(const Settings& settings);
 
   /// Replaces this session's copy. It outlives the session unless `forget_unsaved` is called.
   Result<void> keep_unsaved(const UnsavedWork& work);
@@ -39,17 +42,19 @@ class ConfigFolder {
   void release_orphan(bool remove);
 
  private:
-  /// A folder under `unsaved/`. Its owner holds a lock on it, which the system drops when the owner dies.
+  /// A folder, such as one under `unsaved/`. Its owner holds a lock on it, which the system drops when the
+  /// owner dies.
   struct Slot {
     std::string path;
     int descriptor = -1;
 
-    bool lock(const std::string& folder);
+    bool lock(const std::string& folder, bool waits = false);
     void release(bool remove);
   };
 
   std::string folder_;
   std::optional<Diagnostic> settings_fault_;
+  Settings known_;  ///< As last loaded or saved.
   Slot own_;
   Slot orphan_;
 };

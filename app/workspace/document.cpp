@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "base/text.h"
+#include "io/files.h"
 #include "io/loops_file.h"
 #include "workspace/json_text.h"
 
@@ -167,22 +168,13 @@ std::set<NodeId> read_history(const Entry& entry, Document& document) {
       foreign.of_nodes[id] = std::move(others);
     if (!item.has("timing")) continue;
     document.timings[id] = std::make_shared<const Timing>(read_timing(item["timing"]));
-    foreign.of_timings[document.timings[id]] = item["timing"].others(
-        {"median_us", "min_us", "max_us", "spread_us", "samples", "card", "reduced", "bytes", "subject",
-         "peak_flops", "peak_bytes_per_second", "sizes", "kernels"});
+    foreign.of_timings[document.timings[id]] = item["timing"].others({});
   }
   foreign.of_history = entry.others({"current", "nodes"});
   history.current = entry["current"].node();
   if (!history.nodes.contains(history.current))
     entry["current"].reject(cat("no node has the id ", history.current.value));
   return skipped;
-}
-
-template <class Key>
-Json with_foreign(Json json, const std::map<Key, std::string>& foreign, const Key& key) {
-  const auto found = foreign.find(key);
-  if (found != foreign.end() && !found->second.empty()) json.update(Json::parse(found->second));
-  return json;
 }
 
 std::string history_text(const Document& document, const std::set<NodeId>& skipped) {
@@ -197,9 +189,14 @@ std::string history_text(const Document& document, const std::set<NodeId>& skipp
     if (skipped.contains(id)) json["skipped"] = true;
     if (!node.name.empty()) json["name"] = node.name;
     if (!node.note.empty()) json["note"] = node.note;
-    if (const auto timing = document.timings.find(id); timing != document.timings.end())
-      json["timing"] = with_foreign(timing_json(*timing->second), foreign.of_timings, timing->second);
-    return "      " + json_text(with_foreign(std::move(json), foreign.of_nodes, id));
+    if (const auto timing = document.timings.find(id); timing != document.timings.end()) {
+      const auto as_read = foreign.of_timings.find(timing->second);
+      json["timing"] =
+          as_read != foreign.of_timings.end() ? Json::parse(as_read->second) : timing_json(*timing->second);
+    }
+    if (const auto others = foreign.of_nodes.find(id); others != foreign.of_nodes.end())
+      json.update(Json::parse(others->second));
+    return "      " + json_text(json);
   };
   const std::string_view others = foreign.of_history;
   return cat("{\n    \"current\": ", document.history.current.value, ",\n    \"nodes\": [\n",
@@ -267,15 +264,15 @@ Result<ReadDocument> read_document(std::string_view text, const std::string& fil
       return std::unexpected(Diagnostic{
           .code = "bad-syntax", .message = "this is not a text file", .place = {.file = file_name}});
     const Fusion empty{.name = std::filesystem::path(file_name).stem().string()};
-    std::string lines(text);
-    // The editor ends a line only at a line feed.
-    if (!text.contains('\n')) std::ranges::replace(lines, '\r', '\n');
+    // The editor ends a line only at a line feed. CRLF stays, and is saved again.
+    std::string lines = text.contains('\n') ? std::string(text) : plain_text(text);
     return ReadDocument{.document = {.fusion = std::make_shared<const Fusion>(empty),
                                      .loops = std::make_shared<const std::string>(std::move(lines))}};
   }
   Result<FusionFile> file = parse_fusion_file(text, file_name);
   if (!file) return std::unexpected(file.error());
-  ReadDocument read{.document = {.fusion = std::make_shared<const Fusion>(std::move(file->fusion))},
+  ReadDocument read{.document = {.fusion = std::make_shared<const Fusion>(std::move(file->fusion)),
+                                 .remarks = std::move(file->remarks)},
                     .notes = std::move(file->notes)};
   Document& document = read.document;
   Json ours = Json::object();
@@ -312,22 +309,38 @@ Result<ReadDocument> read_document(std::string_view text, const std::string& fil
   return read;
 }
 
+Fusion with_sizes(Fusion fusion, const SizeValues& sizes) {
+  for (const auto& [name, value] : sizes) fusion = with_size(std::move(fusion), name, value).value();
+  return fusion;
+}
+
+FusionFile branch_file(const Document& document, const std::set<NodeId>& skipped) {
+  const History& history = document.history;
+  FusionFile file{.fusion = with_sizes(*document.fusion, document.own_sizes), .remarks = document.remarks};
+  std::vector<std::string> notes;
+  const auto add_note = [&](const HistoryNode& node) {
+    if (!node.note.empty())
+      notes.push_back(cat("    \"", file.schedule.size(), "\": ", json_text(node.note)));
+  };
+  add_note(history.nodes.at(start_node));
+  for (const NodeId id : applied_path(history, skipped)) {
+    file.schedule.push_back(history.nodes.at(id).step);
+    add_note(history.nodes.at(id));
+  }
+  if (!document.description.empty()) file.extra.push_back({"description", json_text(document.description)});
+  if (!notes.empty()) file.extra.push_back({"notes", cat("{\n", join(notes, ",\n"), "\n  }")});
+  file.extra.insert(file.extra.end(), document.foreign.begin(), document.foreign.end());
+  return file;
+}
+
 std::string document_text(const Document& document, const std::set<NodeId>& skipped) {
   if (document.loops) return *document.loops;
-  const History& history = document.history;
-  FusionFile file{.fusion = *document.fusion};
-  for (const NodeId id : applied_path(history, skipped)) file.schedule.push_back(history.nodes.at(id).step);
-  if (!document.description.empty()) file.extra.push_back({"description", json_text(document.description)});
-  if (is_plain(document, skipped)) {
-    std::vector<std::string> notes;
-    for (const auto& [id, node] : history.nodes) {
-      if (!node.note.empty()) notes.push_back(cat("    \"", id.value, "\": ", json_text(node.note)));
-    }
-    if (!notes.empty()) file.extra.push_back({"notes", cat("{\n", join(notes, ",\n"), "\n  }")});
-  } else {
-    file.extra.push_back({"history", history_text(document, skipped)});
+  FusionFile file = branch_file(document, skipped);
+  if (!is_plain(document, skipped)) {
+    std::erase_if(file.extra, [](const ExtraKey& extra) { return extra.key == "notes"; });
+    file.extra.insert(file.extra.end() - std::ssize(document.foreign),
+                      {"history", history_text(document, skipped)});
   }
-  file.extra.insert(file.extra.end(), document.foreign.begin(), document.foreign.end());
   return to_json(file);
 }
 

@@ -13,13 +13,15 @@ namespace {
 constexpr size_t most_undone_edits = 100;
 
 /// Puts an edited fusion and history in place, so that Undo can take them back.
-void commit(Session& session, std::shared_ptr<const Fusion> fusion, History history) {
+void commit(Session& session, std::shared_ptr<const Fusion> fusion, SizeValues own_sizes, History history) {
   Document& document = session.document;
   const std::set<NodeId> refused_before = session.replay.refused();
   const NodeId current = history.current;
   if (session.undo.size() == most_undone_edits) session.undo.erase(session.undo.begin());
-  session.undo.push_back({std::exchange(document.fusion, std::move(fusion)),
-                          std::exchange(document.history, std::move(history)), current});
+  session.undo.push_back({.fusion = std::exchange(document.fusion, std::move(fusion)),
+                          .history = std::exchange(document.history, std::move(history)),
+                          .reached_from = current,
+                          .own_sizes = std::exchange(document.own_sizes, std::move(own_sizes))});
   session.redo.clear();
   session.replay_history();
   session.mark_changed();
@@ -36,11 +38,18 @@ void commit(Session& session, std::shared_ptr<const Fusion> fusion, History hist
                      "`: ", session.replay[*marked.begin()].refusal->message)}});
 }
 
-Result<void> commit_fusion(Session& session, Result<Fusion> edited) {
+void commit_history(Session& session, History history) {
+  commit(session, session.document.fusion, session.document.own_sizes, std::move(history));
+}
+
+/// `chosen` is a size whose value is now the user's own, even if it is that of the loaded data.
+Result<void> commit_fusion(Session& session, Result<Fusion> edited, const std::string& chosen = {}) {
   if (!edited) return std::unexpected(edited.error());
   if (Result<void> fits = check_sizes(*edited); !fits) return fits;
   const Fusion& old = *session.document.fusion;
-  if (to_text(old) == to_text(*edited)) return {};
+  SizeValues own_sizes = session.document.own_sizes;
+  if (own_sizes.erase(chosen) == 0 && to_text(old) == to_text(*edited)) return {};
+  SizeValues old_values = old.size_values();
   History history = session.document.history;
   // Steps follow a tensor or size that has a new name in the old one's place.
   const auto follow = [&](const auto& before, const auto& after) {
@@ -50,6 +59,9 @@ Result<void> commit_fusion(Session& session, Result<Fusion> edited) {
       if (from->name == to->name || std::ranges::contains(after, from->name, name) ||
           std::ranges::contains(before, to->name, name))
         continue;
+      for (SizeValues* values : {&own_sizes, &old_values}) {
+        if (const auto entry = values->extract(from->name)) values->emplace(to->name, entry.mapped());
+      }
       for (auto& [id, node] : history.nodes) {
         if (!node.cuda) node.step = rename_in_step(node.step, from->name, to->name);
       }
@@ -57,7 +69,17 @@ Result<void> commit_fusion(Session& session, Result<Fusion> edited) {
   };
   follow(old.tensors, edited->tensors);
   follow(old.sizes, edited->sizes);
-  commit(session, std::make_shared<const Fusion>(std::move(*edited)), std::move(history));
+  const SizeValues values = edited->size_values();
+  std::erase_if(own_sizes, [&](const auto& size) {
+    return !values.contains(size.first) || values.at(size.first) != old_values.at(size.first);
+  });
+  if (Result<void> fits = check_sizes(with_sizes(*edited, own_sizes)); !fits) {
+    fits.error().notes.emplace_back(
+        "this is at the file's own sizes, which are the ones that are saved; `resize` changes them");
+    return fits;
+  }
+  commit(session, std::make_shared<const Fusion>(std::move(*edited)), std::move(own_sizes),
+         std::move(history));
   return {};
 }
 
@@ -73,14 +95,43 @@ Result<void> choose_arch(Session& session, const std::string& name) {
   return {};
 }
 
-Result<void> define(Session& session, const std::string& line) {
+void name_last_edit(Session& session, const Command& command) {
+  if (!session.undo.empty() && session.undo.back().what.empty())
+    session.undo.back().what = to_string(command);
+}
+
+std::string readers_text(const Redeclared& old) {
+  constexpr size_t most = 6;
+  const auto shown = std::span(old.readers).first(std::min(most, old.readers.size()));
+  return cat('`', join(shown, "`, `"), '`', old.readers.size() > most ? " and more" : "");
+}
+
+/// A name that is used again is often meant for a new tensor, as in Python, so that takes a yes.
+Result<void> define(Session& session, const std::string& line, bool may_replace = false) {
   const Fusion& fusion = *session.document.fusion;
-  Result<Fusion> edited = edit_fusion(fusion, line);
+  std::vector<Redeclared> redeclared;
+  Result<Fusion> edited = edit_fusion(fusion, line, &redeclared);
   if (!edited) {
     if (std::optional<Fix> fix = declare_missing_sizes(fusion, line))
       edited.error().fixes.push_back(std::move(*fix));
+    return std::unexpected(std::move(edited.error()));
   }
-  return commit_fusion(session, std::move(edited));
+  const auto replaced = std::ranges::find(redeclared, false, &Redeclared::stays_input);
+  if (replaced != redeclared.end() && !may_replace) {
+    ask_to_replace(session, "That name is in use",
+                   cat("There is `", replaced->before, "` already. Replacing it changes ",
+                       readers_text(*replaced), " too. For a new tensor, choose another name."),
+                   [&session, line] {
+                     return define(session, line, true).transform([&] {
+                       name_last_edit(session, command(Action::Define, line));
+                     });
+                   });
+    return {};
+  }
+  return commit_fusion(session, std::move(edited)).transform([&] {
+    for (const Redeclared& old : redeclared)
+      session.say(cat("Replaced `", old.before, "`, which changes ", readers_text(old), " too."));
+  });
 }
 
 /// Takes a step that the history has already.
@@ -158,6 +209,7 @@ Result<void> undo(Session& session) {
   session.undo.pop_back();
   session.redo.push_back(
       {std::exchange(document.fusion, edit.fusion), document.history, edit.history.current, edit.what});
+  session.redo.back().own_sizes = std::exchange(document.own_sizes, edit.own_sizes);
   document.history.restore(edit.history);
   if (current == edit.reached_from) document.history.current = edit.history.current;
   session.replay_history();
@@ -183,6 +235,7 @@ Result<void> redo(Session& session) {
   const NodeId reached = edit.history.current;
   session.undo.push_back({std::exchange(document.fusion, edit.fusion),
                           std::exchange(document.history, std::move(edit.history)), reached, edit.what});
+  session.undo.back().own_sizes = std::exchange(document.own_sizes, edit.own_sizes);
   session.replay_history();
   session.mark_changed();
   session.say(cat("Redid `", edit.what, "`."));
@@ -199,7 +252,7 @@ Result<void> label_node(Session& session, Action action, NodeId id, const std::s
                            parse_integer(text) ? "reads as a node's number" : "already names one"));
   }
   label = text;
-  commit(session, session.document.fusion, std::move(history));
+  commit_history(session, std::move(history));
   return {};
 }
 
@@ -224,7 +277,7 @@ Result<void> edit_node(Session& session, Action action, NodeId id, const std::st
   } else {
     history.prune(id);
   }
-  commit(session, session.document.fusion, std::move(history));
+  commit_history(session, std::move(history));
   return {};
 }
 
@@ -238,7 +291,7 @@ Result<void> perform_edit(Session& session, const Command& command) {
     case Action::Undefine:
       return commit_fusion(session, replace_row(fusion, *parse_integer(arguments[0]), second));
     case Action::Resize:
-      return commit_fusion(session, with_size(fusion, arguments[0], *parse_integer(second)));
+      return commit_fusion(session, with_size(fusion, arguments[0], *parse_integer(second)), arguments[0]);
     case Action::Arch: return choose_arch(session, arguments[0]);
     case Action::Step: return add_step(session, arguments[0]);
     case Action::Undo: return undo(session);
@@ -276,8 +329,7 @@ Result<void> add_noted_steps(Session& session, NodeId from, std::span<const Note
 
 Result<void> run_edit_command(Session& session, const Command& command) {
   Result<void> done = perform_edit(session, command);
-  if (!session.undo.empty() && session.undo.back().what.empty())
-    session.undo.back().what = to_string(command);
+  name_last_edit(session, command);
   return done;
 }
 

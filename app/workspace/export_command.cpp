@@ -53,9 +53,7 @@ Result<Contents> plan_export(Session& session, const std::string& what, const st
     if (!mark.empty())
       return bad_command("broken-kernel",
                          "a fusion file cannot hold what is switched off; `restore` it first");
-    return [translation, what] {
-      const FusionFile file = {.fusion = *translation->schedule->fusion,
-                               .schedule = translation->schedule->steps};
+    return [file = branch_file(session.document, session.replay.refused()), what] {
       return what == "json" ? to_json(file) : nvfuser::export_script(file);
     };
   }
@@ -90,26 +88,40 @@ Result<Contents> plan_export(Session& session, const std::string& what, const st
   };
 }
 
+/// `stamp` is that of the file which it may replace, if any.
+Result<void> write_export(const std::string& path, std::optional<int64_t> stamp, const std::string& bytes) {
+  if (file_stamp(path) == stamp) return write_file(path, bytes);
+  return bad_command("would-replace", cat(path, " was changed by something else meanwhile; export again"));
+}
+
+void start_writing(Session& session, const std::string& what, const std::string& path, Contents contents) {
+  session.jobs.start(
+      JobKind::Export, "Exporting " + what,
+      [&session, path, stamp = file_stamp(path), contents = std::move(contents)](const JobContext& job) {
+        const Result<std::string> text = contents();
+        if (job.stop.stop_requested()) return;
+        job.deliver([&session, path, written = text.and_then(std::bind_front(write_export, path, stamp))] {
+          if (!written) return session.fail(written.error());
+          session.say("Exported " + path);
+        });
+      });
+}
+
 }  // namespace
 
 Result<void> start_export(Session& session, const std::string& what, const std::string& path) {
-  if (path == session.file.path) {
+  if (path == session.file.path || is_same_file(path, session.file.path)) {
     return bad_command("export-over-document",
                        cat(path, " is the open file; export under another name, or use `save`"));
   }
   Result<Contents> contents = plan_export(session, what, path);
   if (!contents) return std::unexpected(contents.error());
-  session.jobs.start(JobKind::Export, "Exporting " + what,
-                     [&session, path, contents = std::move(*contents)](const JobContext& job) {
-                       const Result<std::string> text = contents();
-                       if (job.stop.stop_requested()) return;
-                       job.deliver([&session, path, written = text.and_then([&](const std::string& bytes) {
-                         return write_file(path, bytes);
-                       })] {
-                         if (!written) return session.fail(written.error());
-                         session.say("Exported " + path);
-                       });
-                     });
+  const auto write = [&session, what, path, contents = std::move(*contents)] {
+    start_writing(session, what, path, contents);
+    return Result<void>();
+  };
+  if (!file_exists(path)) return write();
+  ask_to_replace(session, "That file exists", cat("Exporting would replace what ", path, " holds."), write);
   return {};
 }
 

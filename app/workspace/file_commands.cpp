@@ -1,10 +1,9 @@
-// Opening and saving, and the questions that keep work from being lost.
+// Opening, saving and recovering.
 #include <algorithm>
 #include <filesystem>
 
 #include "base/hash.h"
 #include "io/files.h"
-#include "io/json_comments.h"
 #include "io/loops_file.h"
 #include "io/nvfuser/import.h"
 #include "workspace/gallery.h"
@@ -15,22 +14,6 @@ namespace fusescope {
 namespace {
 
 using Topic = OpenQuestion::Topic;
-
-constexpr size_t most_recent_files = 10;
-
-void withdraw(Session& session, Topic topic) {
-  std::erase_if(session.questions, [&](const OpenQuestion& open) { return open.topic == topic; });
-}
-
-void ask(Session& session, OpenQuestion open) {
-  withdraw(session, open.topic);
-  const auto word = [](const Question::Choice& choice) {
-    return cat("`answer ", choice.word, choice.needs_path ? " PATH`" : "`");
-  };
-  if (session.typed)
-    session.say(cat(open.question.text, "\nWrite ", join(open.question.choices, " or ", word), "."));
-  session.questions.push_back(std::move(open));
-}
 
 void adopt_file(Session& session, FileState file) {
   session.file = std::move(file);
@@ -57,6 +40,7 @@ void replace_document(Session& session, ReadDocument read, FileState file) {
   session.go_to(session.document.history.current);
   adopt_file(session, std::move(file));
   withdraw(session, Topic::Unsaved);
+  withdraw(session, Topic::Replace);
 
   Snapshot& shown = session.shown;
   ++shown.document.generation;
@@ -78,21 +62,18 @@ void replace_document(Session& session, ReadDocument read, FileState file) {
   }
 }
 
-/// The file's text, if it is no longer what was last read or written.
-std::optional<std::string> changed_text(const FileState& file) {
-  if (!file_stamp(file.path)) return std::nullopt;
-  Result<std::string> text = read_file(file.path);
-  if (!text || hash_text(*text) == file.digest) return std::nullopt;
-  return std::move(*text);
+/// Whether it is there, and not known to hold what was last read or written.
+bool has_changed(const FileState& file) {
+  if (!file_exists(file.path)) return false;
+  const Result<std::string> text = read_file(file.path);
+  return !text || hash_text(*text) != file.digest;
 }
 
 Result<void> write_document(Session& session, const std::string& path) {
   const std::string text = document_text(session.document, session.replay.refused());
-  const bool drops_comments = path == session.file.path && !session.document.loops && file_stamp(path) &&
-                              has_comments(read_file(path).value_or(""));
   if (Result<void> written = write_file(path, text); !written) return written;
   adopt_file(session, {path, file_stamp(path), hash_text(text)});
-  session.say(cat("Saved ", path, drops_comments ? cat(", but ", comments_not_kept) : ""));
+  session.say("Saved " + path);
   return {};
 }
 
@@ -109,7 +90,7 @@ Result<void> save(Session& session, const std::string& given, const std::functio
     return bad_command("wrong-extension",
                        cat(path, " would not open again; `export nvfuser` writes a script"));
   const bool is_own = path == session.file.path;
-  if (is_own ? !changed_text(session.file) : !file_stamp(path))
+  if (is_own ? !has_changed(session.file) : !file_exists(path))
     return write_document(session, path).and_then(then);
   ask(session, {Topic::Disk,
                 {is_own ? "The file has changed" : "That file exists",
@@ -189,26 +170,10 @@ Result<void> open_sample(Session& session, const std::string& name) {
   });
 }
 
-Result<void> answer(Session& session, const Arguments& arguments) {
-  if (session.questions.empty()) return bad_command("no-question", "there is no question to answer");
-  const OpenQuestion open = session.questions.back();
-  std::vector<std::string> words;
-  words.reserve(open.question.choices.size());
-  for (const Question::Choice& choice : open.question.choices) words.push_back(choice.word);
-  const Result<size_t> chosen = choose(arguments[0], words, "answer");
-  if (!chosen) return std::unexpected(chosen.error());
-  if (open.question.choices[*chosen].needs_path && arguments.size() < 2) {
-    return bad_command("missing-argument",
-                       cat("this answer needs a file name; write `answer ", arguments[0], " PATH`"));
-  }
-  session.questions.pop_back();
-  Result<void> done = open.answer(arguments[0], arguments.size() > 1 ? arguments[1] : "");
-  if (!done) session.questions.push_back(open);
-  return done;
-}
-
 Result<void> recover(Session& session, const UnsavedWork& work) {
-  Result<ReadDocument> read = read_document(work.text, work.title);
+  // A fusion's title is its name, which may look like a script's.
+  const bool is_loops = is_loops_path(work.title) && !work.text.contains(R"("format": )");
+  Result<ReadDocument> read = read_document(work.text, is_loops ? work.title : work.title + ".json");
   if (!read) return std::unexpected(read.error());
   replace_document(session, std::move(*read), {work.path, file_stamp(work.path), work.digest});
   session.mark_changed();
@@ -273,7 +238,7 @@ bool watch_file(Session& session) {
   FileState& file = session.file;
   if (file.path.empty()) return false;
   const std::optional<int64_t> stamp = file_stamp(file.path);
-  if (std::exchange(file.stamp, stamp) == stamp || !changed_text(file)) return false;
+  if (std::exchange(file.stamp, stamp) == stamp || !has_changed(file)) return false;
   const bool dirty = session.shown.document.dirty;
   ask(session,
       {Topic::Disk,

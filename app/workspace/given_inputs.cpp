@@ -32,37 +32,70 @@ Result<Fusion> sized_for(Fusion fusion, TensorId input, const HostTensor& data) 
   return check_sizes(fusion).transform([&] { return std::move(fusion); });
 }
 
-struct LoadedInput {
-  Fusion fusion;
-  std::shared_ptr<const HostTensor> data;
-};
-
-Result<LoadedInput> read_input(const Fusion& fusion, TensorId input, const std::string& path) {
+Result<std::shared_ptr<const HostTensor>> read_input(const Fusion& fusion, TensorId input,
+                                                     const std::string& path) {
   const Result<HostTensor> data = load_npy(path);
   if (!data) return std::unexpected(data.error());
-  Result<Fusion> sized = sized_for(fusion, input, *data);
-  Result<HostTensor> fitted = sized.and_then([&](const Fusion& at) { return fit_input(at, input, *data); });
-  if (fitted) return LoadedInput{std::move(*sized), std::make_shared<const HostTensor>(std::move(*fitted))};
+  Result<HostTensor> fitted =
+      sized_for(fusion, input, *data).and_then([&](const Fusion& at) { return fit_input(at, input, *data); });
+  if (fitted) return std::make_shared<const HostTensor>(std::move(*fitted));
   fitted.error().place.file = path;
   fitted.error().highlights.clear();
   return std::unexpected(fitted.error());
 }
 
-void adopt_input(Session& session, const std::string& name, const std::string& path,
-                 const LoadedInput& loaded) {
-  const SizeValues before = session.document.fusion->size_values();
+/// Loaded data only borrows sizes: this is no edit, so there is nothing to save or to undo.
+void show_at(Session& session, Fusion sized) {
+  session.document.fusion = std::make_shared<const Fusion>(std::move(sized));
+  session.replay_history();
+}
+
+Result<void> adopt_input(Session& session, const std::string& name, const std::string& path,
+                         const std::shared_ptr<const HostTensor>& data) {
+  Document& document = session.document;
+  Result<Fusion> sized = find_input(*document.fusion, name).and_then([&](TensorId input) {
+    return sized_for(*document.fusion, input, *data);
+  });
+  if (!sized) return std::unexpected(sized.error());
+  const SizeValues before = document.fusion->size_values();
   std::vector<Size> changed;
-  for (const auto& [size, value] : loaded.fusion.size_values()) {
-    if (!before.contains(size) || before.at(size) == value) continue;
+  for (const auto& [size, value] : sized->size_values()) {
+    if (before.at(size) == value) continue;
     changed.push_back({size, value});
-    execute(session, command(Action::Resize, size, value));
+    if (document.own_sizes.emplace(size, before.at(size)).first->second == value)
+      document.own_sizes.erase(size);
   }
-  change_inputs(session, [&](GivenInputs& inputs) { inputs.files[name] = {path, loaded.data}; });
-  session.say(cat("`", name, "` now holds ", path,
-                  changed.empty() ? "" : cat(", and the sizes follow it: ", sizes_text(changed)), "."));
+  if (!changed.empty()) show_at(session, std::move(*sized));
+  change_inputs(session, [&](GivenInputs& inputs) { inputs.files[name] = {path, data}; });
+  session.say(
+      cat("`", name, "` now holds ", path,
+          changed.empty() ? "" : cat(", and while it does the sizes follow it: ", sizes_text(changed)), "."));
+  return {};
+}
+
+/// Gives back the sizes that no loaded data needs any longer.
+void return_sizes(Session& session) {
+  Document& document = session.document;
+  SizeValues free = document.own_sizes;
+  for (const auto& [name, file] : session.shown.inputs->files) {
+    for (const Expr& extent : document.fusion->tensors[document.fusion->find(name)].shape) {
+      for (const Expr& symbol : symbols_in(extent)) free.erase(symbol.symbol().name);
+    }
+  }
+  if (free.empty()) return;
+  Fusion own = with_sizes(*document.fusion, free);
+  if (!check_sizes(own)) return;  // They have to wait for the others.
+  std::vector<Size> returned;
+  for (const auto& [size, value] : free) {
+    returned.push_back({size, value});
+    document.own_sizes.erase(size);
+  }
+  show_at(session, std::move(own));
+  session.say(cat("The sizes are the file's own again: ", sizes_text(returned), "."));
 }
 
 void data_changed(Session& session) {
+  refresh_given_inputs(session);
   refresh_what_if(session);
   if (session.shown.what_if) simulate_what_if(session);
 }
@@ -94,6 +127,7 @@ void refresh_given_inputs(Session& session) {
     if (same_document)
       session.say(cat(file.path, " no longer fits `", name, "`, so that is generated again."));
   }
+  return_sizes(session);
 }
 
 Result<void> run_input_command(Session& session, const Command& command) {
@@ -118,8 +152,9 @@ Result<void> run_input_command(Session& session, const Command& command) {
        generation = session.shown.document.generation](const JobContext& job) {
         job.deliver([&session, name, path, generation, loaded = read_input(*fusion, input, path)] {
           if (generation != session.shown.document.generation) return;
-          if (!loaded) return session.fail(loaded.error());
-          adopt_input(session, name, path, *loaded);
+          const Result<void> adopted =
+              loaded.and_then([&](const auto& data) { return adopt_input(session, name, path, data); });
+          if (!adopted) return session.fail(adopted.error());
           data_changed(session);
         });
       });

@@ -26,7 +26,7 @@ struct Command;
 
 /// Action::Load and Action::Unload.
 Result<void> run_input_command(Session& session, const Command& command);
-/// Drops the data that no longer fits the fusion, and says so.
+/// Drops the data that no longer fits the fusion, gives back the sizes that it had set, and says so.
 void refresh_given_inputs(Session& session);
 /// Changes whenever the shown code or the data does.
 uint64_t code_and_data_key(const Session& session);

@@ -281,6 +281,7 @@ void refresh(Session& session) {
   shown.question =
       session.questions.empty() ? std::nullopt : std::optional(session.questions.back().question);
   if (session.settings_changed) shown.settings = std::make_shared<const Settings>(session.settings);
+  refresh_given_inputs(session);
   refresh_what_if(session);
   refresh_rows(session);
   refresh_analysis(session);

@@ -45,10 +45,11 @@ struct Edit {
   /// Steps of `history` that were taken again after the edit. Like new steps, they are undone before it.
   std::set<NodeId> retaken;
   int steps_undone = 0;  ///< For Redo: how many were undone after it, and so are redone before it.
+  SizeValues own_sizes;  ///< As in `Document`.
 };
 
 struct OpenQuestion {
-  enum class Topic : uint8_t { Unsaved, Disk, Recovery };
+  enum class Topic : uint8_t { Unsaved, Disk, Recovery, Replace };
   Topic topic = Topic::Unsaved;
   Question question;
   std::function<Result<void>(const std::string& word, const std::string& path)> answer;
@@ -157,6 +158,15 @@ void refresh_analysis(Session& session);
 void refresh_rows(Session& session);
 /// Brings all of `shown` up to date, or starts the jobs that will.
 void refresh(Session& session);
+
+// questions.cpp
+/// It takes the place of an open one on the same topic.
+void ask(Session& session, OpenQuestion open);
+void withdraw(Session& session, OpenQuestion::Topic topic);
+Result<void> answer(Session& session, const Arguments& arguments);
+/// Does `then` on `answer replace`.
+void ask_to_replace(Session& session, std::string title, std::string text,
+                    std::function<Result<void>()> then);
 
 // file_commands.cpp
 Result<void> run_file_command(Session& session, const Command& command);

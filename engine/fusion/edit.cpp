@@ -182,19 +182,41 @@ void name_the_declaration(Diagnostic& error, const Declarations& declarations) {
   }
 }
 
+void add_redeclared(std::vector<Redeclared>& all, const Fusion& before, const Fusion& after,
+                    const Line& line) {
+  const TensorId old =
+      line.kind == Kind::Input || line.kind == Kind::Op ? before.find(line.name) : TensorId();
+  if (!old || declaration_text(before, old) == declaration_text(after, after.find(line.name))) return;
+  const OpId producer = before.tensors[old].producer;
+  const std::vector<TensorId> results = producer ? before.ops[producer].out : std::vector{old};
+  const auto is_result = [&](const Operand& operand) {
+    return std::holds_alternative<TensorId>(operand) &&
+           std::ranges::contains(results, std::get<TensorId>(operand));
+  };
+  Redeclared found{line.name, declaration_text(before, old), {}, !producer && line.kind == Kind::Input};
+  const auto add_if_reader = [&](const auto& op) {
+    if (std::ranges::any_of(op.in, is_result)) found.readers.push_back(before.tensors[op.out.front()].name);
+  };
+  std::ranges::for_each(before.ops, add_if_reader);
+  std::ranges::for_each(before.boundaries, add_if_reader);
+  if (!found.readers.empty()) all.push_back(std::move(found));
+}
+
 }  // namespace
 
-Result<Fusion> edit_fusion(const Fusion& fusion, std::string_view line) {
+Result<Fusion> edit_fusion(const Fusion& fusion, std::string_view line, std::vector<Redeclared>* redeclared) {
   return catch_rejection([&] {
     Fusion result = fusion;
     while (!line.empty()) {
-      const Declarations declarations = edited(result, take_line(line));
+      const Line next = take_line(line);
+      const Declarations declarations = edited(result, next);
       Result<Fusion> declared = declare_all(declarations);
       if (!declared) {
         name_the_declaration(declared.error(), declarations);
         declared.error().highlights.clear();  // Their ids are those of a fusion that never came to be.
         throw Rejection(std::move(declared.error()));
       }
+      if (redeclared != nullptr) add_redeclared(*redeclared, result, *declared, next);
       result = std::move(*declared);
     }
     return result;

@@ -30,10 +30,19 @@ Result<Fusion> parse_fusion_text(std::string_view text);
 /// Whether a console line is for `edit_fusion` rather than a schedule step.
 bool is_fusion_line(std::string_view line);
 
+/// A declaration that took another's place, under ops that read the name.
+struct Redeclared {
+  std::string name;
+  std::string before;  ///< Its line.
+  std::vector<std::string> readers;
+  bool stays_input = false;
+};
+
 /// Applies one line and infers all shapes and types anew, so tensor ids may change. A declaration of a
 /// name that exists replaces it. Three more lines exist for editing: `remove NAME`, `remove output NAME`
 /// and `rename OLD NEW`.
-Result<Fusion> edit_fusion(const Fusion& fusion, std::string_view line);
+Result<Fusion> edit_fusion(const Fusion& fusion, std::string_view line,
+                           std::vector<Redeclared>* redeclared = nullptr);
 
 /// The words that could finish the last word of `line`, or come next.
 std::vector<std::string> complete_fusion_line(const Fusion& fusion, std::string_view line);

@@ -66,9 +66,15 @@ Result<std::string> read_file(const std::string& path, int64_t max_bytes) {
                  .place = {.file = path}});
 }
 
-std::string_view without_byte_order_mark(std::string_view text) {
+std::string plain_text(std::string_view text) {
   constexpr std::string_view mark = "\xef\xbb\xbf";
-  return text.substr(text.starts_with(mark) ? mark.size() : 0);
+  if (text.starts_with(mark)) text.remove_prefix(mark.size());
+  std::string plain;
+  plain.reserve(text.size());
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (!text.substr(at).starts_with("\r\n")) plain += text[at] == '\r' ? '\n' : text[at];
+  }
+  return plain;
 }
 
 Result<void> write_file(const std::string& path, std::string_view contents) {
@@ -94,6 +100,12 @@ Result<void> write_file(const std::string& path, std::string_view contents) {
   std::unexpected<Diagnostic> failure = system_failure("write", path);
   unlink(temporary.c_str());
   return failure;
+}
+
+bool file_exists(const std::string& path) {
+  std::error_code missing;
+  // /dev/stdout may lead to the file that the shell has just emptied for it.
+  return !path.starts_with("/dev/std") && std::filesystem::is_regular_file(path, missing);
 }
 
 bool is_same_file(const std::string& one, const std::string& other) {

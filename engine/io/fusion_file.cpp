@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <functional>
 #include <set>
+#include <utility>
 
 #define JSON_DIAGNOSTIC_POSITIONS 1
 #include <nlohmann/json.hpp>
@@ -82,7 +84,7 @@ std::string library_cause(std::string_view what) {
 class Reader {
  public:
   Reader(std::string_view text, const std::string& file_name)
-      : text_(without_comments(without_byte_order_mark(text))), file_name_(file_name) {
+      : written_(plain_text(text)), text_(without_comments(written_)), file_name_(file_name) {
     for (size_t at = 0; at < text_.size(); ++at) {
       if (text_[at] == '\n') line_starts_.push_back(at + 1);
     }
@@ -302,6 +304,16 @@ class Reader {
     }
   }
 
+  /// In the file's own layout, less the blanks that comments have left at the ends of lines.
+  [[nodiscard]] std::string text_of(const Json& value) const {
+    if (!value.is_structured()) return value.dump();
+    std::vector<std::string_view> lines =
+        lines_of(std::string_view(text_).substr(value.start_pos(), value.end_pos() - value.start_pos()));
+    for (std::string_view& line : lines) line = line.substr(0, line.find_last_not_of(" \t") + 1);
+    std::erase(lines, "");
+    return join(lines, "\n");
+  }
+
   void read_extra_keys(FusionFile& file) const {
     for (auto entry = document_.begin(); entry != document_.end(); ++entry) {
       const std::string key = lower_case(entry.key());
@@ -310,11 +322,7 @@ class Reader {
       if (is_ours && member(document_, key) != &entry.value())
         fail(entry.key(), "repeated-key", cat("`", key, "` is given twice"));
       if (is_read_here) continue;
-      std::string json = entry->is_structured()
-                             ? text_.substr(entry->start_pos(), entry->end_pos() - entry->start_pos())
-                             : entry->dump();
-      std::erase(json, '\r');
-      file.extra.push_back({is_ours ? key : entry.key(), std::move(json)});
+      file.extra.push_back({is_ours ? key : entry.key(), text_of(*entry)});
       const std::optional<std::string> meant = is_ours ? std::nullopt : key_meant_by(key);
       if (meant && optional_key(*meant) == nullptr) {
         file.notes.push_back(
@@ -328,13 +336,14 @@ class Reader {
 
   [[nodiscard]] FusionFile read_document() const {
     check_format();
-    FusionFile file = {.fusion = read_fusion()};
+    FusionFile file = {.fusion = read_fusion(), .remarks = remarks_in(written_, known_keys())};
     read_schedule(file);
     read_extra_keys(file);
     return file;
   }
 
-  std::string text_;
+  std::string written_;
+  std::string text_;  ///< Without the comments.
   std::string file_name_;
   std::vector<size_t> line_starts_ = {0};
   /// The last place and the letters before it in its line, since all the steps may stand on one.
@@ -373,10 +382,6 @@ Result<FusionFile> load_fusion_file(const std::string& path) {
   return read_file(path).and_then([&](const std::string& text) { return parse_fusion_file(text, path); });
 }
 
-bool is_fusion_file(const std::string& path) {
-  return lower_case(path).ends_with(".json") && load_fusion_file(path).has_value();
-}
-
 std::string to_json(const FusionFile& file) {
   const Declarations fusion = declarations_of(file.fusion);
   const auto output_json = [](const Fields& output) {
@@ -392,7 +397,25 @@ std::string to_json(const FusionFile& file) {
   if (!file.schedule.empty()) keys.push_back({"schedule", one_a_line(file.schedule, json_string)});
   keys.insert(keys.end(), file.extra.begin(), file.extra.end());
   const auto member = [](const ExtraKey& entry) { return cat(json_string(entry.key), ": ", entry.json); };
-  return cat("{\n  ", join(keys, ",\n  ", member), "\n}\n");
+  return with_remarks(cat("{\n  ", join(keys, ",\n  ", member), "\n}\n"), file.remarks);
+}
+
+std::string to_strict_json(FusionFile file) {
+  if (file.remarks.comments.empty()) return to_json(file);
+  std::string key = "comments";
+  const auto find = [&] { return std::ranges::find(file.extra, key, &ExtraKey::key); };
+  while (find() != file.extra.end() && !find()->json.starts_with('[')) key += '_';  // Another tool's.
+  if (find() == file.extra.end()) file.extra.push_back({key, "[]"});
+  std::vector<std::string> entries;
+  for (const Json& entry : Json::parse(find()->json)) entries.push_back(entry.dump());
+  const std::set<std::string> listed(entries.begin(), entries.end());
+  for (JsonRemarks::Comment& comment : std::exchange(file.remarks.comments, {})) {
+    std::erase(comment.subject, '"');
+    std::string entry = json_string(cat(comment.subject, ' ', comment.text).substr(1));
+    if (!listed.contains(entry)) entries.push_back(std::move(entry));
+  }
+  find()->json = one_a_line(entries, std::identity());
+  return to_json(file);
 }
 
 Result<void> save_fusion_file(const std::string& path, const FusionFile& file) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "fusion/fusion.h"
+#include "io/json_remarks.h"
 
 namespace fusescope {
 
@@ -18,6 +19,7 @@ struct FusionFile {
   Fusion fusion;
   std::vector<std::string> schedule;  ///< Steps, neither checked nor applied.
   std::vector<ExtraKey> extra;
+  JsonRemarks remarks;
   // Filled by reading, ignored by writing.
   std::vector<Place> step_places;  ///< Where each step stands.
   std::vector<Diagnostic> notes;   ///< Such as an extra key that looks like a misspelling.
@@ -26,11 +28,11 @@ struct FusionFile {
 /// `file_name` is only for the places in messages. The fusion has passed `check_sizes`.
 Result<FusionFile> parse_fusion_file(std::string_view text, const std::string& file_name = {});
 Result<FusionFile> load_fusion_file(const std::string& path);
-/// Whether it is a `.json` file that loads.
-bool is_fusion_file(const std::string& path);
 
 /// One input, op or step a line.
 std::string to_json(const FusionFile& file);
+/// The same for a copy that other programs may read: its comments are listed under `comments`.
+std::string to_strict_json(FusionFile file);
 Result<void> save_fusion_file(const std::string& path, const FusionFile& file);
 
 }  // namespace fusescope

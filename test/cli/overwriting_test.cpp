@@ -1,4 +1,6 @@
-// An output that names an input.
+// An output that names an input, or another file with work in it.
+#include <nlohmann/json.hpp>
+
 #include "cli/shell.h"
 
 namespace fusescope {
@@ -34,15 +36,65 @@ TEST_F(Overwriting, AFusionFileKeepsTheStepsThatAreReplaced) {
   output("export f.json --as json --step 'specialize N' -o f.json");
   EXPECT_THAT(read("f.json"), testing::Not(HasSubstr("history")));
   change("\"name\"", R"(/* why */ "notes": {"0": "at first", "2": "my own"}, "name")");
-  EXPECT_THAT(fusescope("export f.json --as json --auto -o f.json").err, HasSubstr("[comments-dropped]"));
+  output("export f.json --as json --auto -o f.json");
   EXPECT_THAT(read("f.json"),
               AllOf(HasSubstr(R"({"id":2,"parent":1,"step":"parallelize y 1 TIDx","note":"my own"})"),
-                    HasSubstr("at first")));
+                    HasSubstr("at first"), HasSubstr("/* why */")));
   const std::string once = read("f.json");
   EXPECT_EQ(fusescope("export f.json --as json --auto -o f.json").err, "");
   EXPECT_EQ(read("f.json").size(), once.size());
   change("\"name\"", R"("history": 3, "name")");
   EXPECT_THAT(complaint("export f.json --as json --auto -o f.json"), HasSubstr("would be lost"));
+}
+
+TEST_F(Overwriting, ACopyIsStrictJsonThatListsTheComments) {
+  change("\"name\"", "// Why.\n\"name\"");
+  output("export f.json --as json -o g.json");
+  EXPECT_EQ(read("g.json"), output("export f.json --as json"));
+  EXPECT_EQ(nlohmann::json::parse(read("g.json"))["comments"], nlohmann::json({"name // Why."}));
+}
+
+TEST_F(Overwriting, AnotherFusionTakesForce) {
+  output("export f.json --as nvfuser -o f.py");
+  const std::string other = R"({"format": 1, "inputs": [{"name": "x", "dtype": "f32", "shape": [8]}],
+    "ops": [{"out": "y", "op": "exp", "in": ["x"]}], "outputs": ["y"], "schedule": ["split y 0 4"]})";
+  const std::string newer = R"({"format": 2, "ops": []})";
+  for (const std::string& kept : {other, newer}) {
+    for (const char* line :
+         {"export f.json --as json", "export f.json --as cuda", "import f.py", "tune f.json", "reduce f.json",
+          "graph f.json fusion", "numerics f.json --heat y"}) {
+      write("g.svg", kept);
+      EXPECT_THAT(complaint(cat(line, " -o g.svg")), HasSubstr("--force")) << line;
+      EXPECT_EQ(read("g.svg"), kept) << line;
+    }
+  }
+  write("g.json", other);
+  output("import f.py -o g.json --force");
+  EXPECT_THAT(read("g.json"), HasSubstr("center_rows"));
+  EXPECT_THAT(complaint("export f.json --as cuda -o f.json --force"), HasSubstr("the input"));
+}
+
+TEST_F(Overwriting, AScriptTakesForceUnlessItIsAnUneditedExport) {
+  for (const char* format : {"nvfuser", "nvfuser", "torch", "torch", "nvfuser"})
+    output(cat("export f.json -o f.py --as ", format));
+  std::string script = read("f.py");
+  write("f.py", script.replace(script.find("ops.sub"), 7, "ops.add"));
+  for (const char* format : {"nvfuser", "torch", "json"})
+    EXPECT_THAT(complaint(cat("export f.json -o f.py --as ", format)), HasSubstr("--force"));
+  write("pom.xml", "<project/>");
+  EXPECT_THAT(complaint("test f.json --junit pom.xml"), HasSubstr("would replace"));
+}
+
+TEST_F(Overwriting, AFileOfTheSameFusionHandsOnWhatItHolds) {
+  write("clean.json", center_rows);
+  change("\"name\"", R"(/* why */ "id": 123456789012345678901234567890, "notes": {"1": "my own"}, "name")");
+  for (const char* flags : {"--auto", "--step 'specialize N' --size M=8", "--auto"})
+    output(cat("export clean.json --as json -o f.json ", flags));
+  EXPECT_THAT(read("f.json"), AllOf(HasSubstr("/* why */"), HasSubstr("123456789012345678901234567890"),
+                                    HasSubstr("my own"), HasSubstr(R"("step":"specialize N")")));
+  write("branched.json", read("f.json"));
+  change("\"name\"", R"("history": {"current": 0, "nodes": [{"id": 0, "name": "mine"}]}, "name")");
+  EXPECT_THAT(complaint("export branched.json --as json -o f.json"), HasSubstr("`history`"));
 }
 
 }  // namespace

@@ -115,6 +115,10 @@ TEST_F(UsersCi, ATimeIsHeldToTheBaselineOfItsCardAndSizes) {
   EXPECT_EQ(slower.status, 1);
   EXPECT_THAT(slower.err, HasSubstr("more than 5% slower"));
   EXPECT_THAT(output("test . --slack 5"), HasSubstr("time: skipped"));
+  write("f.times", R"({"baselines": [{"card": "Other", "sizes": {}, "time_us": 1, "by": "me"}]} // Mine.)");
+  EXPECT_EQ(with_stand_in("test . --update=times").status, 0);
+  EXPECT_THAT(read("f.times"),
+              AllOf(HasSubstr("Stand-in"), HasSubstr(R"("by": "me")"), HasSubstr("// Mine.")));
   write("f.times", R"({"baselines": [{"card": "Stand-in"}]})");
   EXPECT_THAT(failure("test .", 2), AllOf(HasSubstr("f.times"), HasSubstr("sizes")));
   write("f.times", R"({"baselines": [{"card": "Stand-in", "sizes": {"N": 1e308}, "time_us": 1}]})");

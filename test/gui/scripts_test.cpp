@@ -58,6 +58,39 @@ TEST_F(WindowTest, AScriptMayBeSavedOnWindows) {
   EXPECT_TRUE(passes("\xef\xbb\xbfopen rows.json\r\nexpect tensor/y\r\n"));
 }
 
+TEST_F(WindowTest, AScriptMayEndItsLinesWithCarriageReturns) {
+  EXPECT_THAT(passes("# A comment.\ropen rows.json\rexpect tensor/q\r").message(), HasSubstr("script:3"));
+  EXPECT_THAT(passes("# Nothing else.").message(), HasSubstr("no instruction"));
+}
+
+TEST_F(WindowTest, AScriptReplacesAFileOnlyIfItSaysSo) {
+  for (const std::string line : {"export cuda mine", "export json mine", "screenshot mine", "save mine"}) {
+    ASSERT_TRUE(write_file("mine", "precious"));
+    for (const char* rest : {"", "\nsplit y 0 2"}) {
+      open_window();
+      EXPECT_THAT(passes(cat("open rows.json\n", line, rest)).message(), HasSubstr("[would-replace]"))
+          << line;
+      EXPECT_EQ(read_file("mine"), "precious");
+    }
+    open_window();
+    EXPECT_TRUE(passes(cat("open rows.json\nforce ", line)));
+    EXPECT_NE(read_file("mine"), "precious");
+  }
+  EXPECT_TRUE(
+      run_script(*window_, "s", "export cuda softmax.json\nexpect saved softmax.json __global__", true));
+  EXPECT_TRUE(passes(R"(
+    export cuda timed.json
+    key Enter
+    expect saved timed.json history
+    click question/replace
+    expect saved timed.json __global__
+    click cuda/export
+    type too_slow.json
+    click file/ok
+    expect no question
+    expect saved too_slow.json __global__)"));
+}
+
 TEST_F(WindowTest, AScriptNamesTheKeyAtFaultInAFile) {
   ASSERT_TRUE(write_file("bad.json", R"({"format": 1, "inputs": [{"name": "x", "dtype": "f32", "shape": [4]}],
     "ops": [{"out": "y", "op": "exp", "in": ["x"]}], "outputs": ["y"], "history": {"nodes": 3}})"));

@@ -54,9 +54,9 @@ TEST(FusionFile, SavesWhatItReadWithUnknownKeys) {
 
 TEST(FusionFile, ReadsWhatEditorsAndPeopleWrite) {
   for (const std::string& text :
-       {cat("\xef\xbb\xbf", center_rows), replaced("\n", "\r\n"),
-        replaced("\"ops\": [", "/* a */ \"ops\": [ // b"), replaced("\"f32\"", "\"torch.float32\""),
-        replaced("1024", "1024.0"), replaced("\"op\": \"sub\"", "\"Op\": \"SUB\"")}) {
+       {cat("\xef\xbb\xbf", center_rows), replaced("\n", "\r\n"), replaced("\n", "\r"),
+        replaced("\"f32\"", "\"torch.float32\""), replaced("1024", "1024.0"),
+        replaced("\"op\": \"sub\"", "\"Op\": \"SUB\"")}) {
     EXPECT_EQ(to_json(value_of(parse_fusion_file(text))), center_rows) << text;
   }
 }

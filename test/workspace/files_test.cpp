@@ -57,14 +57,6 @@ TEST_F(Files, ANoteThatTheHistoryHasIsNotAddedAgain) {
   EXPECT_EQ(row(1).note, "why");
 }
 
-TEST_F(Files, SavingSaysThatCommentsAreLost) {
-  ASSERT_TRUE(write_file(path("a.json"), file_with(R"(/* why */ "description": "a // b")")));
-  type({"open " + path("a.json"), "save"});
-  EXPECT_THAT(last_words(), HasSubstr("comments are not kept"));
-  type("save");
-  EXPECT_EQ(last_words(), "Saved " + path("a.json"));
-}
-
 TEST_F(Files, SettingsThatCannotBeReadAreLeftAlone) {
   const auto start_with = [&](const char* settings) {
     workspace.reset();

@@ -6,6 +6,7 @@
 #include "gui/widgets/controls.h"
 #include "gui/widgets/rows.h"
 #include "gui/widgets/submission.h"
+#include "io/files.h"
 #include "io/loops_file.h"
 #include "workspace/config_folder.h"
 
@@ -48,7 +49,7 @@ class FileDialog final : public Panel {
     }
     // Enter alone never overwrites a file: that takes the button, which then says so.
     const bool is_own = path == ui.snapshot.document.path && request_.command.action == Action::Save;
-    const bool replacing = writing && exists && !is_own;
+    const bool replacing = writing && file_exists(path) && !is_own;
     if (replacing)
       paragraph(ui, "That file exists. Press Replace to write over it.", ui.look.warning, "file/warning");
     if (submission_.follow(ui, "file/error")) focus_ = true;
@@ -59,9 +60,8 @@ class FileDialog final : public Panel {
                        entered && !replacing, !is_folder && (writing || exists))) {
       Command whole = request_.command;
       whole.arguments.push_back(path.string());
-      // A save asks before it replaces another file, and the button has answered that.
-      const bool asks = replacing && (whole.action == Action::Save || whole.action == Action::Answer);
-      if (submission_.send(ui, to_string(whole)) && asks) ui.submit("answer replace");
+      // The workspace asks before it replaces a file, and the button has answered that.
+      if (submission_.send(ui, to_string(whole)) && replacing) ui.submit("answer replace");
     }
     ImGui::EndPopup();
   }

@@ -11,6 +11,7 @@
 #include <cstdlib>
 
 #include "base/text.h"
+#include "io/files.h"
 
 namespace fusescope::gui {
 
@@ -53,7 +54,10 @@ Result<void> save_framebuffer(PixelSize whole, Region region, const std::string&
   image.format = PNG_FORMAT_RGB;
   image.flags = PNG_IMAGE_FLAG_FAST;  // No row filters: flat colours and text compress better without.
   // OpenGL's rows run upwards, which a negative stride says.
-  if (png_image_write_to_file(&image, path.c_str(), 0, pixels.data(), -row_bytes, nullptr) != 0) return {};
+  png_alloc_size_t length = PNG_IMAGE_PNG_SIZE_MAX(image);
+  std::string png(length, '\0');
+  if (png_image_write_to_memory(&image, png.data(), &length, 0, pixels.data(), -row_bytes, nullptr) != 0)
+    return write_file(path, std::string_view(png).substr(0, length));
   return std::unexpected(Diagnostic{
       .code = "cannot-write",
       .message = cat("cannot write the screenshot ", path, ": ", std::string_view(image.message))});

@@ -109,12 +109,16 @@ Result<void> screenshot(Window& window, const Arguments& arguments) {
       region.max[along] = std::max(region.max[along], found.front().max[along]);
     }
   }
-  if (is_same_file(window.snapshot().document.path, arguments[0])) {
-    return std::unexpected(
-        Diagnostic{.code = "export-over-document",
-                   .message = cat(arguments[0], " is the open file; give the picture another name")});
-  }
   return window.surface().capture(arguments[0], region);
+}
+
+Result<void> check_picture_path(const Snapshot& snapshot, const std::string& path, bool force) {
+  if (is_same_file(snapshot.document.path, path))
+    return bad_command("export-over-document", cat(path, " is the open file; give the picture another name"));
+  if (force || !file_exists(path)) return {};
+  return bad_command("would-replace", cat(path,
+                                          " exists; give the picture another name, write `force` before "
+                                          "this line, or run the script with `--force`"));
 }
 
 Result<void> list_widgets(Window& window, const Arguments& arguments) {
@@ -182,10 +186,26 @@ std::string_view directive_name(const std::vector<Word>& words) {
   return words.empty() || (words.size() > 1 && words[1].text == "=") ? std::string_view() : words[0].text;
 }
 
-Result<void> perform(Window& window, std::string_view line) {
+bool asks_to_replace(const Snapshot& snapshot) {
+  return snapshot.question &&
+         std::ranges::contains(snapshot.question->choices, "replace", &Question::Choice::word);
+}
+
+/// To go on would be to take the last line for done.
+std::unexpected<Diagnostic> unanswered(const Question& question) {
+  return std::unexpected(
+      Diagnostic{.code = "would-replace",
+                 .message = cat("the script does not answer the window's question: ", question.text),
+                 .notes = {"write `force` before the line that raised it or `answer replace` after it, or "
+                           "run with `--force`"}});
+}
+
+Result<void> perform(Window& window, std::string_view line, bool force) {
   const std::vector<Word> words = console_words(line);
   const auto* directive = std::ranges::find(directives, directive_name(words), &Directive::name);
   if (directive == directives.end()) {
+    if (asks_to_replace(window.snapshot()) && directive_name(words) != "answer")
+      return unanswered(*window.snapshot().question);
     window.submit(std::string(line));
     return {};
   }
@@ -196,19 +216,24 @@ Result<void> perform(Window& window, std::string_view line) {
     return bad_command("bad-script", cat("write `", directive->name, directive->most > 0 ? " " : "",
                                          directive->parameters, "`"));
   }
+  if (directive->name == "screenshot") {
+    if (Result<void> free = check_picture_path(window.snapshot(), arguments[0], force); !free) return free;
+  }
   return directive->run(window, arguments);
 }
 
-Result<void> run_line(Window& window, std::string_view line) {
+Result<void> run_line(Window& window, std::string_view line, bool force) {
   const std::vector<Word> words = console_words(line);
   const std::string_view prefix = words.size() > 1 ? directive_name(words) : "";
+  if (prefix == "force") return run_line(window, line.substr(words[1].begin), true);
   const bool must_fail = prefix == "refused";
   const bool hurried = prefix == "start";
   if (must_fail || hurried) line = line.substr(words[1].begin);
   if (window.snapshot().quit && prefix != "expect") return unmet("the window has closed");
 
   const int failures = window.snapshot().failures;
-  if (const Result<void> done = perform(window, line); !done) return done;
+  const bool was_asking = asks_to_replace(window.snapshot());
+  if (const Result<void> done = perform(window, line, force); !done) return done;
   if (hurried) {
     // Only until the workspace has taken it up, so that the next line meets a job that is still running.
     const uint64_t before = window.snapshot().version;
@@ -217,6 +242,10 @@ Result<void> run_line(Window& window, std::string_view line) {
       window.frame_when_needed(0.05);
     }
   } else if (prefix != "expect") {
+    window.settle();
+  }
+  if (force && !was_asking && asks_to_replace(window.snapshot())) {
+    window.submit("answer replace");
     window.settle();
   }
   const bool failed = window.snapshot().failures > failures;
@@ -245,23 +274,37 @@ Result<PixelSize> parse_window_size(std::string_view size) {
   return PixelSize{static_cast<int>(width), static_cast<int>(height)};
 }
 
-Result<void> run_script(Window& window, const std::string& file, std::string_view script) {
+Result<void> run_script(Window& window, const std::string& file, std::string_view script, bool force) {
+  if (script.contains('\0')) {
+    return std::unexpected(Diagnostic{.code = "bad-script",
+                                      .message = "this is not UTF-8 text; if it is UTF-16, save it as UTF-8",
+                                      .place = {.file = file}});
+  }
+  const std::string text = plain_text(script);
+  Place last = {.file = file};
   int number = 0;
-  for (std::string_view line : lines_of(without_byte_order_mark(script))) {
+  for (std::string_view line : lines_of(text)) {
     ++number;
     line = without_outer_space(line);
     if (line.empty() || line.starts_with('#')) continue;
-    Result<void> result = run_line(window, line);
+    last = {.file = file, .line = number, .path = std::string(line)};
+    Result<void> result = run_line(window, line, force);
     if (result) continue;
     Diagnostic& failure = result.error();
     if (const Place& inner = failure.place; !inner.file.empty()) {
       failure.notes.push_back(cat("in ", inner.file, inner.line > 0 ? cat(':', inner.line) : "",
                                   inner.path.empty() ? "" : ", ", inner.path));
     }
-    failure.place = {.file = file, .line = number, .path = std::string(line)};
+    failure.place = last;
     return result;
   }
-  return {};
+  if (last.line == 0 && !file.empty())
+    return std::unexpected(
+        Diagnostic{.code = "bad-script", .message = "the script has no instruction", .place = last});
+  if (!asks_to_replace(window.snapshot())) return {};
+  std::unexpected<Diagnostic> failure = unanswered(*window.snapshot().question);
+  failure.error().place = last;
+  return failure;
 }
 
 }  // namespace fusescope::gui

@@ -8,8 +8,8 @@
 namespace fusescope::gui {
 
 /// Stops at the first line that is refused or expectation that fails. `file` is for messages.
-/// The window's probe must be enabled.
-Result<void> run_script(Window& window, const std::string& file, std::string_view script);
+/// The window's probe must be enabled. With `force`, each line is run as if `force` stood before it.
+Result<void> run_script(Window& window, const std::string& file, std::string_view script, bool force = false);
 
 /// Why the last command or run failed.
 Diagnostic last_failure(const Snapshot& snapshot);

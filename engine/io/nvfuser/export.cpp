@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "fusion/text.h"
+#include "io/files.h"
 #include "io/nvfuser/op_writer.h"
 #include "io/nvfuser/paste.h"
 #include "io/nvfuser/values.h"
@@ -114,6 +115,8 @@ std::string code_of(const Fusion& fusion) {
              "]\noutputs = fd.execute(inputs)\n");
 }
 
+}  // namespace
+
 bool same_code(std::string_view a, std::string_view b) {
   const auto same_token = [](const Token& x, const Token& y) { return x.kind == y.kind && x.text == y.text; };
   return std::ranges::equal(
@@ -121,8 +124,6 @@ bool same_code(std::string_view a, std::string_view b) {
         return (x.indent == 0) == (y.indent == 0) && std::ranges::equal(x.tokens, y.tokens, same_token);
       });
 }
-
-}  // namespace
 
 Result<std::string> export_script(const FusionFile& file) {
   if (file.fusion.outputs.empty())
@@ -144,23 +145,23 @@ Result<std::string> export_script(const FusionFile& file) {
   }
 }
 
-std::optional<FusionFile> exported_fusion(std::string_view script) {
+std::optional<FusionFile> commented_fusion(std::string_view script) {
   FusionFile file;
   std::string lines;
   int number = 0;
-  for (std::string_view line : lines_of(script)) {
+  const std::string text = plain_text(script);
+  for (std::string_view line : lines_of(text)) {
     ++number;
-    if (line.ends_with('\r')) line.remove_suffix(1);
+    line = line.substr(0, line.find_last_not_of(" \t") + 1);
     if (line.starts_with(fusion_mark)) lines += cat(line.substr(fusion_mark.size()), '\n');
     if (!line.starts_with(step_mark)) continue;
     file.schedule.emplace_back(line.substr(step_mark.size()));
     file.step_places.push_back({.line = number});
   }
   Result<Fusion> fusion = parse_fusion_text(lines);
-  if (!fusion) return std::nullopt;
+  if (lines.empty() || !fusion) return std::nullopt;
   file.fusion = std::move(*fusion);
-  const Result<std::string> again = export_script(file);
-  return again && same_code(*again, script) ? std::optional(std::move(file)) : std::nullopt;
+  return file;
 }
 
 }  // namespace fusescope::nvfuser

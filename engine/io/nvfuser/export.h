@@ -11,7 +11,9 @@ namespace fusescope::nvfuser {
 /// lines and its steps, which the dialect cannot all express. Fails for an op or type that nvFuser lacks.
 Result<std::string> export_script(const FusionFile& file);
 
-/// What that comment holds, provided that the code is still exactly what it exports as.
-std::optional<FusionFile> exported_fusion(std::string_view script);
+/// What that comment holds, whether or not the code still agrees with it.
+std::optional<FusionFile> commented_fusion(std::string_view script);
+/// Whether the two differ only in comments and layout.
+bool same_code(std::string_view a, std::string_view b);
 
 }  // namespace fusescope::nvfuser

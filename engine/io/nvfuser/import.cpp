@@ -116,7 +116,7 @@ void refuse_if_cut_short(std::span<const Statement> script, const Statement& def
                    .place = {.line = after.front().line}};
 }
 
-FusionFile read_script(std::string_view text, const ImportOptions& options) {
+FusionFile read_code(std::string_view text, const ImportOptions& options) {
   if (text.contains('\0')) {
     throw Diagnostic{.code = "script-syntax",
                      .message = "this is not UTF-8 text; if it is UTF-16, save it as UTF-8"};
@@ -125,7 +125,6 @@ FusionFile read_script(std::string_view text, const ImportOptions& options) {
   const std::vector<Statement> script = statements_of(paste);
   const std::vector<DefinitionSite> sites = definition_sites(script);
   const DefinitionSite& site = chosen_site(sites, options.definition);
-  if (std::optional<FusionFile> original = exported_fusion(text)) return std::move(*original);
   FusionFile file = read_definition(script, given_statements(options.given), site);
   if (std::ranges::contains(file.notes, "no-outputs", &Diagnostic::code))
     refuse_if_cut_short(script, *site.front());
@@ -141,7 +140,36 @@ FusionFile read_script(std::string_view text, const ImportOptions& options) {
   return file;
 }
 
+/// Whether the script's code means what `commented` exports as, however it is spelled.
+bool agrees_with_code(const FusionFile& commented, std::string_view text) try {
+  const Result<std::string> again = export_script(commented);
+  return again && (same_code(*again, text) || to_json(read_code(*again, {})) == to_json(read_code(text, {})));
+} catch (const Diagnostic&) {
+  return false;
+}
+
+FusionFile read_script(std::string_view text, const ImportOptions& options) {
+  std::optional<FusionFile> commented = commented_fusion(text);
+  const bool is_first =
+      options.definition.empty() || options.definition == "1" || options.definition == "nvfuser_fusion";
+  if (commented && is_first && agrees_with_code(*commented, text)) return std::move(*commented);
+  FusionFile file = read_code(text, options);
+  if (commented) {
+    file.notes.push_back({.severity = Severity::Note,
+                          .code = "export-edited",
+                          .message =
+                              "the code differs from the fusion in the comment at the end, so that fusion's "
+                              "names and steps are not used"});
+  }
+  return file;
+}
+
 }  // namespace
+
+bool is_unedited_export(std::string_view text) {
+  const std::optional<FusionFile> commented = commented_fusion(text);
+  return commented && agrees_with_code(*commented, text);
+}
 
 bool is_script(std::string_view text, std::string_view file_name) {
   const std::string name = lower_case(file_name);

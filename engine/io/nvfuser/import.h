@@ -23,6 +23,8 @@ struct ListedDefinition {
 
 /// By its name, or else by looking more like one than like JSON.
 bool is_script(std::string_view text, std::string_view file_name);
+/// Whether `export_script` wrote it, and its code still means the same.
+bool is_unedited_export(std::string_view text);
 
 Result<std::vector<ListedDefinition>> list_definitions(std::string_view text);
 

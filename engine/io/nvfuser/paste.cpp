@@ -14,12 +14,12 @@ namespace {
 
 /// What editors and web pages do to pasted text, undone.
 std::string tidied(std::string_view text) {
-  text = without_byte_order_mark(text);
+  constexpr std::string_view hard_space = "\xc2\xa0";
+  const std::string plain = plain_text(text);
   std::string tidy;
-  for (size_t at = 0; at < text.size(); ++at) {
-    if (text.substr(at).starts_with("\r\n")) continue;
-    const bool is_hard_space = text.substr(at).starts_with("\xc2\xa0");
-    tidy += is_hard_space ? ' ' : text[at] == '\r' ? '\n' : text[at];
+  for (size_t at = 0; at < plain.size(); ++at) {
+    const bool is_hard_space = std::string_view(plain).substr(at).starts_with(hard_space);
+    tidy += is_hard_space ? ' ' : plain[at];
     at += is_hard_space ? 1 : 0;
   }
   return tidy;
