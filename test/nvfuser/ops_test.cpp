@@ -1,4 +1,5 @@
 // What each of nvFuser's ops means, in the spellings of every period.
+#include "fusion/text.h"
 #include "nvfuser/imported.h"
 
 namespace fusescope {
@@ -17,15 +18,69 @@ std::string op_result(std::string_view expression) { return result_of(imported(s
 TEST(NvfuserOps, ArithmeticOnHalfGivesFloat) {
   EXPECT_EQ(op_result("o.add(h, h)"), "f32[3] 2 4 6");
   EXPECT_EQ(op_result("o.reciprocal(o.slice(h, [0], [2]))"), "f32[2] 1 0.5");
-  EXPECT_EQ(op_result("o.neg(h)"), "f16[3] -1 -2 -3");
+  EXPECT_EQ(op_result("o.neg(h)"), "f32[3] -1 -2 -3");
+  EXPECT_EQ(op_result("o.abs(h)"), "f16[3] 1 2 3");
+  EXPECT_EQ(op_result("o.var(h, [0])"), "f32[] 1");
   EXPECT_EQ(op_result("o.where(o.gt(h, 1), h, 0.0)"), "f16[3] 0 2 3");
 }
 
 TEST(NvfuserOps, ScalarsDoNotWidenTensors) {
   EXPECT_EQ(op_result("o.mul(row, s)"), "f32[3] 2.5 5 7.5");
-  EXPECT_EQ(op_result("o.mul(i, o.add(s, s))"), "f32[3] 5 10 15");
   EXPECT_EQ(op_result("o.mul(o.sum(row), o.reciprocal(n))"), "f32[] 3");
   EXPECT_EQ(op_result("o.where(o.gt(row, 1), 3.0, 5.0)"), "f64[3] 5 3 3");
+}
+
+TEST(NvfuserOps, AScalarOfAHigherCategoryBringsItsOwnType) {
+  EXPECT_EQ(op_result("o.mul(i, 0.1)"), "f64[3] 0.1 0.2 0.30000000000000004");
+  EXPECT_EQ(op_result("o.mul(i, o.add(s, s))"), "f64[3] 5 10 15");
+  EXPECT_EQ(op_result("o.mul(i, fd.define_scalar(0.5, DataType.Float))"), "f32[3] 0.5 1 1.5");
+  EXPECT_EQ(op_result("o.mul(i, o.reciprocal(n))"), "f32[3] 0.5 1 1.5");
+  EXPECT_EQ(op_result("o.truediv(i, 2.0)"), "f64[3] 0.5 1 1.5");
+  EXPECT_EQ(op_result("o.where(o.gt(i, 1), i, 0.5)"), "f64[3] 0.5 2 3");
+  EXPECT_EQ(op_result("o.lt(o.add(i, 16777215), 16777216.5)"), "bool[3] 1 0 0");
+  EXPECT_EQ(op_result("o.add(o.gt(i, 1), fd.define_scalar(1, DataType.Int32))"), "i32[3] 1 2 2");
+  EXPECT_EQ(op_result("o.addcmul(row, i, i, 0.5)"), "f32[3] 1.5 4 7.5");
+  EXPECT_EQ(op_result("o.add_alpha(i, i, 2.5)"), "i32[3] 3 6 9");
+}
+
+TEST(NvfuserOps, AReductionCountsAsATensorWithAxes) {
+  EXPECT_EQ(op_result("o.mul(row, o.sum(row, dtype=DataType.Double))"), "f64[3] 6 12 18");
+  EXPECT_EQ(op_result("o.mul(row, o.full([], 6, DataType.Double))"), "f32[3] 6 12 18");
+}
+
+TEST(NvfuserOps, AScanKeepsItsType) {
+  EXPECT_EQ(op_result("o.cumsum(i, 0)"), "i32[3] 1 3 6");
+  EXPECT_EQ(op_result("o.cumprod(i, 0, fd.define_scalar(2))"), "i32[3] 2 4 12");
+  EXPECT_EQ(op_result("o.cumsum(o.eq(i, 2), 0)"), "bool[3] 0 1 1");
+}
+
+TEST(NvfuserOps, OpsWereOnceCapitalized) {
+  EXPECT_EQ(op_result("fd.Ops.div(fd.define_constant(6.0), row)"), "f32[3] 6 3 2");
+}
+
+TEST(NvfuserOps, AProductWithAKOfOneIsAMul) {
+  const std::string outer = "o.broadcast(x, [0, 0, 1]), o.broadcast(x, [0, 1, 0])";
+  const auto summed = [&](const char* op) {
+    return imported(script_for(cat("o.sum(", op, outer, "), [0])")));
+  };
+  EXPECT_EQ(to_json(summed("o.matmul(")), to_json(summed("o.mul(")));
+  EXPECT_EQ(result_of(summed("o.matmul(")), "f32[3, 3] 17 22 27 22 29 36 27 36 45");
+  EXPECT_EQ(op_result("o.linear(o.broadcast(h, [0, 1]), o.broadcast(h, [0, 1]), h)"),
+            "f16[3, 3] 2 4 6 3 6 9 4 8 12");
+}
+
+TEST(NvfuserOps, TheLastWriteToAnInputWins) {
+  const auto outputs_of = [](std::string_view calls) {
+    const std::string body = "x = fd.from_pytorch(inputs[0]); a = fd.ops.neg(x); b = fd.ops.exp(a)\n";
+    const std::string text = to_text(imported(script_of("torch.randn(3)", cat(body, calls))).fusion);
+    return text.substr(text.find("output"));
+  };
+  EXPECT_EQ(outputs_of("fd.add_output(fd.ops.set(a), x); fd.add_output(b, x); fd.add_output(a)"),
+            "output b overwrites=x\noutput a\n");
+  EXPECT_EQ(outputs_of("fd.add_output(a); fd.add_output(a, x); fd.add_output(b, x)"),
+            "output a\noutput b overwrites=x\n");
+  EXPECT_EQ(outputs_of("fd.add_output(b, x); fd.add_output(a, x); fd.add_output(b, x)"),
+            "output b overwrites=x\n");
 }
 
 TEST(NvfuserOps, DivTruncatesIntegers) {

@@ -152,9 +152,9 @@ def test_it(harness, times, kind):
 
 TEST(NvfuserScripts, AnOpenParameterSaysHowToGiveIt) {
   constexpr std::string_view script =
-      "def f(fd, dtype):\n  fd.add_output(fd.ops.neg(fd.define_tensor([1], dtype=dtype)))";
+      "def f(fd, dtype):\n  fd.add_output(fd.ops.abs(fd.define_tensor([1], dtype=dtype)))";
   EXPECT_THAT(refusal_of(script), HasSubstr("`--let dtype=VALUE`"));
-  EXPECT_EQ(result_of(imported(script, {.given = {"dtype=nvfuser.DataType.Half"}})), "f16[1] -1");
+  EXPECT_EQ(result_of(imported(script, {.given = {"dtype=nvfuser.DataType.Half"}})), "f16[1] 1");
 }
 
 TEST(NvfuserScripts, NothingIsRun) {
@@ -211,6 +211,39 @@ TEST(NvfuserExport, AnyNameStaysTextAndAnEditedScriptIsReadAsItStands) {
   script.replace(script.find(", 3)"), 4, ", 5)");
   EXPECT_EQ(result_of(imported(script)), "f16[2] -5 -10");
   EXPECT_THAT(imported(script).schedule, IsEmpty());
+  EXPECT_THAT(notes_of(imported(script)), HasSubstr("names and steps are not used"));
+}
+
+TEST(NvfuserExport, KeepsItsStepsWhereOnlyTheSpellingDiffers) {
+  const FusionFile file = {.fusion = fusion_of("input x f32[2, 3]; y = select(x, 1, axis=0); output y"),
+                           .schedule = {"split y 0 2"}};
+  std::string script = value_of(nvfuser::export_script(file));
+  EXPECT_EQ(imported(join(lines_of(script), " \r")).schedule, file.schedule);
+  const std::string_view constant = "fd.define_scalar(1, dtype=DataType.Int)";
+  EXPECT_EQ(imported(script.replace(script.find(constant), constant.size(), "1")).schedule, file.schedule);
+}
+
+TEST(NvfuserExport, PassesWhatTheBindingsTake) {
+  const std::vector<std::pair<const char*, const char*>> cases = {
+      {"y = select(x, -1, axis=0)", "select(x, fd.define_scalar(3, dtype=DataType.Int), 0)"},
+      {"y = scatter(x, i, 9, axis=0)", "scatter(x, i, fd.define_scalar(9.0, dtype=DataType.Float), 0)"},
+      {"y = uniform(shape=[2], seed=7)",
+       "rng_seed=fd.define_scalar(7, dtype=DataType.Int), rng_offset=fd.define_scalar(0, "
+       "dtype=DataType.Int)"},
+      {"y = iota(shape=[2], start=3, dtype=f32)", "iota(2, 3.0, 1.0, DataType.Float)"},
+      {"y = iota(shape=[2], start=3, step=0)", "full([2], 3, DataType.Int)"},
+      {"s = sum(x); y = sum(s)", "y = fd.ops.set(s)"},
+      {"s = sum(x); y, m = var_mean(s)", "var_mean(fd.ops.broadcast(s, [True]), dims=[0]"},
+      {"y = shift(x, offsets=[1])", "pad(x, [1, -1], 0.0)"},
+      {"y = cast(i, dtype=f8e4m3)", "cast(fd.ops.cast(i, DataType.Float), DataType.Float8_e4m3fn)"},
+      {"b = expand(x, shape=[3, 4]); s = sum(b, axes=[0]); y = gather(s, i, axis=0)",
+       "gather(fd.ops.set(s), i, 0)"},
+      {"y = shift_left(i, true)", "bitwise_left_shift(i, 1)"},
+  };
+  for (const auto& [lines, call] : cases) {
+    const Fusion fusion = fusion_of(cat("input x f32[4]; input i i64[2]; ", lines, "; output y"));
+    EXPECT_THAT(value_of(nvfuser::export_script({fusion})), HasSubstr(call));
+  }
 }
 
 TEST(NvfuserExport, NamesWhatNvfuserLacks) {

@@ -8,8 +8,15 @@
 
 namespace fusescope::nvfuser {
 
+namespace {
+
+/// It was `fd.Ops` in 2022.
+bool is_op(std::string_view method) { return method.starts_with("ops.") || method.starts_with("Ops."); }
+
+}  // namespace
+
 bool Definition::handles(std::string_view method) {
-  return method.starts_with("ops.") || method.starts_with("sched.") || method.starts_with("define_") ||
+  return is_op(method) || method.starts_with("sched.") || method.starts_with("define_") ||
          method == "from_pytorch" || method == "add_output";
 }
 
@@ -30,7 +37,7 @@ Value Definition::call_own(const Call& call) {
   const auto without_prefix = [&] {
     return Call{name.substr(name.find('.') + 1), call.positional, call.keywords};
   };
-  if (name.starts_with("ops.")) return call_op(without_prefix());
+  if (is_op(name)) return call_op(without_prefix());
   if (name.starts_with("sched.")) return schedule_.call(without_prefix(), recording_.line);
   if (name == "define_tensor") return define_tensor(call);
   if (name == "define_scalar" || name == "define_constant") return define_scalar(call);
@@ -89,6 +96,14 @@ void Definition::add_output(const Call& call) {
                                                                     {{"dtype", promoted({&given[0], 1})}})};
   if (!given[1].is<None>()) {
     output.overwrites = given[1].tensor();
+    output.is_returned = false;
+    output.tensor = cast({output.tensor}, recording_.dtype(output.overwrites)).tensor();
+    // The last write wins.
+    for (RecordedOutput& earlier : recording_.outputs) {
+      if (earlier.overwrites == output.overwrites) earlier.overwrites = {};
+    }
+    std::erase_if(recording_.outputs,
+                  [](const RecordedOutput& earlier) { return !earlier.overwrites && !earlier.is_returned; });
     recording_.unify_broadcast(
         std::array{recording_.shape(output.overwrites), recording_.shape(output.tensor)});
   } else if (!given[2].is<None>()) {
@@ -101,6 +116,7 @@ void Definition::add_output(const Call& call) {
   if (twin != recording_.outputs.end() &&
       static_cast<bool>(twin->overwrites) != static_cast<bool>(output.overwrites)) {
     if (output.overwrites) *twin = output;
+    twin->is_returned = true;
     return;
   }
   const int producer = recording_.tensors[output.tensor].op;

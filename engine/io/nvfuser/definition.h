@@ -57,7 +57,10 @@ class Definition {
   Value elementwise(OpKind kind, std::vector<Value> operands, bool widens);
   std::optional<Scalar> on_sizes(OpKind kind, std::span<const Value> operands);
   [[nodiscard]] DType promoted(std::span<const Value> operands) const;
+  [[nodiscard]] DType promoted_here(std::span<const Value> operands) const;
   Value cast(const Value& value, DType type);
+  /// Gives them all the type of the arithmetic on the first `count`.
+  void convert_alike(std::vector<Value>& operands, size_t count);
   static Arg operand(const Value& value);
 
   // shape_ops.cpp
@@ -77,6 +80,8 @@ class Definition {
 
   // other_ops.cpp
   Value matrix_product(const Call& call);
+  Value outer_product(const std::vector<Value>& operands, bool is_linear);
+  Value scan(OpKind kind, const Call& call);
   Value random(OpKind kind, std::vector<Expr> shape, DType type, const Value& seed, const Value& offset);
   Value boundary(const Call& call, std::vector<RecordedTensor> results);
 

@@ -11,10 +11,22 @@
 namespace fusescope::nvfuser {
 namespace {
 
-/// These give a float even for integers, and so f32 for f16 and bf16. The other unary ops keep their type.
+/// These give a float even for integers, and so f32 for f16 and bf16. So does `neg` for those two, while the
+/// other unary ops keep their type.
 constexpr bool is_float_function(OpKind kind) {
   return (kind >= OpKind::Sigmoid && kind <= OpKind::Erfc) || kind == OpKind::Div || kind == OpKind::Atan2;
 }
+
+/// Operands by how much they count in a promotion.
+struct Tiers {
+  enum Tier : uint8_t { WithAxes, RankZero, Scalars };
+  std::array<std::optional<DType>, 3> types;
+
+  void add(Tier tier, DType type) { types[tier] = common_type(types[tier].value_or(type), type); }
+  [[nodiscard]] DType result() const {
+    return *outrank(types[WithAxes], outrank(types[RankZero], types[Scalars]));
+  }
+};
 
 std::optional<OpKind> elementwise_kind(std::string_view name) {
   constexpr std::array<std::pair<std::string_view, OpKind>, 4> renamed = {
@@ -55,19 +67,48 @@ Arg Definition::operand(const Value& value) {
   return scalar.tensor ? Arg(scalar.tensor) : scalar.size ? Arg(*scalar.size) : Arg(scalar.value);
 }
 
+/// By nvFuser's rule, in which a scalar of a higher category brings its own type. A reduction keeps its axes
+/// there, and so never counts as a tensor of rank 0.
 DType Definition::promoted(std::span<const Value> operands) const {
-  std::array<std::optional<DType>, 3> tiers;
+  Tiers tiers;
   for (const Value& value : operands) {
-    const bool is_tensor = value.is<TensorId>();
-    const DType type = is_tensor ? recording_.dtype(value.tensor()) : value.scalar().dtype;
-    std::optional<DType>& tier = tiers[!is_tensor ? 2 : recording_.rank(value.tensor()) == 0 ? 1 : 0];
-    tier = common_type(tier.value_or(type), type);
+    if (!value.is<TensorId>()) {
+      const DType own = value.scalar().dtype;
+      tiers.add(Tiers::Scalars, operands.size() > 1 ? arithmetic_type(own) : own);
+      continue;
+    }
+    const int op = recording_.tensors[value.tensor()].op;
+    const bool has_axes =
+        recording_.rank(value.tensor()) > 0 || (op >= 0 && is_reduction(recording_.ops[op].kind));
+    tiers.add(has_axes ? Tiers::WithAxes : Tiers::RankZero, recording_.dtype(value.tensor()));
   }
-  if (tiers[2] && (tiers[0] || tiers[1])) {
-    const DType own = *tiers[2];
-    tiers[2] = is_complex(own) ? DType::C64 : is_float(own) ? DType::F32 : is_integer(own) ? DType::I64 : own;
+  return tiers.result();
+}
+
+/// By the rule of fusions, which is PyTorch's.
+DType Definition::promoted_here(std::span<const Value> operands) const {
+  Tiers tiers;
+  for (const Value& value : operands) {
+    if (value.is<TensorId>()) {
+      tiers.add(recording_.rank(value.tensor()) > 0 ? Tiers::WithAxes : Tiers::RankZero,
+                recording_.dtype(value.tensor()));
+    } else {
+      const DType own = value.scalar().dtype;
+      tiers.add(Tiers::Scalars, is_float(own) ? DType::F32 : is_integer(own) ? DType::I64 : own);
+    }
   }
-  return *outrank(tiers[0], outrank(tiers[1], tiers[2]));
+  return tiers.result();
+}
+
+void Definition::convert_alike(std::vector<Value>& operands, size_t count) {
+  const DType type = arithmetic_type(promoted(std::span(operands).first(count)));
+  for (Value& value : operands) {
+    if (value.is<TensorId>()) {
+      value = {recording_.cast(value.tensor(), type)};
+    } else if (type <= DType::I64) {
+      value = cast(value, type);
+    }
+  }
 }
 
 Value Definition::cast(const Value& value, DType type) {
@@ -121,11 +162,18 @@ Value Definition::elementwise(OpKind kind, std::vector<Value> operands, bool wid
   const std::span<Value> values = std::span(operands).subspan(kind == OpKind::Where ? 1 : 0);
   const bool only_scalars = std::ranges::none_of(values, &Value::is<TensorId>);
   DType type = promoted(values);
-  if (is_float_function(kind) && type <= DType::I64) type = only_scalars ? DType::F64 : DType::F32;
+  if (is_float_function(kind) && type <= DType::I64) type = DType::F32;
   if (widens) type = arithmetic_type(type);
+  const DType declared = type;
+  // nvFuser works out scalars in double precision, whatever their type, and sizes may depend on that.
+  if (!has_tensor && type == DType::F32) type = DType::F64;
+  // Where a fusion would choose another type, the tensors are converted first.
+  const DType here = promoted_here(values);
+  const bool converts =
+      (widens ? arithmetic_type(here) : here) != type && !(is_float_function(kind) && here <= DType::I64);
   if (!has_tensor) {
     if (const std::optional<Scalar> size = on_sizes(kind, operands)) return {*size};
-    if (const std::optional<Number> number = folded(kind, operands, type)) return {Scalar{type, *number}};
+    if (const std::optional<Number> number = folded(kind, operands, type)) return {Scalar{declared, *number}};
   }
   std::vector<Arg> in;
   std::vector<std::vector<Expr>> shapes;
@@ -133,8 +181,8 @@ Value Definition::elementwise(OpKind kind, std::vector<Value> operands, bool wid
     const bool is_condition = kind == OpKind::Where && in.empty();
     if (value.is<TensorId>()) {
       const DType own = recording_.dtype(value.tensor());
-      in.emplace_back(widens && is_narrow_float(own) ? recording_.cast(value.tensor(), DType::F32)
-                                                     : value.tensor());
+      const DType used = is_condition ? own : converts ? type : widens ? arithmetic_type(own) : own;
+      in.emplace_back(recording_.cast(value.tensor(), used));
       shapes.push_back(recording_.shape(value.tensor()));
     } else if (const TensorId computed = value.scalar().tensor;
                computed && !recording_.tensors[computed].value) {
@@ -148,7 +196,9 @@ Value Definition::elementwise(OpKind kind, std::vector<Value> operands, bool wid
   }
   recording_.unify_broadcast(shapes);
   const TensorId result = recording_.add(kind, std::move(in));
-  return has_tensor ? Value{result} : Value{Scalar{.dtype = recording_.dtype(result), .tensor = result}};
+  if (has_tensor) return {result};
+  return {Scalar{.dtype = recording_.dtype(result) == type ? declared : recording_.dtype(result),
+                 .tensor = result}};
 }
 
 std::optional<Value> Definition::elementwise_op(const Call& call) {
@@ -176,7 +226,7 @@ std::optional<Value> Definition::elementwise_op(const Call& call) {
                                                           "arg1|condition arg2 arg3"};
   std::vector<Value> given = call.bind(signatures.at(spec_of(*kind).operands.size() - 1));
   const bool truncates = call.name == "div" && promoted(given) <= DType::I64;
-  const bool widens = is_float_function(*kind) || (given.size() > 1 && *kind != Where);
+  const bool widens = is_float_function(*kind) || *kind == Neg || (given.size() > 1 && *kind != Where);
   return elementwise(truncates ? TruncDiv : *kind, std::move(given), widens);
 }
 
@@ -187,11 +237,13 @@ std::optional<Value> Definition::composite_op(const Call& call) {
     return elementwise(kind, {Value{operands}...}, true);
   };
   if (name == "addcmul") {
-    const std::vector<Value> given = call.bind("arg1 arg2 arg3 arg4|scalar");
+    std::vector<Value> given = call.bind("arg1 arg2 arg3 arg4|scalar");
+    convert_alike(given, 3);
     return of(Add, given[0], of(Mul, given[1], of(Mul, given[2], given[3])));
   }
   if (name == "add_alpha" || name == "sub_alpha") {
-    const std::vector<Value> given = call.bind("arg1 arg2 arg3|alpha");
+    std::vector<Value> given = call.bind("arg1 arg2 arg3|alpha");
+    convert_alike(given, 2);
     return of(name == "add_alpha" ? Add : Sub, given[0], of(Mul, given[1], given[2]));
   }
   if (name == "logical_right_shift") {

@@ -28,11 +28,27 @@ std::string op_call(std::string_view op, const Arguments&... arguments) {
 }
 
 std::string cast_to(const std::string& value, DType from, DType to) {
-  return from == to ? value : op_call("cast", value, python_type(to));
+  if (from == to) return value;
+  const auto is_fp8 = [](DType type) { return is_float(type) && size_of(type) == 1; };
+  // fp8 converts only from and to the wider floats.
+  const bool is_direct =
+      (!is_fp8(from) && !is_fp8(to)) || (is_float(from) && is_float(to) && is_fp8(from) != is_fp8(to));
+  return op_call("cast", is_direct ? value : op_call("cast", value, python_type(DType::F32)),
+                 python_type(to));
 }
 
+/// For where the bindings take a `Val`, and no bare number.
+std::string constant(const Number& number, DType type = DType::I64) {
+  return cat("fd.define_scalar(", python_number(number_like(type, number)), ", dtype=", python_type(type),
+             ')');
+}
+
+/// Its start and step must be of the result's category, and the step must not be 0.
 std::string iota_text(int64_t count, int64_t start, int64_t step, DType type = DType::I64) {
-  return op_call("iota", count, start, step, python_type(type));
+  const DType wide = arithmetic_type(type);
+  const auto typed = [&](int64_t number) { return python_number(number_like(wide, number)); };
+  if (step == 0) return op_call("full", cat('[', count, ']'), typed(start), python_type(type));
+  return cast_to(op_call("iota", count, typed(start), typed(step), python_type(wide)), wide, type);
 }
 
 class OpWriter {
@@ -74,6 +90,14 @@ class OpWriter {
     const auto* size = std::get_if<Expr>(&op_.in[at]);
     return python_number(size != nullptr ? Number(evaluate(*size, sizes_)) : std::get<Number>(op_.in[at]));
   }
+  /// A reduction's result keeps the reduced axes in nvFuser, which some ops count among its rank.
+  [[nodiscard]] std::string without_reduced_axes(size_t at, const std::string& value) const {
+    const OpId producer = tensor(at)->producer;
+    const OpKind kind = producer ? fusion_.ops[producer].kind : Set;
+    const bool has_some = is_reduction(kind) && !is_scan(kind) && !is_scatter(kind) && value == plain(at);
+    return has_some ? op_call("set", value) : value;
+  }
+  [[nodiscard]] std::string indexed(size_t at) const { return without_reduced_axes(at, plain(at)); }
   /// A number or scalar becomes a tensor of rank 0.
   [[nodiscard]] std::string as_tensor(size_t at, DType type) const {
     return tensor(at) != nullptr ? cast_to(plain(at), tensor(at)->dtype, type)
@@ -104,6 +128,9 @@ class OpWriter {
         in.push_back(as_tensor(at, DType::Bool));
       } else if (tensor(at) != nullptr || (is_comparison(kind) && wide_ != op_.promoted)) {
         in.push_back(widened(at));
+      } else if (const auto* flag = std::get_if<Number>(&op_.in[at]);
+                 flag != nullptr && at > first && std::holds_alternative<bool>(*flag) && is_integer(wide_)) {
+        in.push_back(cat(as_integer(*flag)));
       } else {
         in.push_back(at == first && (!has_tensor || op_.in.size() > 2) ? as_tensor(at, wide_) : plain(at));
       }
@@ -121,10 +148,13 @@ class OpWriter {
   }
 
   [[nodiscard]] std::string reduced(std::string_view name, const std::string& terms, DType type) const {
-    // An empty list would mean all axes, which for a rank of 0 is right.
-    std::string value = op_call(
-        name, terms, "dims=" + list_text(with_.axes), with_.keepdim ? "keepdim=True" : "keepdim=False",
-        "dtype=" + (name == "max" || name == "min" ? "DataType.Null" : python_type(type)));
+    // A rank of 0 leaves no axis to name, and an empty list is refused.
+    std::string value =
+        with_.axes.empty()
+            ? op_call("set", terms)
+            : op_call(name, terms, "dims=" + list_text(with_.axes),
+                      with_.keepdim ? "keepdim=True" : "keepdim=False",
+                      "dtype=" + (name == "max" || name == "min" ? "DataType.Null" : python_type(type)));
     if (!with_.init) return value;
     const std::string_view joins = name == "sum"    ? "add"
                                    : name == "prod" ? "mul"
@@ -154,25 +184,40 @@ class OpWriter {
         in.reserve(op_.in.size());
         for (size_t at = 0; at < op_.in.size(); ++at)
           in.push_back(keeps_type ? as_tensor(at, op_.promoted) : widened(at));
+        // A bias has one axis.
+        if (in.size() == 3 && shape_of(2).empty())
+          in[2] = op_call("broadcast_in_dim", in[2], cat('[', shape_.back(), ']'), "[]");
         const std::string value = op_call(name_of(op_.kind), join(in, ", "));
         return keeps_type ? value : rounded(value);
       }
       case ScatterAdd: lacks("`scatter_add`");
-      case Scatter: return op_call("scatter", plain(0), plain(1), plain(2), with_.axis);
+      case Scatter: return op_call("scatter", indexed(0), indexed(1), scattered(), with_.axis);
       default: break;
     }
     if (!is_scan(op_.kind)) return rounded(reduced(name_of(op_.kind), widened(0), wide_));
-    const bool sums_in_i64 = wide_ < DType::I64 && (op_.kind == Cumsum || op_.kind == Cumprod);
-    return cast_to(op_call(name_of(op_.kind), widened(0), with_.axis), sums_in_i64 ? DType::I64 : wide_,
-                   result_.dtype);
+    return rounded(op_call(name_of(op_.kind), widened(0), with_.axis));
+  }
+
+  [[nodiscard]] std::string scattered() const {
+    const Numbers places = shape_of(1);
+    if (tensor(2) != nullptr) {
+      return shape_of(2).empty() ? op_call("broadcast_in_dim", plain(2), list_text(places), "[]")
+                                 : indexed(2);
+    }
+    if (const auto* number = std::get_if<Number>(&op_.in[2])) return constant(*number, result_.dtype);
+    return op_call("full", list_text(places), plain(2), python_type(result_.dtype));
   }
 
   [[nodiscard]] std::vector<std::string> statistics() const {
     if (op_.in.size() > 1) lacks("`welford` with an initial triple");
     if (with_.correction != std::floor(with_.correction)) lacks("fractional `correction`");
-    const std::string axes = "dims=" + list_text(with_.axes);
-    const std::string value = op_.kind == Welford ? op_call("welford", widened(0), axes)
-                                                  : op_call("var_mean", widened(0), axes,
+    if (with_.correction < 0) lacks("negative `correction`");
+    const bool has_axes = !with_.axes.empty();
+    const std::string terms =
+        has_axes ? without_reduced_axes(0, widened(0)) : op_call("broadcast", widened(0), "[True]");
+    const std::string axes = "dims=" + (has_axes ? list_text(with_.axes) : "[0]");
+    const std::string value = op_.kind == Welford ? op_call("welford", terms, axes)
+                                                  : op_call("var_mean", terms, axes,
                                                             cat("correction=", as_integer(with_.correction)));
     std::vector<std::string> all = {
         cat(join(op_.out, ", ", [&](TensorId id) { return names_[id]; }), " = ", value)};
@@ -191,12 +236,15 @@ class OpWriter {
     return op_call("broadcast", value, list_text(flags));
   }
 
-  /// nvFuser lists the last axis first.
-  static std::string padded(const std::string& value, const std::vector<std::pair<int64_t, int64_t>>& widths,
-                            const Number& fill) {
+  /// nvFuser lists the last axis first, and wants a fill of the tensor's category.
+  [[nodiscard]] std::string padded(const std::string& value,
+                                   const std::vector<std::pair<int64_t, int64_t>>& widths,
+                                   const Number& fill) const {
     Numbers listed;
     for (const auto& [before, after] : widths) listed.insert(listed.begin(), {before, after});
-    return op_call("pad", value, list_text(listed), python_number(fill));
+    return op_call("pad", value, list_text(listed),
+                   is_complex(result_.dtype) ? constant(fill, result_.dtype)
+                                             : python_number(number_like(result_.dtype, fill)));
   }
 
   [[nodiscard]] std::vector<std::pair<int64_t, int64_t>> widths() const {
@@ -286,10 +334,11 @@ class OpWriter {
   }
 
   [[nodiscard]] std::string lookup() const {
-    if (op_.kind != Select) return op_call(name_of(op_.kind), plain(0), plain(1), with_.axis);
+    if (op_.kind == IndexSelect) return op_call("index_select", plain(0), plain(1), with_.axis);
+    if (op_.kind != Select) return op_call(name_of(op_.kind), indexed(0), indexed(1), with_.axis);
     if (tensor(1) == nullptr)
       return op_call("select", plain(0),
-                     with_.start.empty() ? plain(1) : cat(evaluate(with_.start[0], sizes_)), with_.axis);
+                     with_.start.empty() ? plain(1) : constant(evaluate(with_.start[0], sizes_)), with_.axis);
     const std::string one =
         op_call("index_select", plain(0), op_call("broadcast", plain(1), "[True]"), with_.axis);
     return op_call("squeeze", one, cat('[', with_.axis, ']'));
@@ -301,8 +350,8 @@ class OpWriter {
     if (op_.kind == Iota)
       return iota_text(shape_[0], evaluate(with_.start[0], sizes_), evaluate(with_.step[0], sizes_),
                        result_.dtype);
-    return op_call(name_of(op_.kind), "0.0, 1.0", list_text(shape_), cat("rng_seed=", with_.seed),
-                   "rng_offset=0", "dtype=" + python_type(result_.dtype));
+    return op_call(name_of(op_.kind), "0.0, 1.0", list_text(shape_), "rng_seed=" + constant(with_.seed),
+                   "rng_offset=" + constant(int64_t{0}), "dtype=" + python_type(result_.dtype));
   }
 
   const Fusion& fusion_;

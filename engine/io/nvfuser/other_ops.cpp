@@ -17,6 +17,13 @@ NamedArgs reduced_axes(const Value& axes, const Value& keepdim) {
   return attributes;
 }
 
+/// A float `iota` is given its start and step as floats.
+Value integer_if_whole(const Value& value) {
+  if (!value.scalar().is_constant() || !is_float(value.scalar().dtype)) return value;
+  const int64_t whole = as_integer(value.number());
+  return static_cast<double>(whole) == as_double(value.number()) ? integer_value(whole) : value;
+}
+
 Value tuple_of(const std::vector<TensorId>& tensors) {
   std::vector<Value> items;
   items.reserve(tensors.size());
@@ -25,6 +32,31 @@ Value tuple_of(const std::vector<TensorId>& tensors) {
 }
 
 }  // namespace
+
+/// With a K of 1 nothing is summed, so the result can be inlined like any other product of broadcasts.
+Value Definition::outer_product(const std::vector<Value>& operands, bool is_linear) {
+  const DType type = promoted(std::span(operands).first(2));
+  Value right = operands[1];
+  if (is_linear)
+    right = {recording_.add(OpKind::Squeeze, {right.tensor()}, {{"axes", std::vector<int64_t>{1}}})};
+  const bool has_bias = is_linear && !operands[2].is<None>();
+  const Value product = elementwise(OpKind::Mul, {operands[0], right}, has_bias);
+  return has_bias ? cast(elementwise(OpKind::Add, {product, operands[2]}, true), type) : product;
+}
+
+/// It keeps its operand's type, also where that is narrow.
+Value Definition::scan(OpKind kind, const Call& call) {
+  using enum OpKind;
+  const std::vector<Value> given = call.bind("arg dim init?");
+  const DType type = recording_.dtype(given[0].tensor());
+  if (type == DType::Bool && (kind == Cumsum || kind == Cumprod)) kind = kind == Cumsum ? Cummax : Cummin;
+  NamedArgs attributes = {{"axis", given[1].integer()}};
+  if (type < DType::I64 && (kind == Cumsum || kind == Cumprod)) attributes.emplace_back("dtype", type);
+  Value scanned = {recording_.add(kind, {given[0].tensor()}, std::move(attributes))};
+  if (given[2].is<None>()) return scanned;
+  const OpKind joins = kind == Cumsum ? Add : kind == Cumprod ? Mul : kind == Cummax ? Maximum : Minimum;
+  return elementwise(joins, {scanned, cast(given[2], type)}, false);
+}
 
 Value Definition::matrix_product(const Call& call) {
   const bool is_linear = call.name == "linear";
@@ -39,6 +71,10 @@ Value Definition::matrix_product(const Call& call) {
     if (!b.empty())
       recording_.unify_broadcast(std::array{std::vector{b.front()}, recording_.shape(given[2].tensor())});
   }
+  const bool is_outer = b.size() > 1 && a.size() > (is_linear ? 0 : 1) && (!is_linear || b.size() == 2) &&
+                        recording_.sizes.value(a.back()) == 1 &&
+                        recording_.sizes.value(is_linear ? b.back() : b.end()[-2]) == 1;
+  if (is_outer) return outer_product(given, is_linear);
   for (std::vector<Expr>* shape : {&a, &b}) shape->resize(std::max<size_t>(shape->size(), 2) - 2);
   recording_.unify_broadcast(std::array{a, b});
   const bool is_dot = is_linear && in.size() == 2 && recording_.rank(given[1].tensor()) == 1;
@@ -53,6 +89,11 @@ std::optional<Value> Definition::reduction_op(const Call& call) {
     if (given[1].is<Path>()) std::swap(given[1], given[3]);
     NamedArgs attributes = reduced_axes(given[1], given[2]);
     const std::optional<DType> type = given[3].optional_dtype();
+    if (const DType own = recording_.dtype(given[0].tensor()); recording_.rank(given[0].tensor()) == 0) {
+      const bool widens = own < DType::I64 && (name == "sum" || name == "prod");
+      return Value{
+          recording_.add(OpKind::Set, {cast(given[0], type.value_or(widens ? DType::I64 : own)).tensor()})};
+    }
     // Narrow integers would be summed in i64.
     if (type && (*type != recording_.dtype(given[0].tensor()) || *type < DType::I64))
       attributes.emplace_back("dtype", *type);
@@ -62,8 +103,11 @@ std::optional<Value> Definition::reduction_op(const Call& call) {
     const std::vector<Value> given = call.bind("arg dims|axes correction? keepdim?");
     NamedArgs attributes = reduced_axes(given[1], given[3]);
     if (!given[2].is<None>()) attributes.emplace_back("correction", given[2].number());
-    const std::vector<TensorId> results =
-        recording_.add_results(OpKind::VarMean, {given[0].tensor()}, std::move(attributes));
+    // `var` is composed of arithmetic, and divides by a Double.
+    const DType own = recording_.dtype(given[0].tensor());
+    const DType type = name != "var" ? own : own <= DType::I64 ? DType::F64 : arithmetic_type(own);
+    const std::vector<TensorId> results = recording_.add_results(
+        OpKind::VarMean, {recording_.cast(given[0].tensor(), type)}, std::move(attributes));
     return name == "var" ? Value{results.front()} : tuple_of(results);
   }
   if (name == "welford") {
@@ -72,8 +116,7 @@ std::optional<Value> Definition::reduction_op(const Call& call) {
   }
   const OpSpec* spec = find_op(name);
   if (spec == nullptr || !is_scan(spec->kind)) return std::nullopt;
-  const std::vector<Value> given = call.bind("arg dim");
-  return Value{recording_.add(spec->kind, {given[0].tensor()}, {{"axis", given[1].integer()}})};
+  return scan(spec->kind, call);
 }
 
 std::optional<Value> Definition::index_op(const Call& call) {
@@ -144,12 +187,14 @@ std::optional<Value> Definition::creation_op(const Call& call) {
     const NamedArgs typed = {{"dtype", given[2].dtype()}};
     if (!fill.scalar().is_constant())
       return Value{expand(recording_.add(Cast, {operand(fill)}, typed), shape)};
-    return Value{recording_.add(Full, {}, {{"shape", shape}, {"value", fill.number()}, typed.front()})};
+    return Value{recording_.add(
+        Full, {},
+        {{"shape", shape}, {"value", number_like(given[2].dtype(), fill.number())}, typed.front()})};
   }
   if (name == "iota") {
     const std::vector<Value> given = call.bind("length start? step? dtype?");
-    const Value start = given[1].is<None>() ? integer_value(0) : given[1];
-    const Value step = given[2].is<None>() ? integer_value(1) : given[2];
+    const Value start = given[1].is<None>() ? integer_value(0) : integer_if_whole(given[1]);
+    const Value step = given[2].is<None>() ? integer_value(1) : integer_if_whole(given[2]);
     const DType type = given[3].optional_dtype().value_or(DType::I64);
     NamedArgs attributes = {{"shape", std::vector{extent(given[0])}}, {"dtype", type}};
     const auto is_whole = [](const Scalar& scalar) {

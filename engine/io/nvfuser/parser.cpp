@@ -426,7 +426,7 @@ bool builds_fusion(const LogicalLine& line) {
     const std::string& word = line.tokens[at].text;
     if (line.tokens[at - 1].text != ".") continue;
     const bool is_torch = at > 1 && line.tokens[at - 2].text == "torch";
-    if ((word == "ops" && !is_torch) || word == "add_output" || word == "from_pytorch" ||
+    if ((word == "ops" && !is_torch) || word == "Ops" || word == "add_output" || word == "from_pytorch" ||
         word.starts_with("define_"))
       return true;
   }

@@ -49,6 +49,7 @@ struct RecordedOutput {
   TensorId tensor;
   TensorId overwrites;
   std::vector<int64_t> stride_order;
+  bool is_returned = true;  ///< Not if it is only there to overwrite.
 };
 
 class Recording {

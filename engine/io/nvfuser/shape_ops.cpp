@@ -193,8 +193,8 @@ TensorId Definition::pad(const Call& call) {
   if (stop != own || start != std::vector<Expr>(own.size()))
     tensor = recording_.add(OpKind::Slice, {tensor}, {{"start", start}, {"stop", stop}});
   const Scalar fill = given[2].is<None>() ? Scalar{.value = int64_t{0}} : given[2].scalar();
-  const TensorId padded = recording_.add(
-      OpKind::Pad, {tensor}, {{"widths", widths}, {"value", fill.is_constant() ? fill.value : false}});
+  const Number value = number_like(recording_.dtype(tensor), fill.is_constant() ? fill.value : false);
+  const TensorId padded = recording_.add(OpKind::Pad, {tensor}, {{"widths", widths}, {"value", value}});
   if (fill.is_constant()) return padded;
   const TensorId all =
       recording_.add(OpKind::Full, {}, {{"shape", recording_.shape(tensor)}, {"value", Number(true)}});

@@ -95,6 +95,10 @@ Number number_as(DType type, const Number& number) {
   return type == DType::F32 ? static_cast<float>(as_double(number)) : as_double(number);
 }
 
+Number number_like(DType type, const Number& number) {
+  return number_as(type <= DType::I64 ? type : DType::F64, number);
+}
+
 bool Value::truth() const {
   if (is<Unknown>() || is<Path>() || is<TorchTensor>() || is<Method>()) expected("True or False");
   if (is<Number>() || is<Scalar>()) return as_double(number()) != 0;

@@ -117,6 +117,9 @@ inline Value flag_value(bool flag) { return {Number(flag)}; }
 /// As a constant of this type holds it.
 Number number_as(DType type, const Number& number);
 
+/// A bool, an integer or a double, by the type's category, and not rounded to a float's width.
+Number number_like(DType type, const Number& number);
+
 /// Counted from the end if negative.
 size_t position_among(int64_t given, size_t count, std::string_view what = "axis");
 
