@@ -1,6 +1,7 @@
 """Runs exports in PyTorch: torch_export_test.py PATH_OF_FUSESCOPE. Exits 77 without PyTorch and a GPU."""
 
 import ctypes
+import functools
 import importlib.util
 import json
 import subprocess
@@ -152,6 +153,11 @@ def current_context():
     return context.value
 
 
+@functools.cache
+def green_context():
+    return torch.cuda.green_contexts.GreenContext.create(num_sms=16, device_id=0)
+
+
 def on_threads(work, arguments):
     with ThreadPoolExecutor(len(arguments)) as pool:
         return list(pool.map(work, arguments))
@@ -199,25 +205,33 @@ class Launches(unittest.TestCase):
         (y,) = on_threads(lambda a: self.product.run(a, a)[0], [a])
         self.assertTrue(torch.equal(y, a @ a.t()))
 
-    def test_a_green_context_stays_current(self):
-        green = torch.cuda.green_contexts.GreenContext.create(num_sms=16, device_id=0)
-        a = whole_numbers(256, 256, dtype=torch.bfloat16)
-        expected = a @ a.t()
-        fresh = exported(FUSIONS / "waiting_rows.json")
-        x = whole_numbers(4, 4096)
-        self.check_staged(normal(2, 16000))
-        primary = current_context()
+    def check_in_a_green_context(self, check):
+        """The kernels are first loaded there, and then used outside it."""
+        torch.cuda.synchronize()
+        green, primary = green_context(), current_context()
         green.set_context()
         try:
             pushed = current_context()
             self.assertNotEqual(pushed, primary)
-            self.check_staged(normal(2, 16000))
-            self.assertTrue(torch.equal(self.product.run(a, a)[0], expected))
-            self.assertTrue(torch.equal(fresh.run(x)[0], x - x.sum(1, keepdim=True)))
+            check()
             self.assertEqual(current_context(), pushed)
         finally:
             green.pop_context()
-        self.assertTrue(torch.equal(fresh.run(x)[0], x - x.sum(1, keepdim=True)))
+        check()
+
+    def test_a_green_context_stays_current(self):
+        a, x = whole_numbers(256, 256, dtype=torch.bfloat16), normal(2, 16000)
+        expected = a @ a.t()
+        self.check_in_a_green_context(
+            lambda: self.assertTrue(torch.equal(self.product.run(a, a)[0], expected))
+        )
+        self.check_staged(x)
+        self.check_in_a_green_context(lambda: self.check_staged(x))
+
+    def test_a_green_context_takes_a_cooperative_grid(self):
+        module, x = exported(FUSIONS / "waiting_rows.json"), whole_numbers(4, 4096)
+        expected = x - x.sum(1, keepdim=True)
+        self.check_in_a_green_context(lambda: self.assertTrue(torch.equal(module.run(x)[0], expected)))
 
     def test_another_device_than_the_current_one(self):
         if torch.cuda.device_count() < 2:
