@@ -78,7 +78,7 @@ class Guards:
             f"d = {self._constant(part.attributes)}" if part.is_shared() else f"d = {name}.__dict__", ""
         )
         count, subject = len(part.before), f"the attributes of {spelled(part.path)}"
-        if state.has_all_names and not part.is_shared():
+        if part.is_open:
             self._check(f"len(d) != {count}", subject)
         elif absent := state.absent_names(part):
             has_more = f"not {self._constant(absent)}.isdisjoint(d)"

@@ -61,7 +61,7 @@ class Discovering(StandIns):
         rehearsal = self.rehearsal
         if id(tensor) not in rehearsal.state.by_id and not is_real(tensor):
             return tensor
-        with self._unwatched():
+        with self.watch.paused():
             k = rehearsal.position_of(tensor)
             if k not in self.fakes:
                 # A leaf could not be changed in place. Whether a gradient can follow that is the backward's matter.
@@ -74,24 +74,16 @@ class Discovering(StandIns):
                         ].requires_grad_()
             return self.fakes[k]
 
-    @contextlib.contextmanager
-    def _unwatched(self, is_paused: bool = True) -> Iterator[None]:
-        was_paused, self.watch.is_paused = self.watch.is_paused, is_paused
-        try:
-            yield
-        finally:
-            self.watch.is_paused = was_paused
-
     def on_own_gradient(self) -> None:
         self.rehearsal.has_own_gradients = True
 
     def call(self, function: Any, name: str, arguments: Any, keywords: dict[str, Any]) -> Any:
         differentiates = function is torch.autograd.grad
         self.rehearsal.differentiates |= differentiates
-        with self._unwatched():
+        with self.watch.paused():
             swapped = self.swapped((arguments, keywords))
             self._check(function, name, swapped[0])
-            with self._unwatched(not differentiates):
+            with self.watch.paused(not differentiates):
                 result = super().call(function, name, arguments, keywords)
             if result is None or any(isinstance(one, torch.Tensor) for one in pytree.tree_leaves(result)):
                 self.rehearsal.log.append(
@@ -218,9 +210,9 @@ class Rehearsal:
             if fake.is_leaf and fake.requires_grad != self.examples[k].requires_grad
         ]
         self.refusal = None
-        if source := self.watch.outside_source():
+        if self.watch.outside_call:
             self.refusal = (
-                f"the function calls `{source}`, whose answer a replacement cannot foresee; pass the value"
+                f"{self.watch.outside_call}, whose answer a replacement cannot foresee; pass the value"
             )
         elif flagged:
             self.refusal = (

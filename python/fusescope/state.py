@@ -8,6 +8,7 @@ import enum
 import functools
 import io
 import logging
+import os
 import sys
 import types
 from collections import defaultdict
@@ -35,12 +36,17 @@ Change = tuple[
 ]  # What to call, with the holder and with what it now holds.
 # What these hold is no part of a computation, and changes all the time.
 IGNORED = (logging.Logger, logging.LoggerAdapter, io.IOBase, types.CodeType, enum.Enum)
-LIBRARIES = {*sys.stdlib_module_names, "torch", "numpy", "sympy", "fusescope"}
+LIBRARIES = ("torch", "numpy", "sympy", "fusescope")
 CACHED = type(functools.cache(id))
 
 
-def is_library(module: Any) -> bool:
-    return str(module).partition(".")[0] in LIBRARIES
+@functools.cache
+def is_library(module: str | None) -> bool:
+    package = str(module).partition(".")[0]
+    if package not in sys.stdlib_module_names:
+        return package in LIBRARIES
+    file = getattr(sys.modules.get(package), "__file__", None)  # A user's module may be called `code` too.
+    return not file or file.startswith(os.path.dirname(os.__file__))
 
 
 @dataclass(eq=False)
@@ -57,6 +63,7 @@ class Part:
     # Each with what it read at first, and that as `Part`s and plain values.
     contents: dict[Contents, tuple[Sequence[Any], list[Any]]] = field(default_factory=dict)
     variables: set[str] | None = None  # Of a module's globals: those that its code has used.
+    is_open: bool = False  # All its attributes are followed.
 
     def is_shared(self) -> bool:
         """Others write to these too, as by importing."""
@@ -70,7 +77,7 @@ class State:
         self.scopes: dict[int, Part] = {}
         self.roots: list[Part] = []  # Those that belong to the code, and not to the call.
         self.names = {"_parameters", "_buffers", "_modules", "__wrapped__"}
-        self.has_all_names = False
+        self.opens_all = False
         self.waiting: dict[str, list[Part]] = defaultdict(list)
         self.unread: list[Part] = []
         self.caches: list[tuple[Any, int]] = []
@@ -116,8 +123,9 @@ class State:
             # PyTorch's tracer patches the base of all modules.
             if value is not torch.nn.Module and (attributes := attributes_of(value)) is not None:
                 part.attributes, part.before = attributes, dict(attributes)
+                part.is_open = self.opens_all and not part.is_shared()
                 for name in part.before:
-                    if name in self.names or (self.has_all_names and not part.is_shared()):
+                    if name in self.names or part.is_open:
                         self._follow(part, name)
                     else:
                         self.waiting[name].append(part)
@@ -130,7 +138,7 @@ class State:
         part.contents[contents] = items, list(map(self._part, items, paths))
 
     def _follow(self, part: Part, name: str) -> None:
-        if name in part.before and name not in part.followed:
+        if name in part.before and not isinstance(part.followed.get(name), Part):
             is_holder = name in ("_parameters", "_buffers", "_modules")
             part.followed[name] = self._part(
                 part.before[name], part.path if is_holder else (*part.path, name)
@@ -161,27 +169,35 @@ class State:
                 self._follow(part, name)
         self._read()
 
-    def add_all_names(self) -> None:
+    def open(self, part: Part) -> None:
         """For code that takes an object's attributes all at once."""
-        self.has_all_names = True
-        for part in list(self.parts):
-            for name in () if part.is_shared() else part.before:
+        if not part.is_open and not part.is_shared():
+            part.is_open = True
+            for name in part.before:
                 self._follow(part, name)
-        self._read()
+            self._read()
 
-    def add_variables(self, scope: dict[str, Any], names: Iterable[str]) -> None:
+    def open_all(self) -> None:
+        self.opens_all = True
+        for part in list(self.parts):
+            self.open(part)
+
+    def add_variable(self, scope: dict[str, Any], chain: Sequence[str]) -> None:
+        """Of a library's module, as in `torch.nn.functional.silu`, no more is followed than the chain names."""
         if id(scope) not in self.scopes:
-            self.scopes[id(scope)] = Part(
-                scope, (), len(self.parts), True, scope, dict(scope), variables=set()
-            )
+            self.scopes[id(scope)] = Part(scope, (), len(self.parts), True, scope, dict(scope), variables=set())
             self.parts.append(self.scopes[id(scope)])
             self.roots.append(self.parts[-1])
-        part = self.scopes[id(scope)]
+        part, (name, *rest) = self.scopes[id(scope)], chain
         assert part.variables is not None
-        for name in names:
-            part.variables.add(name)
+        part.variables.add(name)
+        value = part.before.get(name)
+        if rest and isinstance(value, types.ModuleType) and is_library(value.__name__):
+            part.followed.setdefault(name, value)
+            self.add_variable(vars(value), rest)
+        else:
             self._follow(part, name)
-        self._read()
+            self._read()
 
     def absent_names(self, part: Part) -> set[str]:
         """Those that the code may have looked for in vain."""
@@ -193,9 +209,7 @@ class State:
             for contents, (before, _) in part.contents.items():
                 if contents.write and not are_same(now := contents.read(part.value), before):
                     yield part, contents.write, before, now
-            if part.attributes is None or (
-                isinstance(part.value, types.ModuleType) and is_library(part.before.get("__name__"))
-            ):
+            if part.attributes is None or (part.is_shared() and is_library(part.before.get("__name__"))):
                 continue
             names: Iterable[str] = part.before | dict(part.attributes)
             if part.is_shared():

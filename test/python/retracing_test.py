@@ -257,7 +257,8 @@ class PythonState(Case):
             x.data = x * 2
 
         for function, message in [
-            (lambda x: x * time.time(), "calls `time.time`"),
+            (lambda x: x * time.time(), r"retracing_test.py:\d+: the function calls `time`"),
+            (lambda x: x * len(Path(__file__).read_text()), "calls `open`"),
             (lambda x: x * next(numbers), "`numbers` is an iterator"),
             (lambda x: x.sum().backward(), r"retracing_test.py:\d+: `backward` adds"),
             (rebinding, r"retracing_test.py:\d+: `data=` gives"),
