@@ -53,6 +53,11 @@ class Captured:
         self.sizes = example_sizes(self.example, symbolic)
         for cause in self.example.unheld.values():
             raise CaptureError(cause)
+        if self.example.needs_constant_sizes:
+            warnings.warn(
+                "the file's sizes are constants: with symbolic ones the function does something else",
+                stacklevel=3,
+            )
         self.widened: Sizes = {}  # What the general trace has in place of 0 and 1.
         if small := [size for size, length in self.sizes.items() if length < 2]:
             self._generalize(small)
@@ -69,7 +74,7 @@ class Captured:
         self.widened = dict(zip(small, (k for k in itertools.count(7) if k not in lengths), strict=False))
         try:
             general = self._trace(None)
-            is_alike = not general.unheld and (
+            is_alike = not (general.unheld or general.needs_constant_sizes) and (
                 not all(self.sizes.values()) or binding_of(general.fusion, self.example.fusion, {})
             )
             cause = "" if is_alike else "the function takes another way for a larger one"

@@ -1,20 +1,18 @@
 """Finds the trace that covers a call, or makes one, and gives it kernels."""
 
-import json
+import functools
 import warnings
-import weakref
-from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import torch
 
-from fusescope.binding import Binding, binding_of, own_binding
+from fusescope.binding import own_binding
 from fusescope.call import Call, Modes, unused_name
 from fusescope.errors import CaptureError
-from fusescope.fusion import Fusion
-from fusescope.kernels import File, GpuKernels, Kernels, Runner, SimulatedKernels
+from fusescope.kernels import File
 from fusescope.rehearsal import fake_like
+from fusescope.runner import Runner
+from fusescope.schedules import Schedules
 from fusescope.trace import TRACING, Match, Trace
 
 if TYPE_CHECKING:
@@ -23,30 +21,40 @@ if TYPE_CHECKING:
 MOST_TRACES = 32
 
 
-@dataclass(eq=False)
 class Compiled:
-    trace: Trace
-    forward: Runner
-    backward: Runner | None
-    is_in_graph: bool = False  # A CUDA graph has the addresses of its constants.
+    def __init__(self, trace: Trace, forward: Runner, backward: Runner | None, backwards: Schedules) -> None:
+        self.trace, self.forward, self.backward, self.backwards = trace, forward, backward, backwards
+        self.changed = {*trace.fusion.changed, *(view.place for view in trace.outcome.reshaped)}
+        self.saved: set[int] = set()
+        if backward and trace.backward:
+            self.saved = {*backward.binding.places, *own_binding(trace.backward).places}
+        self.partial: dict[frozenset[int], Runner] = {}
+        self.is_in_graph = False  # A CUDA graph has the addresses of its constants.
+
+    def backward_without(self, missing: frozenset[int]) -> Runner:
+        """For when these of the arriving gradients are not there. Zeros would not do: 0 times infinity is NaN."""
+        assert self.backward
+        if not missing:
+            return self.backward
+        if missing not in self.partial:
+            with TRACING:
+                fusion = self.trace.backward_without(missing)
+                self.partial[missing] = self.backwards.runner(
+                    fusion, self.trace.device, "which results have a gradient", self.trace.positions
+                )
+        return self.partial[missing]
 
 
 class Dispatcher:
     def __init__(
         self, captured: "Captured", file: File, backward_file: File, exact: bool, simulate: bool
     ) -> None:
-        self.exact = exact
-        self.kind = SimulatedKernels if simulate else GpuKernels
-        self.files = file, backward_file and Path(backward_file).absolute()
-        self.first = self.kind(captured.fusion, file, exact)
+        self.simulates = simulate
+        self.forwards = Schedules(file, exact, simulate)
+        self.backwards = Schedules(backward_file, exact, simulate)
+        self.forwards.load(captured.fusion)
+        self.first = self.forwards.scheduled or self.forwards.by_auto(captured.fusion)
         self.first.prepare(captured.example.device)
-        self.scheduled = [
-            self.first if file else None,
-            None,
-        ]  # With the user's steps: forward, then backward.
-        self.automatic: weakref.WeakValueDictionary[str, Kernels] = weakref.WeakValueDictionary()
-        if not file:
-            self.automatic[json.dumps(captured.fusion.document)] = self.first
         self.compiled: tuple[Compiled, ...] = ()  # The last used comes first. Threads read it with no lock.
         self.symbolic = {name: dict(axes) for name, axes in captured.symbolic.items()}
         self.shapes = {
@@ -99,17 +107,29 @@ class Dispatcher:
                 )
             if isinstance(match := trace.match(call, modes), str):
                 raise CaptureError(f"{match} changed while the function was traced")
+        return self._compile(
+            captured, call, trace, cause if isinstance(cause, str) else "the gradients"
+        ), match
+
+    def _compile(self, captured: "Captured", call: Call, trace: Trace, change: str) -> Compiled:
         if any(one.device.type == "meta" for one in trace.example):
             raise ValueError("a tensor is on `meta`, and so has no values to compute with")
         if trace.refusal:
             raise CaptureError(trace.refusal)
         trace.fusion.refuse_boundaries()
         trace.refuse_missing_backward()
-        difference = cause if isinstance(cause, str) else "the tensors that need gradients"
-        forward = self._runner(captured, call, trace, 0, difference)
-        has_backward = trace.backward and trace.backward.draft.outputs
-        backward = self._runner(captured, call, trace, 1, difference) if has_backward else None
-        return Compiled(trace, forward, backward), match
+        twin = functools.cache(lambda: self._on_captured_devices(captured, call, trace))
+        setting = trace.device, change, trace.positions
+        forward = self.forwards.runner(trace.fusion, *setting, lambda: getattr(twin(), "fusion", None))
+        backward = None
+        if trace.backward and trace.backward.draft.outputs:
+            # Only a call tells which gradients the file should give.
+            wanted = [name for name, k in trace.positions.items() if k in trace.wanted]
+            self.backwards.load(trace.backward, lambda: captured.backward_for(wanted))
+            backward = self.backwards.runner(
+                trace.backward, *setting, lambda: getattr(twin(), "backward", None)
+            )
+        return Compiled(trace, forward, backward, self.backwards)
 
     def _trace(self, captured: "Captured", call: Call) -> Trace:
         """An axis that has had two lengths, such as that of a cache, becomes a size."""
@@ -124,8 +144,10 @@ class Dispatcher:
                     taken.add(axes[axis])
             return fake
 
+        # With more sizes, a trace would take over the calls that the user's file is for.
+        has_file = self.forwards.file or self.backwards.file
         try:
-            trace = Trace(call, captured.name, self.symbolic, note_shape)
+            trace = Trace(call, captured.name, self.symbolic, None if has_file else note_shape)
             trace.fusion.refuse_boundaries()
             trace.refuse_missing_backward()
             return trace
@@ -133,38 +155,6 @@ class Dispatcher:
             if not taken:
                 raise
         return Trace(call, captured.name, {})  # Some code needs its sizes to be numbers.
-
-    def _runner(self, captured: "Captured", call: Call, trace: Trace, which: int, difference: str) -> Runner:
-        """`which` is 0 for the forward and 1 for the backward."""
-        fusion = fusion_of(trace, which)
-        homes = [result and result.example.device for result in fusion.results]
-        if not fusion.draft.outputs:
-            return Runner(fusion, None, Binding([], {}), trace.device, homes)
-        if self.files[which]:
-            kernels = self.scheduled[which] = self.scheduled[which] or self._scheduled_backward(
-                captured, trace
-            )
-            if binding := binding_of(kernels.fusion, fusion, trace.positions):
-                return Runner(fusion, kernels, binding, trace.device, homes)
-            twin = self._on_captured_devices(captured, call, trace)
-            if twin and (binding := binding_of(kernels.fusion, fusion_of(twin, which), twin.positions)):
-                return Runner(fusion_of(twin, which), kernels, binding, trace.device, homes)
-            warnings.warn(
-                f"Auto schedules this call of `{fusion.document['name']}`: after a change in {difference}, "
-                f"it is not the fusion of {self.files[which]}",
-                stacklevel=2,
-            )
-        key = json.dumps(fusion.document)
-        kernels = self.automatic[key] = self.automatic.get(key) or self.kind(fusion, None, self.exact)
-        return Runner(fusion, kernels, own_binding(fusion), trace.device, homes)
-
-    def _scheduled_backward(self, captured: "Captured", trace: Trace) -> Kernels:
-        """Only a call tells which gradients the file should give."""
-        try:
-            return self.kind(fusion_of(trace, 1), self.files[1], self.exact)
-        except CaptureError:
-            wanted = [name for name, k in trace.positions.items() if k in trace.wanted]
-            return self.kind(captured.backward_for(wanted), self.files[1], self.exact)
 
     def _on_captured_devices(self, captured: "Captured", call: Call, trace: Trace) -> Trace | None:
         """PyTorch breaks some ops up otherwise on a GPU. If the function calls the same ones, either way will do."""
@@ -184,9 +174,3 @@ class Dispatcher:
         except CaptureError:
             return None
         return twin if (twin.log, twin.names) == (trace.log, trace.names) else None
-
-
-def fusion_of(trace: Trace, which: int) -> Fusion:
-    fusion = trace.backward if which else trace.fusion
-    assert fusion
-    return fusion

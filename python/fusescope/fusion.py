@@ -105,7 +105,7 @@ class BackwardFusion(Fusion):
         self, trace: Backward, forward: ForwardFusion, names: Sequence[str], wanted: Sequence[int]
     ) -> None:
         arriving = [f"d_{forward.results[k].name}" for k in trace.results]
-        super().__init__(trace.module.graph, trace, [*names, *arriving], forward.draft.extents)
+        super().__init__(trace.graph, trace, [*names, *arriving], forward.draft.extents)
         self.differentiable = trace.results
         for k, value, example in zip(wanted, self.computed, self.examples, strict=True):
             self.results.append(value and self.draft.output(value, example, ""))

@@ -8,6 +8,7 @@ import itertools
 import numbers
 import pickle
 import random
+import threading
 import types
 import weakref
 from collections.abc import Callable, Mapping, Sequence
@@ -47,7 +48,8 @@ def are_same(ones: Sequence[Any], others: Sequence[Any]) -> bool:
 
 def attributes_of(holder: Any) -> Mapping[str, Any] | None:
     try:
-        return vars(holder) if isinstance(holder, type) else object.__getattribute__(holder, "__dict__")
+        is_special = isinstance(holder, type | threading.local)
+        return vars(holder) if is_special else object.__getattribute__(holder, "__dict__")
     except AttributeError:
         return None
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from fusescope.errors import CaptureError
+from fusescope.errors import CaptureError, ProgramError
 from fusescope.extents import expression, is_symbolic
 from fusescope.holders import is_transparent, read_cell
 from fusescope.state import Change, State
@@ -51,6 +51,7 @@ class Outcome:
         self.numbers: list[Number] = []
         self.views: list[View] = []
         self.reshaped: list[View] = []
+        self.leaves: list[int] = []  # The results that the function has made require a gradient.
         self.kept: list[Any] = []
         places = {id(one): k for k, pair in enumerate(given) for one in pair}
 
@@ -58,7 +59,7 @@ class Outcome:
             if isinstance(value, torch.Tensor) and (id(value) in places or id(value) not in state.by_id):
                 if id(value) not in places:
                     places[id(value)] = len(given) + len(self.results)
-                    self.results.append(value)
+                    self._add_result(value, places[id(value)])
                 return 0, places[id(value)]
             if id(value) in state.by_id:
                 return 1, state.by_id[id(value)].place
@@ -81,6 +82,13 @@ class Outcome:
         except (pickle.PicklingError, TypeError) as error:
             raise CaptureError(f"the function returns or stores what cannot be made again: {error}") from None
         self.pickled = file.getvalue()
+
+    def _add_result(self, tensor: torch.Tensor, place: int) -> None:
+        if isinstance(tensor, torch.nn.Parameter):
+            raise CaptureError("the function makes a parameter; call it once before it is captured")
+        self.results.append(tensor)
+        if tensor.requires_grad and tensor.is_leaf and torch.is_grad_enabled():
+            self.leaves.append(place)
 
     def _add_numbers(self, numbers: Sequence[Any]) -> slice:
         kinds = {torch.SymFloat: float, torch.SymBool: bool}
@@ -107,6 +115,17 @@ class Outcome:
             if base != k and is_plain:
                 self.views.append(self.view(k, tensor, base))
 
+    def check_views(self, inputs: Sequence[torch.Tensor], results: Sequence[Any], numbers: list[Any]) -> None:
+        """The fusion has a copy of each view as an output. Only its exports use that, but it must be right."""
+        tensors = [*inputs, *results]
+        for place, base, layout, _ in self.views:
+            source = tensors[base] if base < len(inputs) else tensors[base].contiguous()
+            view, copy = source.as_strided(*laid_over(source, numbers[layout])), tensors[place]
+            if view.shape != copy.shape or not ((view == copy) | ((view != view) & (copy != copy))).all():
+                raise ProgramError(
+                    f"the fusion's result {place - len(inputs)} is not the view that PyTorch gives"
+                )
+
     def repeat(
         self, inputs: list[torch.Tensor], results: Sequence[Any], parts: list[Any], numbers: list[Any]
     ) -> Any:
@@ -116,6 +135,8 @@ class Outcome:
                 tensors[base] = tensors[base].contiguous()
             source = tensors[base].detach() if is_detached else tensors[base]
             tensors[place] = source.as_strided(*laid_over(source, numbers[layout]))
+        for place in self.leaves:
+            tensors[place] = tensors[place].detach().requires_grad_()
         for place, _, layout, _ in self.reshaped:
             tensors[place].as_strided_(*laid_over(tensors[place], numbers[layout]))
         reader = Reader(io.BytesIO(self.pickled))

@@ -9,7 +9,7 @@ from torch._subclasses import FakeTensor, FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils import _pytree as pytree
 
-from fusescope.call import Call, autocast, unused_name
+from fusescope.call import Call, Modes, autocast, unused_name
 from fusescope.errors import CaptureError
 from fusescope.holders import Contents, fields
 from fusescope.source_lines import explaining
@@ -32,7 +32,7 @@ def fake_like(tensor: torch.Tensor, mode: FakeTensorMode, **changes: Any) -> tor
     """With memory of its own. On `meta` some ops lose their gradients, so that becomes the CPU."""
     device = changes.get("device", "cpu" if tensor.is_meta else tensor.device)
     shape, strides = changes.get("shape", tensor.shape), changes.get("strides", tensor.stride())
-    with mode, torch._C.DisableTorchFunction():
+    with mode, torch._C.DisableTorchFunction(), torch.inference_mode(False):
         fake = torch.empty_strided(shape, strides, dtype=tensor.dtype, device=device)
         return fake.requires_grad_(changes.get("requires_grad", tensor.requires_grad))
 
@@ -55,7 +55,6 @@ class Discovering(StandIns):
         super().__init__(self._stand_in)
         self.rehearsal, self.watch = rehearsal, watch
         self.fakes: dict[int, torch.Tensor] = {}  # By the tensor's position.
-        self.numbers: dict[int, tuple[int, Any]] = {}  # For the log. It keeps each tensor, and so its `id`.
 
     def _stand_in(self, tensor: torch.Tensor) -> torch.Tensor:
         rehearsal = self.rehearsal
@@ -65,13 +64,13 @@ class Discovering(StandIns):
             k = rehearsal.position_of(tensor)
             if k not in self.fakes:
                 # A leaf could not be changed in place. Whether a gradient can follow that is the backward's matter.
-                with torch._C.DisableTorchFunction(), torch.enable_grad():
+                with torch._C.DisableTorchFunction(), torch.inference_mode(False), torch.enable_grad():
                     example = rehearsal.examples[k]
                     self.fakes[k] = fake_like(example, rehearsal.mode, requires_grad=False)
-                    if example.requires_grad:
-                        self.fakes[k].copy_(example) if all(example.stride()) else self.fakes[
-                            k
-                        ].requires_grad_()
+                    if example.requires_grad and all(example.stride()):
+                        self.fakes[k].copy_(example)
+                    elif example.requires_grad:
+                        self.fakes[k].requires_grad_()
             return self.fakes[k]
 
     def on_own_gradient(self) -> None:
@@ -81,17 +80,11 @@ class Discovering(StandIns):
         differentiates = function is torch.autograd.grad
         self.rehearsal.differentiates |= differentiates
         with self.watch.paused():
-            swapped = self.swapped((arguments, keywords))
-            self._check(function, name, swapped[0])
+            self._check(name, self.swapped((arguments, keywords))[0])
             with self.watch.paused(not differentiates):
-                result = super().call(function, name, arguments, keywords)
-            if result is None or any(isinstance(one, torch.Tensor) for one in pytree.tree_leaves(result)):
-                self.rehearsal.log.append(
-                    (name, self._described(swapped), self._described(self.swapped(result)))
-                )
-            return result
+                return super().call(function, name, arguments, keywords)
 
-    def _check(self, function: Any, name: str, arguments: Any) -> None:
+    def _check(self, name: str, arguments: Any) -> None:
         rehearsal = self.rehearsal
         real = self.reals.get(id(arguments[0])) if arguments else None
         if name == "backward":
@@ -115,18 +108,6 @@ class Discovering(StandIns):
         if name in ASKED:
             rehearsal.state.add_contents(rehearsal.state.by_id[id(real)], ASKED[name])
 
-    def _described(self, values: Any) -> list[Any]:
-        def described(one: Any) -> Any:
-            if isinstance(one, torch.Tensor):
-                return (
-                    self.numbers.setdefault(id(one), (len(self.numbers), one))[0],
-                    one.dtype,
-                    str(one.shape),
-                )
-            return None if isinstance(one, torch.device) or callable(one) else repr(one)
-
-        return [described(one) for one in pytree.tree_leaves(values)]
-
 
 class Rehearsal:
     """Its `tensors` are those of `Call.named_tensors`, and then the others in the order of their use."""
@@ -146,8 +127,8 @@ class Rehearsal:
         self.by_id: dict[int, int] = {}
         for name, tensor in call.named_tensors().items():
             self.positions[name] = self.position_of(tensor, name)
-        self.log: list[Any] = []  # PyTorch's functions as they were called, whatever the device.
         self.differentiates = self.has_own_gradients = False
+        self.has_strayed = False  # A later run has called other functions than this one.
         self.gradient_refusal: CaptureError | None = None
         # Scripted functions and `vmap` pass by the stand-ins, so for them these must take the tensors' places.
         self.exchanges = False
@@ -181,14 +162,20 @@ class Rehearsal:
 
     def _rehearse(self) -> bool:
         """False if a real tensor has passed by the stand-ins, and another try may do better."""
-        self.log.clear()
         mode = Discovering(self, self.watch)
         reached = [part.value for part in self.state.parts if isinstance(part.value, torch.Tensor)]
+        modes = Modes.now()
         try:
             with explaining(), self.restoring(), self.mode:
                 pairs = [(one, mode.swapped(one)) for one in reached] if self.exchanges else []
                 returned = self._run(mode, pairs, self.watch.running())
+                self.state.follow_what_was_kept()
+                self.forward_log, self.log = list(mode.log.calls), mode.log.calls
                 self._note_changes(mode.fakes)
+                if Modes.now() != modes:
+                    raise CaptureError(
+                        "the function leaves a mode changed, such as that of gradients; use `with`"
+                    )
                 if self.has_own_gradients and torch.is_grad_enabled():
                     self._rehearse_backward(mode, returned, pairs)
         except CaptureError as error:
@@ -222,7 +209,7 @@ class Rehearsal:
     def _rehearse_backward(self, mode: Discovering, returned: Any, pairs: Sequence[Any]) -> None:
         """For what hooks and custom functions read and change there."""
         before = self.state.changes()
-        made = [one for _, one in mode.numbers.values()] + pytree.tree_leaves(returned)
+        made = mode.log.tensors + pytree.tree_leaves(returned)
         results = [
             one for one in made if isinstance(one, torch.Tensor) and not is_real(one) and one.requires_grad
         ]
@@ -252,6 +239,7 @@ class Rehearsal:
             with (
                 torch._export.utils._compiling_state_context(),
                 torch.autograd.set_multithreading_enabled(False),
+                torch.set_grad_enabled(torch.is_grad_enabled()),
             ):
                 yield
         finally:
@@ -283,6 +271,10 @@ class Rehearsal:
     def perform(self, fakes: Sequence[torch.Tensor]) -> tuple[Any, list[Change]]:
         """Runs the call again, on a tracer's tensors, within `restoring`."""
         pairs = list(zip(self.tensors, fakes, strict=True))
-        returned = self._run(self.stand_ins(fakes), pairs, contextlib.nullcontext())
+        mode = self.stand_ins(fakes)
         with torch._C.DisableTorchFunction():
-            return returned, list(self.state.changes().values())
+            tracers = self.state.changes()  # Export has hooks of its own.
+        returned = self._run(mode, pairs, contextlib.nullcontext())
+        self.has_strayed |= mode.log.calls != self.forward_log
+        with torch._C.DisableTorchFunction():
+            return returned, [change for key, change in self.state.changes().items() if key not in tracers]

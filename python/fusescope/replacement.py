@@ -26,14 +26,13 @@ class Differentiable(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(context: Any, compiled: Compiled, sizes: Sizes, *tensors: torch.Tensor) -> Any:
-        trace, backward = compiled.trace, compiled.backward
+        backward = compiled.backward
         assert backward
         context.compiled, context.sizes = compiled, sizes
-        read = set(backward.binding.places)
-        changed = {*trace.fusion.changed, *(view.place for view in trace.outcome.reshaped)}
+        context.set_materialize_grads(False)
         context.save_for_backward(
             *(
-                None if k not in read else one.clone() if k in changed else one
+                None if k not in compiled.saved else one.clone() if k in compiled.changed else one
                 for k, one in enumerate(tensors)
             )
         )
@@ -50,12 +49,12 @@ class Differentiable(torch.autograd.Function):  # type: ignore[misc]
             raise CaptureError(
                 "a replacement has no second derivatives; call the function itself for `create_graph=True`"
             )
-        trace, backward = context.compiled.trace, context.compiled.backward
-        arriving = [gradients[k] for k in backward.fusion.differentiable]
-        leaving = dict(
-            zip(trace.wanted, backward([*context.saved_tensors, *arriving], context.sizes), strict=True)
-        )
-        return None, None, *map(leaving.get, range(len(trace.names)))
+        compiled = context.compiled
+        arriving = [gradients[k] for k in compiled.backward.fusion.differentiable]
+        backward = compiled.backward_without(frozenset(k for k, one in enumerate(arriving) if one is None))
+        computed = backward([*context.saved_tensors, *arriving], context.sizes)
+        leaving = dict(zip(compiled.trace.wanted, computed, strict=True))
+        return None, None, *map(leaving.get, range(len(compiled.trace.names)))
 
 
 def replaced(captured: "Captured", dispatcher: Dispatcher, call: Call) -> Any:
@@ -78,6 +77,8 @@ def replaced(captured: "Captured", dispatcher: Dispatcher, call: Call) -> Any:
             results = compiled.forward(tensors, sizes)
     else:
         results = compiled.forward(tensors, sizes)
+    if dispatcher.simulates:
+        trace.outcome.check_views(tensors, results, numbers)
     return trace.outcome.repeat(tensors, results, parts, numbers)
 
 

@@ -73,14 +73,16 @@ class NotingBackwardLines(torch.overrides.TorchFunctionMode):  # type: ignore[mi
 
 
 @contextlib.contextmanager
-def explaining() -> Iterator[None]:
-    """Whatever goes wrong in a trace becomes a CaptureError, with the user's line if there is one."""
+def explaining(function: Any = None) -> Iterator[None]:
+    """Whatever goes wrong in a trace becomes a CaptureError, with the user's line, or else that of `function`."""
     try:
         yield
     except (CaptureError, Warning):
         raise
     except Exception as error:
-        lines = [(frame.f_code.co_filename, line) for frame, line in walk_tb(error.__traceback__)]
+        code = getattr(getattr(function, "forward", function), "__code__", None)
+        lines = [(code.co_filename, code.co_firstlineno)] if code else []
+        lines += [(frame.f_code.co_filename, line) for frame, line in walk_tb(error.__traceback__)]
         places = [f"{file}:{line}: " for file, line in lines if not file.startswith(NOT_THE_USERS)]
         place = places[-1] if places else ""
         if isinstance(error, DEPENDS_ON_VALUES):

@@ -12,6 +12,8 @@ from torch.autograd.function import _SingleLevelFunction
 from torch.utils import _pytree as pytree
 
 from fusescope.errors import CaptureError
+from fusescope.extents import is_symbolic
+from fusescope.holders import PLAIN
 from fusescope.source_lines import users_line
 
 
@@ -54,6 +56,31 @@ def is_real(tensor: torch.Tensor) -> bool:
     return not isinstance(tensor, FakeTensor) and not torch._C._functorch.is_functorch_wrapped_tensor(tensor)
 
 
+class Log:
+    """PyTorch's functions as they were called, whatever the device and whichever sizes are symbolic."""
+
+    def __init__(self) -> None:
+        self.calls: list[Any] = []
+        self.tensors: list[torch.Tensor] = []
+        self.places: dict[int, int] = {}
+
+    def add(self, name: str, arguments: Any, result: Any) -> None:
+        if result is None or any(isinstance(one, torch.Tensor) for one in pytree.tree_leaves(result)):
+            self.calls.append((name, self._described([arguments, result])))
+
+    def _described(self, value: Any) -> Any:
+        if isinstance(value, torch.Tensor):
+            if self.places.setdefault(id(value), len(self.tensors)) == len(self.tensors):
+                self.tensors.append(value)
+            return self.places[id(value)], value.dtype
+        if isinstance(value, slice):
+            value = value.start, value.stop, value.step
+        if isinstance(value, list | tuple | dict):
+            return [self._described(one) for one in (value.items() if isinstance(value, dict) else value)]
+        value = value.node.hint if is_symbolic(value) else value
+        return repr(value) if isinstance(value, PLAIN) and not isinstance(value, torch.device) else None
+
+
 class StandIns(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     """Each of PyTorch's functions gets `stand_in(tensor)` for each tensor."""
 
@@ -70,7 +97,7 @@ class StandIns(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 
     def __init__(self, stand_in: Callable[[torch.Tensor], torch.Tensor]) -> None:
         super().__init__()
-        self.stand_in = stand_in
+        self.stand_in, self.log = stand_in, Log()
         self.reals: dict[int, torch.Tensor] = {}  # By the `id` of the stand-in.
 
     @contextlib.contextmanager
@@ -119,9 +146,10 @@ class StandIns(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             return function(real, *arguments[1:])
         if real is not None and name == "requires_grad" and real.requires_grad:
             return True
-        if name == "data":  # No tracer follows that.
-            return swapped[0].detach()
-        result = function(*swapped, **named)
+        result = (
+            swapped[0].detach() if name == "data" else function(*swapped, **named)
+        )  # No tracer follows `data`.
+        self.log.add(name, (swapped, named), result)
         return self.reals.get(id(result), result)
 
     def swapped(self, values: Any) -> Any:

@@ -77,6 +77,7 @@ class State:
         self.scopes: dict[int, Part] = {}
         self.roots: list[Part] = []  # Those that belong to the code, and not to the call.
         self.names = {"_parameters", "_buffers", "_modules", "__wrapped__"}
+        self.assigned: set[str] = set()
         self.opens_all = False
         self.waiting: dict[str, list[Part]] = defaultdict(list)
         self.unread: list[Part] = []
@@ -125,7 +126,7 @@ class State:
                 part.attributes, part.before = attributes, dict(attributes)
                 part.is_open = self.opens_all and not part.is_shared()
                 for name in part.before:
-                    if name in self.names or part.is_open:
+                    if name in self.names or part.is_open or (name in self.assigned and part.is_shared()):
                         self._follow(part, name)
                     else:
                         self.waiting[name].append(part)
@@ -169,6 +170,22 @@ class State:
                 self._follow(part, name)
         self._read()
 
+    def add_assigned(self, names: Iterable[str]) -> None:
+        """What an object had under a name that is only assigned does not matter. Its class may have a setter."""
+        for name in names:
+            self.assigned.add(name)
+            for part in filter(Part.is_shared, self.waiting.get(name, ())):
+                self._follow(part, name)
+        self._read()
+
+    def follow_what_was_kept(self) -> None:
+        """An assignment of the value that was there shows as no change, and so holds only while that is there."""
+        for name in sorted(self.assigned):
+            for part in self.waiting.get(name, ()):
+                if part.attributes and is_same(part.before[name], part.attributes.get(name, Absent)):
+                    self._follow(part, name)
+        self._read()
+
     def open(self, part: Part) -> None:
         """For code that takes an object's attributes all at once."""
         if not part.is_open and not part.is_shared():
@@ -185,7 +202,9 @@ class State:
     def add_variable(self, scope: dict[str, Any], chain: Sequence[str]) -> None:
         """Of a library's module, as in `torch.nn.functional.silu`, no more is followed than the chain names."""
         if id(scope) not in self.scopes:
-            self.scopes[id(scope)] = Part(scope, (), len(self.parts), True, scope, dict(scope), variables=set())
+            self.scopes[id(scope)] = Part(
+                scope, (), len(self.parts), True, scope, dict(scope), variables=set()
+            )
             self.parts.append(self.scopes[id(scope)])
             self.roots.append(self.parts[-1])
         part, (name, *rest) = self.scopes[id(scope)], chain
@@ -213,7 +232,12 @@ class State:
                 continue
             names: Iterable[str] = part.before | dict(part.attributes)
             if part.is_shared():
-                names = [name for name in names if name in (part.variables or self.names)]
+                names = [
+                    name
+                    for name in names
+                    if name in (part.variables or self.names)
+                    or (name in self.assigned and part.variables is None)
+                ]
             values = {
                 name: (part.before.get(name, Absent), part.attributes.get(name, Absent)) for name in names
             }

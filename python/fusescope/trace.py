@@ -1,7 +1,7 @@
 """One way through a function: its fusions, and the calls for which they hold."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import sympy
@@ -50,8 +50,13 @@ class Trace:
         self.modes = Modes.now()
         self.count, self.keywords = len(call.arguments), list(call.keywords)
         with TRACING, sparing_tracers_modules(), autocast(self.modes.cpu_autocast, self.modes.cuda_autocast):
-            rehearsal = Rehearsal(call, adjust)
+            with explaining():
+                rehearsal = Rehearsal(call, adjust)
             forward = Forward(rehearsal, symbolic)
+            # As code does that makes text of a size, or asks whether it is an `int`.
+            self.needs_constant_sizes = rehearsal.has_strayed and bool(forward.extents.names)
+            if self.needs_constant_sizes:
+                forward = Forward(rehearsal, {})
             with explaining(), autocast(None, None):
                 self.fusion = ForwardFusion(name, forward, rehearsal.names)
             self.required = [k for k, one in enumerate(rehearsal.examples) if one.requires_grad]
@@ -75,11 +80,17 @@ class Trace:
 
     def _trace_backward(self, rehearsal: Rehearsal, forward: Forward) -> None:
         try:
-            backward = Backward(rehearsal, forward, self.wanted, self.fusion.changed)
-            with explaining(), autocast(None, None):
-                self.backward = BackwardFusion(backward, self.fusion, rehearsal.names, self.wanted)
+            self.derivative = Backward(rehearsal, forward, self.wanted, self.fusion.changed)
+            self.backward = self.backward_without(())
         except CaptureError as error:
             self.backward_refusal = str(error)
+
+    def backward_without(self, missing: Collection[int]) -> BackwardFusion:
+        """With no gradient arriving for these of the differentiable results."""
+        with explaining(), autocast(None, None):
+            return BackwardFusion(
+                self.derivative.without(missing), self.fusion, self.fusion.names, self.wanted
+            )
 
     def refuse_missing_backward(self) -> None:
         if self.backward_refusal:

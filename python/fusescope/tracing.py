@@ -1,7 +1,8 @@
 """Graphs of ATen ops for a call and for its backward, by PyTorch's own tracers and decompositions."""
 
+import copy
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import sympy
@@ -90,7 +91,11 @@ class Forward:
             {axis: torch.export.Dim.AUTO for axis, length in enumerate(tensor.shape) if length in lengths}
             for tensor in examples
         ]
-        with explaining(), warnings.catch_warnings(), torch.fx.traceback.preserve_node_meta():
+        with (
+            explaining(rehearsal.function),
+            warnings.catch_warnings(),
+            torch.fx.traceback.preserve_node_meta(),
+        ):
             warnings.simplefilter(
                 "ignore"
             )  # The rehearsal has given the function's, and the rest are PyTorch's.
@@ -194,7 +199,7 @@ class Backward:
                 return gradients_of([results[k] for k in self.results], leaves, tensors[len(examples) :])
 
         with (
-            explaining(),
+            explaining(rehearsal.function),
             warnings.catch_warnings(action="ignore"),
             torch.fx.traceback.preserve_node_meta(),
             mode,
@@ -215,7 +220,32 @@ class Backward:
                     "symbolic",
                     _allow_non_fake_inputs=True,
                 )(*given)
-        self.placeholders = self.module.graph.find_nodes(op="placeholder")
-        self.constants = {
-            node: getattr(self.module, node.target) for node in self.module.graph.find_nodes(op="get_attr")
-        }
+        self._take(self.module.graph)
+
+    def _take(self, graph: torch.fx.Graph) -> None:
+        self.graph = graph
+        self.placeholders = graph.find_nodes(op="placeholder")
+        self.constants = {node: getattr(self.module, node.target) for node in graph.find_nodes(op="get_attr")}
+
+    def without(self, missing: Collection[int]) -> "Backward":
+        """Autograd runs nothing that only these arriving gradients lead to, so that is zero here."""
+        if not missing:
+            return self
+        other = copy.copy(self)
+        other._take(copy.deepcopy(self.graph))
+        arriving = other.placeholders[len(other.placeholders) - len(self.results) :]
+        sources = {node: {k} for k, node in enumerate(arriving)}
+        for node in other.graph.nodes:
+            reads_values = not any(part in str(node.target) for part in ("_like.", ".new_", ".sym_"))
+            if node.op == "call_function" and reads_values:
+                sources[node] = set().union(*(sources.get(one, ()) for one in node.all_input_nodes))
+        absent = {node for node, own in sources.items() if own and own.issubset(missing)}
+        output = other.graph.output_node()
+        output.args = ([None if one in absent else one for one in output.args[0]],)
+        for node in [one for one in other.graph.nodes if one in absent]:
+            if isinstance(node.meta.get("val"), torch.Tensor):
+                with other.graph.inserting_before(min(node.users, default=output)):
+                    zeros = other.graph.call_function(torch.ops.aten.full_like.default, (node, 0))
+                zeros.meta["val"] = node.meta["val"]
+                node.replace_all_uses_with(zeros, lambda user, zeros=zeros: user is not zeros)
+        return other

@@ -18,18 +18,21 @@ from fusescope.state import State, is_library
 OUTSIDE = ("open", "input", "urandom", "datetime.now", "datetime.utcnow", "date.today")
 # These use clocks and files only to report.
 REPORTERS = ("logging", "linecache", "tokenize", "threading", "torch", "fusescope")
+# Libraries whose global variables are the user's to set, as hooks and the environment are.
+STATEFUL = ("torch.nn.modules.", "torch.nn.utils.", "os.")
 
 
 class Names(NamedTuple):
     chains: list[list[str]]  # Each global variable, with the attributes that are taken from it at once.
     attributes: list[str]
+    assigned: list[str]
     imports: list[str]
     opened: list[str]  # The local variables whose `__dict__` is taken, with "" for anything else.
 
 
 @functools.lru_cache(4096)
 def names_in(code: types.CodeType) -> Names:
-    names = Names([], [code.co_name], [], [])
+    names = Names([], [code.co_name], [], [], [])
     chain: list[str] = []
     last = ""
     for instruction in dis.get_instructions(code):
@@ -47,7 +50,7 @@ def names_in(code: types.CodeType) -> Names:
         elif instruction.opcode in dis.hasname and kind.endswith(("_GLOBAL", "_NAME")):
             names.chains.append(chain := [name])
         elif instruction.opcode in dis.hasname:
-            names.attributes.append(name)
+            (names.assigned if kind == "STORE_ATTR" else names.attributes).append(name)
         elif instruction.opcode in dis.hasconst and isinstance(name, str):
             # As in `attrgetter("a.b")`.
             names.attributes.extend(filter(str.isidentifier, name.split(".")))
@@ -106,13 +109,15 @@ class Watch:
         elif event == "c_call" and (callee.__module__ == "time" or callee.__qualname__ in OUTSIDE):
             if str(frame.f_globals.get("__name__")).partition(".")[0] not in REPORTERS:
                 file, line, _ = users_line()
-                self.outside_call = self.outside_call or f"{file}:{line}: the function calls `{callee.__qualname__}`"
+                self.outside_call = (
+                    self.outside_call or f"{file}:{line}: the function calls `{callee.__qualname__}`"
+                )
 
     def _on_call(self, frame: types.FrameType, module: str) -> None:
         code, state = frame.f_code, self.state
         if code.co_name == "_find_and_load":
             self.importing = frame
-        elif not is_library(module) or module.startswith(("torch.nn.modules.", "torch.nn.utils.")):
+        elif not is_library(module) or f"{module}.".startswith(STATEFUL):
             self._on_users_call(frame, is_library(module))
         # A library's own variables are not followed, but it may read an object of the user's.
         elif code.co_argcount and id(first := frame.f_locals.get(code.co_varnames[0])) in state.by_id:
@@ -120,11 +125,12 @@ class Watch:
                 state.open(state.by_id[id(first)])
             else:
                 self.seen.add((code, id(frame.f_globals)))
-                state.add_names(names_in(code).attributes)
+                state.add_names(names_in(code).attributes + names_in(code).assigned)
 
-    def _on_users_call(self, frame: types.FrameType, is_pytorchs: bool) -> None:
+    def _on_users_call(self, frame: types.FrameType, is_librarys: bool) -> None:
         state, scope, names = self.state, frame.f_globals, names_in(frame.f_code)
         state.add_names(names.attributes)
+        state.add_assigned(names.assigned)
         variables = {chain[0] for chain in names.chains}
         for chain in [[name] for name in scope] if "globals" in variables else names.chains:
             state.add_variable(scope, chain)
@@ -133,7 +139,7 @@ class Watch:
                 for attribute in names.attributes:
                     state.add_variable(vars(sys.modules[imported]), [attribute])
         # PyTorch's modules look into their `__dict__` only by name.
-        opened = [] if is_pytorchs else names.opened
+        opened = [] if is_librarys else names.opened
         if "vars" in variables or not all(name in frame.f_locals for name in opened):
             state.open_all()
         elif opened:

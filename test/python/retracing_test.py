@@ -5,8 +5,10 @@ import dataclasses
 import functools
 import gc
 import json
+import os
 import random
 import tempfile
+import threading
 import time
 import types
 import unittest
@@ -23,6 +25,7 @@ import torch.nn.functional as F
 from fusescope import dispatch
 from torch import nn, randn, tensor
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 
 ROWS = {"x": {0: "M"}}
 SCALE = 2.0
@@ -105,6 +108,15 @@ class Sizes(Case):
         for x in (randn(1, 5), randn(3, 5)):
             assert_close(ours(x), causal_unless_decoding(x))
 
+    def test_stay_constants_for_code_that_would_notice_symbolic_ones(self):
+        def function(x):
+            return x * {"2": 3.0, "4": 5.0}.get(f"{x.shape[0]}", 0.0)
+
+        with self.assertWarnsRegex(UserWarning, "sizes are constants"):
+            ours = fast(function, randn(2), symbolic=ROWS)
+        for x in (randn(2), randn(4)):
+            assert_close(ours(x), function(x))
+
     def test_and_all_else_about_an_argument_may_change(self):
         def function(x, scale):
             return x * scale + x.stride(0), x.shape[0] * 2
@@ -144,6 +156,17 @@ class PythonState(Case):
             rebind_cell,
             lambda: table.fill(4),
             lambda: options.shifts[1].update(a=9),
+        )
+
+    def test_so_is_what_libraries_read_for_the_function(self):
+        local, options = threading.local(), types.SimpleNamespace(a=1)
+        local.shift = 1
+        self.assert_follows(
+            lambda x: x * float(os.getenv("SCALE", "2")) + local.shift + sum(vars(options).values()),
+            (torch.ones(1),),
+            lambda: self.enterContext(mock.patch.dict(os.environ, SCALE="7")),
+            lambda: setattr(local, "shift", 2),
+            lambda: setattr(options, "b", 2),
         )
 
     def test_attributes_parts_and_hooks_of_a_module_are_too(self):
@@ -190,14 +213,17 @@ class PythonState(Case):
 
         def function(x, cache):
             cache.keys = torch.cat([cache.keys, x])
+            cache.length = cache.keys.shape[0]
+            cache.is_used = True
             return cache.keys.sum()
 
         mine, theirs = Cache(), Cache()
         ours = fast(function, torch.ones(1), mine)
         self.assertEqual(vars(mine), {})
-        for x in randn(5, 1):
+        for x in tensor([[1.0], [-2], [3], [-4], [5], [6]]):
             assert_close((ours(x, mine), vars(mine)), (function(x, theirs), vars(theirs)))
-        self.assertEqual(ours.dispatcher.trace_count, 2)
+            mine.is_used = theirs.is_used = bool(x > 0)
+        self.assertLessEqual(ours.dispatcher.trace_count, 3)
 
     def test_a_rebound_buffer_a_counter_and_a_list_are_updated(self):
         class Average(nn.Module):
@@ -226,7 +252,7 @@ class PythonState(Case):
 
         def function(x, notes):
             notes["last"] = x.add_(ramp(3)) * random.random() * numpy.random.rand()
-            return x if x.sum() > 0 else -x
+            return x if F.dropout(x).sum() > 0 else -x
 
         x, notes = torch.zeros(3), {}
         before = random.getstate(), numpy.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
@@ -261,6 +287,8 @@ class PythonState(Case):
             (lambda x: x * len(Path(__file__).read_text()), "calls `open`"),
             (lambda x: x * next(numbers), "`numbers` is an iterator"),
             (lambda x: x.sum().backward(), r"retracing_test.py:\d+: `backward` adds"),
+            (lambda x: (torch.set_grad_enabled(False), x + 1)[1], "leaves a mode changed"),
+            (lambda x: nn.Parameter(x * 2), "makes a parameter"),
             (rebinding, r"retracing_test.py:\d+: `data=` gives"),
             (lambda x: x + x[:2], r"retracing_test.py:\d+: RuntimeError: .*broadcast"),
         ]:
@@ -315,6 +343,14 @@ class Tensors(Case):
         part.zero_(), row.zero_()
         self.assertEqual((x[1:].count_nonzero(), x[0].count_nonzero(), y.count_nonzero()), (0, 4, 8))
 
+    def test_that_are_views_have_their_copies_checked_in_the_simulator(self):
+        ours = fast(lambda x: x[1:], torch.ones(3))
+        with (
+            mock.patch("fusescope.kernels.SimulatedKernels.__call__", return_value=[torch.zeros(2)]),
+            self.assertRaisesRegex(fusescope.ProgramError, "is not the view"),
+        ):
+            ours(torch.ones(3))
+
     def test_may_be_changed_through_data_or_in_shape(self):
         for function in [
             lambda x: x.data.sub_(1) * 2,
@@ -360,8 +396,9 @@ class Gradients(Case):
         ours = fast(function, leaf(3))
         for x in (leaf(3), randn(3), leaf(3) * 1):
             assert_close(ours(x), function(x))
-        with torch.no_grad():
-            assert_close(ours(x), function(x))
+        for mode in (torch.no_grad, torch.inference_mode):
+            with mode():
+                assert_close(ours(x), function(x))
         self.addCleanup(torch.set_default_dtype, torch.float32)
         torch.set_default_dtype(torch.float64)
         assert_close(ours(x), function(x))
@@ -405,6 +442,25 @@ class Gradients(Case):
             assert_close(
                 *(torch.autograd.grad(one(x).sum(), (x, options.weight)) for one in (ours, function))
             )
+
+    def test_come_only_from_the_results_that_have_one(self):
+        def function(x, y):
+            return x * 2, (x * y).sqrt(), x.detach().requires_grad_()
+
+        x, y = torch.zeros(3, requires_grad=True), leaf(3)
+        first, _, cut_off = fast(function, leaf(4), leaf(4), symbolic=ROWS)(x, y)
+        (first.sum() + cut_off.sum()).backward()
+        assert_close((x.grad, y.grad, cut_off.grad), (torch.full((3,), 2.0), None, torch.ones(3)))
+
+    def test_pass_through_a_checkpoint(self):
+        module, x = nn.Linear(3, 3), leaf(2, 3)
+
+        def function(x):
+            return checkpoint(lambda x: module(x).tanh(), x, use_reentrant=False)
+
+        assert_close(
+            *(torch.autograd.grad(one(x).sum(), (x, module.bias)) for one in (fast(function, x), function))
+        )
 
     def test_may_be_taken_within_the_function(self):
         def slope(x):
@@ -464,9 +520,19 @@ class Schedules(Case):
         x = randn(3, 8)
         for arguments in [(x, x + 1), (x, x), (x[:1], x[1:2]), (randn(8, 3).T, x)]:
             assert_close(ours(*arguments), function(*arguments))
+        with torch.inference_mode():
+            assert_close(ours(x * 2, x), function(x * 2, x))
         self.assertEqual(self.automatic_runs(), 0)
         with self.assertWarnsRegex(UserWarning, r"Auto schedules this call.*`x.dtype`.*f\.json"):
             assert_close(ours(x.double(), x), function(x.double(), x))
+
+    def test_of_a_file_serve_its_shape_after_another(self):
+        captured = fusescope.capture(torch.sin, randn(4))
+        ours = captured.compile(self.scheduled(captured, "f.json"), simulate=True)
+        with self.assertWarnsRegex(UserWarning, "Auto schedules this call.*shape"):
+            ours(randn(5))
+        ours(randn(4))
+        self.assertEqual(self.automatic_runs(), 1)
 
     def test_of_a_file_never_serve_another_branch(self):
         captured = fusescope.capture(causal_unless_decoding, randn(4, 5), symbolic=ROWS)
