@@ -29,7 +29,7 @@ class Guards:
         self._check(f"len({{{', '.join(distinct)}}}) != {len(distinct)}", "which objects are the same")
         self._add(f"return [{', '.join(f'p{part.place}' for part in state.parts)}]", "")
         body = "".join(f"  {line}\n" for line in self.lines)
-        exec(  # The text has only numbers and names of our own.
+        exec(  # noqa: S102 - The text has only numbers and names of our own.
             f"def check(call):\n try:\n{body}"
             " except (KeyError, ValueError) as error:\n  return error.__traceback__.tb_lineno - 3",
             self.constants,

@@ -46,7 +46,8 @@ def are_same(ones: Sequence[Any], others: Sequence[Any]) -> bool:
     return len(ones) == len(others) and all(map(is_same, ones, others))
 
 
-def attributes_of(holder: Any) -> Mapping[str, Any] | None:
+def attributes_of(holder: Any) -> Any:
+    """Its `__dict__`, or None."""
     try:
         is_special = isinstance(holder, type | threading.local)
         return vars(holder) if is_special else object.__getattribute__(holder, "__dict__")
@@ -56,7 +57,7 @@ def attributes_of(holder: Any) -> Mapping[str, Any] | None:
 
 def write_attributes(holder: Any, changes: Mapping[str, Any]) -> None:
     """It goes round `__setattr__`, whose own doings are among the changes."""
-    attributes: Any = holder if type(holder) is dict else attributes_of(holder)
+    attributes = holder if type(holder) is dict else attributes_of(holder)
     for name, value in changes.items():
         if isinstance(holder, type):
             type.__delattr__(holder, name) if value is Absent else type.__setattr__(holder, name, value)
@@ -158,7 +159,6 @@ CONTENTS: dict[type, Contents] = {
 }
 
 
-@functools.lru_cache(256)
 def contents_of(kind: type) -> list[Contents]:
     slots = [
         name

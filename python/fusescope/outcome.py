@@ -121,7 +121,7 @@ class Outcome:
         for place, base, layout, _ in self.views:
             source = tensors[base] if base < len(inputs) else tensors[base].contiguous()
             view, copy = source.as_strided(*laid_over(source, numbers[layout])), tensors[place]
-            if view.shape != copy.shape or not ((view == copy) | ((view != view) & (copy != copy))).all():
+            if view.shape != copy.shape or not ((view == copy) | (view.isnan() & copy.isnan())).all():
                 raise ProgramError(
                     f"the fusion's result {place - len(inputs)} is not the view that PyTorch gives"
                 )

@@ -92,12 +92,12 @@ class Replacement(torch.nn.Module):  # type: ignore[misc]
         self, captured: "Captured", file: File, backward_file: File, exact: bool, simulate: bool
     ) -> None:
         super().__init__()
-        vars(self).update(
+        self.__dict__.update(
             captured=captured, dispatcher=Dispatcher(captured, file, backward_file, exact, simulate)
         )
         if self.original is not None:
-            vars(self).update({name: vars(self.original)[name] for name in SHARED})
-            del vars(self)["training"]
+            self.__dict__.update({name: vars(self.original)[name] for name in SHARED})
+            del self.__dict__["training"]
 
     @property
     def original(self) -> Any:

@@ -35,7 +35,7 @@ class Runner:
         self.constants = [tensor.to(device) for tensor in fusion.constants.values()]
         inputs = dict(zip(kernels.fusion.draft.inputs, binding.places, strict=True)) if kernels else {}
         self.overwritten = (
-            [inputs.get(one) for one in kernels.fusion.draft.outputs.values()] if kernels else []
+            [inputs[one] if one else None for one in kernels.fusion.draft.outputs.values()] if kernels else []
         )
 
     def __call__(self, tensors: Sequence[torch.Tensor], sizes: Sizes) -> list[Any]:

@@ -65,7 +65,9 @@ class Log:
         self.places: dict[int, int] = {}
 
     def add(self, name: str, arguments: Any, result: Any) -> None:
-        if result is None or any(isinstance(one, torch.Tensor) for one in pytree.tree_leaves(result)):
+        # Questions about a tensor are left out, and so are changes of mode, which export handles apart.
+        concerned = arguments if result is None else result
+        if any(isinstance(one, torch.Tensor) for one in pytree.tree_leaves(concerned)):
             self.calls.append((name, self._described([arguments, result])))
 
     def _described(self, value: Any) -> Any:

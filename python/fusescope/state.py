@@ -226,8 +226,8 @@ class State:
         """Each part that has changed, how to write to it, what it held, and what it holds."""
         for part in self.parts:
             for contents, (before, _) in part.contents.items():
-                if contents.write and not are_same(now := contents.read(part.value), before):
-                    yield part, contents.write, before, now
+                if contents.write and not are_same(items := contents.read(part.value), before):
+                    yield part, contents.write, before, items
             if part.attributes is None or (part.is_shared() and is_library(part.before.get("__name__"))):
                 continue
             names: Iterable[str] = part.before | dict(part.attributes)
@@ -238,18 +238,19 @@ class State:
                     if name in (part.variables or self.names)
                     or (name in self.assigned and part.variables is None)
                 ]
-            values = {
-                name: (part.before.get(name, Absent), part.attributes.get(name, Absent)) for name in names
+            now = {name: part.attributes.get(name, Absent) for name in names}
+            changed = {
+                name: value
+                for name, value in now.items()
+                if not is_same(value, part.before.get(name, Absent))
+                and not isinstance(value, types.ModuleType)
             }
-            if changed := {
-                name: pair
-                for name, pair in values.items()
-                if not is_same(*pair) and not isinstance(pair[1], types.ModuleType)
-            }:
+            if changed:
                 yield (
                     part,
                     write_attributes,
-                    *({name: pair[k] for name, pair in changed.items()} for k in (0, 1)),
+                    {name: part.before.get(name, Absent) for name in changed},
+                    changed,
                 )
 
     def changes(self) -> dict[tuple[Part, Any], Change]:

@@ -107,11 +107,12 @@ class Watch:
             with self.paused():
                 self._on_call(frame, str(frame.f_globals.get("__name__")))
         elif event == "c_call" and (callee.__module__ == "time" or callee.__qualname__ in OUTSIDE):
-            if str(frame.f_globals.get("__name__")).partition(".")[0] not in REPORTERS:
-                file, line, _ = users_line()
-                self.outside_call = (
-                    self.outside_call or f"{file}:{line}: the function calls `{callee.__qualname__}`"
-                )
+            self._on_outside_call(str(frame.f_globals.get("__name__")), callee.__qualname__)
+
+    def _on_outside_call(self, module: str, callee: str) -> None:
+        if module.partition(".")[0] not in REPORTERS and not self.outside_call:
+            file, line, _ = users_line()
+            self.outside_call = f"{file}:{line}: the function calls `{callee}`"
 
     def _on_call(self, frame: types.FrameType, module: str) -> None:
         code, state = frame.f_code, self.state

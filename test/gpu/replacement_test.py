@@ -22,9 +22,9 @@ if torch is None or not torch.cuda.is_available():
 os.environ["FUSESCOPE_PROGRAM"] = sys.argv.pop(1)
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "python"))
 
-import fusescope  # noqa: E402
-import torch.nn.functional as F  # noqa: E402
-from torch.testing import assert_close  # noqa: E402
+import fusescope
+import torch.nn.functional as F
+from torch.testing import assert_close
 
 ROWS = {"x": {0: "M"}}
 

@@ -13,4 +13,5 @@ class OrdinaryFunctions(unittest.TestCase):
                 torch.manual_seed(0)
                 first = next(iter(inspect.signature(case.function).parameters))
                 captured = fusescope.capture(case.function, *case.inputs(40, 384), symbolic={first: {0: "M"}})
+                self.assertIn("M", captured.fusion.document["sizes"])
                 check_against_eager(case, captured.compile(simulate=True), case.inputs(24, 384))
