@@ -272,6 +272,7 @@ class Rehearsal:
         """Runs the call again, on a tracer's tensors, within `restoring`."""
         pairs = list(zip(self.tensors, fakes, strict=True))
         mode = self.stand_ins(fakes)
+        mode.log.expected = self.forward_log
         with torch._C.DisableTorchFunction():
             tracers = self.state.changes()  # Export has hooks of its own.
         returned = self._run(mode, pairs, contextlib.nullcontext())

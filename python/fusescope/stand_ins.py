@@ -12,8 +12,7 @@ from torch.autograd.function import _SingleLevelFunction
 from torch.utils import _pytree as pytree
 
 from fusescope.errors import CaptureError
-from fusescope.extents import is_symbolic
-from fusescope.holders import PLAIN
+from fusescope.log import Log
 from fusescope.source_lines import users_line
 
 
@@ -54,33 +53,6 @@ def name_of(function: Any) -> str:
 
 def is_real(tensor: torch.Tensor) -> bool:
     return not isinstance(tensor, FakeTensor) and not torch._C._functorch.is_functorch_wrapped_tensor(tensor)
-
-
-class Log:
-    """PyTorch's functions as they were called, whatever the device and whichever sizes are symbolic."""
-
-    def __init__(self) -> None:
-        self.calls: list[Any] = []
-        self.tensors: list[torch.Tensor] = []
-        self.places: dict[int, int] = {}
-
-    def add(self, name: str, arguments: Any, result: Any) -> None:
-        # Questions about a tensor are left out, and so are changes of mode, which export handles apart.
-        concerned = arguments if result is None else result
-        if any(isinstance(one, torch.Tensor) for one in pytree.tree_leaves(concerned)):
-            self.calls.append((name, self._described([arguments, result])))
-
-    def _described(self, value: Any) -> Any:
-        if isinstance(value, torch.Tensor):
-            if self.places.setdefault(id(value), len(self.tensors)) == len(self.tensors):
-                self.tensors.append(value)
-            return self.places[id(value)], value.dtype
-        if isinstance(value, slice):
-            value = value.start, value.stop, value.step
-        if isinstance(value, list | tuple | dict):
-            return [self._described(one) for one in (value.items() if isinstance(value, dict) else value)]
-        value = value.node.hint if is_symbolic(value) else value
-        return repr(value) if isinstance(value, PLAIN) and not isinstance(value, torch.device) else None
 
 
 class StandIns(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
@@ -151,7 +123,7 @@ class StandIns(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         result = (
             swapped[0].detach() if name == "data" else function(*swapped, **named)
         )  # No tracer follows `data`.
-        self.log.add(name, (swapped, named), result)
+        result = self.log.add(name, swapped, named, result)
         return self.reals.get(id(result), result)
 
     def swapped(self, values: Any) -> Any:

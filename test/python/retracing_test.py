@@ -354,13 +354,14 @@ class Tensors(Case):
     def test_may_be_changed_through_data_or_in_shape(self):
         for function in [
             lambda x: x.data.sub_(1) * 2,
+            lambda x: F.dropout(x, training=False).add_(1) * x,
             lambda x: x.t_() + 1,
             lambda x: x.unsqueeze_(0) + 1,
-            lambda x: x.t_().mul_(torch.arange(2)),
+            lambda x: x.t_().mul_(torch.arange(x.shape[1])),
         ]:
             with self.subTest(line=function.__code__.co_firstlineno):
                 mine = randn(2, 3)
-                theirs, ours = mine.clone(), fast(function, mine)
+                theirs, ours = mine.clone(), fast(function, mine, symbolic=ROWS)
                 assert_close((ours(mine), mine), (function(theirs), theirs), check_stride=True)
 
     def test_need_not_be_there(self):
