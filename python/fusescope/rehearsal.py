@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch._subclasses import FakeTensor, FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
-from torch.utils import _pytree as pytree
 
 from fusescope.call import Call, Modes, autocast, unused_name
 from fusescope.errors import CaptureError
 from fusescope.holders import Contents, fields
+from fusescope.outcome import Outcome
 from fusescope.source_lines import explaining
 from fusescope.stand_ins import StandIns, is_real, refusal
 from fusescope.state import Change, Part, State
@@ -209,10 +209,8 @@ class Rehearsal:
     def _rehearse_backward(self, mode: Discovering, returned: Any, pairs: Sequence[Any]) -> None:
         """For what hooks and custom functions read and change there."""
         before = self.state.changes()
-        made = mode.log.tensors + pytree.tree_leaves(returned)
-        results = [
-            one for one in made if isinstance(one, torch.Tensor) and not is_real(one) and one.requires_grad
-        ]
+        made = Outcome(returned, list(before.values()), self.state, []).results
+        results = [one for one in made if one.requires_grad]
         leaves = [one for one in [*self.examples, *mode.fakes.values()] if one.requires_grad]
         if not results or not leaves:
             return
