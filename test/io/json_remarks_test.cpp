@@ -74,8 +74,8 @@ TEST(JsonRemarks, AreListedInAStrictCopy) {
 TEST(JsonRemarks, NoneIsLostWhereverItStands) {
   const std::string clean = without_comments(commented);
   const std::string expected = to_json(value_of(parse_fusion_file(clean)));
-  std::mt19937 random(1);
-  for (int round = 0; round < 50; ++round) {
+  for (int seed = 0; seed < 50; ++seed) {
+    std::mt19937 random(seed);
     std::string text;
     int count = 0;
     for (size_t at = 0; at < clean.size();) {
