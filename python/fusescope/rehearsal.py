@@ -10,21 +10,14 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from fusescope.call import Call, Modes, autocast, unused_name
 from fusescope.errors import CaptureError
-from fusescope.holders import Contents, fields
 from fusescope.outcome import Outcome
 from fusescope.source_lines import explaining
-from fusescope.stand_ins import StandIns, is_real, refusal
+from fusescope.stand_ins import ASKED, StandIns, is_real, refusal
 from fusescope.state import Change, Part, State
 from fusescope.watch import Watch
 
 # From a tensor's name and a fake one like it, the fake one to trace with.
 Adjust = Callable[[str, torch.Tensor], torch.Tensor]
-ASKED = {name: fields(name) for name in ("is_leaf", "grad", "retains_grad")}
-ASKED |= {"grad_fn": ASKED["is_leaf"], "grad=": ASKED["grad"]}
-ASKED |= {
-    "storage_offset": Contents(lambda one: [one.storage_offset()]),
-    "is_inference": Contents(lambda one: [one.is_inference()]),
-}
 HOOKS = ("register_hook", "register_post_accumulate_grad_hook")
 
 

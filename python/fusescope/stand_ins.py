@@ -12,8 +12,21 @@ from torch.autograd.function import _SingleLevelFunction
 from torch.utils import _pytree as pytree
 
 from fusescope.errors import CaptureError
+from fusescope.holders import Contents, fields
 from fusescope.log import Log
 from fusescope.source_lines import users_line
+
+
+def answer_of(method: str) -> Contents:
+    return Contents(lambda tensor: [getattr(tensor, method)()])
+
+
+# What a stand-in would not know is asked of the real tensor, and asked again at each call.
+ASKED = {name: fields(name) for name in ("is_leaf", "grad", "retains_grad", "_base", "_version")}
+ASKED |= {"grad_fn": ASKED["is_leaf"], "grad=": ASKED["grad"]}
+ASKED |= {
+    name: answer_of(name) for name in ("storage_offset", "is_inference", "is_conj", "is_neg", "_is_view")
+}
 
 
 class Running(threading.local):
@@ -57,17 +70,6 @@ def is_real(tensor: torch.Tensor) -> bool:
 
 class StandIns(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     """Each of PyTorch's functions gets `stand_in(tensor)` for each tensor."""
-
-    # A stand-in would not know these.
-    ASKED_OF_THE_REAL = (
-        "is_leaf",
-        "grad_fn",
-        "grad",
-        "grad=",
-        "storage_offset",
-        "retains_grad",
-        "is_inference",
-    )
 
     def __init__(self, stand_in: Callable[[torch.Tensor], torch.Tensor]) -> None:
         super().__init__()
@@ -116,13 +118,12 @@ class StandIns(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     def call(self, function: Any, name: str, arguments: Any, keywords: dict[str, Any]) -> Any:
         swapped, named = self.swapped((arguments, keywords))
         real = self.reals.get(id(swapped[0])) if swapped else None
-        if real is not None and name in self.ASKED_OF_THE_REAL:
+        if real is not None and name in ASKED:
             return function(real, *arguments[1:])
         if real is not None and name == "requires_grad" and real.requires_grad:
             return True
-        result = (
-            swapped[0].detach() if name == "data" else function(*swapped, **named)
-        )  # No tracer follows `data`.
+        # No tracer follows `data`.
+        result = swapped[0].detach() if name == "data" else function(*swapped, **named)
         result = self.log.add(name, swapped, named, result)
         return self.reals.get(id(result), result)
 

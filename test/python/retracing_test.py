@@ -364,6 +364,14 @@ class Tensors(Case):
                 theirs, ours = mine.clone(), fast(function, mine, symbolic=ROWS)
                 assert_close((ours(mine), mine), (function(theirs), theirs), check_stride=True)
 
+    def test_answer_for_themselves_what_a_fake_one_would_not_know(self):
+        def function(x):
+            return x + x.storage_offset() + 4 * (x._base is None)
+
+        ours = fast(function, randn(3)[1:])
+        for x in (randn(3)[1:], randn(4)[2:], randn(2)):
+            assert_close(ours(x), function(x))
+
     def test_need_not_be_there(self):
         assert_close(fast(torch.zeros_like, randn(3))(randn(3)), torch.zeros(3))
         assert_close(fast(lambda: torch.arange(3) * 2)(), tensor([0, 2, 4]))
