@@ -152,16 +152,15 @@ void ProductNest::load_matrices(Code& code, size_t operand) const {
 TilePredicates tile_predicates(const Lowering& lowering, StageId stage) {
   const StageRun& run = lowering.stages[stage];
   const Table<AxisId, bool> within = run.domain.descent(run.domain.tile_axes(run.domain.depth));
-  TilePredicates predicates{.has_element =
-                                lowering.refine(lowering.nest.stages[stage].reads.computed, run.roots)};
+  // Each is built from its own tests. In their conjunction, one of either kind can absorb one of the other.
+  TilePredicates predicates{thread_predicate(lowering, stage, false),
+                            lowering.refine(lowering.nest.stages[stage].reads.computed, run.roots)};
   for (const RangeTest& test : run.indices.tests) {
-    if (!within[test.axis]) predicates.has_element = both(predicates.has_element, test.holds);
+    if (run.domain.axes[test.axis].is_reduction() && within[test.axis]) continue;
+    Expr& kind = within[test.axis] ? predicates.has_place : predicates.has_element;
+    kind = both(kind, test.holds);
   }
-  const std::vector<Expr> outer = conjuncts(predicates.has_element);
-  for (const Expr& test : conjuncts(stage_predicate(lowering, stage, false))) {
-    if (!std::ranges::contains(outer, test)) predicates.has_place = both(predicates.has_place, test);
-  }
-  // Joining the two kinds of test may have hidden one of a tile's own behind one of the tensor's.
+  // The range tests leave out those that others imply.
   for (const AxisId axis : run.domain.axes.ids()) {
     const Transform* use = run.domain.use_of(axis);
     if (within[axis] && !run.domain.ghost[axis] && use != nullptr && use->is_split())

@@ -290,9 +290,8 @@ Expr is_last_block(const Lowering& lowering, StageId reduction) {
                       cat(lowering.schedule.name_of(reduction), "_is_last"), 2);
 }
 
-Expr stage_predicate(const Lowering& lowering, StageId stage, bool of_terms) {
+Expr thread_predicate(const Lowering& lowering, StageId stage, bool of_terms) {
   const StageRun& run = lowering.stages[stage];
-  const StageReads& reads = lowering.nest.stages[stage].reads;
   Expr predicate =
       run.after_last && run.after_last != stage ? less(0, is_last_block(lowering, run.after_last)) : 1;
   for (int depth = 0; depth < lowering.loop_count(stage); ++depth) {
@@ -301,6 +300,13 @@ Expr stage_predicate(const Lowering& lowering, StageId stage, bool of_terms) {
     if (!is_launched(type) || (axis.is_reduction() && !of_terms)) continue;
     predicate = both(predicate, less(lowering.kernels[run.kernel].index[index_of(type)], axis.extent));
   }
+  return predicate;
+}
+
+Expr stage_predicate(const Lowering& lowering, StageId stage, bool of_terms) {
+  const StageRun& run = lowering.stages[stage];
+  const StageReads& reads = lowering.nest.stages[stage].reads;
+  Expr predicate = thread_predicate(lowering, stage, of_terms);
   for (const RangeTest& test : run.indices.tests) {
     if (of_terms || !run.domain.axes[test.axis].is_reduction()) predicate = both(predicate, test.holds);
   }

@@ -40,6 +40,8 @@ class StageValues {
   std::vector<ir::Value> values_;
 };
 
+/// The blocks and threads that take part in the stage, of all that are launched.
+Expr thread_predicate(const Lowering& lowering, StageId stage, bool of_terms);
 /// Where the stage has an element to compute, or with `of_terms`, where it has a term to reduce.
 Expr stage_predicate(const Lowering& lowering, StageId stage, bool of_terms);
 
