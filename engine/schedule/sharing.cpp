@@ -11,6 +11,14 @@ int depth_of(const Nest& nest, StageId stage, AxisId axis) {
   return found == domain.loops.end() ? -1 : static_cast<int>(found - domain.loops.begin());
 }
 
+LoopType running_loop(const Schedule& schedule, StageId stage, AxisId axis) {
+  const Nest& nest = *schedule.nest;
+  const int depth = depth_of(nest, stage, axis);
+  const auto type_of = [](const auto& loop) { return LoopType{loop.parallel, loop.padded}; };
+  return depth < 0 ? type_of(schedule.stages[stage].domain.axes[axis])
+                   : type_of(nest.loops[nest.stages[stage].path[depth]]);
+}
+
 int depth_at(const Schedule& schedule, StageId stage, int position) {
   int depth = 0;
   for (const AxisId loop : std::span(schedule.stages[stage].domain.loops).first(position)) {

@@ -7,6 +7,13 @@ namespace fusescope {
 /// The position among the stage's running loops of one of its own axes; -1 if that needs no loop.
 int depth_of(const Nest& nest, StageId stage, AxisId axis);
 
+struct LoopType {
+  Parallel parallel = Parallel::Serial;
+  bool padded = false;
+};
+/// How one of the stage's own axes runs, which it may have from another stage that shares the loop.
+LoopType running_loop(const Schedule& schedule, StageId stage, AxisId axis);
+
 /// How many running loops the stage's first `position` own loops take up.
 int depth_at(const Schedule& schedule, StageId stage, int position);
 

@@ -9,13 +9,8 @@
 namespace fusescope::steps {
 namespace {
 
-/// The type with which one of `T`'s loops runs, which it may have from a stage that shares it.
 Parallel running_type(const StepCall& call, AxisId axis) {
-  const StageId stage = call.stage_id();
-  const Nest& nest = *call.schedule.nest;
-  const int depth = depth_of(nest, stage, axis);
-  return depth < 0 ? call.schedule.stages[stage].domain.axes[axis].parallel
-                   : nest.loops[nest.stages[stage].path[depth]].parallel;
+  return running_loop(call.schedule, call.stage_id(), axis).parallel;
 }
 
 void pass_type_on(Domain& domain, AxisId from, AxisId to) {

@@ -54,6 +54,7 @@ Result<void> propagate(StepCall& call) {
 
 Result<void> parallelize_like(StepCall& call) {
   const Domain& source = call.stage().domain;
+  const auto type_of = [&](AxisId loop) { return running_loop(call.schedule, call.stage_id(), loop); };
   for_each_target(call, [&](StageId id, std::span<const AxisPair> pairs) {
     Domain& domain = call.schedule.stages[id].domain;
     const TensorId tensor = call.schedule.stages[id].tensor();
@@ -65,13 +66,13 @@ Result<void> parallelize_like(StepCall& call) {
       if (own && domain.position_of(own) >= 0) {
         loops.push_back({loop, own});
         domain.axes[own].parallel = Parallel::Serial;
-      } else if (!match.lacking[loop] && source.axes[loop].parallel != Parallel::Serial) {
+      } else if (!match.lacking[loop] && type_of(loop).parallel != Parallel::Serial) {
         call.note("not-parallelized",
                   cat('`', call.schedule.name_of(id), "` has no loop like ", call.axis_text(loop)), tensor);
       }
     }
     for (const AxisPair& pair : loops) {
-      const Axis& pattern = source.axes[pair.source];
+      const LoopType pattern = type_of(pair.source);
       if (const AxisId taken = other_axis_with(domain, pair.target, pattern.parallel)) {
         call.note("not-parallelized",
                   cat("left ", axis_text(call.schedule, id, pair.target), " serial, since axis ",
@@ -86,6 +87,12 @@ Result<void> parallelize_like(StepCall& call) {
     for (const AxisPair& pair : loops) {
       Axis& axis = domain.axes[pair.target];
       const Axis& was = before[pair.target];
+      if (is_launched(was.parallel) && type_of(pair.source).parallel == Parallel::Serial) {
+        call.note("made-serial",
+                  cat(axis_text(call.schedule, id, pair.target), " was ", name_of(was.parallel),
+                      ", and is now serial like ", call.axis_text(pair.source)),
+                  tensor);
+      }
       if (axis.parallel != was.parallel || axis.padded != was.padded) axis.parallel_step = call.step;
     }
   });
