@@ -29,6 +29,16 @@ Report::Report(State state) : state_(std::make_shared<const State>(std::move(sta
 
 bool Report::ok() const { return state_->ok; }
 
+Verdict Report::verdict() const {
+  if (!state_->check || state_->check->verdict == CheckVerdict::Unchecked) return Verdict::Unchecked;
+  return state_->is_right() ? Verdict::Right : Verdict::Wrong;
+}
+
+std::string Report::summary() const {
+  if (state_->check) return state_->check->text;
+  return state_->ok ? "the reference's own values are compared with nothing" : errors().front().what();
+}
+
 std::vector<Error> Report::errors() const {
   std::vector<Error> errors;
   for (const Diagnostic& said : state_->diagnostics) {

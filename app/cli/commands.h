@@ -25,10 +25,11 @@ struct SourceOptions {
   std::string definition;          ///< Of an nvFuser script: which one.
   std::vector<std::string> given;  ///< Values for the names that it leaves open.
   std::string arch;
-  bool automatic = false;  ///< Replace the file's steps with the automatic ones.
-  bool finish = false;     ///< Add automatic steps after all the others.
-  bool exact = false;      ///< Let no automatic step change numerics.
-  std::string without;     ///< A barrier or predicate to switch off, as `find_guard` reads it.
+  bool automatic = false;    ///< Replace the file's steps with the automatic ones.
+  bool finish = false;       ///< Add automatic steps after all the others.
+  bool exact = false;        ///< Let no automatic step change numerics.
+  bool before_edit = false;  ///< Of a file saved on a hand edit, take the generated kernels.
+  std::string without;       ///< A barrier or predicate to switch off, as `find_guard` reads it.
 };
 
 /// How `run` and `test` run it.

@@ -21,14 +21,18 @@ int execute(const ExportCommand& command) {
     refuse_to_replace_work(command.output, command.force);
   }
   RunSession session;
-  const Source source = load_source(command.source, session);
+  const HandEdit hand_edit = format == "json" || format == "nvfuser"  ? HandEdit::Ignore
+                             : format == "cuda" && !command.with_main ? HandEdit::Use
+                                                                      : HandEdit::Refuse;
+  const Source source = load_source(command.source, session, hand_edit);
   const Lowered best = lower_launchable(source);
   if (format == "json") {
     FusionOutput({command.source.file}, command.output, command.force).write(source.file);
     return 0;
   }
   const auto general = [&] { return lower_launchable(source, {.general = true}).program; };
-  std::string text = format == "cuda" ? export_cuda(best.program, general(), source.target)
+  std::string text = source.cuda        ? *source.cuda
+                     : format == "cuda" ? export_cuda(best.program, general(), source.target)
                      : format == "torch"
                          ? export_torch(source.file.fusion, best.program, general(), source.target)
                          : or_fail(nvfuser::export_script(source.file));

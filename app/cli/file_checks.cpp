@@ -31,6 +31,13 @@ RunReport passed(RunReport report) {
   throw Failure{std::move(report.diagnostics)};
 }
 
+/// Only kernels that are right pass.
+RunReport judged(RunReport report, Checked& checked) {
+  if (report.check) checked.verdict = report.check->verdict;
+  if (!report.ok || report.is_right()) return passed(std::move(report));
+  fail({.severity = Severity::Unavailable, .code = "not-checked", .message = verdict_line(report)});
+}
+
 /// A key like `limit` may be another tool's, but not if it holds our limits.
 void refuse_misspelt_limits(const FusionFile& file, std::span<const std::string_view> keys) {
   for (const ExtraKey& extra : file.extra) {
@@ -49,6 +56,8 @@ class FileChecker {
       : command_(command), session_(session), file_(command.source), options_(run_options(command.device)) {
     file_.file = path;
     options_.time = false;
+    // Nobody is waiting, and a file that is not checked does not pass.
+    options_.patience_seconds = 120;
   }
 
   std::vector<Checked> all() && {
@@ -78,6 +87,8 @@ class FileChecker {
     for (Diagnostic& failure : checked.failures) {
       if (failure.place.file.empty()) failure.place.file = file_.file;
     }
+    if (!checked.failures.empty() && checked.failures.front().code == "not-checked")
+      checked.verdict = CheckVerdict::Unchecked;
     checked.seconds = std::chrono::duration<double>(Clock::now() - start).count();
     return done_.emplace_back(std::move(checked)).failures.empty();
   }
@@ -88,27 +99,34 @@ class FileChecker {
   }
 
   void values(Checked& checked) {
-    source_ = load_source(file_, session_);
+    source_ = load_source(file_, session_, HandEdit::Use);
+    options_.cuda = source_.cuda;
     checked.notes = source_.file.notes;
     limits_ = limits_of(source_.file, command_.limits);
-    const RunReport report = passed(run(source_.schedule, source_.target, options_, session_));
-    std::ranges::copy_if(report.diagnostics, std::back_inserter(checked.notes),
-                         [](const Diagnostic& note) { return note.code == "weak-check"; });
+    const RunReport report = judged(run(source_.schedule, source_.target, options_, session_), checked);
     on_gpu_ = report.device == Device::Gpu;
     checked.words = where_it_ran(report);
   }
 
   /// A GPU finds neither, except by luck.
   void races(Checked& checked) {
+    refuse_if_edited("the simulator, which finds these,");
     RunSession simulator({}, session_);
     checked.words =
-        "none " + where_it_ran(passed(run(source_.schedule, source_.target, options_, simulator)));
+        "none " + where_it_ran(judged(run(source_.schedule, source_.target, options_, simulator), checked));
+  }
+
+  void refuse_if_edited(std::string_view what) const {
+    if (!source_.cuda) return;
+    fail({.severity = Severity::Unavailable,
+          .code = "not-checked",
+          .message = cat("not checked: ", what, " cannot read CUDA that was edited by hand")});
   }
 
   /// This and the next are of the kernels for the file's own sizes, though the run may have reduced them.
   void registers(Checked& checked) {
-    const CudaSource cuda = print_cuda(lower_launchable(source_).program, source_.target);
-    const auto compiled = or_fail(session_.compile_cache().compile(cuda.listing.text, source_.target));
+    const auto compiled = or_fail(
+        session_.compile_cache().compile(cuda_of(source_, lower_launchable(source_)), source_.target));
     int most = 0;
     for (const KernelResources& kernel : compiled->kernels) {
       most = std::max(most, kernel.registers);
@@ -123,6 +141,7 @@ class FileChecker {
   }
 
   void bank_conflicts(Checked& checked) {
+    refuse_if_edited("the count of bank conflicts");
     const Lowered lowered = lower_launchable(source_);
     const AccessReport report =
         report_accesses(source_.schedule, lowered, print_cuda(lowered.program, source_.target).listing);

@@ -8,6 +8,7 @@ struct Checked {
   std::string name;
   std::string words;  ///< What was found or done, or why it was skipped.
   bool skipped = false;
+  std::optional<CheckVerdict> verdict;  ///< Of a check that runs the kernels.
   std::vector<Diagnostic> failures;
   std::vector<Diagnostic> notes;  ///< What may mean that something else was checked than was meant.
   double seconds = 0;

@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "cli/source.h"
 #include "cli/terminal.h"
-#include "cuda/print.h"
 #include "io/files.h"
 
 namespace fusescope::cli {
@@ -17,8 +16,8 @@ constexpr std::string_view heading = "// Golden CUDA of `fusescope test`, for ";
 std::string golden_text(SourceOptions file, std::string_view arch) {
   file.arch = arch;
   RunSession no_gpu{std::vector<std::string>()};
-  const Source source = load_source(file, no_gpu);
-  return cat(heading, arch, '\n', print_cuda(lower_launchable(source).program, source.target).listing.text);
+  const Source source = load_source(file, no_gpu, HandEdit::Use);
+  return cat(heading, arch, '\n', cuda_of(source, lower_launchable(source)));
 }
 
 std::optional<std::string> arch_named_in(std::string_view golden) {

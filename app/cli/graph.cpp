@@ -27,7 +27,7 @@ int execute(const GraphCommand& command) {
   }
 
   RunSession session;
-  const Source source = load_source(command.source, session);
+  const Source source = load_source(command.source, session, HandEdit::Ignore);
   const Lowered lowered = lower_source(source);
   tell(lowered.problems);
   viz::Graph graph = wanted == "domains" ? viz::domain_graph(source.schedule, {.mapping = mapping})

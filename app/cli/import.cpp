@@ -19,7 +19,8 @@ int execute(const ImportCommand& command) {
   }
   refuse_to_replace(command.source.file, command.output);
   RunSession session;
-  FusionOutput({}, command.output, command.force).write(load_source(command.source, session).file);
+  FusionOutput({}, command.output, command.force)
+      .write(load_source(command.source, session, HandEdit::Ignore).file);
   return 0;
 }
 

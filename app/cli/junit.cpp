@@ -47,6 +47,12 @@ std::string notes_xml(const Checked& checked) {
                                : cat("\n      <system-err>", diagnostics_xml(checked.notes), "</system-err>");
 }
 
+std::string verdict_xml(const Checked& checked) {
+  if (!checked.verdict) return "";
+  return cat("<properties><property", attribute("name", "verdict"),
+             attribute("value", name_of(*checked.verdict)), "/></properties>\n      ");
+}
+
 std::string outcome_xml(const Checked& checked) {
   if (checked.failures.empty())
     return checked.skipped ? cat("<skipped", attribute("message", checked.words), "/>")
@@ -69,8 +75,8 @@ std::string junit_xml(std::span<const TestedFile> files) {
       all.add(checked);
       own.add(checked);
       cases += cat("    <testcase", attribute("classname", file.path), attribute("name", checked.name),
-                   attribute("time", fixed(checked.seconds, 3)), ">\n      ", outcome_xml(checked),
-                   notes_xml(checked), "\n    </testcase>\n");
+                   attribute("time", fixed(checked.seconds, 3)), ">\n      ", verdict_xml(checked),
+                   outcome_xml(checked), notes_xml(checked), "\n    </testcase>\n");
     }
     suites +=
         cat("  <testsuite", attribute("name", file.path), own.attributes(), ">\n", cases, "  </testsuite>\n");

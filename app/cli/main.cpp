@@ -82,6 +82,7 @@ void add_source_flags(CLI::App& command, SourceOptions& source) {
   command.add_flag("--auto", source.automatic, "Replace the file's steps with the automatic schedule");
   command.add_flag("--finish", source.finish, "Schedule automatically what the steps leave unscheduled");
   command.add_flag("--exact", source.exact, "Write no automatic step that changes numerics");
+  command.add_flag("--before-edit", source.before_edit, "Take the step before CUDA that was edited by hand");
   command.add_option("--arch", source.arch, "Default: the GPU's, else sm_90a")->type_name("ARCH");
   command.add_option("--definition", source.definition, "Which of an nvFuser script's, by number or name")
       ->type_name("N");

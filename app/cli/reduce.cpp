@@ -10,6 +10,7 @@
 #include "cli/run_report.h"
 #include "cli/source.h"
 #include "cli/terminal.h"
+#include "run/sizing.h"
 #include "schedule/step.h"
 #include "search/shrink.h"
 
@@ -81,7 +82,8 @@ int execute(const ReduceCommand& command) {
   const RunReport first = trials.run(specimen);
   if (first.ok) {
     fail({.code = "nothing-to-reduce",
-          .message = cat("it passes its check ", where_it_ran(first), ", so there is nothing to reduce"),
+          .message = cat(first.is_right() ? "it passes its check " : "no fault shows ", where_it_ran(first),
+                         ", so there is nothing to reduce"),
           .place = {.file = command.source.file}});
   }
   if (first.cancelled) return 1;
@@ -92,7 +94,7 @@ int execute(const ReduceCommand& command) {
     fail(std::move(failure));
   }
   const std::string before = size_text(specimen);
-  if (first.reduced_sizes) specimen.fusion.sizes = first.sizes;
+  if (first.reduced_sizes) specimen.fusion = resized_for_test(specimen.fusion, first.sizes).value();
   if (first.device != Device::Auto) trials.options.device = first.device;
   // NVRTC would be most of the time.
   trials.options.compile = failure.severity == Severity::Bug;

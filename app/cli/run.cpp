@@ -43,7 +43,8 @@ int execute(const RunCommand& command) {
     RunSession session;
     RunOptions options = options_of(command);
     use_runner(session, command.device);
-    const Source source = load_source(command.source, session);
+    const Source source = load_source(command.source, session, HandEdit::Use);
+    options.cuda = source.cuda;
     options.inputs = load_inputs(command.inputs, *source.schedule.fusion);
     for (const Output& output : source.file.fusion.outputs) {
       const std::string& name = source.file.fusion.tensors[output.tensor].name;
@@ -61,7 +62,8 @@ int execute(const RunCommand& command) {
       if (!command.save_folder.empty()) save_tensor(command.save_folder, output.name, output.tensor);
     }
     const bool is_too_slow = std::ranges::contains(report.diagnostics, "simulator-time", &Diagnostic::code);
-    const bool was_lowered = is_too_slow || !report.kernels.empty();
+    // Accesses and the estimate are those of generated kernels.
+    const bool was_lowered = !report.kernels.empty() && !source.cuda;
     if (was_lowered && !lowered) lowered = lower_source(source);
     const bool has_kernels = was_lowered && lowered->problems.empty();
     if (has_kernels && command.json) more["access"] = accesses_json(source, *lowered);

@@ -101,6 +101,21 @@ std::string where_it_ran(const RunReport& report) {
   return cat(text, report.reduced_sizes ? " at reduced sizes " : " at ", sizes_text(report.sizes));
 }
 
+std::string verdict_line(const RunReport& report) {
+  const CheckSummary& check = report.check.value();
+  const std::string_view word = check.verdict == CheckVerdict::Right   ? "right"
+                                : check.verdict == CheckVerdict::Wrong ? "WRONG"
+                                                                       : "not checked";
+  return cat(word, ' ', where_it_ran(report), ": ", check.text);
+}
+
+Json check_json(const std::optional<CheckSummary>& check) {
+  if (!check) return nullptr;
+  return {{"verdict", name_of(check->verdict)}, {"passed", check->verdict == CheckVerdict::Right},
+          {"elements", check->elements},        {"compared", check->compared},
+          {"undecided", check->undecided},      {"summary", check->text}};
+}
+
 std::string report_text(const RunReport& report) {
   std::string text;
   for (const KernelReport& kernel : report.kernels) text += kernel_text(kernel);
@@ -108,15 +123,14 @@ std::string report_text(const RunReport& report) {
   for (const std::string& change : report.numerics) text += cat("changed numerics: ", change, '\n');
   if (!report.broken.empty()) {
     text += report.broken;
-    if (report.device == Device::Sim && report.exit_status() <= 1)
-      text += cat(report.ok ? "; no fault " : "; it fails ", where_it_ran(report));
+    if (report.check && report.device == Device::Sim) {
+      text += report.check->verdict == CheckVerdict::Unchecked
+                  ? cat("; ", verdict_line(report))
+                  : cat(report.ok ? "; no fault " : "; it fails ", where_it_ran(report));
+    }
     text += '\n';
-  } else if (report.check.done) {
-    const bool is_undecided = report.check.compared > 0 && report.check.undecided == report.check.compared;
-    text += cat(!report.check.passed ? "WRONG "
-                : is_undecided       ? "undecided "
-                                     : "right ",
-                where_it_ran(report), ": ", report.check.text, "\n");
+  } else if (report.check && report.device != Device::Auto) {
+    text += verdict_line(report) + '\n';
   } else if (!report.outputs.empty()) {
     text += cat("evaluated ", where_it_ran(report), ": ",
                 join(report.outputs, ", ",
@@ -152,14 +166,7 @@ std::string report_json(const RunReport& report, const Json& more) {
   json["bytes_moved"] = report.bytes_moved;
   json["bytes_per_second"] = or_null(report.bytes_per_second);
   json.update(more);
-  json["check"] = nullptr;
-  if (const CheckSummary& check = report.check; check.done) {
-    json["check"] = {{"passed", check.passed},
-                     {"elements", check.elements},
-                     {"compared", check.compared},
-                     {"undecided", check.undecided},
-                     {"summary", check.text}};
-  }
+  json["check"] = check_json(report.check);
   json["changed_numerics"] = report.numerics;
   json["fault_lines"] = report.fault_lines;
   json["diagnostics"] = Json::array();

@@ -10,6 +10,9 @@ namespace fusescope::cli {
 
 /// `in the simulator at reduced sizes M=64, N=4096`
 std::string where_it_ran(const RunReport& report);
+/// Of a report that has a check: the verdict, where it ran, and why.
+std::string verdict_line(const RunReport& report);
+nlohmann::ordered_json check_json(const std::optional<CheckSummary>& check);
 
 /// Several lines, without the diagnostics. Empty if nothing ran.
 std::string report_text(const RunReport& report);

@@ -8,7 +8,6 @@
 #include "cli/source.h"
 #include "cli/terminal.h"
 #include "cuda/assembly.h"
-#include "cuda/print.h"
 #include "fusion/matrix_axes.h"
 #include "fusion/text.h"
 #include "io/step_notes.h"
@@ -73,11 +72,12 @@ std::string steps_text(const Source& source, bool with_notes) {
 
 std::string code_text(View view, const Source& source) {
   const Lowered lowered = lower_launchable(source);
-  tell(lowered.notes);
-  std::string cuda = print_cuda(lowered.program, source.target).listing.text;
+  if (!source.cuda) tell(lowered.notes);
+  std::string cuda = cuda_of(source, lowered);
   if (view == View::Cuda) return cuda;
   Result<Compiled> compiled = compile_cuda(cuda, source.target);
-  if (!compiled && compiled.error().severity == Severity::Error) compiled.error().severity = Severity::Bug;
+  if (!compiled && !source.cuda && compiled.error().severity == Severity::Error)
+    compiled.error().severity = Severity::Bug;
   const Compiled binary = or_fail(std::move(compiled));
   Assembly assembly = view == View::Ptx ? ptx_listing(binary) : or_fail(sass_listing(binary));
   assembly.add_heading(broken_mark(lowered.program));
@@ -93,7 +93,10 @@ int execute(const ShowCommand& command) {
   if (command.notes && view != View::Schedule)
     fail({.code = "bad-argument", .message = "only the view `schedule` has notes"});
   RunSession session;
-  const Source source = load_source(command.source, session);
+  const Source source = load_source(command.source, session,
+                                    view == View::Access ? HandEdit::Refuse
+                                    : view >= View::Cuda ? HandEdit::Use
+                                                         : HandEdit::Ignore);
   if (view == View::Access) {
     const Lowered lowered = lower_launchable(source);
     print(command.json ? json_text(accesses_json(source, lowered)) : accesses_text(source, lowered));

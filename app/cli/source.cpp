@@ -35,15 +35,37 @@ FusionFile read_source(const SourceOptions& options) {
   return or_fail(parse_fusion_file(text, options.file));
 }
 
-/// Whether the window saved it on a leaf of edited CUDA. A faulty history is the window's to report.
-bool is_on_hand_edit(const FusionFile& file) {
+/// Null unless the window saved it on a leaf of edited CUDA. A faulty history is the window's to report.
+std::shared_ptr<const std::string> hand_edit_of(const FusionFile& file) {
   const auto entry = std::ranges::find(file.extra, "history", &ExtraKey::key);
-  if (entry == file.extra.end()) return false;
-  const auto history = nlohmann::json::parse(entry->json, nullptr, false);
-  if (!history.contains("current") || !history.contains("nodes")) return false;
-  return std::ranges::any_of(history["nodes"], [&](const nlohmann::json& node) {
-    return node.contains("cuda") && node.contains("id") && node["id"] == history["current"];
-  });
+  if (entry == file.extra.end()) return nullptr;
+  const auto history = nlohmann::json::parse(entry->json, nullptr, false, true);
+  if (!history.contains("current") || !history.contains("nodes")) return nullptr;
+  for (const nlohmann::json& node : history["nodes"]) {
+    if (node.contains("cuda") && node["cuda"].is_string() && node.contains("id") &&
+        node["id"] == history["current"])
+      return std::make_shared<const std::string>(node["cuda"].get<std::string>());
+  }
+  return nullptr;
+}
+
+void take_hand_edit(Source& source, const SourceOptions& options, HandEdit hand_edit) {
+  const std::shared_ptr<const std::string> cuda = hand_edit_of(source.file);
+  if (!cuda || options.before_edit) return;
+  const std::string saved = "this file was saved on CUDA that was edited by hand";
+  if (hand_edit == HandEdit::Ignore || options.automatic || options.finish || !options.steps.empty()) {
+    source.file.notes.push_back({.severity = Severity::Note,
+                                 .code = "hand-edit-unused",
+                                 .message = saved + "; this command starts from the step before the edit",
+                                 .place = {.file = options.file}});
+  } else if (hand_edit == HandEdit::Refuse || !options.without.empty()) {
+    fail({.code = "hand-edited",
+          .message = saved + ", and this works only on generated kernels",
+          .place = {.file = options.file},
+          .notes = {"`--before-edit` takes those of the step before the edit"}});
+  } else {
+    source.cuda = cuda;
+  }
 }
 
 void set_sizes(Fusion& fusion, const std::vector<std::string>& assignments) {
@@ -89,21 +111,14 @@ std::pair<std::string, int64_t> parse_size(const std::string& assignment) {
   return {name, *value};
 }
 
-Source load_source(const SourceOptions& options, RunSession& session) {
+Source load_source(const SourceOptions& options, RunSession& session, HandEdit hand_edit) {
   if (is_loops_path(options.file)) {
     fail({.code = "not-a-fusion",
           .message = "a `.loops` file holds no fusion; `deps`, `graph FILE deps` and the window read it",
           .place = {.file = options.file}});
   }
   Source source{.file = read_source(options), .without = options.without};
-  if (is_on_hand_edit(source.file)) {
-    source.file.notes.push_back(
-        {.severity = Severity::Note,
-         .code = "hand-edit-unused",
-         .message = "this file was saved on CUDA that was edited by hand, which only the window "
-                    "runs and exports; this command starts from the step before the edit",
-         .place = {.file = options.file}});
-  }
+  take_hand_edit(source, options, hand_edit);
   tell(source.file.notes);
   set_sizes(source.file.fusion, options.sizes);
 
@@ -137,6 +152,10 @@ Lowered lower_launchable(const Source& source, const LowerOptions& options) {
   Lowered lowered = lower_source(source, options);
   if (!lowered.problems.empty()) throw Failure{std::move(lowered.problems)};
   return lowered;
+}
+
+std::string cuda_of(const Source& source, const Lowered& lowered) {
+  return source.cuda ? *source.cuda : print_cuda(lowered.program, source.target).listing.text;
 }
 
 void use_runner(RunSession& session, const DeviceOptions& options, const std::stop_token& stop) {

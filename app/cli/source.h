@@ -13,18 +13,30 @@ struct Source {
   Target target;
   std::vector<Diagnostic> step_notes;  ///< Of the file's own steps; those of `--step` are told at once.
   std::string without;
+  std::shared_ptr<const std::string>
+      cuda;  ///< The hand edit that the file was saved on, if it is to be used.
+};
+
+/// What a command does with a file that was saved on CUDA edited by hand, unless flags ask for other kernels.
+enum class HandEdit : uint8_t {
+  Refuse,  ///< It would report on the generated kernels, which are not the user's.
+  Use,
+  Ignore,  ///< It is about the fusion or its steps.
 };
 
 /// Reads what `--size` was given.
 std::pair<std::string, int64_t> parse_size(const std::string& assignment);
 
 /// The session is only asked for the GPU's architecture.
-Source load_source(const SourceOptions& options, RunSession& session);
+Source load_source(const SourceOptions& options, RunSession& session, HandEdit hand_edit = HandEdit::Refuse);
 
 /// With what `--without` names switched off, which a note then says. The general variant stays whole.
 Lowered lower_source(const Source& source, const LowerOptions& options = {});
 /// The same, but fails if the schedule has problems.
 Lowered lower_launchable(const Source& source, const LowerOptions& options = {});
+
+/// The hand edit, or else the kernels as printed.
+std::string cuda_of(const Source& source, const Lowered& lowered);
 
 RunOptions run_options(const DeviceOptions& options);
 /// Moves the session to the runner's GPU, if there is a runner. Fails if that cannot be reached.

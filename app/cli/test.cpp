@@ -56,17 +56,21 @@ struct Found {
 int report(const TestedFile& file) {
   std::vector<Diagnostic> failures;
   std::string lines;
+  bool has_failed = false;
   for (const Checked& checked : file.checks) {
+    const bool is_unchecked = checked.verdict == CheckVerdict::Unchecked;
+    has_failed |= !checked.failures.empty() && !is_unchecked;
     failures.insert(failures.end(), checked.failures.begin(), checked.failures.end());
     if (&checked == file.checks.data()) continue;
     lines += cat("      ", checked.name, ": ",
-                 !checked.failures.empty() ? "FAILED"
-                 : checked.skipped         ? "skipped, as " + checked.words
-                                           : checked.words,
+                 is_unchecked                ? "NOT CHECKED"
+                 : !checked.failures.empty() ? "FAILED"
+                 : checked.skipped           ? "skipped, as " + checked.words
+                                             : checked.words,
                  '\n');
   }
   print(failures.empty() ? cat("ok    ", file.path, ' ', file.checks.front().words, '\n', lines)
-                         : cat("FAIL  ", file.path, '\n', lines));
+                         : cat(has_failed ? "FAIL  " : "NOT CHECKED  ", file.path, '\n', lines));
   return tell(failures);
 }
 

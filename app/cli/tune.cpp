@@ -41,7 +41,7 @@ std::vector<Source> load_sources(const TuneCommand& command, RunSession& session
   for (const std::string& file : command.files) {
     SourceOptions options = command.source;
     options.file = file;
-    sources.push_back(load_source(options, session));
+    sources.push_back(load_source(options, session, HandEdit::Ignore));
     if (to_text(sources.back().file.fusion) == to_text(sources.front().file.fusion)) continue;
     fail({.code = "other-fusion",
           .message = cat("its fusion or sizes differ from those of `", command.files.front(),

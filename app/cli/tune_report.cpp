@@ -29,6 +29,7 @@ Json tuned_json(const TuneReport& report, const Tuned& tuned) {
   Json json = {{"time_us", tuned.score.time_us},
                {"speedup", speedup_of(report, tuned)},
                {"changes", tuned.changes},
+               {"check", check_json(tuned.check)},
                {"schedule", Json::array()}};
   for (const NotedStep& noted : tuned.steps) json["schedule"].push_back(noted.step);
   return json;
@@ -47,9 +48,13 @@ std::string report_text(const TuneReport& report) {
                                count_of(std::ssize(report.timed), "schedule"), " on ", report.judge, " in ",
                                fixed(report.seconds, 1), " s, and skipped ", report.skipped);
   text += cat("\nstart: ", microseconds(report.start.score.time_us), '\n');
-  if (report.best.empty()) return text + "none was faster, so the start is kept\n";
-  text += cat("best: ", gain_text(report, report.winner()),
-              report.timed.empty() ? "\n" : ", and it matches the reference\n");
+  const std::optional<CheckSummary>& check = report.winner().check;
+  const std::string verdict = !check ? ""
+                              : check->verdict == CheckVerdict::Right
+                                  ? ", and it matches the reference"
+                                  : ", but it is not checked: " + check->text;
+  if (report.best.empty()) return cat(text, "none was faster, so the start is kept", verdict, '\n');
+  text += cat("best: ", gain_text(report, report.winner()), verdict, '\n');
   for (const std::string& change : report.winner().changes) text += cat("  ", change, '\n');
   if (report.timed.empty()) return text;
   return text + (report.rounds > 0 ? cat("both are medians of ", report.rounds, " timings, taken in turns\n")

@@ -100,6 +100,7 @@ std::shared_ptr<const AccessReport> count_accesses(const Translation& translatio
 
 /// For commands that name an access, and so cannot leave the counting to a job.
 Result<void> count_now(Session& session) {
+  if (Result<void> generated = refuse_hand_edit(session); !generated) return generated;
   const Snapshot& shown = session.shown;
   if (!shown.access || shown.access->analysis != shown.analysis) {
     session.jobs.cancel(JobKind::Access);
@@ -258,6 +259,10 @@ void refresh_access(Session& session) {
     view.counting = shown.analysis;
     show_access_view(session, std::move(view));
     session.jobs.cancel(JobKind::Mend);
+    if (session.hand_edit()) {
+      session.jobs.cancel(JobKind::Access);
+      return take_report(session, nullptr);
+    }
     session.jobs.start(JobKind::Access, "Counting accesses",
                        [&session, analysis = shown.analysis,
                         translation = session.translation_of(shown.analysis->node)](const JobContext& job) {

@@ -11,7 +11,7 @@ struct Session;
 struct AccessView {
   /// The step that `report` is of. It stays, with all the rest, until the next step's report is ready.
   std::shared_ptr<const Analysis> analysis;
-  std::shared_ptr<const AccessReport> report;  ///< Null at first, and for a step that cannot be launched.
+  std::shared_ptr<const AccessReport> report;  ///< Null at first, with a problem, and for a hand edit.
 
   // If the report has any accesses.
   size_t chosen = 0;

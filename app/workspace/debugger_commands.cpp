@@ -143,8 +143,9 @@ Result<void> ride_to_fault(Session& session) {
   if (what_if == nullptr || !what_if->faulted)
     return bad_command("no-fault",
                        "there is no fault to go to; `without LINE` switches a guard off to show one");
-  Fusion fusion = *session.document.fusion;
-  for (Size& size : fusion.sizes) size.value = what_if->sizes.at(size.name);
+  std::vector<Size> sizes = session.document.fusion->sizes;
+  for (Size& size : sizes) size.value = what_if->sizes.at(size.name);
+  Fusion fusion = resized_for_test(*session.document.fusion, sizes).value();
   return start_ride(session, std::make_shared<const Fusion>(std::move(fusion)), {}).transform([&] {
     move_debugger(session, Motion::Continue);
   });
@@ -269,6 +270,7 @@ Result<void> run_debugger_command(Session& session, const Command& command) {
   if (!session.stepping) session.stepping = std::make_shared<Stepping>();
   refresh_analysis(session);
   refresh_debugger(session);
+  if (Result<void> generated = refuse_hand_edit(session); !generated) return generated;
   if (const std::vector<Diagnostic> problems = session.stepping->translation->problems(); !problems.empty())
     return std::unexpected(problems.front());
   return obey_debugger_command(session, command).transform([&] {

@@ -37,6 +37,8 @@ Result<FoundDependences> find_in_kernels(const CodeView& cuda, const Schedule& s
 /// Takes from the session all that it needs, so that it can run as a job.
 Finder plan_finding(const Session& session) {
   const Snapshot& shown = session.shown;
+  if (const Result<void> generated = refuse_hand_edit(session); !generated)
+    return [why = generated.error()](const std::stop_token&) { return std::unexpected(why); };
   if (session.dependences.analysed && shown.dependences && shown.dependences->current)
     return [result = shown.dependences->result](const std::stop_token&) { return result; };
   return [text = session.document.loops, title = shown.document.title,

@@ -107,7 +107,8 @@ Timing read_timing(const Entry& entry) {
                 .card = entry["card"].text(),
                 .reduced = entry.flag("reduced"),
                 .bytes = entry["bytes"].count(),
-                .subject = entry["subject"].text()};
+                .subject = entry["subject"].text(),
+                .data = entry.text_or_empty("data")};
   if (entry.has("peak_flops")) {
     timing.peak_bytes_per_second = entry["peak_bytes_per_second"].number();
     timing.peak_flops = entry["peak_flops"].number();
@@ -129,6 +130,7 @@ Json timing_json(const Timing& timing) {
     json["kernels"].push_back({{"name", kernel.name}, {"median_us", kernel.median_us}});
   }
   if (timing.reduced) json["reduced"] = true;
+  if (!timing.data.empty()) json["data"] = timing.data;
   if (timing.peak_flops > 0) {
     json["peak_bytes_per_second"] = timing.peak_bytes_per_second;
     json["peak_flops"] = timing.peak_flops;

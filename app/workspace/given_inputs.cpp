@@ -109,6 +109,12 @@ NamedInputs data_of(const GivenInputs* inputs) {
   return data;
 }
 
+std::string description_of(const GivenInputs* inputs) {
+  if (inputs == nullptr) return "";
+  return join(inputs->files, ", ",
+              [](const auto& file) { return cat('`', file.first, "` from ", file.second.path); });
+}
+
 uint64_t code_and_data_key(const Session& session) {
   return hash_mix(session.made_from.analysis, session.shown.inputs ? session.shown.inputs->serial : 0);
 }

@@ -20,6 +20,8 @@ struct GivenInputs {
 
 /// A copy, so not for the owner's thread. `inputs` may be null.
 NamedInputs data_of(const GivenInputs* inputs);
+/// "`x` from a.npy, `w` from b.npy"; empty if nothing is loaded.
+std::string description_of(const GivenInputs* inputs);
 
 struct Session;
 struct Command;

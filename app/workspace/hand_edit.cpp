@@ -41,8 +41,7 @@ bool needs_generated_kernels(const Command& command) {
   };
   if (command.action == Export) return first_is("cuda_main") || first_is("torch");
   if (command.action == Auto) return first_is("finish");
-  return std::ranges::contains(std::array{Step, Mend, Tune, SweepStep, Sweep, Without, Debug, Break},
-                               command.action);
+  return std::ranges::contains(std::array{Step, Mend, Tune, SweepStep, Sweep, Without}, command.action);
 }
 
 }  // namespace
@@ -58,16 +57,21 @@ Result<void> run_hand_edit_command(Session& session, const Command& command) {
   });
 }
 
+Result<void> refuse_hand_edit(const Session& session) {
+  if (!session.hand_edit()) return {};
+  const History& history = session.document.history;
+  return bad_command("hand-edited",
+                     cat("CUDA that was edited by hand can only be run, compared and read; `goto ",
+                         history.nodes.at(history.current).parent.value, "` returns to its schedule"));
+}
+
 Result<void> check_against_hand_edit(const Session& session, const Command& command) {
   const History& history = session.document.history;
   if (command.action == Action::EditStep) {
     if (const Result<NodeId> node = history.find(command.arguments[0]); node && history.nodes.at(*node).cuda)
       return bad_command("hand-edited", cat("node ", node->value, " is no step; the CUDA tab edits it"));
   }
-  if (!session.hand_edit() || !needs_generated_kernels(command)) return {};
-  return bad_command("hand-edited",
-                     cat("CUDA that was edited by hand can only be run, compared and read; `goto ",
-                         history.nodes.at(history.current).parent.value, "` returns to its schedule"));
+  return needs_generated_kernels(command) ? refuse_hand_edit(session) : Result<void>();
 }
 
 }  // namespace fusescope

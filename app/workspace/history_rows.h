@@ -20,7 +20,7 @@ enum class Verdict : uint8_t {
   Right,
   Wrong,      ///< A run failed its check, or we failed.
   Problem,    ///< It cannot be launched yet.
-  Unchecked,  ///< It could not be run here.
+  Unchecked,  ///< It could not be run here, or its run shows too little.
   Broken,     ///< The user has switched off a barrier or predicate. Shown in place of the node's own verdict.
 };
 
@@ -43,10 +43,8 @@ struct KernelFacts {
 /// Worked out in the background, and never saved.
 struct NodeFacts {
   Verdict verdict = Verdict::Pending;
-  bool reduced = false;                 ///< The verdict is from smaller sizes than the fusion's.
-  bool weak = false;                    ///< So small that something which should repeat ran only once.
   std::string summary;                  ///< "right in the simulator at reduced sizes (M 8, N 4096)"
-  std::vector<Diagnostic> diagnostics;  ///< Behind a verdict other than Right.
+  std::vector<Diagnostic> diagnostics;  ///< Why it failed, if it did.
   std::optional<Resources> resources;
   std::vector<KernelFacts> kernels;
   std::shared_ptr<const TimeEstimate> estimate;  ///< At the fusion's own sizes. Null without kernels.
@@ -69,9 +67,10 @@ struct Timing {
   std::vector<KernelTime> kernels;
   std::string card;
   SizeValues sizes;      ///< At which it was measured.
-  bool reduced = false;  ///< The fusion's own sizes would have passed the time limit.
+  bool reduced = false;  ///< In older files: the fusion's own sizes would have passed the time limit.
   int64_t bytes = 0;     ///< Of the inputs and outputs, at those sizes.
   std::string subject;   ///< A digest of the ops and steps that were timed.
+  std::string data;      ///< The inputs that were loaded, with their files; empty if all were generated.
   // The card's nominal limits; 0 if not known.
   double peak_bytes_per_second = 0;
   double peak_flops = 0;
@@ -88,6 +87,7 @@ enum class Standing : uint8_t {
   OtherCard,   ///< Than today's GPU.
   Reduced,     ///< Taken at smaller sizes, to stay within the time limit.
   OtherSizes,  ///< The sizes were changed since.
+  OtherData,   ///< Other inputs are loaded now.
   Edited,      ///< The ops or steps were changed since.
 };
 
@@ -122,6 +122,8 @@ std::string duration_text(double microseconds);
 std::string estimated_duration_text(double microseconds);
 /// "Estimated for the H100, not measured: ≈92 µs, bound by …"
 std::string estimate_text(const TimeEstimate& estimate);
+/// A `Timing::data` in words.
+inline std::string data_text(const std::string& data) { return data.empty() ? "generated inputs" : data; }
 /// "M 16384, N 4096"
 std::string sizes_text(const SizeValues& sizes);
 

@@ -63,80 +63,93 @@ Result<void> add_resources(NodeFacts& facts, const ir::Program& program, const T
   });
 }
 
-Verdict verdict_of(Severity severity) {
-  if (severity == Severity::Fault || severity == Severity::Bug) return Verdict::Wrong;
-  return severity == Severity::Problem || severity == Severity::Error ? Verdict::Problem : Verdict::Unchecked;
+Verdict verdict_of(const Diagnostic& failure) {
+  if (failure.severity == Severity::Problem || failure.severity == Severity::Error) return Verdict::Problem;
+  return failure.severity == Severity::Bug ? Verdict::Wrong : Verdict::Unchecked;
+}
+
+Verdict verdict_of(CheckVerdict verdict) {
+  if (verdict == CheckVerdict::Unchecked) return Verdict::Unchecked;
+  return verdict == CheckVerdict::Right ? Verdict::Right : Verdict::Wrong;
 }
 
 Measurement failed(Measurement measurement, std::vector<Diagnostic> diagnostics) {
   NodeFacts& facts = measurement.facts;
-  // A kernel that was stopped may be slow and still right.
-  const bool stopped = diagnostics.front().code == "gpu-time-limit";
-  facts.verdict = stopped ? Verdict::Unchecked : verdict_of(diagnostics.front().severity);
+  if (facts.verdict == Verdict::Pending) facts.verdict = verdict_of(diagnostics.front());
   facts.summary = diagnostics.front().message;
   facts.diagnostics = std::move(diagnostics);
   return measurement;
 }
 
-Measurement with_report(Measurement measurement, const RunReport& report, const SizeValues& own_sizes) {
-  SizeValues sizes = own_sizes;
-  for (const Size& size : report.sizes) sizes[size.name] = size.value;
-  measurement.facts.reduced = sizes != own_sizes;
+Measurement with_report(Measurement measurement, const RunReport& report, const Fusion& fusion,
+                        const std::string& data) {
   measurement.device = report.device == Device::Sim ? "simulator" : report.card;
-  if (const std::optional<GpuTiming>& timing = report.timing) {
-    measurement.timing = {.median_us = timing->median_us,
-                          .min_us = timing->min_us,
-                          .max_us = timing->max_us,
-                          .spread_us = timing->spread_us,
-                          .samples = timing->samples,
-                          .card = report.card,
-                          .sizes = sizes,
-                          .reduced = measurement.facts.reduced,
-                          .bytes = report.bytes_moved,
-                          .peak_bytes_per_second = report.peak_bytes_per_second.value_or(0),
-                          .peak_flops = report.peak_flops.value_or(0)};
-    for (const KernelReport& kernel : report.kernels) {
-      measurement.timing->kernels.push_back({kernel.name, kernel.time_us.value_or(0)});
-    }
+  measurement.timing = timing_of(report, fusion);
+  if (measurement.timing) measurement.timing->data = data;
+  SizeValues sizes;
+  for (const Size& size : report.sizes) sizes[size.name] = size.value;
+  const std::string where =
+      cat(report.device == Device::Sim ? "in the " : "on the ", measurement.device,
+          report.reduced_sizes ? cat(" at reduced sizes (", sizes_text(sizes), ")") : "",
+          data.empty() ? "" : " with the loaded data");
+  NodeFacts& facts = measurement.facts;
+  if (!report.check) {
+    facts.summary = "not yet checked " + where;
+    return measurement;
   }
-  measurement.facts.summary =
-      cat(report.ok ? "right" : "not yet checked", report.device == Device::Sim ? " in the " : " on the ",
-          measurement.device,
-          measurement.facts.reduced ? cat(" at reduced sizes (", sizes_text(sizes), ")") : "");
-  if (report.ok) measurement.facts.verdict = Verdict::Right;
-  if (report.ok && report.check.compared < report.check.elements) {
-    measurement.facts.summary +=
-        cat("; ", report.check.compared, " of ", report.check.elements, " elements compared");
-  }
-  const auto weak = std::ranges::find(report.diagnostics, "weak-check", &Diagnostic::code);
-  if (report.ok && weak != report.diagnostics.end()) {
-    measurement.facts.weak = true;
-    measurement.facts.summary += "; but " + weak->message;
-  }
+  const CheckSummary& check = *report.check;
+  facts.verdict = verdict_of(check.verdict);
+  facts.summary = !report.is_right()                ? cat("not checked ", where, ": ", check.text)
+                  : check.compared < check.elements ? cat("right ", where, "; ", check.compared, " of ",
+                                                          check.elements, " elements compared")
+                                                    : "right " + where;
   return measurement;
 }
 
-Measurement run_and_judge(const Measurement& known, const Schedule& schedule, const SizeValues& own_sizes,
-                          const Target& target, const MeasureOptions& options, RunSession& session) {
+Measurement run_and_judge(const Measurement& known, const Schedule& schedule, const Target& target,
+                          const MeasureOptions& options, RunSession& session) {
+  const std::string data = description_of(options.inputs.get());
   const auto progress = [&](const RunReport& report) {
-    if (options.timed && report.timing) options.timed(with_report(known, report, own_sizes));
+    if (options.timed && report.timing) options.timed(with_report(known, report, *schedule.fusion, data));
   };
   const RunReport report = run(schedule, target,
-                               {.time_limit_seconds = options.time_limit_seconds,
+                               {.inputs = data_of(options.inputs.get()),
+                                .time_limit_seconds = options.time_limit_seconds,
                                 .cuda = options.cuda,
                                 .compile = false,
                                 .simulator_seconds = options.simulator_seconds,
+                                .patience_seconds = options.patience_seconds,
                                 .stop = options.stop,
                                 .progress = progress,
                                 .warn = options.warn},
                                session);
-  Measurement measurement = with_report(known, report, own_sizes);
+  Measurement measurement = with_report(known, report, *schedule.fusion, data);
   if (report.ok) return measurement;
   std::vector<Diagnostic> diagnostics = report.diagnostics;
   std::erase_if(diagnostics, [](const Diagnostic& each) { return each.severity == Severity::Note; });
   if (diagnostics.empty()) diagnostics.push_back({Severity::Note, "cancelled", "the run was cancelled"});
   measurement.timing.reset();
   return failed(std::move(measurement), std::move(diagnostics));
+}
+
+/// How long it would take, if that is too near the GPU's time limit to try. The bound on a statement's time
+/// is loose, so a short run at smaller sizes decides.
+std::optional<double> too_slow_to_time(const Schedule& schedule, const ir::Program& program,
+                                       const Target& target, const MeasureOptions& options,
+                                       RunSession& session) {
+  const double work = serial_work(program, schedule.fusion->size_values(), target);
+  const double sure_work = options.time_limit_seconds / slowest_statement_seconds;
+  if (work <= sure_work || !session.state().device(options.stop)) return std::nullopt;
+  const std::optional<Reduced> small = reduce_work(schedule, target, sure_work / 100);
+  if (!small) return std::nullopt;
+  const RunReport trial = run(small->schedule, target,
+                              {.device = Device::Gpu,
+                               .time_limit_seconds = options.time_limit_seconds,
+                               .check = false,
+                               .stop = options.stop},
+                              session);
+  const double expected_us = trial.timing ? trial.timing->median_us * work / small->work : 0;
+  return expected_us > 1e6 * options.time_limit_seconds / 4 ? std::optional(expected_us) : std::nullopt;
 }
 
 bool can_shrink_to(Fusion fusion, int64_t bytes) {
@@ -168,37 +181,40 @@ Measurement measure_or_throw(const Schedule& schedule, const Target& target, con
                                byte_count(least_bytes_moved(*schedule.fusion)),
                                ", and smaller sizes do not help enough; Run checks it")}});
   }
-
-  const double work = serial_work(lowered->program, sizes, target);
-  const double sure_work = options.time_limit_seconds / slowest_statement_seconds;
-  if (options.cuda) {
-    if (Result<GpuDevice> gpu = session.state().device(options.stop); !gpu) {
-      gpu.error().message = "it compiles, but CUDA edited by hand runs only on a GPU";
-      gpu.error().notes.clear();
-      return failed(known, {gpu.error()});
-    }
-  } else if (work > sure_work && session.state().device(options.stop)) {
-    // The bound on a statement's time is loose, so a short run says whether the full one would fit.
-    if (const std::optional<Reduced> small = reduce_work(schedule, target, sure_work / 100)) {
-      Measurement trial = run_and_judge(known, small->schedule, sizes, target, options, session);
-      if (!trial.timing) return trial;
-      const double expected_us = trial.timing->median_us * work / small->work;
-      if (expected_us > 1e6 * options.time_limit_seconds / 4) {
-        if (options.may_reduce) return trial;
-        return failed(
-            known,
-            {{Severity::Fault, "gpu-time-limit",
-              cat("it would take an estimated ", duration_text(expected_us), ", too near the time limit")}});
-      }
-    }
+  if (options.most_bytes && !description_of(options.inputs.get()).empty() &&
+      seconds_in_simulator(lowered->program, *schedule.fusion) > options.patience_seconds) {
+    return failed(known, {{Severity::Unavailable, "too-large-unasked",
+                           "the loaded data is too large to check unasked; Run checks it"}});
   }
-  return run_and_judge(known, schedule, sizes, target, options, session);
+
+  const std::optional<double> expected_us =
+      options.cuda ? std::nullopt : too_slow_to_time(schedule, lowered->program, target, options, session);
+  if (!expected_us) return run_and_judge(known, schedule, target, options, session);
+  RunSession simulator({}, session);
+  Measurement simulated = run_and_judge(known, schedule, target, options, simulator);
+  simulated.untimed =
+      cat("it would take ", estimated_duration_text(*expected_us), " on the GPU, too near the time limit");
+  return simulated;
 }
 
 }  // namespace
 
 std::optional<Timing> timing_of(const RunReport& report, const Fusion& fusion) {
-  return with_report({}, report, fusion.size_values()).timing;
+  return report.timing.transform([&](const GpuTiming& measured) {
+    Timing timing{.median_us = measured.median_us,
+                  .min_us = measured.min_us,
+                  .max_us = measured.max_us,
+                  .spread_us = measured.spread_us,
+                  .samples = measured.samples,
+                  .card = report.card,
+                  .sizes = fusion.size_values(),
+                  .bytes = report.bytes_moved,
+                  .peak_bytes_per_second = report.peak_bytes_per_second.value_or(0),
+                  .peak_flops = report.peak_flops.value_or(0)};
+    for (const KernelReport& kernel : report.kernels)
+      timing.kernels.push_back({kernel.name, kernel.time_us.value_or(0)});
+    return timing;
+  });
 }
 
 Measurement measure(const Schedule& schedule, const Target& target, const MeasureOptions& options,

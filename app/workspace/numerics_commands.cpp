@@ -4,6 +4,7 @@
 #include <limits>
 #include <utility>
 
+#include "cuda/edited.h"
 #include "workspace/given_inputs.h"
 #include "workspace/numerics_view.h"
 #include "workspace/session.h"
@@ -67,25 +68,27 @@ void start_study(Session& session, bool full) {
   lab.full = full;
   lab.on_lane = std::make_shared<NumericsView>(NumericsView{.kind = lab.kind});
   session.shown.numerics = std::make_shared<const NumericsView>(*lab.on_lane);
-  queue_lab_work(
-      session, "Working out the numerics",
-      [translation = session.translation_of(session.document.history.current), full,
-       given = session.shown.inputs, earlier = lab.slice](NumericsView& view, const JobContext& job) {
-        NumericsOptions options{.inputs = data_of(given.get()), .stop = job.stop};
-        if (full) options.seconds = std::numeric_limits<double>::infinity();
-        options.progress = [&](double part) { job.report("Working out the numerics", part); };
-        Result<Numerics> study =
-            study_numerics(*translation->schedule,
-                           translation->problems().empty() ? &translation->lowered->program : nullptr,
-                           translation->target, options);
-        if (study) {
-          view.study = std::make_shared<const Numerics>(std::move(*study));
-          draw_first_heat(view, earlier);
-        } else {
-          view.failure = std::move(study.error());
-        }
-        return std::string();
-      });
+  queue_lab_work(session, "Working out the numerics",
+                 [translation = session.translation_of(session.document.history.current), full,
+                  is_edited = session.hand_edit() != nullptr, given = session.shown.inputs,
+                  earlier = lab.slice](NumericsView& view, const JobContext& job) {
+                   NumericsOptions options{.inputs = data_of(given.get()), .stop = job.stop};
+                   if (full) options.seconds = std::numeric_limits<double>::infinity();
+                   options.progress = [&](double part) { job.report("Working out the numerics", part); };
+                   if (is_edited) options.why_no_kernels = edit_needs_gpu().message;
+                   Result<Numerics> study = study_numerics(*translation->schedule,
+                                                           translation->problems().empty() && !is_edited
+                                                               ? &translation->lowered->program
+                                                               : nullptr,
+                                                           translation->target, options);
+                   if (study) {
+                     view.study = std::make_shared<const Numerics>(std::move(*study));
+                     draw_first_heat(view, earlier);
+                   } else {
+                     view.failure = std::move(study.error());
+                   }
+                   return std::string();
+                 });
 }
 
 Result<std::string> answer_numerics_command(NumericsView& view, const Command& command,

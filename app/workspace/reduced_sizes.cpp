@@ -64,7 +64,10 @@ std::optional<Reduced> reduce_work(const Schedule& schedule, const Target& targe
   const double full_work = best->work;
   for (const Size& size : schedule.fusion->sizes) {
     for (int64_t value = size.value / 2; value >= 1 && best->work > most_work; value /= 2) {
-      std::optional<Reduced> smaller = with_work(resized(best->schedule, size.name, value), target);
+      std::optional<Fusion> halved =
+          resized_for_test(*best->schedule.fusion, std::array{Size{size.name, value}});
+      if (!halved) break;
+      std::optional<Reduced> smaller = with_work(replayed_on(best->schedule, *std::move(halved)), target);
       if (!smaller || smaller->work > 0.9 * best->work) break;
       best = std::move(smaller);
     }

@@ -54,6 +54,10 @@ void judge_timing(const Session& session, HistoryRow& row, const SizeValues& siz
     differences.push_back(
         cat(timing.reduced ? "at reduced sizes (" : "at other sizes (", sizes_text(timing.sizes), ")"));
   }
+  if (timing.data != description_of(session.shown.inputs.get())) {
+    row.standing = Standing::OtherData;
+    differences.push_back("with " + data_text(timing.data));
+  }
   if (timing.subject != session.replay[row.id].subject_text()) {
     row.standing = Standing::Edited;
     differences.emplace_back("before an edit of its ops or steps");
@@ -85,7 +89,7 @@ std::vector<HistoryRow> history_rows(const Session& session,
     row.ahead = on_timeline && !row.on_path;
     row.refusal = session.replay[row.id].refusal;
     row.has_factor = session.replay[row.id].has_factor;
-    const auto facts = session.facts.find(session.key_of(row.id));
+    const auto facts = session.facts.find(session.run_key_of(row.id));
     row.facts = facts != session.facts.end() ? facts->second : node.cuda ? not_run : pending;
     if (const auto timing = document.timings.find(row.id); timing != document.timings.end()) {
       row.timing = timing->second;
@@ -263,6 +267,7 @@ void refresh_rows(Session& session) {
   if (shown.document.title.empty()) shown.document.title = "untitled";
   if (document.loops) shown.document.title += ".loops";
   shown.document.loops = document.loops;
+  session.rows_stale |= renew(session.made_from.rows_data, session.data_key());
   if (!std::exchange(session.rows_stale, false)) return;
 
   const std::map<NodeId, std::vector<NodeId>> children = document.history.children();

@@ -14,6 +14,7 @@ namespace {
 
 /// The reference takes many times as long as the simulator, and a history has many nodes.
 constexpr double background_simulator_seconds = 0.03;
+constexpr double background_patience_seconds = 1;
 constexpr int64_t background_bytes = int64_t{64} << 20;
 
 /// What a job needs of a node, taken while on the owner's thread.
@@ -21,12 +22,17 @@ struct Subject {
   NodeId node;
   Replayed replayed;
   std::string title;
+  std::shared_ptr<const GivenInputs> inputs;
+  uint64_t data_key = 0;
+
+  [[nodiscard]] uint64_t run_key(const Target& target) const { return code_key(replayed, target) + data_key; }
 };
 
 Subject subject_of(const Session& session, NodeId id) {
   const HistoryNode& node = session.document.history.nodes.at(id);
   const std::string& label = node.name.empty() ? node.step : node.name;
-  return {id, session.replay[id], label.empty() ? "the start" : cat("`", label, "`")};
+  return {id, session.replay[id], label.empty() ? "the start" : cat("`", label, "`"), session.shown.inputs,
+          session.data_key()};
 }
 
 void show_run(Session& session, const Subject& subject, Measurement measurement) {
@@ -38,14 +44,16 @@ void show_run(Session& session, const Subject& subject, Measurement measurement)
 
 void record_run(Session& session, const Subject& subject, const Target& target, Measurement measurement,
                 bool one_of_many) {
+  const std::string untimed =
+      measurement.untimed.empty() ? "Only a GPU gives a time" : "Not timed: " + measurement.untimed;
   show_run(session, subject, std::move(measurement));
   const RunSummary& run = *session.shown.last_run;
-  session.facts[code_key(subject.replayed, target)] = run.facts;
+  session.facts[subject.run_key(target)] = run.facts;
   session.rows_stale = true;
   // Schedules on the way to a good one often have a problem, and their rows show it.
   if (one_of_many && run.facts->verdict == Verdict::Problem)
     return session.say(cat("Skipped ", subject.title, ": ", run.facts->summary));
-  if (run.facts->verdict != Verdict::Right) {
+  if (!run.facts->diagnostics.empty()) {
     Diagnostic first = run.facts->diagnostics.front();
     if (subject.node != session.document.history.current) {
       first.place.path = subject.title;
@@ -55,7 +63,7 @@ void record_run(Session& session, const Subject& subject, const Target& target, 
     return session.fail(std::move(first));
   }
   if (!run.timing) {
-    return session.say(cat("Ran ", subject.title, ": ", run.facts->summary, ". Only a GPU gives a time.",
+    return session.say(cat("Ran ", subject.title, ": ", run.facts->summary, ". ", untimed, '.',
                            run.facts->estimate ? cat(' ', estimate_text(*run.facts->estimate)) : ""));
   }
   session.say(cat("Ran ", subject.title, ": ", duration_text(run.timing->median_us), ", ",
@@ -67,6 +75,7 @@ void record_run(Session& session, const Subject& subject, const Target& target, 
 }
 
 void start_runs(Session& session, const std::vector<NodeId>& nodes) {
+  refresh_given_inputs(session);
   std::vector<Subject> subjects;
   subjects.reserve(nodes.size());
   for (const NodeId node : nodes) subjects.push_back(subject_of(session, node));
@@ -90,6 +99,7 @@ void start_runs(Session& session, const std::vector<NodeId>& nodes) {
                                             {.time_limit_seconds = session.options.time_limit_seconds,
                                              .stop = job.stop,
                                              .cuda = subject.replayed.cuda,
+                                             .inputs = subject.inputs,
                                              .timed = timed,
                                              .warn = warn},
                                             session.runs);
@@ -132,7 +142,7 @@ Result<void> cancel_job(Session& session, const Arguments& arguments) {
 NodeId next_unchecked(const Session& session) {
   const History& history = session.document.history;
   const auto unchecked = [&](NodeId node) {
-    return !session.replay[node].cuda && !session.facts.contains(session.key_of(node));
+    return !session.replay[node].cuda && !session.facts.contains(session.run_key_of(node));
   };
   for (NodeId node = history.current; node; node = history.nodes.at(node).parent) {
     if (unchecked(node)) return node;
@@ -183,10 +193,12 @@ void check_next_node(Session& session) {
                      [&session, subject, target = session.target()](const JobContext& job) {
                        Measurement measurement = measure(*subject.replayed.schedule, target,
                                                          {.simulator_seconds = background_simulator_seconds,
+                                                          .patience_seconds = background_patience_seconds,
                                                           .most_bytes = background_bytes,
-                                                          .stop = job.stop},
+                                                          .stop = job.stop,
+                                                          .inputs = subject.inputs},
                                                          session.simulations);
-                       job.deliver([&session, key = code_key(subject.replayed, target),
+                       job.deliver([&session, key = subject.run_key(target),
                                     facts = std::make_shared<const NodeFacts>(std::move(measurement.facts))] {
                          // What a Run has found meanwhile says more.
                          session.facts.try_emplace(key, facts);

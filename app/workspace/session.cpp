@@ -102,6 +102,10 @@ uint64_t code_key(const Replayed& replayed, const Target& target) {
   return key;
 }
 
+uint64_t Session::data_key() const {
+  return shown.inputs && !shown.inputs->files.empty() ? hash_mix(1, shown.inputs->serial) : 0;
+}
+
 std::shared_ptr<const Translation> Session::translation_of(NodeId node) {
   const std::shared_ptr<const Translation> broken = broken_translation(*this, node);
   return broken ? broken : whole_translation_of(node);

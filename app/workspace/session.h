@@ -71,6 +71,7 @@ struct MadeFrom {
   uint64_t graphs = 0;
   uint64_t comparison = 0;
   uint64_t highlight = 0;
+  uint64_t rows_data = 0;      ///< The `data_key` of the history's rows.
   uint64_t checks_paused = 0;  ///< The `revision` at which the user cancelled them.
 };
 
@@ -98,9 +99,9 @@ struct Session {
 
   std::optional<Target> chosen_target;
   std::optional<Target> gpu_target;
-  std::map<uint64_t, std::shared_ptr<const NodeFacts>> facts;                        ///< By `key_of`.
+  std::map<uint64_t, std::shared_ptr<const NodeFacts>> facts;                        ///< By `run_key_of`.
   std::deque<std::pair<uint64_t, std::shared_ptr<const Translation>>> translations;  ///< The most recent.
-  std::map<uint64_t, std::shared_ptr<const Profile>> profiles;                       ///< By `key_of`.
+  std::map<uint64_t, std::shared_ptr<const Profile>> profiles;                       ///< By `run_key_of`.
 
   std::shared_ptr<const SwitchedOffGuard> switched_off;  ///< Null if none; see what_if.cpp.
   std::shared_ptr<Stepping> stepping;                    ///< Null until needed; see debugger_commands.cpp.
@@ -126,6 +127,10 @@ struct Session {
   }
   [[nodiscard]] Target target() const;
   [[nodiscard]] uint64_t key_of(NodeId node) const { return code_key(replay[node], target()); }
+  /// 0 while all inputs are generated.
+  [[nodiscard]] uint64_t data_key() const;
+  /// What a run finds holds for one code on one set of data.
+  [[nodiscard]] uint64_t run_key_of(NodeId node) const { return key_of(node) + data_key(); }
   /// As it is shown: broken, if the user has switched something off there.
   std::shared_ptr<const Translation> translation_of(NodeId node);
   std::shared_ptr<const Translation> whole_translation_of(NodeId node);
@@ -183,6 +188,8 @@ Result<void> add_noted_steps(Session& session, NodeId from, std::span<const Note
 
 // hand_edit.cpp
 Result<void> run_hand_edit_command(Session& session, const Command& command);
+/// Why the current node's kernels cannot be simulated or analysed, if they were edited by hand.
+Result<void> refuse_hand_edit(const Session& session);
 /// Fails for a command that would take a hand edit for the generated kernels.
 Result<void> check_against_hand_edit(const Session& session, const Command& command);
 

@@ -14,6 +14,7 @@ namespace {
 struct SweepPlan {
   Sweep sweep;  ///< Its points have no timings yet.
   std::function<Result<Schedule>(const SweepPoint&)> schedule_at;
+  std::shared_ptr<const GivenInputs> inputs;  ///< Null where a size is swept, which no loaded data follows.
 };
 
 /// Those given, or else `value` times the powers of two from `lowest` to `highest`.
@@ -63,7 +64,7 @@ Result<SweepPlan> plan_step_sweep(const Session& session, const Arguments& argum
     lines.front() = point.step;
     return apply_steps(*before, lines).transform([](Applied applied) { return std::move(applied.schedule); });
   };
-  return SweepPlan{std::move(sweep), schedule_at};
+  return SweepPlan{std::move(sweep), schedule_at, session.shown.inputs};
 }
 
 void add_point(Session& session, const SweepPoint& point) {
@@ -86,7 +87,7 @@ void run_sweep(Session& session, const SweepPlan& plan, const std::optional<Targ
     session.shown.sweep = std::make_shared<const Sweep>(empty);
   });
   const MeasureOptions options{
-      .time_limit_seconds = session.options.time_limit_seconds, .may_reduce = false, .stop = job.stop};
+      .time_limit_seconds = session.options.time_limit_seconds, .stop = job.stop, .inputs = plan.inputs};
   for (size_t i = 0; i < sweep.points.size() && !job.stop.stop_requested(); ++i) {
     SweepPoint point = sweep.points[i];
     job.report("Sweeping " + sweep.label_of(point),
@@ -95,7 +96,8 @@ void run_sweep(Session& session, const SweepPlan& plan, const std::optional<Targ
       const Measurement measurement =
           measure(*schedule, session.runs.target_for(chosen, job.stop), options, session.runs);
       point.timing = measurement.timing;
-      if (!point.timing) point.failure = measurement.facts.summary;
+      if (!point.timing)
+        point.failure = measurement.untimed.empty() ? measurement.facts.summary : measurement.untimed;
     } else {
       point.failure = schedule.error().message;
     }

@@ -151,6 +151,8 @@ void end_tuning(Session& session) {
   for (const NodeId node : view->best_nodes) name_result(history, node);
   if (stood != view->from) session.go_to(stood);
   session.say(outcome_text(*view, history));
+  if (const auto& check = report.winner().check; check && check->verdict != CheckVerdict::Right)
+    session.say(cat("Its results are not checked: ", check->text, '.'));
 }
 
 }  // namespace fusescope

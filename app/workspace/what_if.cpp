@@ -55,10 +55,7 @@ void end_what_if(Session& session) {
 }
 
 WhatIf with_outcome(WhatIf what_if, const RunReport& report) {
-  NodeFacts facts{.verdict = Verdict::Broken,
-                  .reduced = report.reduced_sizes,
-                  .summary = what_if.mark,
-                  .diagnostics = report.diagnostics};
+  NodeFacts facts{.verdict = Verdict::Broken, .summary = what_if.mark, .diagnostics = report.diagnostics};
   for (const Size& size : report.sizes) what_if.sizes[size.name] = size.value;
   const auto worst = std::ranges::find_if(
       report.diagnostics, [](const Diagnostic& found) { return found.severity != Severity::Note; });
@@ -66,8 +63,9 @@ WhatIf with_outcome(WhatIf what_if, const RunReport& report) {
   what_if.simulated = true;
   what_if.faulted = worst != report.diagnostics.end() && worst->severity == Severity::Fault;
   what_if.outcome = what_if.faulted ? cat("Simulated", at, ": ", worst->message, " [", worst->code, "]")
-                    : worst != report.diagnostics.end()
-                        ? cat("It could not be simulated: ", worst->message)
+                    : worst != report.diagnostics.end() ? cat("It could not be simulated: ", worst->message)
+                    : report.check && !report.is_right()
+                        ? cat("Not checked", at, ": ", report.check->text, '.')
                         : cat("The simulator finds no fault", at, ". Other sizes or data may need it.");
   what_if.fault_lines = report.fault_lines;
   what_if.facts = std::make_shared<const NodeFacts>(std::move(facts));

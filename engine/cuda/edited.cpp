@@ -39,4 +39,10 @@ Result<std::shared_ptr<const Compiled>> compile_edited(const std::string& edited
   return compiled;
 }
 
+Diagnostic edit_needs_gpu() {
+  return {.severity = Severity::Unavailable,
+          .code = "no-gpu",
+          .message = "CUDA that was edited by hand runs only on a GPU"};
+}
+
 }  // namespace fusescope

@@ -11,4 +11,7 @@ Result<std::shared_ptr<const Compiled>> compile_edited(const std::string& edited
                                                        const CudaSource& generated, const Target& target,
                                                        CompileCache& cache, const std::stop_token& stop = {});
 
+/// The simulator and the analyses read the kernel IR, which an edit does not have.
+Diagnostic edit_needs_gpu();
+
 }  // namespace fusescope

@@ -29,6 +29,7 @@ struct Tensor {
   std::vector<Bits> pool;  // An input's values are drawn from these. An output starts as its one.
   Bits noise;              // The bits that are then changed at random.
   std::vector<Expected> expected;
+  const char* doubt;       // Why agreeing with those would show too little, or null.
 };
 
 // Converts to the type of whichever parameter it is given to.
@@ -83,7 +84,7 @@ inline std::vector<Pointer> upload(const std::vector<Tensor>& tensors) {
   return pointers;
 }
 
-inline bool is_right(const Tensor& tensor, const char* address) {
+inline bool matches(const Tensor& tensor, const char* address) {
   int wrong = 0;
   for (const Expected& expected : tensor.expected) {
     Bits bits = 0;
@@ -93,6 +94,10 @@ inline bool is_right(const Tensor& tensor, const char* address) {
     if (++wrong > 4) continue;
     std::printf("%s at offset %lld is %.9Lg, and should be %.9Lg to %.9Lg\n", tensor.name, expected.word, found,
                 expected.low, expected.high);
+  }
+  if (wrong == 0 && tensor.doubt != nullptr) {
+    std::printf("%s: not checked: %s\n", tensor.name, tensor.doubt);
+    return true;
   }
   std::printf("%s: %s in %zu of a sample of %zu\n", tensor.name, wrong == 0 ? "right" : "WRONG",
               wrong == 0 ? tensor.expected.size() : size_t(wrong), tensor.expected.size());
@@ -143,12 +148,13 @@ inline int check_and_time(const std::vector<Tensor>& tensors, Launch launch) {
   const std::vector<Pointer> pointers = upload(tensors);
   must(launch(pointers.data(), nullptr));
   must(cudaDeviceSynchronize());
-  bool right = true;
+  bool is_wrong = false, is_doubtful = false;
   for (size_t at = 0; at < tensors.size(); ++at) {
-    if (!tensors[at].expected.empty()) right &= is_right(tensors[at], pointers[at]);
+    if (!tensors[at].expected.empty()) is_wrong |= !matches(tensors[at], pointers[at]);
+    is_doubtful |= tensors[at].doubt != nullptr;
   }
-  if (right) print_time(tensors, pointers, launch);
-  return right ? 0 : 1;
+  if (!is_wrong) print_time(tensors, pointers, launch);
+  return is_wrong ? 1 : is_doubtful ? 3 : 0;
 }
 
 }  // namespace harness

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "cuda/export.h"
 #include "cuda/spelling.h"
-#include "run/reference.h"
+#include "run/evidence.h"
 
 namespace fusescope {
 namespace {
@@ -74,6 +74,7 @@ struct HarnessTensor {
   std::vector<uint64_t> pool;
   uint64_t noise = 0;
   std::vector<std::string> expected;
+  std::optional<std::string> doubt;
 
   [[nodiscard]] int word_bytes() const { return size_of(real_type(type)); }
 
@@ -84,7 +85,7 @@ struct HarnessTensor {
     const bool is_signed = type != DType::Bool && type != DType::U8;
     return cat("    {", string_literal(name), ", {", word_bytes(), ", ", mantissa_bits(type),
                is_signed ? ", true}, " : ", false}, ", words, ", ", wrapped_list(values), ", ", spell(noise),
-               ", ", wrapped_list(expected), "},\n");
+               ", ", wrapped_list(expected), ", ", doubt ? string_literal(*doubt) : "nullptr", "},\n");
   }
 };
 
@@ -105,7 +106,10 @@ HarnessTensor remake_input(const Tensor& declared, HostTensor& data, size_t posi
   return tensor;
 }
 
-void add_expected(HarnessTensor& tensor, const HostTensor& layout, const OutputSample& sample) {
+/// Returns the bounds that it took.
+std::vector<Bounds> add_expected(HarnessTensor& tensor, const HostTensor& layout,
+                                 const OutputSample& sample) {
+  std::vector<Bounds> chosen;
   const auto expect = [&](int64_t word, const Number& low, const Number& high, bool maybe_nan) {
     tensor.expected.push_back(
         cat('{', word, ", ", number_literal(low), ", ", number_literal(high), ", ", int{maybe_nan}, '}'));
@@ -115,7 +119,7 @@ void add_expected(HarnessTensor& tensor, const HostTensor& layout, const OutputS
     // Evenly through the sample, whose ends are the tensor's or begin with its corners.
     const size_t at = count == 1 ? 0 : taken * (sample.indices.size() - 1) / (count - 1);
     const int64_t offset = layout.offset_of(sample.indices[at]);
-    const Bounds& bounds = sample.expected[at];
+    const Bounds& bounds = chosen.emplace_back(sample.expected[at]);
     if (is_complex(tensor.type)) {
       const bool is_free = std::isinf(bounds.radius);
       for (const int part : {0, 1}) {
@@ -128,6 +132,7 @@ void add_expected(HarnessTensor& tensor, const HostTensor& layout, const OutputS
       expect(offset, bounds.least, bounds.most, false);
     }
   }
+  return chosen;
 }
 
 std::string launch_arguments(const Fusion& fusion, const ir::Program& program, const CudaLauncher& launcher) {
@@ -155,7 +160,7 @@ Result<std::string> cuda_main(const Fusion& fusion, const ir::Program& best, con
     tensors.push_back(remake_input(declared, (*inputs)[at], tensors.size()));
   }
   const std::vector<HostTensor> outputs = blank_outputs(fusion, *inputs);
-  Reference reference(fusion, std::move(*inputs));
+  Reference reference(fusion, std::move(*inputs), best.inexact_ops);
   const auto samples = reference.samples(stop);
   if (!samples) return std::unexpected(samples.error());
   for (size_t at = 0; at < outputs.size(); ++at) {
@@ -168,16 +173,17 @@ Result<std::string> cuda_main(const Fusion& fusion, const ir::Program& best, con
                          std::ssize(outputs[at].bytes) / size_of(real_type(type)),
                          {poison}});
     }
-    add_expected(output.overwrites ? tensors[positions.at(output.overwrites)] : tensors.back(), outputs[at],
-                 (**samples)[at]);
+    HarnessTensor& checked = output.overwrites ? tensors[positions.at(output.overwrites)] : tensors.back();
+    checked.doubt =
+        evidence_of(fusion, output.tensor, add_expected(checked, outputs[at], (**samples)[at])).doubt;
   }
 
   const CudaLauncher launcher = launcher_of(best, general);
   return cat(
       "\n// The rest makes this file a program, which checks the kernels against fusescope's reference and "
       "times them.\n",
-      "// Build it without -c. It exits 1 if they are wrong, and 3 without a GPU.\n", harness_source,
-      "\nint main() {\n  const std::vector<harness::Tensor> tensors = {\n",
+      "// Build it without -c. It exits 1 if they are wrong, and 3 without a GPU or a verdict.\n",
+      harness_source, "\nint main() {\n  const std::vector<harness::Tensor> tensors = {\n",
       join(tensors, "", [](const HarnessTensor& tensor) { return tensor.text(); }),
       "  };\n  return harness::check_and_time(tensors, [](const harness::Pointer* t, cudaStream_t stream) "
       "{\n    return ",

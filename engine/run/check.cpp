@@ -25,18 +25,6 @@ bool allowed_by(const Bounds& expected, const Bounds& found, DType type) {
                                  : found.value >= expected.low && found.value <= expected.high;
 }
 
-/// Whether the bounds would let a quite different value pass. Below 1 they are taken as absolute.
-bool too_wide(const Bounds& expected, DType type) {
-  if (type == DType::Bool) return expected.least != expected.most;
-  if (is_integer(type)) {
-    return static_cast<double>(expected.most) - static_cast<double>(expected.least) >
-           std::max(1.0, std::abs(static_cast<double>(expected.integer)) / 2);
-  }
-  if (!is_complex(type) && expected.low >= expected.high) return false;
-  const double width = is_complex(type) ? 2 * expected.radius : expected.high - expected.low;
-  return !(width < std::max(1.0, std::abs(reference::center_of(expected))) / 2);
-}
-
 std::string expectation_text(const Bounds& expected, DType type) {
   std::string estimate = element_text(expected, type);
   if (is_complex(type))
@@ -79,8 +67,9 @@ class OutputChecker {
     return indices;
   }
 
-  void report(CheckReport& report) const {
+  void report(CheckReport& report, Evidence evidence) const {
     report.outputs.push_back(result_);
+    report.outputs.back().evidence = std::move(evidence);
     if (result_.wrong == 0) return;
     const bool unwritten = result_.unwritten == result_.wrong;
     Diagnostic& fault = report.faults.emplace_back(Diagnostic{
@@ -111,10 +100,6 @@ class OutputChecker {
         reference::is_whole(type) ? static_cast<double>(found.integer) - static_cast<double>(expected.integer)
         : is_complex(type)        ? std::abs(reference::center_of(found) - reference::center_of(expected))
                                   : found.value - expected.value;
-    if (allowed_by(expected, found, type) && too_wide(expected, type)) {
-      ++result_.unchecked;
-      return;
-    }
     if (std::isfinite(error)) result_.max_error = std::max(result_.max_error, std::abs(error));
     if (allowed_by(expected, found, type)) return;
     ++result_.wrong;
@@ -135,35 +120,35 @@ class OutputChecker {
 
 }  // namespace
 
-bool CheckReport::sampled() const {
-  return std::ranges::any_of(outputs,
-                             [](const OutputCheck& output) { return output.compared < output.elements; });
-}
-
-std::string CheckReport::summary() const {
-  OutputCheck all;
+CheckSummary CheckReport::summary() const {
+  CheckSummary all;
+  int64_t wrong = 0;
+  std::optional<std::string> doubt;
   for (const OutputCheck& output : outputs) {
     all.elements += output.elements;
     all.compared += output.compared;
-    all.wrong += output.wrong;
-    all.unchecked += output.unchecked;
+    all.undecided += output.evidence.undecided;
+    wrong += output.wrong;
+    if (!doubt) doubt = output.evidence.doubt;
   }
-  if (all.wrong > 0) {
-    return cat(all.wrong, " of ", count_of(all.compared, "element"), sampled() ? " compared" : "",
-               all.wrong == 1 ? " differs" : " differ", " from the reference");
+  const bool is_sample = all.compared < all.elements;
+  all.verdict = wrong > 0 ? CheckVerdict::Wrong : doubt ? CheckVerdict::Unchecked : CheckVerdict::Right;
+  if (wrong > 0) {
+    all.text = cat(wrong, " of ", count_of(all.compared, "element"), is_sample ? " compared" : "",
+                   wrong == 1 ? " differs" : " differ", " from the reference");
+  } else if (doubt) {
+    all.text = *doubt;
+  } else if (is_sample) {
+    all.text = cat("a sample of ", all.compared, " of ", all.elements,
+                   " elements matches the reference, and all were scanned for missing writes");
+  } else {
+    all.text = all.elements == 0   ? "the outputs are empty, as they should be"
+               : all.elements == 1 ? "the one element matches the reference"
+                                   : cat("all ", all.elements, " elements match the reference");
   }
-  if (all.elements == 0) return "there are no elements to check";
-  if (all.unchecked == all.compared)
-    return "every element was written, but rounding allows any value for each of those compared";
-  std::string text = all.elements == 1 ? "the one element matches the reference"
-                                       : cat("all ", all.elements, " elements match the reference");
-  if (sampled()) {
-    text = cat("a sample of ", all.compared, " of ", all.elements,
-               " elements matches the reference, and all were scanned for missing writes");
-  }
-  if (all.unchecked > 0)
-    text += cat("; for ", all.unchecked, ", rounding allows too much for that to say anything");
-  return text;
+  if (all.verdict == CheckVerdict::Right && all.undecided > 0)
+    all.text += cat("; for ", all.undecided, ", rounding allows too much for that to say anything");
+  return all;
 }
 
 Result<CheckReport> check_outputs(const Fusion& fusion, Reference& reference,
@@ -187,7 +172,7 @@ Result<CheckReport> check_outputs(const Fusion& fusion, Reference& reference,
       if (!expected) return std::unexpected(expected.error());
       checker.compare(poisoned, *expected);
     }
-    checker.report(report);
+    checker.report(report, evidence_of(fusion, id, sample.expected));
   }
   return report;
 }

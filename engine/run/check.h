@@ -5,7 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "run/reference.h"
+#include "run/evidence.h"
+#include "run/verdict.h"
 
 namespace fusescope {
 
@@ -15,8 +16,8 @@ struct OutputCheck {
   int64_t compared = 0;   ///< All of them, unless the run is large.
   int64_t wrong = 0;      ///< Of those compared; includes `unwritten`.
   int64_t unwritten = 0;  ///< Still poison.
-  int64_t unchecked = 0;  ///< Compared, but with bounds too wide to mean anything.
   double max_error = 0;   ///< The largest finite distance from the reference's value.
+  Evidence evidence;
 };
 
 struct CheckReport {
@@ -24,9 +25,7 @@ struct CheckReport {
   std::vector<Diagnostic> faults;  ///< One for each output that is wrong: `wrong-value` or `never-written`.
 
   [[nodiscard]] bool ok() const { return faults.empty(); }
-  [[nodiscard]] bool sampled() const;
-  /// One line: "all 4096 elements match the reference", with what was sampled or could not be checked.
-  [[nodiscard]] std::string summary() const;
+  [[nodiscard]] CheckSummary summary() const;
 };
 
 /// `outputs` are those of `fusion`, in order, with any strides. Messages use the names in `fusion`, which

@@ -3,15 +3,12 @@
 #include <algorithm>
 
 namespace fusescope {
-namespace {
 
 bool passes_values_on(OpKind kind, size_t operand) {
   if (kind == OpKind::Where) return operand > 0;
   return kind == OpKind::Set || kind == OpKind::Cast ||
          (kind >= OpKind::Broadcast && kind <= OpKind::Select) || kind == OpKind::Scatter;
 }
-
-}  // namespace
 
 Table<TensorId, int64_t> indexed_extents(const Fusion& fusion) {
   const SizeValues sizes = fusion.size_values();

@@ -4,6 +4,9 @@
 
 namespace fusescope {
 
+/// Whether elements of that operand appear in the op's result as they are.
+bool passes_values_on(OpKind kind, size_t operand);
+
 /// For each tensor, the smallest extent that its values index, directly or through copies and choices.
 /// `Range::highest` if they index none.
 Table<TensorId, int64_t> indexed_extents(const Fusion& fusion);

@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "run/indexed_extents.h"
 #include "run/narrow_float.h"
+#include "run/unit_inputs.h"
 
 namespace fusescope {
 namespace {
@@ -60,7 +61,8 @@ class NormalSampler {
   std::array<double, cells + 1> quantiles_ = {};
 };
 
-std::optional<Interval> range_of(const Tensor& input, int64_t indexed_extent) {
+std::optional<Interval> range_of(const Tensor& input, int64_t indexed_extent, bool is_unit) {
+  if (is_unit && !input.range) return Interval(1.0 / 32, 31.0 / 32);
   if (input.range || is_float(input.dtype) || is_complex(input.dtype)) return input.range;
   if (input.dtype == DType::Bool) return Interval(0, 1);
   if (indexed_extent == Range::highest) return input.dtype == DType::U8 ? Interval(0, 18) : Interval(-9, 9);
@@ -186,6 +188,7 @@ Result<Inputs> generate_inputs(const Fusion& fusion, uint64_t seed, const std::s
   const Result<void> fits = check_sizes(fusion).and_then([&] { return check_memory(fusion, sizes); });
   if (!fits) return std::unexpected(fits.error());
   const Table<TensorId, int64_t> indexed = indexed_extents(fusion);
+  const Table<TensorId, bool> is_unit = wanted_in_unit_interval(fusion);
   Inputs inputs;
   for (const TensorId id : fusion.inputs) {
     const Tensor& declared = fusion.tensors[id];
@@ -196,7 +199,7 @@ Result<Inputs> generate_inputs(const Fusion& fusion, uint64_t seed, const std::s
       continue;
     }
     // The gaps between strided elements get data too, so that reading one gives a wrong answer.
-    fill_storage(tensor, stream, range_of(declared, indexed[id]), stop);
+    fill_storage(tensor, stream, range_of(declared, indexed[id], is_unit[id]), stop);
     if (stop.stop_requested()) return std::unexpected(cancelled());
   }
   return inputs;

@@ -15,7 +15,8 @@ using Inputs = std::vector<HostTensor>;
 inline constexpr int64_t max_host_bytes = int64_t{32} << 30;
 
 /// Seeded data, the same on every machine. Floats are standard normal, integers small, and an input
-/// with a `range` is uniform within it. One that indexes another tensor stays within that tensor.
+/// with a `range` is uniform within it. One that indexes another tensor stays within that tensor, and
+/// one that reaches a reduction through the likes of `log` lies between 0 and 1.
 /// Fails if the sizes do not pass `check_sizes` or need too much memory, or with the code `cancelled`.
 Result<Inputs> generate_inputs(const Fusion& fusion, uint64_t seed, const std::stop_token& stop = {});
 

@@ -78,15 +78,22 @@ OutputSample sample_of(reference::Evaluator& evaluator, TensorId tensor, bool wh
     for (int64_t index = 0; index < count; ++index) take(index);
     return sample;
   }
-  const int64_t start = evaluator.work();
   const int64_t most = std::min(count, most_sampled_elements / 8);
   std::set<int64_t> taken;
   const auto take_if_new = [&](int64_t index) {
     if (taken.insert(index).second) take(index);
   };
-  const auto spent = [&](int64_t limit) { return evaluator.work() - start > limit; };
-  for (const int64_t index : corner_tiles(evaluator.shape(tensor))) {
-    if (taken.size() >= 4 && spent(budget / 2)) break;
+  const std::vector<int64_t> corners = corner_tiles(evaluator.shape(tensor));
+  // The first elements also pay for what all the others share.
+  for (const int64_t index : std::span(corners).first(4)) take_if_new(index);
+  const int64_t start = evaluator.work();
+  const auto spent = [&](int64_t limit) {
+    // Masks and NaNs leave part of a sample with nothing to tell.
+    const bool is_too_small = std::ssize(taken) < 3 * enough_elements;
+    return evaluator.work() - start > (is_too_small ? 6 * limit : limit);
+  };
+  for (const int64_t index : corners) {
+    if (spent(budget / 2)) break;
     take_if_new(index);
   }
   // Neighbours share their reductions, and a run covers every lane of a vector.

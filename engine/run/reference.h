@@ -11,6 +11,9 @@
 
 namespace fusescope {
 
+/// With fewer elements of a large output compared, nothing is said of the rest.
+inline constexpr int64_t enough_elements = 128;
+
 /// Some elements of one output, with their bounds.
 struct OutputSample {
   std::vector<int64_t> indices;  ///< Row-major.

@@ -77,6 +77,7 @@ class Runner {
     report_.ok = !report_.cancelled && std::ranges::all_of(report_.diagnostics, [](const Diagnostic& found) {
       return found.severity == Severity::Note;
     });
+    judge_failure();
     return std::move(report_);
   }
 
@@ -85,21 +86,23 @@ class Runner {
         or_end_run(lower(scalars_given_ ? or_end_run(replayed_on(schedule, fusion_)) : schedule, target_));
     if (!lowered.problems.empty()) throw RunEnded{std::move(lowered.problems)};
     add(lowered.notes);
-    if (options_.device == Device::Auto && report_.device == Device::Sim && given_.empty())
-      reduce_if_slow(schedule, lowered.program);
-    run_kernels(lowered.program);
+    run_kernels(lowered.program, &schedule);
   }
 
-  void run_kernels(const ir::Program& program) {
+  /// `schedule` is the program's, or null.
+  void run_kernels(const ir::Program& own, const Schedule* schedule) {
     report_.sizes = fusion_.sizes;
     report_.bytes_moved = least_bytes_moved(fusion_);
-    report_.numerics = program.numerics;
-    for (const ir::Kernel& kernel : program.kernels)
-      report_.kernels.push_back(describe_kernel(program, kernel, fusion_.size_values()));
+    report_.numerics = own.numerics;
+    for (const ir::Kernel& kernel : own.kernels)
+      report_.kernels.push_back(describe_kernel(own, kernel, fusion_.size_values()));
+    if (options_.compile || report_.device == Device::Gpu) compile(own);
+    if (options_.device == Device::Auto && report_.device == Device::Sim && given_.empty())
+      reduce_if_slow(own, schedule);
+    const ir::Program& program = remade_ ? *remade_ : own;
     if (report_.device == Device::Sim && options_.warn) {
       if (const std::optional<Diagnostic> note = long_simulation(program, fusion_)) options_.warn(*note);
     }
-    if (options_.compile || report_.device == Device::Gpu) compile(program);
     publish();
 
     const std::shared_ptr<Reference> reference = make_reference(program.inexact_ops);
@@ -122,7 +125,7 @@ class Runner {
       const auto line_of = [&](const ir::Statement* at) { return source(program).listing.line_of(at); };
       const auto at_fault = [&](const ir::Statement* at) {
         const int line = line_of(at);
-        if (line > 0 && !std::ranges::contains(report_.fault_lines, line))
+        if (line > 0 && !remade_ && !std::ranges::contains(report_.fault_lines, line))
           report_.fault_lines.push_back(line);
       };
       or_end_run(
@@ -138,6 +141,20 @@ class Runner {
  private:
   void add(const std::vector<Diagnostic>& found) {
     report_.diagnostics.insert(report_.diagnostics.end(), found.begin(), found.end());
+  }
+
+  /// A run that ended early has a verdict too, unless it was given nothing that can be launched.
+  void judge_failure() {
+    if (report_.ok || report_.cancelled || !options_.check || options_.device == Device::Reference) return;
+    if (report_.check && report_.check->verdict == CheckVerdict::Wrong) return;
+    const Diagnostic& failure = *std::ranges::find_if(
+        report_.diagnostics, [](const Diagnostic& found) { return found.severity != Severity::Note; });
+    // A kernel that was stopped may be slow and still right.
+    if (failure.severity == Severity::Unavailable || failure.code == "gpu-time-limit") {
+      report_.check = {.verdict = CheckVerdict::Unchecked, .text = failure.message};
+    } else if (failure.severity == Severity::Fault || failure.severity == Severity::Bug) {
+      report_.check = {.verdict = CheckVerdict::Wrong, .text = cat("the run ends with `", failure.code, '`')};
+    }
   }
 
   void note_boundaries() {
@@ -192,7 +209,8 @@ class Runner {
       report_.device = Device::Sim;
       return;
     }
-    if (!options_.cuda && (options_.device == Device::Sim || options_.device == Device::Reference)) {
+    if (options_.device == Device::Sim || options_.device == Device::Reference) {
+      if (options_.cuda && options_.device == Device::Sim) throw RunEnded{{edit_needs_gpu()}};
       report_.device = options_.device;
       return;
     }
@@ -205,6 +223,7 @@ class Runner {
                                      .message = cat("the GPU, ", gpu->target.card, ", is ", gpu->target.name,
                                                     " and cannot run code for ", target_.name)});
     }
+    if (!gpu && options_.cuda && gpu.error().code == "no-gpu") throw RunEnded{{edit_needs_gpu()}};
     if (!gpu && (insists || options_.stop.stop_requested())) throw RunEnded{{gpu.error()}};
     report_.device = gpu ? Device::Gpu : Device::Sim;
     if (gpu) {
@@ -219,16 +238,29 @@ class Runner {
     }
   }
 
-  void reduce_if_slow(const Schedule& schedule, ir::Program& program) {
-    std::optional<ReducedSizes> reduced =
-        or_end_run(reduce_sizes(schedule, program, target_, options_.simulator_seconds, options_.stop));
+  void reduce_if_slow(const ir::Program& program, const Schedule* schedule) {
+    std::optional<ReducedSizes> reduced = or_end_run(reduce_sizes(
+        fusion_, program,
+        {options_.simulator_seconds, options_.patience_seconds, schedule, &target_, options_.stop}));
     refuse_if_endless(reduced && reduced->program ? *reduced->program : program,
                       reduced ? reduced->fusion : fusion_);
     if (!reduced) return;
+    add({{.severity = Severity::Note,
+          .code = "reduced-sizes",
+          .message = cat("simulated at reduced sizes, ", sizes_text(reduced->fusion.sizes), ", since ",
+                         sizes_text(fusion_.sizes), " would take long")}});
+    if (reduced->gap) {
+      add({{.severity = Severity::Note,
+            .code = "weak-check",
+            .message = "these sizes can show a fault, but not that the kernels are right",
+            .notes = {"a GPU checks the real sizes, as does `--device sim`, however long it takes"}}});
+    }
     fusion_ = std::move(reduced->fusion);
-    if (reduced->program) program = std::move(*reduced->program);
+    report_.sizes = fusion_.sizes;
     report_.reduced_sizes = true;
-    add(reduced->notes);
+    gap_ = std::move(reduced->gap);
+    remade_ = std::move(reduced->program);
+    if (remade_) source_.reset();
   }
 
   void refuse_if_endless(const ir::Program& program, const Fusion& fusion) const {
@@ -335,11 +367,10 @@ class Runner {
 
   void check(Reference& reference, std::span<const HostTensor> outputs) {
     const CheckReport checked = or_end_run(check_outputs(fusion_, reference, outputs, options_.stop));
-    report_.check = {.done = true, .passed = checked.ok(), .text = checked.summary()};
-    for (const OutputCheck& output : checked.outputs) {
-      report_.check.elements += output.elements;
-      report_.check.compared += output.compared;
-      report_.check.undecided += output.unchecked;
+    report_.check = checked.summary();
+    if (gap_ && checked.ok()) {
+      report_.check->verdict = CheckVerdict::Unchecked;
+      report_.check->text = *gap_;
     }
     add(checked.faults);
   }
@@ -366,6 +397,8 @@ class Runner {
   RunSession::State& session_;
   std::map<TensorId, HostTensor> given_;
   bool scalars_given_ = false;
+  std::optional<ir::Program> remade_;  ///< For reduced sizes that the user's kernels do not take.
+  std::optional<std::string> gap_;     ///< See `ReducedSizes`.
   std::optional<CudaSource> source_;
   std::shared_ptr<const Compiled> compiled_;
   RunReport report_;
@@ -390,7 +423,7 @@ RunReport run_program(const ir::Program& program, const std::shared_ptr<const Fu
                       const Target& target, const RunOptions& options, RunSession& session) {
   Runner runner(*fusion, target, options, session);
   runner.mark_if_broken(program);
-  return runner.finish([&] { runner.run_kernels(program); });
+  return runner.finish([&] { runner.run_kernels(program, nullptr); });
 }
 
 }  // namespace fusescope

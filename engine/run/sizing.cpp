@@ -5,10 +5,53 @@
 
 #include "base/text.h"
 #include "run/host_tensor.h"
+#include "run/indexed_extents.h"
 #include "run/sim/simulate.h"
 #include "schedule/step.h"
 
 namespace fusescope {
+namespace {
+
+/// Whether its values are only those of its operands, or literals below `extent`.
+bool only_passes_on(const Op& op, int64_t extent) {
+  const auto is_beyond = [&](const Number& number) {
+    return as_double(number) >= static_cast<double>(extent);
+  };
+  if (op.attributes.value && is_beyond(*op.attributes.value)) return false;
+  return op.kind == OpKind::Full || (!op.in.empty() && passes_values_on(op.kind, op.in.size() - 1) &&
+                                     std::ranges::none_of(op.in, [&](const Operand& operand) {
+                                       const Number* const number = std::get_if<Number>(&operand);
+                                       return number != nullptr ? is_beyond(*number)
+                                                                : std::holds_alternative<Expr>(operand);
+                                     }));
+}
+
+}  // namespace
+
+std::optional<Fusion> resized_for_test(const Fusion& fusion, std::span<const Size> sizes) {
+  Result<Fusion> resized = fusion;
+  for (const Size& size : sizes) {
+    if (resized) resized = with_size(*std::move(resized), size.name, size.value);
+  }
+  if (!resized || !check_sizes(*resized)) return std::nullopt;
+  const Table<TensorId, int64_t> before = indexed_extents(fusion);
+  const Table<TensorId, int64_t> after = indexed_extents(*resized);
+  for (const TensorId id : fusion.tensors.ids()) {
+    if (after[id] >= before[id]) continue;
+    Tensor& indices = resized->tensors[id];
+    const auto last = static_cast<double>(after[id] - 1);
+    if (indices.producer ? !only_passes_on(fusion.ops[indices.producer], after[id])
+                         : indices.value && as_double(*indices.value) > last)
+      return std::nullopt;
+    if (!indices.range) continue;
+    // A range that left the table still does.
+    auto& [least, most] = *indices.range;
+    most = most < static_cast<double>(before[id]) ? std::min(most, last)
+                                                  : most - static_cast<double>(before[id] - after[id]);
+    least = std::min(least, most);
+  }
+  return *std::move(resized);
+}
 
 Result<Schedule> replayed_on(const Schedule& schedule, Fusion fusion) {
   return apply_steps(unscheduled(std::make_shared<const Fusion>(std::move(fusion))), schedule.steps)
@@ -27,8 +70,8 @@ std::optional<Fusion> with_a_smaller_size(const Fusion& fusion,
     if (size.value < 2) break;
     const uint64_t half = size.value / 2;
     const auto cut = static_cast<int64_t>(half - (half % std::min(std::bit_floor(half), kept_modulus)));
-    Result<Fusion> smaller = with_size(fusion, size.name, size.value - cut);
-    if (smaller && check_sizes(*smaller) && wanted(*smaller)) return std::move(*smaller);
+    std::optional<Fusion> smaller = resized_for_test(fusion, std::array{Size{size.name, size.value - cut}});
+    if (smaller && wanted(*smaller)) return smaller;
   }
   return std::nullopt;
 }

@@ -12,6 +12,10 @@ namespace fusescope {
 /// Replays the steps on `fusion`, which differs from the schedule's own only in its sizes and scalars.
 Result<Schedule> replayed_on(const Schedule& schedule, Fusion fusion);
 
+/// The fusion at other sizes, as a test of the same kernels: an input's `range` shrinks with the table that
+/// it indexes. None if the sizes do not fit the ops, or if computed indices might then leave their table.
+std::optional<Fusion> resized_for_test(const Fusion& fusion, std::span<const Size> sizes);
+
 /// The fusion with its largest size about halved, among the changes that `wanted` accepts. The size keeps
 /// its low bits, so what divided it, or left a tail, mostly still does.
 std::optional<Fusion> with_a_smaller_size(const Fusion& fusion,

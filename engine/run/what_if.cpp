@@ -15,8 +15,8 @@ std::vector<Fusion> with_tails(const ir::Program& program, const Fusion& fusion)
   for (const Size& size : fusion.sizes) {
     for (int64_t change = 1; change <= widest_vector; change *= 2) {
       const int64_t value = size.value > change ? size.value - change : size.value + change;
-      Result<Fusion> tried = with_size(fusion, size.name, value);
-      if (!tried || !check_sizes(*tried) || !meets_requirements(program, *tried)) continue;
+      std::optional<Fusion> tried = resized_for_test(fusion, std::array{Size{size.name, value}});
+      if (!tried || !meets_requirements(program, *tried)) continue;
       ragged.push_back(std::move(*tried));
       break;
     }
@@ -37,40 +37,29 @@ void add_what_if_note(RunReport& report, std::string code, std::string message) 
 
 RunReport run_what_if(const ir::Program& broken, const Fusion& fusion, const Target& target,
                       const RunOptions& options, RunSession& session) {
-  const auto run_at = [&](const Fusion& sized) {
-    return run_program(broken, std::make_shared<const Fusion>(sized), target, options, session);
+  const auto run_at = [&](const Fusion& sized, const RunOptions& how) {
+    return run_program(broken, std::make_shared<const Fusion>(sized), target, how, session);
   };
-  if (options.device != Device::Auto || !options.inputs.empty()) return run_at(fusion);
+  RunReport report = run_at(fusion, options);
+  if (!report.ok || options.device != Device::Auto || !options.inputs.empty()) return report;
 
-  Fusion sized = fusion;
-  const bool reduced = seconds_in_simulator(broken, fusion) > options.simulator_seconds;
-  while (reduced && seconds_in_simulator(broken, sized) > options.simulator_seconds / 10) {
-    std::optional<Fusion> smaller = with_a_smaller_size(sized, [&](const Fusion& tried) {
-      return meets_requirements(broken, tried) &&
-             seconds_in_simulator(broken, tried) < seconds_in_simulator(broken, sized);
-    });
-    if (!smaller) break;
-    sized = std::move(*smaller);
-  }
-  RunReport report = run_at(sized);
-  report.reduced_sizes = sized.size_values() != fusion.size_values();
-  std::vector<std::string> harmless = {sizes_text(sized.sizes)};
-  for (const Fusion& ragged : report.ok ? with_tails(broken, sized) : std::vector<Fusion>()) {
-    RunReport other = run_at(ragged);
+  RunOptions unreduced = options;
+  unreduced.device = Device::Sim;
+  unreduced.compile = false;
+  std::vector<std::string> harmless = {sizes_text(report.sizes)};
+  for (const Fusion& ragged : with_tails(broken, resized_for_test(fusion, report.sizes).value())) {
+    RunReport other = run_at(ragged, unreduced);
     if (other.cancelled) return other;
     if (found_a_fault(other)) {
       other.reduced_sizes = report.reduced_sizes;
+      other.kernels = report.kernels;
+      other.bytes_moved = report.bytes_moved;
       add_what_if_note(other, "other-sizes",
                        cat("nothing goes wrong at ", harmless.front(), "; the fault is at ",
                            sizes_text(ragged.sizes), ", which the same kernels take"));
       return other;
     }
-    if (other.ok) harmless.push_back(sizes_text(ragged.sizes));
-  }
-  if (report.reduced_sizes) {
-    add_what_if_note(report, "reduced-sizes",
-                     cat("simulated at reduced sizes, ", harmless.front(), ", since ",
-                         sizes_text(fusion.sizes), " would take long"));
+    if (other.is_right()) harmless.push_back(sizes_text(ragged.sizes));
   }
   if (harmless.size() > 1) {
     add_what_if_note(report, "other-sizes",

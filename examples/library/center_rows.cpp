@@ -18,7 +18,7 @@ int main() try {
   const fs::Tensor x = fs::Tensor::of("f32", {2, 3}, {1, 2, 3, 10, 20, 60});
   const fs::Report report = fs::Runner().run(fusion, fs::Device::Sim, {{"x", x}});
   for (const fs::Error& error : report.errors()) std::cerr << error.what() << '\n';
-  if (!report.ok()) return 1;
+  if (report.verdict() != fs::Verdict::Right) return 1;
 
   std::cout << "y =";
   for (const double value : report.output("y").values()) std::cout << ' ' << value;

@@ -1,6 +1,8 @@
 // The installed header. These tests stand for users' programs, so they are only ever added to.
 #include <gmock/gmock.h>
 
+#include <cmath>
+
 #include "fusescope/fusescope.h"
 
 namespace fusescope::v1 {
@@ -34,6 +36,17 @@ TEST(Library, RunsOnGivenDataOnEitherDevice) {
     EXPECT_THAT(report.output("y").values(), ElementsAre(6, 60));
     EXPECT_EQ(code_thrown([&] { return report.output("z"); }), "unknown-tensor");
   }
+}
+
+TEST(Library, SaysWhetherARunWasChecked) {
+  EXPECT_EQ(Runner().run(row_sums(), Device::Sim).verdict(), Verdict::Right);
+  EXPECT_EQ(Runner().run(row_sums(), Device::Reference).verdict(), Verdict::Unchecked);
+  const Tensor nans = Tensor::of("f32", {2, 3}, std::vector<double>(6, std::nan("")));
+  const Report hidden = Runner().run(row_sums(), Device::Sim, {{"x", nans}});
+  EXPECT_TRUE(hidden.ok());
+  EXPECT_EQ(hidden.verdict(), Verdict::Unchecked);
+  EXPECT_THAT(hidden.summary(), HasSubstr("NaN"));
+  EXPECT_EQ(Runner(STAND_IN_WORKER).run(row_sums()).verdict(), Verdict::Wrong);
 }
 
 TEST(Library, OutputsAreDenseWhateverTheirStrides) {

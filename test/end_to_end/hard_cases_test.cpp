@@ -118,7 +118,7 @@ TEST_F(HardCase, AnOverwrittenInputThatEveryBlockReads) {
 
 TEST_F(HardCase, ACorrectionLargerThanTheCount) {
   const RunReport report =
-      expect_right("input x f32[4, 3]; y, m = var_mean(x, axes=[1], correction=5); output y");
+      expect_no_fault("input x f32[4, 3]; y, m = var_mean(x, axes=[1], correction=5); output y");
   EXPECT_THAT(values_of(report), Each(infinity));
 }
 
@@ -234,7 +234,7 @@ TEST_F(HardCase, ExtremesKeepNan) {
         Steps{"split y 1 32", "parallelize y 0 BIDy", "parallelize y 1 BIDx", "parallelize y 2 TIDx"}}) {
     for (const char* const op : {"max", "min"}) {
       const RunReport report =
-          expect_right(cat("input x f32[3, 100]; y = ", op, "(x, axes=[1]); output y"), steps);
+          expect_no_fault(cat("input x f32[3, 100]; y = ", op, "(x, axes=[1]); output y"), steps);
       EXPECT_THAT(values_of(report), testing::AllOf(testing::SizeIs(3), Each(testing::IsNan())));
     }
   }

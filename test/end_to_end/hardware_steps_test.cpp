@@ -64,8 +64,8 @@ TEST_F(HardwareSteps, AClusterThatCannotRunIsAProblemWithAWayOut) {
 TEST_F(HardwareSteps, AReversedSumRoundsInTheOtherOrder) {
   options.inputs = {{"x", tensor_of({3}, [](int64_t at) { return std::array{1e8, -1e8, 1.0}[at]; })}};
   constexpr std::string_view total = "input x f32[3]; y = sum(x); output y";
-  EXPECT_THAT(values_of(expect_right(total)), ElementsAre(1));
-  EXPECT_THAT(values_of(expect_right(total, {"reverse y 0"})), ElementsAre(0));
+  EXPECT_THAT(values_of(expect_no_fault(total)), ElementsAre(1));
+  EXPECT_THAT(values_of(expect_no_fault(total, {"reverse y 0"})), ElementsAre(0));
 }
 
 TEST_F(HardwareSteps, ReversedBlocksStartAtTheEnd) {

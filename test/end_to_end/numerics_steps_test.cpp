@@ -27,7 +27,7 @@ TEST_F(NumericsSteps, ApproximationsKeepTheirStatedTolerance) {
 TEST_F(NumericsSteps, TheCheckIsOnlyLooserForTheOpsThatAStepNames) {
   options.inputs = {{"x", tensor_of({1}, [](int64_t) { return -90; })}};
   const Schedule schedule = scheduled("input x f32[1]; y = exp(x); output y", {"approximate y"});
-  EXPECT_THAT(values_of(expect_right(schedule)), ElementsAre(0));
+  EXPECT_THAT(values_of(expect_no_fault(schedule)), ElementsAre(0));
   ir::Program unmarked = program_of(schedule);
   unmarked.inexact_ops.clear();
   EXPECT_FALSE(run_program(unmarked, schedule.fusion, default_target(), options, session).ok);
@@ -36,7 +36,7 @@ TEST_F(NumericsSteps, TheCheckIsOnlyLooserForTheOpsThatAStepNames) {
 TEST_F(NumericsSteps, EachKindOfTanhHasItsOwnTolerance) {
   options.inputs = {{"x", tensor_of({1}, [](int64_t) { return 1e-9; })}};
   const Schedule schedule = scheduled("input x f32[1]; y = tanh(x); output y", {"tanh_by_exp y"});
-  EXPECT_THAT(values_of(expect_right(schedule)), ElementsAre(0));
+  EXPECT_THAT(values_of(expect_no_fault(schedule)), ElementsAre(0));
   ir::Program mislabelled = program_of(schedule);
   mislabelled.inexact_ops.front().by_exp = false;
   EXPECT_FALSE(run_program(mislabelled, schedule.fusion, default_target(), options, session).ok);

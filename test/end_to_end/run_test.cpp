@@ -47,14 +47,16 @@ TEST_F(Running, ReducedSizesKeepTwoTilesAndARemainder) {
     EXPECT_LT(size, 4 * tile);
     EXPECT_NE(size % tile, 0);
   }
-  EXPECT_THAT(messages(report.diagnostics), testing::Not(HasSubstr("test little")));
 }
 
-TEST_F(Running, SizesThatAreCompiledInAreReducedLast) {
+TEST_F(Running, OtherKernelsEarnNoVerdictAndLendNoFigures) {
   options = {.compile = false, .simulator_seconds = 0.02};
-  const RunReport report = expect_right(large_rows, {"specialize"});
+  const RunReport report = expect_no_fault(scheduled(large_rows, {"specialize", "parallelize y 0 BIDx"}));
   EXPECT_TRUE(report.reduced_sizes);
-  EXPECT_THAT(messages(report.diagnostics), HasSubstr("made anew"));
+  EXPECT_EQ(report.check->verdict, CheckVerdict::Unchecked);
+  EXPECT_THAT(report.check->text, HasSubstr("made anew"));
+  EXPECT_EQ(report.kernels.at(0).grid[0], 100000);
+  EXPECT_EQ(report.bytes_moved, int64_t{100000} * 4096 * 8);
 }
 
 TEST_F(Running, GivenTensorsAndScalarsAreUsed) {
@@ -89,7 +91,7 @@ TEST_F(Running, ProgressComesBeforeTheCheckAndCanCancel) {
   options.stop = source.get_token();
   options.progress = [&](const RunReport& so_far) {
     EXPECT_EQ(so_far.kernels.size(), 1U);
-    EXPECT_FALSE(so_far.check.done);
+    EXPECT_FALSE(so_far.check);
     source.request_stop();
   };
   const RunReport report = run(scheduled(large_rows), default_target(), options, session);

@@ -52,10 +52,27 @@ inline std::vector<std::string> fusion_names_in(const char* folder) {
 
 class Simulated : public testing::Test {
  protected:
-  RunReport expect_right(const Schedule& schedule) {
+  /// Every compared element is within its bounds, though that may show too little for a verdict.
+  RunReport expect_no_fault(const Schedule& schedule) {
     RunReport report = run(schedule, default_target(), options, session);
-    EXPECT_TRUE(report.ok && report.check.passed) << messages(report.diagnostics);
+    EXPECT_TRUE(report.ok && report.check) << messages(report.diagnostics);
     return report;
+  }
+  RunReport expect_right(const Schedule& schedule) {
+    RunReport report = expect_no_fault(schedule);
+    EXPECT_TRUE(report.is_right()) << report.check.value_or(CheckSummary()).text;
+    return report;
+  }
+  RunReport expect_no_fault(std::string_view fusion, const Steps& steps = {}) {
+    return expect_no_fault(scheduled(fusion, steps));
+  }
+  /// A large matmul's own kernels take too long at any sizes that they take.
+  void expect_right_unless_large_matmul(const Schedule& schedule) {
+    const RunReport report = expect_no_fault(schedule);
+    const bool has_matmul = std::ranges::any_of(schedule.fusion->ops, [](const Op& op) {
+      return op.kind == OpKind::Matmul || op.kind == OpKind::Linear || op.kind == OpKind::Mma;
+    });
+    EXPECT_TRUE(report.is_right() || (has_matmul && report.reduced_sizes)) << report.check.value().text;
   }
   RunReport expect_right(std::string_view fusion, const Steps& steps = {}) {
     return expect_right(scheduled(fusion, steps));

@@ -17,8 +17,9 @@ struct Fusions : OnGpu {
   RunReport expect_right(const Schedule& schedule, RunOptions options = {.time = false}) {
     options.device = Device::Gpu;
     RunReport report = run(schedule, device.target, options, session());
-    EXPECT_TRUE(report.ok && report.check.passed)
-        << join(report.diagnostics, "\n", [](const Diagnostic& found) { return to_string(found); });
+    EXPECT_TRUE(report.is_right()) << report.check.value_or(CheckSummary()).text
+                                   << join(report.diagnostics, "\n",
+                                           [](const Diagnostic& found) { return to_string(found); });
     return report;
   }
 };

@@ -17,8 +17,9 @@ struct OnHopper : OnGpu {
   RunReport checked(const Schedule& schedule, RunOptions options, Device where) {
     options.device = where;
     RunReport report = run(schedule, device.target, options, session());
-    EXPECT_TRUE(report.ok && report.check.passed)
-        << join(report.diagnostics, "\n", [](const Diagnostic& found) { return to_string(found); });
+    EXPECT_TRUE(report.is_right()) << report.check.value_or(CheckSummary()).text
+                                   << join(report.diagnostics, "\n",
+                                           [](const Diagnostic& found) { return to_string(found); });
     return report;
   }
 

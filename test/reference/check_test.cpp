@@ -126,7 +126,7 @@ TEST(Check, ASumOfWholeNumbersIsExact) {
 TEST(Check, CatchesOneIndexOffByOneInBf16) {
   const auto reference = reference_of("input x bf16[100]; y = tanh(x); output y");
   const Floats x = floats_in(reference->inputs().front());
-  EXPECT_EQ(check_of(*reference, [&](size_t, int64_t i) { return std::tanh(x[i]); }).summary(),
+  EXPECT_EQ(check_of(*reference, [&](size_t, int64_t i) { return std::tanh(x[i]); }).summary().text,
             "all 100 elements match the reference");
   const CheckReport report =
       check_of(*reference, [&](size_t, int64_t i) { return std::tanh(x[i == 99 ? 98 : i]); });
@@ -171,7 +171,7 @@ TEST(Check, AllowsBothSidesOfADecisionThatRoundingMayTip) {
   EXPECT_TRUE(check_of(*reference, [](size_t, int64_t) { return 10; }).ok());
   const CheckReport report = check_of(*reference, [](size_t, int64_t) { return 20; });
   EXPECT_EQ(report.outputs.front().wrong, 1);
-  EXPECT_EQ(report.outputs.front().unchecked, 1);
+  EXPECT_EQ(report.outputs.front().evidence.undecided, 1);
 }
 
 TEST(Check, NanAndInfinityMustBeWhereTheyBelong) {
@@ -191,7 +191,7 @@ TEST(Check, ALargeRunIsSampledAtItsEdgesAndScannedForPoison) {
     outputs.front().bytes[index] = value;
     return value_of(check_outputs(reference->fusion(), *reference, outputs));
   };
-  EXPECT_THAT(check_with(0, std::byte{2}).summary(),
+  EXPECT_THAT(check_with(0, std::byte{2}).summary().text,
               testing::ContainsRegex("^a sample of [0-9]+ of 2251500 elements matches"));
   for (const size_t edge : {0, 1500, 1499 * 1501, 1500 * 1501 - 7}) {
     EXPECT_EQ(check_with(edge, std::byte{3}).faults.at(0).code, "wrong-value");

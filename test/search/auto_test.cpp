@@ -20,7 +20,7 @@ class Auto : public Simulated {
     EXPECT_FALSE(written.is_plain);
     for (const NotedStep& noted : written.steps) EXPECT_FALSE(noted.note.empty()) << noted.step;
     steps = written.schedule.steps;
-    expect_right(written.schedule);
+    expect_right_unless_large_matmul(written.schedule);
     return program_of(written.schedule);
   }
 

@@ -44,8 +44,8 @@ struct PretendJudge : Judge {
     ++timed;
     return time_of(candidate).transform([](double time_us) { return Score{time_us}; });
   }
-  Result<void> check(const Candidate& candidate, const Allowance&) override {
-    if (is_right(candidate)) return {};
+  Result<CheckSummary> check(const Candidate& candidate, const Allowance&) override {
+    if (is_right(candidate)) return CheckSummary{CheckVerdict::Right};
     return std::unexpected(Diagnostic{.severity = Severity::Fault, .message = "wrong values"});
   }
 };

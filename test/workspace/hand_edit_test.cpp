@@ -61,8 +61,11 @@ TEST_F(HandEdit, AMistakeIsNamedWithItsLine) {
 TEST_F(HandEdit, IsNeverTakenForTheGeneratedKernels) {
   begin({});
   EXPECT_THAT(refused("run"), HasSubstr("runs only on a GPU"));
-  for (const char* line : {"split y 0 2", "tune", "debug", "export torch a.py", "auto finish"})
+  for (const char* line : {"split y 0 2", "tune", "debug", "continue", "next", "deps", "access 1",
+                           "export torch a.py", "auto finish"})
     EXPECT_THAT(refused(line), HasSubstr("`goto 2` returns"));
+  type("numerics");
+  EXPECT_THAT(last_words(), HasSubstr("not the kernels'"));
   EXPECT_THAT(refused("edit_step 3 split y 0 2"), HasSubstr("is no step"));
   EXPECT_THAT(refused("set_cuda 2 text"), HasSubstr("holds no CUDA"));
 }

@@ -1,6 +1,7 @@
 #include <future>
 
 #include "fusion/text.h"
+#include "io/npy.h"
 #include "schedule/step.h"
 #include "workspace/desk.h"
 #include "workspace/jobs.h"
@@ -30,17 +31,48 @@ TEST_F(Running, EveryNodeGetsAVerdictAndItsResources) {
   EXPECT_EQ(row(1).facts->verdict, Verdict::Right);
 }
 
-TEST_F(Running, ACheckAtSizesThatTestLittleIsMarkedWeak) {
+TEST_F(Running, ACheckAtSizesThatTestLittleIsNoVerdict) {
   restart(true);
   type(
       {"size M = 4096; size N = 4096; size K = 4096; input x f32[M, K]; input w f32[K, N]; y = matmul(x, w); "
        "output y",
        "split y 0 1024", "split y 2 1024", "split y 4 8"});
   now = workspace->wait_idle(Workspace::Wait::Everything);
-  EXPECT_FALSE(row(0).facts->weak);
-  EXPECT_EQ(row(3).facts->verdict, Verdict::Right);
-  EXPECT_TRUE(row(3).facts->weak);
+  EXPECT_EQ(row(0).facts->verdict, Verdict::Right);
+  EXPECT_EQ(row(3).facts->verdict, Verdict::Unchecked);
   EXPECT_THAT(row(3).facts->summary, HasSubstr("only one iteration"));
+}
+
+TEST_F(Running, AnEmbeddingIsRightAtEveryStep) {
+  restart(true);
+  type("open test/faults/embedding_range.json");
+  now = workspace->wait_idle(Workspace::Wait::Everything);
+  for (const HistoryRow& each : *now->history)
+    EXPECT_EQ(each.facts->verdict, Verdict::Right) << each.facts->summary;
+}
+
+TEST_F(Running, VerdictsAreOfTheLoadedData) {
+  restart(true);
+  HostTensor indices = HostTensor::zeros(DType::I64, {3});
+  indices.set(1, int64_t{7});
+  ASSERT_TRUE(save_npy(path("i.npy"), indices));
+  const auto verdict = [&] {
+    now = workspace->wait_idle(Workspace::Wait::Everything);
+    return row(0).facts->verdict;
+  };
+  type({"input x f32[4]; input i i64[3]; y = index_select(x, i, axis=0); output y", "run"});
+  EXPECT_EQ(verdict(), Verdict::Right);
+  type({"load i " + path("i.npy")});
+  EXPECT_EQ(verdict(), Verdict::Wrong);
+  EXPECT_THAT(refused("run"), HasSubstr("index-out-of-range"));
+  type("unload");
+  EXPECT_EQ(verdict(), Verdict::Right);
+}
+
+TEST_F(Running, ARunThatShowsNothingIsNotChecked) {
+  type({"input x f32[4, 90]; n = neg(x); r = sqrt(n); y = sum(r, axes=[1]); output y", "run"});
+  EXPECT_EQ(row(0).facts->verdict, Verdict::Unchecked);
+  EXPECT_THAT(last_words(), testing::AllOf(HasSubstr("not checked"), HasSubstr("NaN")));
 }
 
 TEST_F(Running, WithoutAGpuNoTimeIsMadeUp) {

@@ -1,6 +1,7 @@
 // With stand_in_worker.cpp in a GPU's place. Its outputs are zeros, which is right for x - x.
 #include <thread>
 
+#include "io/npy.h"
 #include "workspace/desk.h"
 #include "workspace/tuning_view.h"
 
@@ -54,12 +55,23 @@ TEST_F(Timings, AWrongAnswerGetsNone) {
   EXPECT_EQ(now->last_run->timing, nullptr);
 }
 
-TEST_F(Timings, ASlowScheduleIsTimedAtReducedSizesAndSaysSo) {
+TEST_F(Timings, ASlowScheduleGetsNoTimeFromSmallerSizes) {
   start();
   type({"resize N 100000000", "run"});
-  EXPECT_EQ(row(0).standing, Standing::Reduced);
-  EXPECT_EQ(row(0).timing->median_us, 4 * row(0).timing->sizes.at("N")) << "it is not scaled up";
-  EXPECT_THAT(row(0).timing_caveat, HasSubstr("at reduced sizes (N "));
+  EXPECT_EQ(row(0).timing, nullptr);
+  EXPECT_EQ(row(0).facts->verdict, Verdict::Right);
+  EXPECT_THAT(last_words(), testing::AllOf(HasSubstr("in the simulator"), HasSubstr("it would take ≈400 s")));
+}
+
+TEST_F(Timings, HoldOnlyForTheDataThatWasTimed) {
+  start();
+  ASSERT_TRUE(save_npy(path("x.npy"), HostTensor::zeros(DType::F32, {1024})));
+  type({"run", "load x " + path("x.npy")});
+  EXPECT_THAT(row(0).timing_caveat, HasSubstr("with generated inputs"));
+  type("run");
+  EXPECT_EQ(row(0).standing, Standing::Current);
+  type({"save " + path("a.json"), "reload"});
+  EXPECT_THAT(row(0).timing_caveat, HasSubstr("x.npy"));
 }
 
 TEST_F(Timings, ASweepSaysWhyAPointIsMissing) {

@@ -85,10 +85,16 @@ class Fusion {
 /// As `run --device`.
 enum class Device { Auto, Gpu, Sim, Reference };
 
+/// As `check.verdict` in the JSON of `run`.
+enum class Verdict { Right, Wrong, Unchecked };
+
 class Report {
  public:
-  /// It ran, and no check failed.
+  /// It ran, and no check failed. Only `verdict` says whether the results are known to be right.
   [[nodiscard]] bool ok() const;
+  [[nodiscard]] Verdict verdict() const;
+  /// One line on what was compared, or on why the verdict is `Unchecked`.
+  [[nodiscard]] std::string summary() const;
   /// Why not: wrong values, a race, a problem, no GPU.
   [[nodiscard]] std::vector<Error> errors() const;
   /// The one that was used; `Auto` if the run ended before that.

@@ -197,6 +197,8 @@ class AccessPanel final : public Panel {
     const AccessView* view = ui.snapshot.access.get();
     if (view == nullptr || !view->analysis)
       return empty_state(ui, "access/empty", "Counting…", "Each load and store, at the full sizes.");
+    if (ui.current_row().cuda)
+      return empty_state(ui, "access/empty", "Edited by hand", "Only generated kernels can be counted.");
     if (!view->report)
       return empty_state(ui, "access/empty", "This step cannot be launched", "See Problems for why.");
     if (!view->has_accesses())

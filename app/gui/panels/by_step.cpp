@@ -35,7 +35,7 @@ std::optional<double> measure_of(const HistoryRow& row, Measure measure) {
 }
 
 std::string_view standing_mark(Standing standing) {
-  constexpr std::array<std::string_view, 5> marks = {"", "*", "↓", "( )", "( )"};
+  constexpr std::array<std::string_view, 6> marks = {"", "*", "↓", "( )", "( )", "( )"};
   return marks[static_cast<size_t>(standing)];
 }
 

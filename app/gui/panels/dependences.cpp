@@ -94,7 +94,9 @@ class DependencesPanel final : public Panel {
     const DependenceView* view = ui.snapshot.dependences.get();
     if (view == nullptr || !view->result || (view->failure && !ui.snapshot.document.loops)) {
       if (view == nullptr || !view->failure) return empty_state(ui, "deps/empty", "Finding dependences…", "");
-      return empty_state(ui, "deps/empty", "Nothing to analyse yet", view->failure->message);
+      return empty_state(ui, "deps/empty",
+                         ui.current_row().cuda ? "Edited by hand" : "Nothing to analyse yet",
+                         view->failure->message);
     }
     const viz::Drawing& drawing = *view->drawing;
     const bool redrawn = drawing_.changed(view->drawing);

@@ -93,7 +93,7 @@ class ResultPanel final : public Panel {
         run && run->node == row.id && !snapshot.what_if && run->facts->verdict == Verdict::Pending) {
       row.facts = run->facts;
       row.timing = run->timing;
-      row.standing = run->timing && run->timing->reduced ? Standing::Reduced : Standing::Current;
+      row.standing = Standing::Current;
     }
     const NodeFacts& facts = *row.facts;
     const VerdictMark mark = verdict_mark(ui.look, row);

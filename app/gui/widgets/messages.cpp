@@ -121,9 +121,7 @@ void draw_preview(Ui& ui, const Preview& preview) {
 VerdictMark verdict_mark(const Look& look, const HistoryRow& row) {
   if (row.refusal) return {"⊘", "No longer applies", look.bad};
   switch (row.facts->verdict) {
-    case Verdict::Right:
-      if (row.facts->weak) return {"◐", "Right, at sizes that test little", look.quiet};
-      return {"✓", "Right", look.good};
+    case Verdict::Right: return {"✓", "Right", look.good};
     case Verdict::Wrong: return {"✗", "Wrong", look.bad};
     case Verdict::Problem: return {"⚠", "Cannot be launched yet", look.warning};
     case Verdict::Unchecked: return {"?", "Not checked", look.quiet};
@@ -179,6 +177,7 @@ std::string timing_source_text(const HistoryRow& row) {
   if (row.standing == Standing::Reduced)
     source += ": reduced sizes, since the real ones would pass the time limit";
   if (row.standing == Standing::OtherSizes) source += ", before the sizes were changed";
+  if (row.standing == Standing::OtherData) source += cat(", with ", data_text(row.timing->data));
   if (row.standing == Standing::Edited) source += ", before an edit of its ops or steps";
   return source;
 }

@@ -261,7 +261,7 @@ Result<void> take_kernel_values(Numerics& numerics, const ir::Program& program, 
 Result<void> run_kernels_for(Numerics& numerics, const Schedule& schedule, const ir::Program* program,
                              const Target& target, const NumericsOptions& options) {
   const auto refuse = [](const char* why) { return std::unexpected(Diagnostic{.message = why}); };
-  if (program == nullptr) return refuse("the schedule cannot be launched yet");
+  if (program == nullptr) return refuse(options.why_no_kernels.c_str());
   if (meets_requirements(*program, numerics.fusion))
     return take_kernel_values(numerics, *program, target, options);
   if (program->broken) return refuse("the broken kernels do not take these sizes");

@@ -87,7 +87,8 @@ struct NumericsOptions {
   /// Sizes are halved until the work is estimated to take no longer.
   double seconds = 0.6;
   std::stop_token stop;
-  std::function<void(double)> progress;  ///< 0 to 1.
+  std::function<void(double)> progress;                                ///< 0 to 1.
+  std::string why_no_kernels = "the schedule cannot be launched yet";  ///< Said if there is no program.
 };
 
 /// `program` is the schedule's, perhaps broken; null if it cannot be launched.

@@ -9,7 +9,6 @@ inline constexpr int final_rounds = 5;
 struct Finalist {
   Tuned tuned;
   std::shared_ptr<const Candidate> candidate;
-  bool is_checked = false;
 };
 
 /// The first is the start. Times them in turns, gives each its median, and leaves after the start those that

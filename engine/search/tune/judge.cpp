@@ -36,8 +36,10 @@ class GpuJudge final : public Judge {
     });
   }
 
-  Result<void> check(const Candidate& candidate, const Allowance& allowance) override {
-    return launch(candidate, allowance, true).transform([](const RunReport&) {});
+  Result<CheckSummary> check(const Candidate& candidate, const Allowance& allowance) override {
+    return launch(candidate, allowance, true).transform([](const RunReport& report) {
+      return report.check.value();
+    });
   }
 
  private:

@@ -42,8 +42,8 @@ class Judge {
   /// Does what needs no GPU, for all the judges.
   virtual Result<void> prepare(const Candidate& candidate, const std::stop_token& stop) = 0;
   virtual Result<Score> time(const Candidate& candidate, const Allowance& allowance) = 0;
-  /// Compares its outputs with the reference.
-  virtual Result<void> check(const Candidate& candidate, const Allowance& allowance) = 0;
+  /// Compares its outputs with the reference, and fails if they are wrong.
+  virtual Result<CheckSummary> check(const Candidate& candidate, const Allowance& allowance) = 0;
 };
 
 /// Judges for several GPUs, as `tune` takes them.

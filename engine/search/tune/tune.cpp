@@ -112,7 +112,8 @@ class Search {
     allowance_ = {.limit_seconds = options_.time_limit_seconds, .stop = options_.stop};
     const auto built = build(steps);
     if (!built) return std::unexpected(built.error());
-    if (Result<void> right = judge.check(**built, allowance_); !right) return right;
+    const Result<CheckSummary> checked = judge.check(**built, allowance_);
+    if (!checked) return std::unexpected(checked.error());
     const Clock::time_point timing_began = Clock::now();
     const Result<Score> score = judge.time(**built, allowance_);
     if (!score) return std::unexpected(score.error());
@@ -122,7 +123,7 @@ class Search {
     const double seconds = score->time_us / 1e6;
     allowance_ = {std::min(options_.time_limit_seconds, std::max(1.0, 8 * seconds)),
                   std::clamp(300 * seconds, 0.02, 1.0), end_.get_token()};
-    report_.start = {.steps = steps, .score = *score};
+    report_.start = {.steps = steps, .score = *score, .check = *checked};
     start_ = *built;
     codes_.insert(digest_of(*start_));
     if (options_.searches) {
@@ -269,8 +270,7 @@ class Search {
     // One that is fast because it is wrong must not lead the search.
     if (Lock lock(mutex_); rank_of(entry.tuned) < least_gain * rank_of(report_.winner())) {
       lock.unlock();
-      if (Result<void> right = judge.check(*entry.candidate, allowance_); !right) return right;
-      entry.is_checked = true;
+      if (Result<void> right = check(entry, judge, allowance_); !right) return right;
     }
     std::vector<Variation> variations;
     if (options_.searches && score->time_us < 2 * report_.start.score.time_us)
@@ -280,10 +280,17 @@ class Search {
     frontier_.learn(ready.proposal, score->time_us);
     frontier_.add(entry.tuned, std::move(variations));
     report_.timed.push_back({seconds_since(began_), score->time_us});
-    if (entry.is_checked) keep_fastest(report_.best, entry.tuned, most_results, std::identity());
+    if (entry.tuned.check) keep_fastest(report_.best, entry.tuned, most_results, std::identity());
     keep_fastest(finalists_, entry, most_finalists, &Finalist::tuned);
     publish();
     return {};
+  }
+
+  static Result<void> check(Finalist& entry, Judge& judge, const Allowance& allowance) {
+    if (entry.tuned.check) return {};
+    return judge.check(*entry.candidate, allowance).transform([&](CheckSummary found) {
+      entry.tuned.check = std::move(found);
+    });
   }
 
   template <class Entry, class Projection>
@@ -295,7 +302,7 @@ class Search {
   }
 
   void conclude(Judge& judge) {
-    std::vector<Finalist> field = {{report_.start, start_, true}};
+    std::vector<Finalist> field = {{report_.start, start_}};
     field.insert(field.end(), finalists_.begin(), finalists_.end());
     const Allowance full{.limit_seconds = options_.time_limit_seconds, .stop = end_.get_token()};
     const int rounds = judge.is_noisy() && field.size() > 1 ? hold_finals(field, judge, full) : 0;
@@ -303,8 +310,7 @@ class Search {
     std::vector<Tuned> best;
     for (Finalist& finalist : std::span(field).subspan(1)) {
       if (best.size() == most_results) break;
-      const Result<void> right =
-          finalist.is_checked ? Result<void>() : judge.check(*finalist.candidate, full);
+      const Result<void> right = check(finalist, judge, full);
       const Lock lock(mutex_);
       if (right) {
         best.push_back(std::move(finalist.tuned));

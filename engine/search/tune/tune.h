@@ -13,12 +13,13 @@ struct Tuned {
   NotedSteps steps;
   std::vector<std::string> changes;  ///< From the start, in words.
   Score score;
+  std::optional<CheckSummary> check;  ///< None until it is compared with the reference. Never Wrong.
 };
 
 struct TuneReport {
   std::string judge;  ///< The card's name.
   Tuned start;
-  /// Faster than the start and checked against the reference; the fastest first. Empty if there is none.
+  /// Faster than the start and compared with the reference; the fastest first. Empty if there is none.
   std::vector<Tuned> best;
   /// How often the start and these were timed again, taking turns; their times are then the medians.
   int rounds = 0;

@@ -1,0 +1,81 @@
+// Right, wrong or not checked, as `run`, `test` and their reports say it.
+#include <nlohmann/json.hpp>
+
+#include "cli/shell.h"
+
+namespace fusescope {
+namespace {
+
+class CliVerdicts : public Shell {
+ protected:
+  void take(std::string_view name) const {
+    write("f.json", value_of(read_file(cat("test/faults/", name, ".json"))));
+  }
+
+  [[nodiscard]] nlohmann::json check_of(std::string_view arguments, int status) const {
+    const Finished finished = fusescope(cat("run f.json --json ", arguments));
+    EXPECT_EQ(finished.status, status) << finished.err;
+    return nlohmann::json::parse(finished.out)["check"];
+  }
+};
+
+TEST_F(CliVerdicts, RightAndWrongAreInTheJsonAndTheXml) {
+  EXPECT_EQ(check_of("", 0)["verdict"], "right");
+  EXPECT_EQ(check_of("", 0)["passed"], true);
+  EXPECT_EQ(check_of("--without barrier:1", 1)["verdict"], "wrong");
+  EXPECT_TRUE(check_of("--device reference", 0).is_null());
+  output("test f.json --junit results.xml");
+  EXPECT_THAT(read("results.xml"), HasSubstr(R"(<property name="verdict" value="right"/>)"));
+}
+
+TEST_F(CliVerdicts, WhatIsNotCheckedSaysWhyAndDoesNotPassTest) {
+  take("six_layers");
+  const std::string flags = " --auto --size M=16";
+  const nlohmann::json check = check_of(flags, 0);
+  EXPECT_EQ(check["verdict"], "unchecked");
+  EXPECT_EQ(check["passed"], false);
+  const Finished tested = fusescope("test f.json --update --junit results.xml" + flags);
+  EXPECT_EQ(tested.status, 3);
+  EXPECT_THAT(tested.out, AllOf(HasSubstr("NOT CHECKED  f.json"), HasSubstr("0 of 1 file passed")));
+  EXPECT_THAT(tested.err, HasSubstr(check["summary"].get<std::string>()));
+  EXPECT_THAT(read("results.xml"),
+              AllOf(HasSubstr(R"(<error type="not-checked")"), HasSubstr(R"(value="unchecked")")));
+  EXPECT_FALSE(std::filesystem::exists(path("f.golden.cu")));
+}
+
+TEST_F(CliVerdicts, AVerdictOnAttentionRestsOnManyElements) {
+  take("one_head");
+  const nlohmann::json check = check_of("--auto", 0);
+  EXPECT_GE(check["compared"], 128);
+  EXPECT_EQ(check["verdict"] == "right", 8 * check["undecided"].get<int>() <= check["compared"].get<int>());
+}
+
+TEST_F(CliVerdicts, DataUnderALogarithmShowsAWrongSum) {
+  take("nan_hides_a_fault");
+  EXPECT_EQ(check_of("", 0)["verdict"], "right");
+  const std::string cuda = output("show f.json cuda");
+  const auto line = std::ranges::count(cuda.substr(0, cuda.rfind("if (")), '\n') + 1;
+  EXPECT_EQ(check_of(cat("--without ", line), 1)["verdict"], "wrong");
+}
+
+TEST_F(CliVerdicts, AHandEditGetsNoOtherKernelsVerdictOrFigures) {
+  take("hand_edit_race");
+  EXPECT_EQ(check_of("", 3)["verdict"], "unchecked");
+  EXPECT_EQ(check_of("--device sim", 3)["verdict"], "unchecked");
+  const Finished tested = fusescope("test f.json");
+  EXPECT_EQ(tested.status, 3);
+  EXPECT_THAT(tested.out, HasSubstr("NOT CHECKED"));
+  for (const char* line : {"deps f.json", "debug f.json", "numerics f.json", "show f.json access",
+                           "reduce f.json", "export f.json --as torch", "run f.json --without barrier"})
+    EXPECT_THAT(complaint(line), HasSubstr("--before-edit")) << line;
+
+  const nlohmann::json file = nlohmann::json::parse(read("f.json"));
+  const std::string edit = file["history"]["nodes"].back()["cuda"];
+  EXPECT_EQ(output("show f.json cuda"), edit);
+  EXPECT_EQ(output("export f.json --as cuda"), edit);
+  EXPECT_NE(output("show f.json cuda --before-edit"), edit);
+  EXPECT_EQ(check_of("--before-edit --size M=4", 0)["verdict"], "right");
+}
+
+}  // namespace
+}  // namespace fusescope

@@ -1,0 +1,166 @@
+// "Right" is earned: by narrow bounds, enough elements, and kernels that did all that they really do.
+#include "end_to_end/simulated.h"
+#include "io/fusion_file.h"
+#include "kernel/shared_layout.h"
+#include "run/coverage.h"
+#include "run/evidence.h"
+#include "run/sizing.h"
+#include "search/auto_schedule.h"
+
+namespace fusescope {
+namespace {
+
+class Verdicts : public Simulated {
+ protected:
+  Verdicts() { options = {.compile = false, .simulator_seconds = 0.1}; }
+
+  static Schedule saved(std::string_view path) {
+    const FusionFile file = value_of(load_fusion_file(std::string(path)));
+    return scheduled(file.fusion, file.schedule);
+  }
+  static Schedule automatic(const Schedule& start) {
+    return value_of(auto_schedule(start, default_target())).schedule;
+  }
+
+  std::string doubt_about(const Schedule& schedule) {
+    const CheckSummary check = expect_no_fault(schedule).check.value();
+    EXPECT_EQ(check.verdict, CheckVerdict::Unchecked) << check.text;
+    return check.text;
+  }
+};
+
+TEST_F(Verdicts, WideBoundsDecideNothingAtAnyScale) {
+  std::string layers = "input h0 bf16[32, 64]; input w bf16[64, 64]";
+  for (int layer = 1; layer <= 8; ++layer) layers += cat("; h", layer, " = linear(h", layer - 1, ", w)");
+  for (const char* scale : {"1.0", "1e-18", "1e9"}) {
+    const Schedule schedule = automatic(scheduled(cat(layers, "; y = mul(h8, ", scale, "); output y")));
+    EXPECT_THAT(doubt_about(schedule), HasSubstr("too wide a range")) << scale;
+  }
+}
+
+TEST_F(Verdicts, NarrowBoundsDecideAtAnyScale) {
+  for (const char* scale : {"1e-30", "1e30"})
+    expect_right(cat("input x f32[40, 50]; s = sum(x, axes=[1]); y = mul(s, ", scale, "); output y"));
+}
+
+TEST_F(Verdicts, OneUndecidedOutputIsEnough) {
+  EXPECT_THAT(doubt_about(scheduled("input x f32[900]; y = neg(x); m = mean(x, axes=[0]); d = sub(x, m); "
+                                    "z = sum(d, axes=[0]); output y; output z")),
+              HasSubstr("`z`"));
+}
+
+TEST_F(Verdicts, ResultsThatAnyKernelWouldGiveDecideNothing) {
+  const auto doubt = [&](std::string_view ops) {
+    return doubt_about(scheduled(cat("input x f32[8, 600]; ", ops, "; y = max(t, axes=[1]); output y")));
+  };
+  EXPECT_THAT(doubt("n = neg(x); t = log(n)"), HasSubstr("NaN for all 8 elements"));
+  EXPECT_THAT(doubt("b = mul(x, 1e9); t = cast(b, dtype=f16)"), HasSubstr("0 or infinity"));
+  EXPECT_THAT(doubt("b = mul(x, 1e-20); t = cast(b, dtype=f16)"), HasSubstr("0 or infinity"));
+  EXPECT_THAT(doubt("t = gt(x, 0)"), HasSubstr("one answer"));
+}
+
+TEST_F(Verdicts, MasksAndConstantsAreStillRight) {
+  expect_right("input x f32[64, 64]; y = triu(x, diagonal=56); output y");
+  expect_right("input x f32[64]; y = full(shape=[64], value=0, dtype=f32); output y");
+  expect_right("input x f32[64]; y = mul(x, 0); output y");
+  expect_right("input x f32[64]; n = neg(x); y = sqrt(n); output y");
+}
+
+TEST_F(Verdicts, AHandfulOfElementsDecidesNothing) {
+  const Schedule schedule = scheduled("input x f32[100000]; y = neg(x); output y");
+  const Fusion& fusion = *schedule.fusion;
+  const auto doubt = [&](size_t compared) {
+    const std::vector<Bounds> exact(compared, {.value = 1, .low = 1, .high = 1});
+    return evidence_of(fusion, fusion.find("y"), exact).doubt;
+  };
+  EXPECT_THAT(doubt(6), testing::Optional(HasSubstr("only 6 of the 100000")));
+  EXPECT_EQ(doubt(enough_elements), std::nullopt);
+}
+
+TEST_F(Verdicts, AShiftedLoadRunsAtTheReducedSizes) {
+  const RunReport report = expect_right(saved("test/faults/long_shift.json"));
+  EXPECT_TRUE(report.reduced_sizes);
+  EXPECT_GT(report.sizes.at(0).value, 8000);
+}
+
+TEST_F(Verdicts, AMaskOfPositionsGoesBothWaysAtTheReducedSizes) {
+  const std::string_view fusion =
+      "size M = 4096; size N = 16384; input x f32[M, N]; j = iota(shape=[N]); late = ge(j, 5000); "
+      "y = where(late, x, 1.0); output y";
+  for (const Steps& steps : {Steps{}, Steps{"fold j late"}})
+    EXPECT_GT(expect_right(fusion, steps).sizes.at(1).value, 5000);
+}
+
+TEST_F(Verdicts, ABranchThatNoQuickSizesReachIsNamed) {
+  options.patience_seconds = 0.3;
+  EXPECT_THAT(doubt_about(scheduled("size N = 100000000; input x f32[N]; s = shift(x, offsets=[90000000]); "
+                                    "y = add(x, s); output y")),
+              HasSubstr("90000000"));
+}
+
+TEST_F(Verdicts, APipelineMustWrap) {
+  const Schedule schedule =
+      scheduled("size N = 65536; input x f32[N]; y = neg(x); output y",
+                {"split y 0 32", "parallelize y 1 TIDx", "cache_after x as tile", "inline tile 1 in y",
+                 "memory tile shared", "parallelize tile 1 TIDx", "pipeline tile 4"});
+  const ir::Program program = program_of(schedule);
+  const auto missed = [&](int64_t tiles) {
+    return Coverage(program, {{"N", 65536}}).missed_by(Coverage(program, {{"N", 32 * tiles}}), 2);
+  };
+  EXPECT_NE(missed(3), std::nullopt);
+  EXPECT_THAT(missed(4), testing::Optional(HasSubstr("never wraps")));
+  EXPECT_EQ(missed(8), std::nullopt);
+  EXPECT_GT(expect_right(value_of(replayed_on(schedule, value_of(with_size(*schedule.fusion, "N", 1 << 28)))))
+                .sizes.at(0)
+                .value,
+            4 * 32);
+}
+
+TEST_F(Verdicts, ALargeMatmulIsDescribedAsItIsAndNotCalledRight) {
+  const Schedule schedule = automatic(saved("test/workloads/gemm_tn.json"));
+  const RunReport report = expect_no_fault(schedule);
+  EXPECT_EQ(report.check->verdict, CheckVerdict::Unchecked);
+  const ir::Program own = program_of(schedule);
+  const SizeValues sizes = schedule.fusion->size_values();
+  EXPECT_EQ(report.kernels.at(0).shared_bytes, evaluate(shared_layout(own, own.kernels.at(0)).bytes, sizes));
+  EXPECT_EQ(report.kernels.at(0).grid[0], evaluate(own.kernels.at(0).launch[0], sizes));
+}
+
+TEST_F(Verdicts, AnIndexRangeShrinksWithItsTable) {
+  const RunReport report = expect_right(saved("test/faults/embedding_range.json"));
+  EXPECT_LT(report.sizes.at(0).value, 50257);
+}
+
+TEST_F(Verdicts, ARangeThatLeavesItsTableStillDoesAtReducedSizes) {
+  const RunReport report =
+      run(scheduled("size V = 50000; size T = 9000; input x f32[V, 768]; "
+                    "input i i64[T] range=[0, 99999]; y = index_select(x, i, axis=0); output y"),
+          default_target(), options, session);
+  EXPECT_EQ(report.check.value().verdict, CheckVerdict::Wrong);
+}
+
+TEST_F(Verdicts, ATableKeepsItsSizeUnderComputedIndices) {
+  const RunReport report = expect_right(
+      "size V = 514; size T = 4000000; input x f32[V, 8]; input i i64[T] range=[0, 511]; p = add(i, 2); "
+      "y = index_select(x, p, axis=0); output y");
+  EXPECT_TRUE(report.reduced_sizes);
+  EXPECT_EQ(report.sizes.at(0).value, 514);
+}
+
+TEST_F(Verdicts, OnlyTheThreadsOfATileFillItWithZeros) {
+  expect_right(saved("test/faults/zero_fill_race.json"));
+}
+
+TEST_F(Verdicts, ParallelizeLikeKeepsTheTypesOfSharedLoops) {
+  FusionFile file = value_of(load_fusion_file("test/faults/two_matmuls.json"));
+  std::rotate(file.schedule.begin() + 3, file.schedule.end() - 2, file.schedule.end());
+  EXPECT_THAT(expect_no_fault(scheduled(file.fusion, file.schedule)).kernels.at(0).grid,
+              ElementsAre(2, 2, 1));
+
+  const Schedule apart =
+      scheduled("input x f32[64]; t = neg(x); y = abs(t); output y", {"parallelize y 0 BIDx"});
+  EXPECT_THAT(messages(value_of(apply_step(apart, "parallelize_like t")).notes), HasSubstr("is now serial"));
+}
+
+}  // namespace
+}  // namespace fusescope
