@@ -13,6 +13,7 @@
 #include "fusion/op_table.h"
 #include "fuzz/case.h"
 #include "fuzz/child.h"
+#include "fuzz/mutation.h"
 #include "schedule/step.h"
 
 namespace fusescope::fuzz {
@@ -59,14 +60,16 @@ class Campaigner {
     run_batches();
     for (const OpSpec& op : op_table()) tally_.add("ops", op.name, 0);
     for (const StepSpec& step : step_table()) tally_.add("steps", step.name, 0);
-    for (const char* group : {"ops", "types", "steps", "kernels with"}) say(tally_.paragraph(group));
+    for (const char* group : {"ops", "types", "steps", "kernels with", "mutated"})
+      say(tally_.paragraph(group));
     for (const char* group : {"refusals", "problems", "fixes refused", "not run"})
       say(tally_.paragraph(group, 15));
     say(tally_.paragraph("cases"));
     const int64_t failed = report_failures();
     const int64_t percent = 100 * tally_.count("cases", "parallel and inlined") / campaign_.cases;
-    say(cat(count_of(campaign_.cases, "case"), ": ", tally_.count("cases", "ran"), " right, ", failed,
-            " failed; ", percent, "% ran with a parallel axis and an inlined tensor\n"));
+    say(cat(count_of(campaign_.cases, "case"), ": ", tally_.count("verdicts", "right"), " right, ",
+            tally_.count("verdicts", "unchecked"), " not checked, ", failed, " failed; ", percent,
+            "% ran with a parallel axis and an inlined tensor\n"));
     const bool covered = !campaign_.require_coverage || is_covered(percent);
     const bool exact = !campaign_.dependences || is_mostly_exact();
     return failed == 0 && covered && exact ? 0 : 1;
@@ -105,11 +108,13 @@ class Campaigner {
   }
 
   [[nodiscard]] Case make_case(int64_t number, Tally& tally, const CaseTrace& trace = {}) const {
-    constexpr int64_t cases_for_a_product = 12;
-    const bool is_product =
-        campaign_.only_products || number % cases_for_a_product == cases_for_a_product - 1;
-    Case made =
-        (is_product ? product_case : random_case)(hash_mix(campaign_.seed, number), target_, tally, trace);
+    constexpr int64_t cycle = 12;
+    const auto make = campaign_.only_products  ? product_case
+                      : campaign_.only_mutated ? mutated_case
+                      : number % cycle == 11   ? product_case
+                      : number % cycle == 5    ? mutated_case
+                                               : random_case;
+    Case made = make(hash_mix(campaign_.seed, number), target_, tally, trace);
     made.compile = campaign_.compile_every > 0 && number % campaign_.compile_every == 0;
     return made;
   }
@@ -246,6 +251,7 @@ class Campaigner {
     for (const StepSpec& step : step_table()) require("steps", step.name);
     for (const std::string_view type : dtype_names) require("types", type);
     for (const std::string_view feature : kernel_features()) require("kernels with", feature);
+    for (const std::string_view family : family_names()) require("mutated", family);
     if (percent < least_percent_parallel_and_inlined)
       missing.push_back(cat(least_percent_parallel_and_inlined, "% parallel and inlined"));
     if (!missing.empty()) say(cat("NOT REACHED: ", join(missing, ", "), "\n"));

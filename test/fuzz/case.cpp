@@ -9,6 +9,7 @@
 #include "cuda/print.h"
 #include "fuzz/dependence_check.h"
 #include "fuzz/draft.h"
+#include "fuzz/mutation.h"
 #include "fuzz/products.h"
 #include "kernel/walk.h"
 #include "lower/lower.h"
@@ -182,7 +183,8 @@ std::optional<Diagnostic> judge_unguarded(const Case& subject, const Bench& benc
     if (found.severity != Severity::Problem) return found;
     return not_run(found);
   }
-  ensure(report.ok && report.check.passed, "a run without a diagnostic was checked");
+  ensure(report.ok && report.check, "a run without a diagnostic was compared");
+  tally.add("verdicts", name_of(report.check->verdict));
   if (bench.dependences) {
     if (std::optional<Diagnostic> failure = check_dependences(lowered->program, fusion, bench, tally))
       return failure;
@@ -220,6 +222,16 @@ Attempt launchable_part(Scheduler& scheduler, size_t kept, const Target& target,
   return scheduler.broken.empty() ? Attempt{scheduler.now().steps} : Attempt{scheduler.broken, true};
 }
 
+StepTrace steps_trace(const Fusion& fusion, const CaseTrace& trace) {
+  if (!trace) return {};
+  return [&](const std::vector<std::string>& steps) { trace({.fusion = fusion, .schedule = steps}); };
+}
+
+/// Later architectures run the kernels for sm_80 too.
+Target this_or_older(Dice& dice, const Target& target) {
+  return dice.percent(30) && target.capability > 80 ? find_target("sm_80").value() : target;
+}
+
 }  // namespace
 
 std::span<const std::string_view> kernel_features() {
@@ -241,11 +253,7 @@ Case random_case(uint64_t seed, const Target& target, Tally& tally, const CaseTr
                                            : dice.pick({Variant::General, Variant::General, Variant::Resized,
                                                         Variant::Resized, Variant::Relaid})};
   if (dice.percent(15)) made.variant = dice.pick({Variant::Automatic, Variant::AutomaticSmall});
-  StepTrace trace_steps;
-  if (trace)
-    trace_steps = [&](const std::vector<std::string>& steps) {
-      trace({.fusion = draft.fusion, .schedule = steps});
-    };
+  const StepTrace trace_steps = steps_trace(draft.fusion, trace);
   const Schedule start = unscheduled(std::make_shared<const Fusion>(draft.fusion));
   const bool is_automatic = made.variant >= Variant::Automatic;
   const bool planned = dice.percent(is_automatic ? 10 : 85);
@@ -270,17 +278,37 @@ Case product_case(uint64_t seed, const Target& target, Tally& tally, const CaseT
   Case made = {
       .file = {.fusion = random_product(dice)},
       .variant = dice.percent(80) ? Variant::Plain : dice.pick({Variant::General, Variant::Resized})};
-  StepTrace trace_steps;
-  if (trace)
-    trace_steps = [&](const std::vector<std::string>& steps) {
-      trace({.fusion = made.file.fusion, .schedule = steps});
-    };
+  const StepTrace trace_steps = steps_trace(made.file.fusion, trace);
   Scheduler scheduler(dice, tally, trace_steps,
                       unscheduled(std::make_shared<const Fusion>(made.file.fusion)));
-  schedule_product(scheduler,
-                   dice.percent(30) && target.capability > 80 ? find_target("sm_80").value() : target);
+  schedule_product(scheduler, this_or_older(dice, target));
   for (int strays = dice.pick({0, 0, 1, 2, 4}); strays > 0; --strays) scheduler.random_step();
   made.file.schedule = launchable_part(scheduler, 0, target, tally, trace_steps).steps;
+  if (trace) trace(made.file);
+  return made;
+}
+
+Case mutated_case(uint64_t seed, const Target& target, Tally& tally, const CaseTrace& trace) {
+  Dice dice(seed);
+  const Family family = random_family(dice);
+  tally.add("mutated", family.name);
+  Case made = {
+      .file = {.fusion = dice.percent(60) ? with_tiny_sizes(dice, family.fusion) : family.fusion},
+      .variant = dice.percent(85) ? Variant::Plain : dice.pick({Variant::General, Variant::Resized})};
+  const StepTrace trace_steps = steps_trace(made.file.fusion, trace);
+  const Fusion& scheduled = dice.percent(70) ? family.fusion : made.file.fusion;
+  const std::vector<std::string> steps = automatic_steps(dice, scheduled, this_or_older(dice, target));
+  const Schedule start = unscheduled(std::make_shared<const Fusion>(made.file.fusion));
+  // A change that leaves a problem would cost the steps after it, so others are tried first.
+  for (int tries = 4; tries > 0; --tries) {
+    Scheduler scheduler(dice, tally, trace_steps, start);
+    for (const std::string& step : mutated(dice, steps, dice.pick({1, 1, 2, 3}))) scheduler.step(step);
+    const size_t applied = scheduler.now().steps.size();
+    made.file.schedule = launchable_part(scheduler, tries > 1 ? applied - std::min<size_t>(applied, 1) : 0,
+                                         target, tally, trace_steps)
+                             .steps;
+    if (made.file.schedule.size() >= applied) break;
+  }
   if (trace) trace(made.file);
   return made;
 }

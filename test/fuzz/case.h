@@ -51,6 +51,9 @@ Case random_case(uint64_t seed, const Target& target, Tally& tally, const CaseTr
 /// The same for a matrix product. Some are scheduled for sm_80, whose kernels later architectures run too.
 Case product_case(uint64_t seed, const Target& target, Tally& tally, const CaseTrace& trace = {});
 
+/// The same for Auto's schedule of some family, with a few steps changed and often at sizes below a tile.
+Case mutated_case(uint64_t seed, const Target& target, Tally& tally, const CaseTrace& trace = {});
+
 /// Runs the case, and counts what it used. Returns its failure, if any: a Fault or a Bug.
 std::optional<Diagnostic> judge(const Case& subject, const Bench& bench, Tally& tally);
 

@@ -1,20 +1,12 @@
 #include "fuzz/products.h"
 
 #include "fusion/text.h"
+#include "fuzz/mutation.h"
 #include "io/fusion_file.h"
 #include "search/auto_schedule.h"
 
 namespace fusescope::fuzz {
 namespace {
-
-/// The line with one of its numbers doubled, halved or nudged.
-std::string with_other_number(Dice& dice, const std::string& line) {
-  const size_t start = line.rfind(' ') + 1;
-  const std::optional<int64_t> number = parse_integer(line.substr(start));
-  if (!number) return line;
-  return cat(line.substr(0, start),
-             dice.pick({*number * 2, *number / 2, *number / 2, *number + 1, *number + 8}));
-}
 
 std::string operand_text(Dice& dice, char name, std::string_view type, const std::string& batch,
                          std::string_view rows, std::string_view columns) {
@@ -71,14 +63,8 @@ void schedule_product(Scheduler& scheduler, Target target) {
     throw std::runtime_error(cat("Auto does not tile ",
                                  to_json(FusionFile{.fusion = *scheduler.now().fusion}), " for ", target.name,
                                  " with ", target.multiprocessors, " multiprocessors"));
-  const int changes = dice.pick({0, 0, 4, 10});
-  for (const NotedStep& noted : written->steps) {
-    const bool is_option = noted.step.starts_with("warp_specialize") ||
-                           noted.step.starts_with("specialize") || noted.step.starts_with("pipeline") ||
-                           noted.step.ends_with("_tile");
-    if (!dice.percent(is_option ? 3 * changes : changes / 4))
-      scheduler.step(dice.percent(changes) ? with_other_number(dice, noted.step) : noted.step);
-  }
+  for (const std::string& step : mutated(dice, written->schedule.steps, dice.pick({0, 0, 1, 3})))
+    scheduler.step(step);
   if (dice.percent(30)) scheduler.step("tensorize", "c", "mma");
 }
 
