@@ -2,6 +2,7 @@
 #include "cuda/export.h"
 #include "cuda/print.h"
 #include "fusion/text.h"
+#include "io/saved_edit.h"
 #include "io/step_notes.h"
 #include "io/torch_export.h"
 #include "kernel/print.h"
@@ -77,6 +78,13 @@ Fusion Fusion::without_steps() const {
   return Fusion(std::move(next));
 }
 
+Fusion Fusion::before_edit() const {
+  State next = *state_;
+  if (hand_edit_of(next.file))
+    std::erase_if(next.file.extra, [](const ExtraKey& extra) { return extra.key == "history"; });
+  return Fusion(std::move(next));
+}
+
 Fusion Fusion::with_auto(bool exact) const {
   State next = *state_;
   AutoSchedule written = or_throw(auto_schedule(next.schedule, next.target, {.exact = exact}));
@@ -102,17 +110,20 @@ std::string Fusion::loops() const {
 }
 
 std::string Fusion::cuda() const {
+  if (const auto edit = hand_edit_of(state_->file)) return *edit;
   return print_cuda(launchable(state_->schedule, state_->target), state_->target).listing.text;
 }
 
 std::string Fusion::export_cuda() const {
   const auto& [file, target, schedule] = *state_;
+  if (const auto edit = hand_edit_of(file)) return *edit;
   const ir::Program best = launchable(schedule, target);
   return fusescope::export_cuda(best, launchable(schedule, target, true), target);
 }
 
 std::string Fusion::export_torch() const {
   const auto& [file, target, schedule] = *state_;
+  if (hand_edit_of(file)) throw error_of(needs_generated_kernels());
   const ir::Program best = launchable(schedule, target);
   return fusescope::export_torch(file.fusion, best, launchable(schedule, target, true), target);
 }

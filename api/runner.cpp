@@ -5,6 +5,7 @@
 
 #include "api/state.h"
 #include "base/text.h"
+#include "io/saved_edit.h"
 #include "run/runners.h"
 
 namespace fusescope::v1 {
@@ -70,10 +71,13 @@ struct Runner::State {
 
 Runner::Runner(std::string_view command) : state_(std::make_shared<State>(command)) {}
 
+std::string Runner::arch() const { return state_->session.preferred_target().name; }
+
 Report Runner::run(const Fusion& fusion, Device device, const std::map<std::string, Tensor>& inputs,
                    uint64_t seed) const {
   RunOptions options = {.device = static_cast<fusescope::Device>(device),
                         .seed = seed,
+                        .cuda = hand_edit_of(fusion.state_->file),
                         .simulator_seconds = std::numeric_limits<double>::infinity()};
   for (const auto& [name, tensor] : inputs) options.inputs.emplace(name, host_tensor_of(tensor));
   // As for the commands, a runner that was asked for is not silently replaced by the simulator.

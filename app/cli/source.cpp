@@ -1,13 +1,12 @@
 #include "cli/source.h"
 
-#include <nlohmann/json.hpp>
-
 #include "base/text.h"
 #include "cli/terminal.h"
 #include "cuda/print.h"
 #include "io/files.h"
 #include "io/loops_file.h"
 #include "io/nvfuser/import.h"
+#include "io/saved_edit.h"
 #include "io/step_notes.h"
 #include "kernel/what_if.h"
 #include "run/runners.h"
@@ -35,34 +34,20 @@ FusionFile read_source(const SourceOptions& options) {
   return or_fail(parse_fusion_file(text, options.file));
 }
 
-/// Null unless the window saved it on a leaf of edited CUDA. A faulty history is the window's to report.
-std::shared_ptr<const std::string> hand_edit_of(const FusionFile& file) {
-  const auto entry = std::ranges::find(file.extra, "history", &ExtraKey::key);
-  if (entry == file.extra.end()) return nullptr;
-  const auto history = nlohmann::json::parse(entry->json, nullptr, false, true);
-  if (!history.contains("current") || !history.contains("nodes")) return nullptr;
-  for (const nlohmann::json& node : history["nodes"]) {
-    if (node.contains("cuda") && node["cuda"].is_string() && node.contains("id") &&
-        node["id"] == history["current"])
-      return std::make_shared<const std::string>(node["cuda"].get<std::string>());
-  }
-  return nullptr;
-}
-
 void take_hand_edit(Source& source, const SourceOptions& options, HandEdit hand_edit) {
   const std::shared_ptr<const std::string> cuda = hand_edit_of(source.file);
   if (!cuda || options.before_edit) return;
-  const std::string saved = "this file was saved on CUDA that was edited by hand";
   if (hand_edit == HandEdit::Ignore || options.automatic || options.finish || !options.steps.empty()) {
     source.file.notes.push_back({.severity = Severity::Note,
                                  .code = "hand-edit-unused",
-                                 .message = saved + "; this command starts from the step before the edit",
+                                 .message = "this file was saved on CUDA that was edited by hand; this "
+                                            "command starts from the step before the edit",
                                  .place = {.file = options.file}});
   } else if (hand_edit == HandEdit::Refuse || !options.without.empty()) {
-    fail({.code = "hand-edited",
-          .message = saved + ", and this works only on generated kernels",
-          .place = {.file = options.file},
-          .notes = {"`--before-edit` takes those of the step before the edit"}});
+    Diagnostic refusal = needs_generated_kernels();
+    refusal.place.file = options.file;
+    refusal.notes = {"`--before-edit` takes those of the step before the edit"};
+    fail(std::move(refusal));
   } else {
     source.cuda = cuda;
   }

@@ -21,11 +21,11 @@ void change_inputs(Session& session, const std::function<void(GivenInputs&)>& ch
 }
 
 /// The fusion with those sizes that stand alone in the input's shape set to the data's extents.
-Result<Fusion> sized_for(Fusion fusion, TensorId input, const HostTensor& data) {
+Result<Fusion> sized_for(Fusion fusion, TensorId input, std::span<const int64_t> extents) {
   const std::vector<Expr> shape = fusion.tensors[input].shape;
-  for (size_t axis = 0; axis < shape.size() && shape.size() == data.shape.size(); ++axis) {
+  for (size_t axis = 0; axis < shape.size() && shape.size() == extents.size(); ++axis) {
     if (shape[axis].kind() != ExprKind::Symbol) continue;
-    Result<Fusion> resized = with_size(std::move(fusion), shape[axis].symbol().name, data.shape[axis]);
+    Result<Fusion> resized = with_size(std::move(fusion), shape[axis].symbol().name, extents[axis]);
     if (!resized) return resized;
     fusion = std::move(*resized);
   }
@@ -34,10 +34,15 @@ Result<Fusion> sized_for(Fusion fusion, TensorId input, const HostTensor& data) 
 
 Result<std::shared_ptr<const HostTensor>> read_input(const Fusion& fusion, TensorId input,
                                                      const std::string& path) {
-  const Result<HostTensor> data = load_npy(path);
+  const Result<HostTensor> data = load_npy(path, [&](const std::vector<int64_t>& shape) {
+    return sized_for(fusion, input, shape).and_then([&](const Fusion& at) {
+      return check_input_shape(at, input, shape);
+    });
+  });
   if (!data) return std::unexpected(data.error());
-  Result<HostTensor> fitted =
-      sized_for(fusion, input, *data).and_then([&](const Fusion& at) { return fit_input(at, input, *data); });
+  Result<HostTensor> fitted = sized_for(fusion, input, data->shape).and_then([&](const Fusion& at) {
+    return fit_input(at, input, *data);
+  });
   if (fitted) return std::make_shared<const HostTensor>(std::move(*fitted));
   fitted.error().place.file = path;
   fitted.error().highlights.clear();
@@ -54,7 +59,7 @@ Result<void> adopt_input(Session& session, const std::string& name, const std::s
                          const std::shared_ptr<const HostTensor>& data) {
   Document& document = session.document;
   Result<Fusion> sized = find_input(*document.fusion, name).and_then([&](TensorId input) {
-    return sized_for(*document.fusion, input, *data);
+    return sized_for(*document.fusion, input, data->shape);
   });
   if (!sized) return std::unexpected(sized.error());
   const SizeValues before = document.fusion->size_values();

@@ -34,7 +34,7 @@ Result<void> replace_text(Session& session, const Arguments& arguments) {
   return {};
 }
 
-bool needs_generated_kernels(const Command& command) {
+bool acts_on_generated_kernels(const Command& command) {
   using enum Action;
   const auto first_is = [&](std::string_view word) {
     return !command.arguments.empty() && command.arguments[0] == word;
@@ -71,7 +71,7 @@ Result<void> check_against_hand_edit(const Session& session, const Command& comm
     if (const Result<NodeId> node = history.find(command.arguments[0]); node && history.nodes.at(*node).cuda)
       return bad_command("hand-edited", cat("node ", node->value, " is no step; the CUDA tab edits it"));
   }
-  return needs_generated_kernels(command) ? refuse_hand_edit(session) : Result<void>();
+  return acts_on_generated_kernels(command) ? refuse_hand_edit(session) : Result<void>();
 }
 
 }  // namespace fusescope

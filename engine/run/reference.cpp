@@ -134,8 +134,9 @@ struct Reference::State {
   std::shared_ptr<const std::vector<OutputSample>> samples;
 };
 
-Reference::Reference(Fusion fusion, Inputs inputs, std::span<const InexactOp> inexact)
+Reference::Reference(Fusion fusion, Inputs inputs, std::span<const InexactOp> inexact, bool worst_case)
     : state_(std::make_unique<State>(std::move(fusion), std::move(inputs))) {
+  state_->evaluator.worst_case = worst_case;
   for (const InexactOp& op : inexact) state_->evaluator.loosen(op);
 }
 Reference::~Reference() = default;

@@ -24,8 +24,9 @@ struct OutputSample {
 /// Calls fail only when cancelled, unless noted.
 class Reference {
  public:
-  /// `inexact` are the ops that a schedule has made approximate or online.
-  Reference(Fusion fusion, Inputs inputs, std::span<const InexactOp> inexact = {});
+  /// `inexact` are the ops that a schedule has made approximate or online. With `worst_case`, long sums are
+  /// allowed all that rounding can do to them, and not only what it does to random data.
+  Reference(Fusion fusion, Inputs inputs, std::span<const InexactOp> inexact = {}, bool worst_case = false);
   Reference(const Reference&) = delete;
   Reference& operator=(const Reference&) = delete;
   ~Reference();

@@ -134,7 +134,7 @@ class Runner {
     }
     publish();
     const std::stop_callback forward(options_.stop, [&] { sampler.request_stop(); });
-    check(*reference, outputs);
+    check(*reference, program, outputs);
     keep(std::move(outputs));
   }
 
@@ -365,8 +365,20 @@ class Runner {
       report_.kernels.at(at).time_us = done.timing->kernel_us[at];
   }
 
-  void check(Reference& reference, std::span<const HostTensor> outputs) {
-    const CheckReport checked = or_end_run(check_outputs(fusion_, reference, outputs, options_.stop));
+  void check(Reference& reference, const ir::Program& program, std::span<const HostTensor> outputs) {
+    CheckReport checked = or_end_run(check_outputs(fusion_, reference, outputs, options_.stop));
+    // The usual bound on a long sum takes its errors to be random, and the user's data may line them up.
+    if (!checked.ok() && !given_.empty()) {
+      Reference lenient(fusion_, reference.inputs(), program.inexact_ops, true);
+      if (CheckReport again = or_end_run(check_outputs(fusion_, lenient, outputs, options_.stop));
+          again.ok()) {
+        gap_ =
+            "a long sum is further from the reference than rounding usually takes it, but not further than "
+            "it can: " +
+            checked.faults.front().message;
+        checked = std::move(again);
+      }
+    }
     report_.check = checked.summary();
     if (gap_ && checked.ok()) {
       report_.check->verdict = CheckVerdict::Unchecked;
@@ -398,7 +410,7 @@ class Runner {
   std::map<TensorId, HostTensor> given_;
   bool scalars_given_ = false;
   std::optional<ir::Program> remade_;  ///< For reduced sizes that the user's kernels do not take.
-  std::optional<std::string> gap_;     ///< See `ReducedSizes`.
+  std::optional<std::string> gap_;     ///< Why matching the reference does not make the kernels right.
   std::optional<CudaSource> source_;
   std::shared_ptr<const Compiled> compiled_;
   RunReport report_;

@@ -49,6 +49,16 @@ TEST(Library, SaysWhetherARunWasChecked) {
   EXPECT_EQ(Runner(STAND_IN_WORKER).run(row_sums()).verdict(), Verdict::Wrong);
 }
 
+TEST(Library, AHandEditIsNotTakenForItsSchedule) {
+  const Fusion edited = Fusion::load("test/faults/hand_edit_race.json").with_sizes({{"M", 4}});
+  EXPECT_EQ(Runner().run(edited, Device::Sim).verdict(), Verdict::Unchecked);
+  EXPECT_EQ(code_thrown([&] { return edited.export_torch(); }), "hand-edited");
+  EXPECT_NE(edited.cuda(), edited.before_edit().cuda());
+  EXPECT_EQ(Runner().run(edited.before_edit(), Device::Sim).verdict(), Verdict::Right);
+  EXPECT_EQ(Runner().run(edited.with_step("magic_zero on"), Device::Sim).verdict(), Verdict::Right);
+  EXPECT_EQ(Runner(STAND_IN_WORKER).arch(), "sm_90a");
+}
+
 TEST(Library, OutputsAreDenseWhateverTheirStrides) {
   const Fusion fusion = Fusion::declare("input x c64[2, 2]; y = set(x); output y stride_order=[0, 1]");
   const Tensor x = Tensor::of("c64", {2, 2}, {1, 2, 3, 4, 5, 6, 7, 8});

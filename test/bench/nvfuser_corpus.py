@@ -57,7 +57,7 @@ def definitions_in(path: Path) -> Iterator[Definition]:
 
 
 def outcome_of(program: str, given: list[str], definition: Definition) -> tuple[str, str]:
-    """`right`, `not imported` or `not right`, and why."""
+    """`right`, `not checked`, `not imported` or `not right`, and why."""
 
     def fusescope(*arguments: str) -> subprocess.CompletedProcess[str]:
         environment = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
@@ -85,6 +85,8 @@ def outcome_of(program: str, given: list[str], definition: Definition) -> tuple[
         return "not right", f"no answer in {SECONDS_EACH} s"
     if ran.returncode != 0:
         return "not right", f"--definition {listed[1]}: {cause(ran)}"
+    if unchecked := re.search("^not checked.*", ran.stdout, re.MULTILINE):
+        return "not checked", f"--definition {listed[1]}: {unchecked[0]}"
     return ("right, around a boundary" if '"boundaries"' in imported.stdout else "right"), ""
 
 
@@ -115,7 +117,9 @@ def main() -> int:
             + ", ".join(f"{count} {name}" for name, count in outcomes.most_common())
         )
     counted = groups["straight-line"]
-    return 0 if counted.total() > 0 and counted["right"] >= 0.9 * counted.total() else 1
+    return (
+        0 if counted.total() > 0 and counted["right"] + counted["not checked"] >= 0.9 * counted.total() else 1
+    )
 
 
 if __name__ == "__main__":

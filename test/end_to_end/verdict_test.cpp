@@ -66,6 +66,15 @@ TEST_F(Verdicts, MasksAndConstantsAreStillRight) {
   expect_right("input x f32[64]; n = neg(x); y = sqrt(n); output y");
 }
 
+TEST_F(Verdicts, ErrorsThatTheUsersDataLinesUpAreNotCalledWrong) {
+  // Each of 256 threads sums one value over and over, while the terms in order keep cancelling.
+  options.inputs["x"] = tensor_of({1 << 20}, [](int64_t at) { return at % 256 < 128 ? 1000.1 : -1000.2; });
+  const std::string_view total = "input x f32[1048576]; y = sum(x); output y";
+  EXPECT_THAT(
+      doubt_about(scheduled(total, {"split y 0 256", "rfactor y 0 as part", "parallelize part 1 TIDx"})),
+      HasSubstr("not further than it can"));
+}
+
 TEST_F(Verdicts, AHandfulOfElementsDecidesNothing) {
   const Schedule schedule = scheduled("input x f32[100000]; y = neg(x); output y");
   const Fusion& fusion = *schedule.fusion;

@@ -54,10 +54,12 @@ class Fusion {
   static Fusion declare(std::string_view lines);
 
   [[nodiscard]] Fusion with_sizes(const std::map<std::string, int64_t>& sizes) const;
-  /// The default is `sm_90a`, whatever GPU is present.
+  /// The default is `sm_90a`, whatever GPU is present: `Runner::arch` names that one's.
   [[nodiscard]] Fusion with_arch(std::string_view arch) const;
   [[nodiscard]] Fusion with_step(std::string_view step) const;
   [[nodiscard]] Fusion without_steps() const;
+  /// A file saved on CUDA edited by hand runs and exports that. This gives its steps alone, with no history.
+  [[nodiscard]] Fusion before_edit() const;
   /// Auto schedules what the steps leave unscheduled. With `exact`, it changes no numerics.
   [[nodiscard]] Fusion with_auto(bool exact = false) const;
 
@@ -116,6 +118,9 @@ class Runner {
  public:
   /// For this machine's GPU, or that behind a command such as `ssh host`. Nothing starts until it is needed.
   explicit Runner(std::string_view command = {});
+
+  /// The GPU's architecture, for `with_arch`; the default one if there is no GPU.
+  [[nodiscard]] std::string arch() const;
 
   /// Runs at the fusion's own sizes, checks against the reference and, on a GPU, times. Inputs that are not
   /// given are generated from the seed.

@@ -200,7 +200,7 @@ Bounds Evaluator::scattered(const Op& op, TensorId tensor, int64_t index, const 
     if (other != axis && at[other] >= nodes_[node.sources[1].tensor].shape[other]) count = 0;
   }
   Bounds last = operand(0, index);
-  Sum sum(type, count + 1);
+  Sum sum(type, {count + 1, worst_case});
   sum.add(last);
   bool in_doubt = false;
   for (int64_t term = 0; term < count; ++term) {
@@ -271,7 +271,7 @@ Bounds Evaluator::reduced(const Op& op, TensorId tensor, int64_t index, const Co
     gather([&](const Bounds& factor) { product.multiply(factor); });
     total = product.total();
   } else {
-    reference::Sum sum(type, count);
+    reference::Sum sum(type, {count, worst_case});
     double magnitude = 0;
     gather([&](const Bounds& term) {
       sum.add(term);
@@ -288,7 +288,7 @@ Bounds Evaluator::reduced(const Op& op, TensorId tensor, int64_t index, const Co
 Bounds Evaluator::moment(const Op& op, TensorId tensor, int64_t index, const Coordinates& at) {
   const Node& node = nodes_[tensor];
   const DType type = arithmetic_type(op.promoted);
-  Moments moments(type, node.reduced_count);
+  Moments moments(type, {node.reduced_count, worst_case});
   Bounds initial_count = exact_whole(0);
   if (node.sources.size() == 4) {
     initial_count = read(node.sources[3], index, DType::I64);

@@ -47,6 +47,7 @@ class Evaluator {
   [[nodiscard]] const std::map<OpId, BadIndex>& bad_indices() const { return bad_indices_; }
 
   std::stop_token stop;
+  bool worst_case = false;  ///< See `Terms`. Before any element is asked for.
 
  private:
   using Coordinates = std::array<int64_t, max_rank>;

@@ -20,8 +20,10 @@ double radius_of(const Bounds& x) { return std::max(x.high - x.value, x.value - 
 
 }  // namespace
 
-RealSum::RealSum(DType type, int64_t count)
-    : type_(real_type(type)), strided_(count > long_sum ? stride_classes : 0) {}
+RealSum::RealSum(DType type, Terms terms)
+    : type_(real_type(type)),
+      worst_case_(terms.worst_case),
+      strided_(terms.count > long_sum && !worst_case_ ? stride_classes : 0) {}
 
 void RealSum::add(const Bounds& term) {
   if (++position_ >= strided_.size()) position_ = 0;
@@ -56,7 +58,7 @@ double RealSum::largest_partial_sum() const {
 
 double RealSum::roundings() const {
   const auto n = static_cast<double>(count_);
-  if (64 * largest_term_ > largest_partial_sum()) return n;
+  if (worst_case_ || 64 * largest_term_ > largest_partial_sum()) return n;
   const double own = type_ == DType::F64 ? n / 2048 : 0;  // Our own sum has only 11 bits more.
   return std::min(n, 256 + 3 * std::sqrt(n) + static_cast<double>(repeats_) + own);
 }

@@ -6,6 +6,11 @@
 
 namespace fusescope::reference {
 
+struct Terms {
+  int64_t count = 0;
+  bool worst_case = false;  ///< Allow a long sum all that rounding can do to it, however unlikely.
+};
+
 /// A sum of f32 or f64 terms.
 ///
 /// Each addition errs by at most one rounding of the largest partial sum. Short sums are allowed the worst
@@ -14,7 +19,7 @@ namespace fusescope::reference {
 /// swallows, and the drift that a serial sum of these very terms shows.
 class RealSum {
  public:
-  RealSum(DType type, int64_t count);
+  RealSum(DType type, Terms terms);
 
   void add(const Bounds& term);
   [[nodiscard]] Bounds total() const;
@@ -27,6 +32,7 @@ class RealSum {
   [[nodiscard]] double largest_partial_sum() const;
 
   DType type_;
+  bool worst_case_;
   int64_t count_ = 0;  ///< Of the terms other than 0.
   long double sum_ = 0;
   double below_ = 0;  ///< How far the terms' bounds reach from their estimates, in all.
@@ -49,8 +55,8 @@ class RealSum {
 /// A sum of any arithmetic type.
 class Sum {
  public:
-  Sum(DType type, int64_t count)
-      : type_(type), real_(type, count), imag_(type, is_complex(type) ? count : 0) {}
+  Sum(DType type, Terms terms)
+      : type_(type), real_(type, terms), imag_(type, is_complex(type) ? terms : Terms()) {}
 
   void add(const Bounds& term);
   [[nodiscard]] Bounds total() const;
@@ -83,7 +89,7 @@ class InexactProduct {
 /// The mean and the sum of squared deviations, by Welford's updates in any order.
 class Moments {
  public:
-  Moments(DType type, int64_t count) : type_(type), sum_(type, count) {}
+  Moments(DType type, Terms terms) : type_(type), sum_(type, terms) {}
 
   void add(const Bounds& x) { merge(x, exact_real(0), 1); }
   void merge(const Bounds& mean, const Bounds& m2, int64_t count);
