@@ -44,4 +44,4 @@ install(FILES ${made}/fusescope.desktop DESTINATION share/applications)
 # Laid out as in the checkout, so that the manual's links and commands hold there too.
 install(DIRECTORY docs examples licenses python samples DESTINATION share/fusescope
   REGEX "/(__pycache__|build|[^/]*[.]egg-info)$" EXCLUDE)
-install(FILES LICENSE NOTICE.md README.md DESTINATION share/fusescope)
+install(FILES CHANGELOG.md LICENSE NOTICE.md README.md DESTINATION share/fusescope)

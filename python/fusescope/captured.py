@@ -12,10 +12,10 @@ from torch._subclasses import FakeTensorMode
 
 from fusescope.binding import binding_of
 from fusescope.call import Call, autocast
+from fusescope.documents import File
 from fusescope.errors import CaptureError
 from fusescope.extents import Sizes
 from fusescope.fusion import BackwardFusion
-from fusescope.kernels import File
 from fusescope.rehearsal import fake_like
 from fusescope.replacement import Replacement
 from fusescope.trace import TRACING, Trace
@@ -120,9 +120,12 @@ class Captured:
     def __reduce__(self) -> NoReturn:
         raise TypeError("a capture cannot be pickled; save the module's `state_dict()`, and capture it again")
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the fusion file, with no schedule."""
-        self.fusion.save(path)
+    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Writes the fusion file, with no schedule.
+
+        A file with steps or other work of yours stays as it is if it computes the same, and else takes `force`.
+        """
+        self.fusion.save(path, force=force)
 
     def backward(self, *names: str) -> BackwardFusion:
         """The fusion that gives the gradients of the named tensors. It has `save` too.

@@ -8,8 +8,8 @@ import torch
 
 from fusescope.binding import own_binding
 from fusescope.call import Call, Modes, unused_name
+from fusescope.documents import File
 from fusescope.errors import CaptureError
-from fusescope.kernels import File
 from fusescope.rehearsal import fake_like
 from fusescope.runner import Runner
 from fusescope.schedules import Schedules

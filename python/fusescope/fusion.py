@@ -1,6 +1,5 @@
 """A traced graph as a fusion file, and how its inputs and outputs match the graph's."""
 
-import json
 import os
 import warnings
 from collections.abc import Sequence
@@ -9,6 +8,7 @@ from typing import Any
 
 import torch
 
+from fusescope import documents
 from fusescope.draft import Draft, Value
 from fusescope.errors import CaptureError
 from fusescope.extents import Extents, Sizes
@@ -68,16 +68,9 @@ class Fusion:
         known = dict(zip(self.draft.outputs, outputs, strict=True))
         return [known.get(result) for result in self.results]
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the fusion file, an input or an op a line."""
-
-        def spelled(part: Any) -> str:
-            if isinstance(part, list) and any(isinstance(item, dict) for item in part):
-                return "[\n" + ",\n".join(f"    {spelled(item)}" for item in part) + "\n  ]"
-            return json.dumps(part, ensure_ascii=False)
-
-        entries = ",\n".join(f'  "{key}": {spelled(part)}' for key, part in self.document.items())
-        Path(path).write_text(f"{{\n{entries}\n}}\n", encoding="utf-8")
+    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+        """As `Captured.save`."""
+        documents.save(self.document, Path(path), force)
 
 
 class ForwardFusion(Fusion):

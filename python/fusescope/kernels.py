@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import shutil
-import subprocess
 import tempfile
 import threading
 import weakref
@@ -17,78 +16,18 @@ from urllib.parse import unquote
 import numpy
 import torch
 
+from fusescope.documents import File, names_of, refuse_other_fusion
 from fusescope.draft import Value
-from fusescope.errors import CaptureError, ProgramError
 from fusescope.extents import Sizes
 from fusescope.fusion import Fusion
+from fusescope.program import program
 
-File = str | os.PathLike[str] | None
 MOST_MODULES = 64
 EXPORTING = threading.Lock()  # An export registers an operator.
 
 
-def program(*arguments: str | Path, environment: dict[str, str] | None = None) -> str:
-    """What the `fusescope` program prints."""
-    command = [os.environ.get("FUSESCOPE_PROGRAM", "fusescope"), *arguments]
-    try:
-        finished = subprocess.run(
-            command, capture_output=True, encoding="utf-8", check=False, env=environment
-        )
-    except OSError as error:
-        raise ProgramError(
-            f"cannot run `{command[0]}`: {error.strerror}; put it on the PATH, or its path in FUSESCOPE_PROGRAM"
-        ) from None
-    if finished.returncode != 0:
-        raise ProgramError(finished.stderr.strip() or finished.stdout.strip())
-    return finished.stdout
-
-
 def size_flags(sizes: Sizes) -> list[str]:
     return [f"--size={name}={value}" for name, value in sizes.items()]
-
-
-def names_of(tensors: Sequence[Any]) -> list[str]:
-    return [one if isinstance(one, str) else one["name"] for one in tensors]
-
-
-def interface_of(document: dict[str, Any]) -> Any:
-    """An input is known by its place, as in a call."""
-    inputs = names_of(document["inputs"])
-    outputs = [{} if isinstance(one, str) else one for one in document["outputs"]]
-    return [
-        {
-            key: inputs.index(part) if key == "overwrites" else part
-            for key, part in one.items()
-            if key not in ("name", "range")
-        }
-        for one in [*document["inputs"], {}, *outputs]
-    ]
-
-
-def ops_of(document: dict[str, Any]) -> list[Any]:
-    """With tensors numbered, since their names mean nothing."""
-    numbers = {name: (-1, place) for place, name in enumerate(names_of(document["inputs"]))}
-    ops: list[Any] = []
-    for k, op in enumerate(document["ops"]):
-        operands = [numbers.get(one, one) for one in op.get("in", [])]
-        # As text, since 1 == 1.0 and 0.0 == -0.0.
-        ops.append(json.dumps(op | {"in": operands, "out": None}, sort_keys=True))
-        results = op["out"] if isinstance(op["out"], list) else [op["out"]]
-        numbers |= {name: (k, place) for place, name in enumerate(results)}
-    return [*ops, [numbers[name] for name in names_of(document["outputs"])]]
-
-
-def refuse_other_fusion(file: File, document: dict[str, Any], own: dict[str, Any]) -> None:
-    if interface_of(document) != interface_of(own):
-        raise CaptureError(f"{file} has other inputs or outputs than the captured `{own['name']}`")
-    for k, (theirs, ours) in enumerate(zip(ops_of(document), ops_of(own), strict=False)):
-        if theirs != ours:
-            found, wanted = (
-                json.dumps(one["ops"][k]) if k < len(one["ops"]) else "no more ops" for one in (document, own)
-            )
-            raise CaptureError(
-                f"{file} computes something else than the captured `{own['name']}`: it has {found} where the capture has {wanted}"
-            )
 
 
 class Kernels:

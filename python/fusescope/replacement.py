@@ -8,9 +8,9 @@ from torch.autograd import forward_ad
 
 from fusescope.call import Call
 from fusescope.dispatch import Compiled, Dispatcher
+from fusescope.documents import File
 from fusescope.errors import CaptureError
 from fusescope.extents import Sizes
-from fusescope.kernels import File
 from fusescope.overlap import refuse_overlaps
 from fusescope.stand_ins import RUNNING
 

@@ -9,9 +9,10 @@ from pathlib import Path
 import torch
 
 from fusescope.binding import binding_of, own_binding
+from fusescope.documents import File
 from fusescope.errors import CaptureError
 from fusescope.fusion import Fusion
-from fusescope.kernels import File, GpuKernels, Kernels, SimulatedKernels
+from fusescope.kernels import GpuKernels, Kernels, SimulatedKernels
 from fusescope.runner import Runner
 
 

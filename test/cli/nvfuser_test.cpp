@@ -19,16 +19,6 @@ TEST_F(Scripts, AnExportImportsAsTheSameFile) {
   EXPECT_EQ(output("import f.py"), output("export f.json --as json"));
 }
 
-TEST_F(Shell, AFileSavedOnEditedCudaSaysThatItIsNotUsed) {
-  const auto told_at = [&](int current) {
-    change("\"outputs\"", cat(R"("history": {"current": )", current,
-                              R"(, "nodes": [{"id": 0}, {"id": 1, "parent": 0, "cuda": "x"}]}, "outputs")"));
-    return fusescope("show f.json fusion").err;
-  };
-  EXPECT_THAT(told_at(1), HasSubstr("starts from the step before the edit"));
-  EXPECT_EQ(told_at(0), "");
-}
-
 TEST_F(Scripts, AMistakeNamesItsFileAndLine) {
   write("bad.py", "def f(fd):\n  x = fd.define_tensor([2])\n  fd.add_output(fd.ops.permute(x, [1, 0]))\n");
   EXPECT_THAT(complaint("run bad.py"), HasSubstr("bad.py:3"));

@@ -22,7 +22,7 @@ class CliVerdicts : public Shell {
 TEST_F(CliVerdicts, RightAndWrongAreInTheJsonAndTheXml) {
   EXPECT_EQ(check_of("", 0)["verdict"], "right");
   EXPECT_EQ(check_of("", 0)["passed"], true);
-  EXPECT_EQ(check_of("--without barrier:1", 1)["verdict"], "wrong");
+  EXPECT_EQ(check_of("--without barrier:2", 1)["verdict"], "wrong");
   EXPECT_TRUE(check_of("--device reference", 0).is_null());
   output("test f.json --junit results.xml");
   EXPECT_THAT(read("results.xml"), HasSubstr(R"(<property name="verdict" value="right"/>)"));
@@ -56,6 +56,20 @@ TEST_F(CliVerdicts, DataUnderALogarithmShowsAWrongSum) {
   const std::string cuda = output("show f.json cuda");
   const auto line = std::ranges::count(cuda.substr(0, cuda.rfind("if (")), '\n') + 1;
   EXPECT_EQ(check_of(cat("--without ", line), 1)["verdict"], "wrong");
+}
+
+TEST_F(CliVerdicts, AHandEditCountsOnlyWhileTheFileStandsOnIt) {
+  const auto cuda_at = [&](int current, std::string_view steps) {
+    write("f.json", cat(R"({"format": 1, "inputs": [{"name": "x", "dtype": "f32", "shape": [4]}],
+        "ops": [{"out": "y", "op": "neg", "in": ["x"]}], "outputs": ["y"], "schedule": [)",
+                        steps, R"(], "history": {"current": )", current,
+                        R"(, "nodes": [{"id": 0}, {"id": 1, "parent": 0, "cuda": "mine"}]}})"));
+    return output("show f.json cuda");
+  };
+  EXPECT_THAT(cuda_at(0, ""), HasSubstr("__global__"));
+  EXPECT_THAT(cuda_at(1, R"("split y 0 2")"), HasSubstr("__global__"));
+  EXPECT_EQ(cuda_at(1, ""), "mine");
+  EXPECT_THAT(fusescope("show f.json fusion").err, HasSubstr("starts from the step before the edit"));
 }
 
 TEST_F(CliVerdicts, AHandEditGetsNoOtherKernelsVerdictOrFigures) {

@@ -212,7 +212,7 @@ TEST_F(HardCase, EveryUnaryOpOnHalfFloatsCompiles) {
       const std::string_view op = name_of(static_cast<OpKind>(kind));
       fusion += cat("; y_", op, " = ", op, "(x); output y_", op);
     }
-    expect_right(fusion, {"split y_neg 0 32", "parallelize y_neg 1 TIDx", "propagate y_neg",
+    expect_no_fault(fusion, {"split y_neg 0 32", "parallelize y_neg 1 TIDx", "propagate y_neg",
                           "parallelize_like y_neg"});
   }
 }

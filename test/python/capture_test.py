@@ -37,6 +37,18 @@ class Files(WithFolder):
         self.assertEqual(fusion["name"], "centre")
         self.assertEqual([op["out"] for op in fusion["ops"]], ["mean", "centred", "y"])
 
+    def test_never_lose_the_steps_that_were_added(self):
+        x = torch.empty(4, 8)
+        fusescope.capture(torch.neg, x).save(self.file)
+        fusescope.capture(centre, x).save(self.file)
+        fusescope.kernels.program("export", self.file, "--auto", "--as=json", "-o", self.file)
+        scheduled = self.file.read_text()
+        fusescope.capture(centre, x).save(self.file)
+        self.assertRaisesRegex(FileExistsError, "force=True", fusescope.capture(torch.neg, x).save, self.file)
+        self.assertEqual(self.file.read_text(), scheduled)
+        fusescope.capture(torch.neg, x).save(self.file, force=True)
+        self.assertEqual([op["op"] for op in json.loads(self.file.read_text())["ops"]], ["neg"])
+
     def test_have_real_types_and_strides_and_the_chosen_sizes(self):
         def add(a, b, unused):
             return a + b
