@@ -213,7 +213,7 @@ TEST_F(HardCase, EveryUnaryOpOnHalfFloatsCompiles) {
       fusion += cat("; y_", op, " = ", op, "(x); output y_", op);
     }
     expect_no_fault(fusion, {"split y_neg 0 32", "parallelize y_neg 1 TIDx", "propagate y_neg",
-                          "parallelize_like y_neg"});
+                             "parallelize_like y_neg"});
   }
 }
 
