@@ -35,6 +35,10 @@ def with_source_converted(
     return theirs(x, source.to(x.dtype), *arguments)
 
 
+def with_value_converted(theirs: Decomposition, x: torch.Tensor, dim: int, index: Any, value: torch.Tensor) -> Any:
+    return theirs(x, dim, index, value.to(x.dtype))
+
+
 def with_long_labels(place: int) -> Decomposition:
     return lambda theirs, *arguments: theirs(*but(arguments, place, arguments[place].long()))
 
@@ -43,12 +47,21 @@ def power_of_bools(_theirs: None, x: torch.Tensor, exponent: Any) -> Any:
     return x | (not exponent) if x.dtype == torch.bool and isinstance(exponent, bool) else NotImplemented
 
 
+def smooth_l1_gradient(
+    theirs: Decomposition, gradient: torch.Tensor, x: torch.Tensor, target: torch.Tensor, *arguments: Any
+) -> Any:
+    """Theirs takes the sign of a NaN, which is 0."""
+    return torch.where((x - target).isnan(), torch.nan, theirs(gradient, x, target, *arguments))
+
+
 # Where PyTorch's decomposition is not what its kernel does. Each gets that decomposition and the op's arguments.
 CORRECTED: dict[str, Decomposition] = {
     "huber_loss.default": in_first_type,
     "soft_margin_loss.default": in_first_type,
     "binary_cross_entropy.default": in_first_type,
     "select_scatter.default": with_source_converted,
+    "index_fill.int_Tensor": with_value_converted,
+    "smooth_l1_loss_backward.default": smooth_l1_gradient,
     "nll_loss_forward.default": with_long_labels(1),
     "nll_loss_backward.default": with_long_labels(2),
     "pow.Tensor_Scalar": power_of_bools,

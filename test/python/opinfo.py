@@ -41,12 +41,14 @@ OPS = sorted(
 )
 WEIGHTS = {torch.float32: 4, torch.bfloat16: 4, torch.float16: 3, torch.float64: 2}
 MOST_ELEMENTS = 4096
-NUMBERS = [0, 1, -1, 2, 3, 7, 100, 300, 70000, True, 0.0, 0.1, 0.5, -2.5, 1e-6, 1e5, math.inf]
+NUMBERS = [0, 1, -1, 2, 3, 7, 100, 300, 70000, True, 0.0, 0.1, 0.5, -2.5, 1e-6, 1e5]
 # A float that is out of an integer's range has no defined cast.
 TO_INTEGERS = ["byte", "char", "short", "int", "long", "to"]
 # The least integer over -1 kills the process.
-DIVISIONS = ["div", "fmod", "remainder", "floor_divide", "__rmod__"]
+DIVISIONS = ["div", "fmod", "remainder", "floor_divide", "__rmod__", "gcd", "lcm"]
 
+# It may loop for ever on a NaN.
+ON_LAPACK = re.compile(r"linalg\.(?!vec|cross)|svd|lowrank|pinverse|norm\.nuc|matrix_exp|cholesky|qr|^lu|logdet")
 # With an infinite term, eager itself gives infinity on a CPU and NaN on a GPU, or by the order of the terms.
 INFINITY_OR_NAN = re.compile(
     "(var|std)_mean|native_(batch|layer|group)_norm|_batch_norm_with_update|_softmax_backward_data"
@@ -76,7 +78,7 @@ def awkward_values(op, dtype, keywords):
             else [0, 1]
         )
     plain = [0.0, -0.0, 1.0, -1.0, 0.5, -0.5, 2.5, 3.0, -3.0, 6.0]
-    if op.name in TO_INTEGERS or not (keywords.get("dtype") or dtype).is_floating_point:
+    if op.name in TO_INTEGERS or ON_LAPACK.search(op.full_name) or not (keywords.get("dtype") or dtype).is_floating_point:
         return plain
     limits = torch.finfo(dtype)
     extremes = [limits.max, limits.min, limits.tiny, limits.eps, 262.0, -1000.0] if is_elementwise(op) else []
@@ -127,7 +129,7 @@ class Case:
         if form == "tensor":
             self.leaves[place] = self.leaves[place].to(dtype)
         else:
-            number = draw.choice(NUMBERS)
+            number = draw.choice(NUMBERS + [math.inf] * dtype.is_floating_point)
             self.leaves[place] = number if form == "number" else torch.tensor(number).to(dtype)
 
     def _make_awkward(self, draw, places):
@@ -214,7 +216,7 @@ def largest(tensor):
     return float(magnitudes[magnitudes.isfinite()].max()) if magnitudes.isfinite().any() else 0.0
 
 
-def mismatches(case, ours, eager, exact):
+def mismatches(case, ours, eager, exact, is_gradient):
     """The elements that are near neither eager's nor those that eager gives in `f64`."""
     if not is_inexact(eager):
         return ours != eager
@@ -224,7 +226,7 @@ def mismatches(case, ours, eager, exact):
     relative, absolute = 2 * epsilon + 16 * working, 4 * working + torch.finfo(eager.dtype).tiny * epsilon
     wide = torch.complex128 if eager.is_complex() else torch.float64
     references = [eager.to(wide), exact.to(wide), exact.to(eager.dtype).to(wide)]
-    if not is_elementwise(case.op) or case.needs_gradients:
+    if not is_elementwise(case.op) or is_gradient:
         # Terms may cancel, so an error counts against the whole tensor.
         scale = 0 if is_elementwise(case.op) else max(map(largest, inputs), default=0)
         absolute += (
@@ -233,6 +235,9 @@ def mismatches(case, ours, eager, exact):
     near = [torch.isclose(ours.to(wide), one, relative, absolute, equal_nan=True) for one in references]
     if INFINITY_OR_NAN.search(case.op.name):
         near.append(~ours.isfinite() & ~eager.isfinite())
+    if case.op.name.endswith("prod") and is_gradient:
+        # Eager divides the product by each factor, unless one is 0. We multiply the others.
+        near.append(~eager.isfinite())
     return ~torch.stack(near).any(0)
 
 
@@ -244,13 +249,14 @@ def difference(case, outcome):
         exact = case.eager
     if len(outcome) != len(case.eager):
         return f"{len(outcome)} values for {len(case.eager)}"
+    first_gradient = len(outcome) - case.needs_gradients * sum(map(is_inexact, case.tensors))
     for k, (ours, eager, wide) in enumerate(zip(outcome, case.eager, exact, strict=True)):
         if not isinstance(eager, torch.Tensor) or not isinstance(ours, torch.Tensor):
             if type(ours) is not type(eager) or ours != eager:
                 return f"value {k} is {ours} for {eager}"
         elif (ours.dtype, ours.shape) != (eager.dtype, eager.shape):
             return f"value {k} is {ours.dtype}{list(ours.shape)} for {eager.dtype}{list(eager.shape)}"
-        elif (bad := mismatches(case, ours.detach(), eager.detach(), wide.detach())).any():
+        elif (bad := mismatches(case, ours.detach(), eager.detach(), wide.detach(), k >= first_gradient)).any():
             first = [one.detach()[bad][:3].tolist() for one in (ours, eager, wide)]
             return "value {} has {} of {} wrong: {} for {}, in f64 {}".format(
                 k, int(bad.sum()), bad.numel(), *first
