@@ -5,8 +5,10 @@
 """
 
 import argparse
+import contextlib
 import copy
 import functools
+import gc
 import itertools
 import math
 import random
@@ -14,10 +16,10 @@ import re
 import sys
 import traceback
 import types
+import typing
 import unittest
 import warnings
 from collections import Counter
-from typing import NamedTuple
 from unittest import mock
 
 import fusescope
@@ -267,14 +269,17 @@ def difference(case, outcome):
 composite_ops = functools.cache(torch._export.utils._collect_all_valid_cia_ops)
 
 
+@contextlib.contextmanager
 def quicker_export():
-    """Each export would search all of PyTorch's ops again."""
-    return mock.patch(
-        "torch.export.exported_program._collect_all_valid_cia_ops", lambda: set(composite_ops())
-    )
+    """Each export would list PyTorch's ops again, and evaluate two uncached type annotations for each."""
+    with (
+        mock.patch("torch.export.exported_program._collect_all_valid_cia_ops", lambda: set(composite_ops())),
+        mock.patch("torch._ops.Callable", typing.Callable),
+    ):
+        yield
 
 
-class Verdict(NamedTuple):
+class Verdict(typing.NamedTuple):
     kind: str
     detail: str = ""
 
@@ -306,6 +311,7 @@ def main():
     parser.add_argument("--only", type=int, nargs="+", metavar="CASE")
     parser.add_argument("--refusals", action="store_true", help="print the cause of each")
     options = parser.parse_args()
+    gc.freeze()  # Or each collection would go through the whole database.
     counts = Counter()
     for number in options.only or range(options.first, options.first + options.count):
         case = drawn(number)
