@@ -10,8 +10,6 @@ from torch._decomp import get_decompositions
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils import _pytree as pytree
 
-from fusescope.inference import but
-
 # Beyond what PyTorch decomposes by default.
 DECOMPOSED = """native_layer_norm native_layer_norm_backward native_group_norm native_group_norm_backward
     native_batch_norm native_batch_norm_backward _native_batch_norm_legit _native_batch_norm_legit_functional
@@ -35,12 +33,10 @@ def with_source_converted(
     return theirs(x, source.to(x.dtype), *arguments)
 
 
-def with_value_converted(theirs: Decomposition, x: torch.Tensor, dim: int, index: Any, value: torch.Tensor) -> Any:
+def with_value_converted(
+    theirs: Decomposition, x: torch.Tensor, dim: int, index: Any, value: torch.Tensor
+) -> Any:
     return theirs(x, dim, index, value.to(x.dtype))
-
-
-def with_long_labels(place: int) -> Decomposition:
-    return lambda theirs, *arguments: theirs(*but(arguments, place, arguments[place].long()))
 
 
 def power_of_bools(_theirs: None, x: torch.Tensor, exponent: Any) -> Any:
@@ -54,6 +50,11 @@ def smooth_l1_gradient(
     return torch.where((x - target).isnan(), torch.nan, theirs(gradient, x, target, *arguments))
 
 
+def logit_gradient(theirs: Decomposition, gradient: torch.Tensor, x: torch.Tensor, *arguments: Any) -> Any:
+    """Theirs takes a NaN to be out of range, where the gradient is 0."""
+    return torch.where(x.isnan(), torch.nan, theirs(gradient, x, *arguments))
+
+
 # Where PyTorch's decomposition is not what its kernel does. Each gets that decomposition and the op's arguments.
 CORRECTED: dict[str, Decomposition] = {
     "huber_loss.default": in_first_type,
@@ -62,8 +63,7 @@ CORRECTED: dict[str, Decomposition] = {
     "select_scatter.default": with_source_converted,
     "index_fill.int_Tensor": with_value_converted,
     "smooth_l1_loss_backward.default": smooth_l1_gradient,
-    "nll_loss_forward.default": with_long_labels(1),
-    "nll_loss_backward.default": with_long_labels(2),
+    "logit_backward.default": logit_gradient,
     "pow.Tensor_Scalar": power_of_bools,
     # It would hold an op to the type that it had before its correction.
     "_assert_tensor_metadata.default": lambda *_, **__: None,

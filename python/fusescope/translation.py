@@ -26,8 +26,8 @@ REAL_ARITHMETIC = {
     "OpaqueUnaryFn_sqrt": "sqrt",
 }
 
-# The others of that namespace do not mean what ATen's ops of the same names do.
-PRIMS = ("prims.convert_element_type", "prims.fma")
+# Others of that namespace need not mean what ATen's ops of the same names do.
+PRIMS = ("prims.convert_element_type", "prims.fma", "prims.scalar_tensor", "prims.full", "prims.clone")
 
 
 class Translator:

@@ -184,8 +184,20 @@ class Types(AgainstEager):
     def test_a_complex_number_is_true_by_either_part(self):
         self.same(lambda z: [z.bool(), z.any(), z.logical_not(), z.logical_xor(z * z)], tensor([0, 1j]))
 
+    def test_complex_zero_to_the_power_of_zero(self):
+        self.near(lambda z: [z**z, z**0, 0**z], tensor([0, 2 + 1j]))
+
     def test_gradient_of_a_complex_magnitude(self):
         self.gradients(lambda z: z.abs(), tensor([0, 1j, 3 - 4j]))
+
+
+class Corrected(AgainstEager):
+    """Functions that PyTorch itself would trace as something else."""
+
+    def test_a_nan_keeps_its_gradient(self):
+        x = tensor([nan, inf, 0, 0.5, -3])
+        self.gradients(lambda x: F.smooth_l1_loss(x, torch.zeros(5), reduction="none"), x)
+        self.gradients(lambda x: x.logit(0.1), x)
 
 
 class Shapes(AgainstEager):
@@ -222,6 +234,7 @@ class Translation(unittest.TestCase):
         self.assertEqual(
             self.kinds(function, x, x + 1, randn(4)), ["mul", "add", "div", "clamp", "lerp", "mul"]
         )
+        self.assertEqual(self.kinds(lambda x, m, i: x * m + i, x, x > 0, torch.arange(4)), ["mul", "add"])
         self.assertEqual(self.kinds(lambda x: x.clamp(-448, 448).to(E5M2), x), ["clamp", "cast"])
 
     def test_of_addmm_keeps_tensor_cores(self):

@@ -50,10 +50,12 @@ TO_INTEGERS = ["byte", "char", "short", "int", "long", "to"]
 DIVISIONS = ["div", "fmod", "remainder", "floor_divide", "__rmod__", "gcd", "lcm"]
 
 # It may loop for ever on a NaN.
-ON_LAPACK = re.compile(r"linalg\.(?!vec|cross)|svd|lowrank|pinverse|norm\.nuc|matrix_exp|cholesky|qr|^lu|logdet")
+ON_LAPACK = re.compile(
+    r"linalg\.(?!vec|cross)|svd|lowrank|pinverse|norm\.nuc|matrix_exp|cholesky|qr|^lu|logdet"
+)
 # With an infinite term, eager itself gives infinity on a CPU and NaN on a GPU, or by the order of the terms.
 INFINITY_OR_NAN = re.compile(
-    "(var|std)_mean|native_(batch|layer|group)_norm|_batch_norm_with_update|_softmax_backward_data"
+    "(var|std)_mean|native_(layer|group)_norm|(batch|instance)_norm|_softmax_backward_data"
 )
 
 
@@ -80,7 +82,11 @@ def awkward_values(op, dtype, keywords):
             else [0, 1]
         )
     plain = [0.0, -0.0, 1.0, -1.0, 0.5, -0.5, 2.5, 3.0, -3.0, 6.0]
-    if op.name in TO_INTEGERS or ON_LAPACK.search(op.full_name) or not (keywords.get("dtype") or dtype).is_floating_point:
+    if (
+        op.name in TO_INTEGERS
+        or ON_LAPACK.search(op.full_name)
+        or not (keywords.get("dtype") or dtype).is_floating_point
+    ):
         return plain
     limits = torch.finfo(dtype)
     extremes = [limits.max, limits.min, limits.tiny, limits.eps, 262.0, -1000.0] if is_elementwise(op) else []
@@ -174,11 +180,15 @@ class Case:
 
     def arguments(self, tensors, widen=False):
         copies = [copy.deepcopy(tensor.detach()) for tensor in tensors]
+        if widen and is_elementwise(self.op):
+            # With gaps, for eager's scalar loop: at a NaN, its vector loop may give another gradient.
+            copies = [torch.stack([one, one], -1) for one in copies]
         if widen:
             copies = [
                 one.to(torch.complex128 if one.is_complex() else torch.float64) if is_inexact(one) else one
                 for one in copies
             ]
+            copies = [one[..., 0] if is_elementwise(self.op) else one for one in copies]
         return [one.requires_grad_(self.needs_gradients and is_inexact(one)) for one in copies]
 
     def outcome(self, function, widen=False):
@@ -258,7 +268,9 @@ def difference(case, outcome):
                 return f"value {k} is {ours} for {eager}"
         elif (ours.dtype, ours.shape) != (eager.dtype, eager.shape):
             return f"value {k} is {ours.dtype}{list(ours.shape)} for {eager.dtype}{list(eager.shape)}"
-        elif (bad := mismatches(case, ours.detach(), eager.detach(), wide.detach(), k >= first_gradient)).any():
+        elif (
+            bad := mismatches(case, ours.detach(), eager.detach(), wide.detach(), k >= first_gradient)
+        ).any():
             first = [one.detach()[bad][:3].tolist() for one in (ours, eager, wide)]
             return "value {} has {} of {} wrong: {} for {}, in f64 {}".format(
                 k, int(bad.sum()), bad.numel(), *first

@@ -123,7 +123,12 @@ def power(site: Site, x: Any, exponent: Any) -> Value:
         if exponent in (1, 2, 3):
             factors = [converted(site, x, site.dtype)] * int(exponent)
             return functools.reduce(functools.partial(multiply, site), factors)
-    return computed(site, "pow", site.dtype, x, exponent)
+    result = computed(site, "pow", site.dtype, x, exponent)
+    if site.dtype.is_complex and isinstance(exponent, Value):
+        # PyTorch's is exp(exponent * log(x)), which has no value if both are 0.
+        is_defined = site.op("logical_or", *(converted(site, one, torch.bool) for one in (x, exponent)))
+        return site.op("where", is_defined, result, site.op("mul", result, torch.nan))
+    return result
 
 
 @rule("lerp")

@@ -115,6 +115,8 @@ def computed(
     given = rounded(site, dtype, operands, unrounded)
     if any(isinstance(one, Value) and one.dtype != dtype for one in given):
         dtype = wide_type(dtype)  # Or the program would round that scalar.
+    else:  # It converts tensors as PyTorch does.
+        given = [own if isinstance(own, Value) else one for own, one in zip(operands, given, strict=True)]
     dtype = working_type(kind, dtype)
     if operand_type(kind, [*condition, *given]) != dtype:
         places = [k for k, one in enumerate(given) if isinstance(one, Value)] or [0]
