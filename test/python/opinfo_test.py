@@ -5,9 +5,10 @@ import unittest
 from unittest import mock
 
 import opinfo
+import torch
 from fusescope.rules import RULES
 
-COUNT, LEAST_RIGHT = 250, 125
+COUNT, LEAST_RIGHT = 250, 135
 
 
 class Samples(unittest.TestCase):
@@ -23,7 +24,8 @@ class Samples(unittest.TestCase):
 
     def test_show_a_wrong_or_a_broken_rule(self):
         [op] = [op for op in opinfo.OPS if op.name == "cos"]
-        case = opinfo.Case(op, random.Random(0))
+        cases = (opinfo.Case(op, random.Random(seed)) for seed in range(100))
+        case = next(one for one in cases if one.dtype == torch.bfloat16 and one.tensors[0].numel() > 10)
         for rule, kind in [
             (RULES["cos"], opinfo.RIGHT),
             (lambda site, x: site.op("mul", site.op("cos", x), 1.05), opinfo.WRONG),
