@@ -11,6 +11,7 @@ from torch._subclasses import FakeTensor
 from torch.autograd.function import _SingleLevelFunction
 from torch.utils import _pytree as pytree
 
+from fusescope.corrections import call_corrected
 from fusescope.errors import CaptureError
 from fusescope.holders import Contents, fields
 from fusescope.log import Log
@@ -123,7 +124,7 @@ class StandIns(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         if real is not None and name == "requires_grad" and real.requires_grad:
             return True
         # No tracer follows `data`.
-        result = swapped[0].detach() if name == "data" else function(*swapped, **named)
+        result = swapped[0].detach() if name == "data" else call_corrected(function, *swapped, **named)
         result = self.log.add(name, swapped, named, result)
         return self.reals.get(id(result), result)
 

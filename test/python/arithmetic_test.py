@@ -190,14 +190,34 @@ class Types(AgainstEager):
     def test_gradient_of_a_complex_magnitude(self):
         self.gradients(lambda z: z.abs(), tensor([0, 1j, 3 - 4j]))
 
+    def test_labels_may_be_bytes(self):
+        labels = tensor([3, 156, 0], dtype=uint8)  # As a byte, the label to ignore is 156.
+        self.gradients(lambda x, y: F.cross_entropy(x, y), randn(3, 200), labels)
+
+    def test_of_a_loss_is_seen_by_the_function(self):
+        self.same(lambda x, y: torch.ones(1, dtype=F.huber_loss(x, y).dtype), randn(2).half(), randn(2))
+
 
 class Corrected(AgainstEager):
     """Functions that PyTorch itself would trace as something else."""
+
+    def test_interpolation_keeps_infinities(self):
+        x = tensor([[[1, inf, inf, 2, 3]]])
+        self.gradients(lambda x: F.interpolate(x, scale_factor=1.7, mode="linear"), x)
+        self.gradients(
+            lambda x: F.interpolate(x, (5, 2), mode="bilinear", align_corners=True), randn(1, 2, 3, 4)
+        )
+
+    def test_margin_losses_skip_padding_and_nan(self):
+        x = tensor([[0.1, 0.2, 0.4, 0.8], [0.3, nan, 0.1, 0.5]])
+        self.gradients(F.multilabel_margin_loss, x, tensor([[3, 1, -1, 2], [0, -1, 0, 0]]))
+        self.gradients(lambda x, y, w: F.multi_margin_loss(x, y, 2, 0.7, w), x, tensor([3, 0]), randn(4))
 
     def test_a_nan_keeps_its_gradient(self):
         x = tensor([nan, inf, 0, 0.5, -3])
         self.gradients(lambda x: F.smooth_l1_loss(x, torch.zeros(5), reduction="none"), x)
         self.gradients(lambda x: x.logit(0.1), x)
+        self.gradients(lambda x: F.softshrink(x), x)
 
 
 class Shapes(AgainstEager):

@@ -1,0 +1,123 @@
+"""Functions that PyTorch traces as something else than its kernels compute, before any decomposition of ours."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch._prims_common import suggest_memory_format
+
+Function = Callable[..., Any]
+
+
+def with_long_labels(
+    theirs: Function, input: torch.Tensor, target: torch.Tensor, *rest: Any, **named: Any
+) -> Any:
+    """A fake tensor takes no bytes as labels."""
+    return theirs(input, target.long() if target.dtype == torch.uint8 else target, *rest, **named)
+
+
+def in_inputs_type(theirs: Function, input: torch.Tensor, *rest: Any, **named: Any) -> Any:
+    """A fake result has the promoted type. So has a real one under autocast, or if Python applies the weight."""
+    loss = theirs(input, *rest, **named)
+    is_weighted = theirs is F.huber_loss and named.get("weight") is not None
+    return loss if is_weighted or torch.is_autocast_enabled(input.device.type) else loss.to(input.dtype)
+
+
+def soft_shrink(_theirs: Function, input: torch.Tensor, lambd: float = 0.5) -> Any:
+    """Theirs gives a NaN no gradient."""
+    return torch.where(input.abs() <= lambd, 0, input - input.detach().sign() * lambd)
+
+
+def widened(x: torch.Tensor) -> torch.Tensor:
+    return x.to(torch.promote_types(x.dtype, torch.float32))
+
+
+def hinge(x: torch.Tensor, counts: torch.Tensor) -> torch.Tensor:
+    """As in the kernels, a NaN is not positive."""
+    return torch.where(counts & (x > 0), x, 0)
+
+
+def reduced(
+    losses: torch.Tensor,
+    dtype: torch.dtype,
+    size_average: Any = None,
+    reduce: Any = None,
+    reduction: str = "mean",
+) -> torch.Tensor:
+    if size_average is not None or reduce is not None:
+        reduction = torch.nn._reduction.legacy_get_string(size_average, reduce)
+    return {"none": torch.clone, "mean": torch.mean, "sum": torch.sum}[reduction](losses).to(dtype)
+
+
+def margin_loss(
+    theirs: Function,
+    input: torch.Tensor,
+    target: torch.Tensor,
+    *,
+    p: int,
+    margin: float,
+    weight: Any,
+    **how: Any,
+) -> Any:
+    like = theirs(input, target, p=p, margin=margin, weight=weight, reduction="none")
+    x, labels = widened(input), target.view(*input.shape[:-1], 1)
+    x, labels = torch.atleast_1d(x, labels)
+    terms = (
+        hinge(margin - x.gather(-1, labels) + x, torch.arange(x.shape[-1], device=x.device) != labels) ** p
+    )
+    losses = (terms if weight is None else terms * weight[labels]).mean(-1)
+    return reduced(losses.view(target.shape), like.dtype, **how)
+
+
+def multilabel_margin_loss(theirs: Function, input: torch.Tensor, target: torch.Tensor, **how: Any) -> Any:
+    """Theirs also counts the places after the -1 that ends a row's labels."""
+    like = theirs(input, target, reduction="none")
+    x, labels = torch.atleast_1d(widened(input), target)
+    classes = torch.arange(x.shape[-1], device=x.device)
+    is_given = classes < torch.where(labels < 0, classes, x.shape[-1]).amin(-1, keepdim=True)
+    is_label = (is_given[..., None] & (labels[..., None] == classes)).any(-2, keepdim=True)
+    gaps = 1 - x.gather(-1, torch.where(is_given, labels, 0))[..., None] + x[..., None, :]
+    return reduced(hinge(gaps, is_given[..., None] & ~is_label).sum(-2).mean(-1), like.dtype, **how)
+
+
+def interpolate(theirs: Function, input: torch.Tensor, **how: Any) -> Any:
+    """For a linear mode theirs takes the difference of two neighbours, which is NaN where they are infinite."""
+    like = theirs(input, **how)
+    if "linear" not in how["mode"] or how["antialias"] or not input.is_floating_point():
+        return like
+    x = widened(input)
+    factors = None if how["recompute_scale_factor"] else how["scale_factor"]
+    factors = factors if isinstance(factors, list | tuple) else [factors] * (x.dim() - 2)
+    for axis, factor in enumerate(factors, 2):
+        old, new = x.shape[axis], like.shape[axis]
+        places = torch.arange(new, dtype=x.dtype, device=x.device)
+        if how["align_corners"]:
+            places = places * ((old - 1) / (new - 1) if new > 1 else 0)
+        elif old != new:
+            places = ((places + 0.5) * (1 / factor if factor else old / new) - 0.5).clamp(min=0)
+        low = places.long().clamp(max=old - 1)
+        high = low if old == new else (low + 1).clamp(max=old - 1)
+        share = (places - low).clamp(0, 1).view(new, *[1] * (x.dim() - 1 - axis))
+        x = (1 - share) * x.index_select(axis, low) + share * x.index_select(axis, high)
+    return x.to(like.dtype).contiguous(memory_format=suggest_memory_format(like))
+
+
+# Each gets PyTorch's function and the arguments.
+CORRECTIONS: dict[Function, Function] = {
+    F.cross_entropy: with_long_labels,
+    F.nll_loss: with_long_labels,
+    F.huber_loss: in_inputs_type,
+    F.soft_margin_loss: in_inputs_type,
+    F.binary_cross_entropy: in_inputs_type,
+    F.interpolate: interpolate,
+    F.softshrink: soft_shrink,
+    F.multi_margin_loss: margin_loss,
+    F.multilabel_margin_loss: multilabel_margin_loss,
+}
+
+
+def call_corrected(function: Function, /, *arguments: Any, **keywords: Any) -> Any:
+    if function in CORRECTIONS:
+        return CORRECTIONS[function](function, *arguments, **keywords)
+    return function(*arguments, **keywords)
