@@ -6,6 +6,6 @@ fast = captured.compile()  # called as `fn` is
 """
 
 from fusescope.captured import Captured, capture
-from fusescope.errors import CaptureError, ProgramError
+from fusescope.errors import CaptureError, CheckError, ProgramError
 
-__all__ = ["CaptureError", "Captured", "ProgramError", "capture"]
+__all__ = ["CaptureError", "Captured", "CheckError", "ProgramError", "capture"]

@@ -73,6 +73,8 @@ class Meaning:
             )
             number = numbers.setdefault(key, len(numbers))
             self.known |= {result: (number, k) for k, result in enumerate(op.results)}
+            if whole := self.draft.rewritten.get(op.results[0]):
+                self.known[op.results[0]] = self.known.get(whole, whole)
 
     def of(self, part: Any) -> Any:
         if isinstance(part, Value):

@@ -1,11 +1,16 @@
 """Functions that PyTorch traces as something else than its kernels compute, before any decomposition of ours."""
 
+import sys
+import traceback
 from collections.abc import Callable
 from typing import Any
 
+import numpy
 import torch
 import torch.nn.functional as F
 from torch._prims_common import suggest_memory_format
+
+from fusescope.decompositions import in_targets_type
 
 Function = Callable[..., Any]
 
@@ -22,6 +27,36 @@ def in_inputs_type(theirs: Function, input: torch.Tensor, *rest: Any, **named: A
     loss = theirs(input, *rest, **named)
     is_weighted = theirs is F.huber_loss and named.get("weight") is not None
     return loss if is_weighted or torch.is_autocast_enabled(input.device.type) else loss.to(input.dtype)
+
+
+def logits_loss(theirs: Function, input: torch.Tensor, *rest: Any, **named: Any) -> Any:
+    """In PyTorch 2.11, a fake result has the promoted type."""
+    if torch.is_autocast_enabled(input.device.type):
+        return theirs(input, *rest, **named)
+    return in_targets_type(theirs, input, *rest, **named)
+
+
+def asserted(_theirs: Function, input: torch.Tensor, assert_msg: str = "") -> None:
+    """Export drops an assertion that has no message."""
+    torch.ops.aten._assert_async.msg(input, assert_msg)
+
+
+def all_true(theirs: Function, input: torch.Tensor) -> Any:
+    """`_check_tensor_all` goes on to the `item` of a bool, which PyTorch 2.11 cannot decompose."""
+    callers = (frame.f_code for frame, _ in traceback.walk_stack(sys._getframe()))
+    if torch._check_tensor_all_with.__code__ not in callers:
+        return theirs(input)
+    asserted(theirs, input.all())
+    return numpy.True_
+
+
+def one_hot(theirs: Function, input: torch.Tensor, num_classes: int = -1) -> Any:
+    """Whether theirs checks the classes depends on PyTorch's version."""
+    if input.dtype != torch.int64 or num_classes < 1:
+        return theirs(input, num_classes)
+    inside = (input >= 0) & (input < num_classes)
+    torch._assert_async(inside.all(), "one_hot needs classes from 0 to num_classes - 1")
+    return (input[..., None] == torch.arange(num_classes, device=input.device)).long()
 
 
 def soft_shrink(_theirs: Function, input: torch.Tensor, lambd: float = 0.5) -> Any:
@@ -110,6 +145,13 @@ CORRECTIONS: dict[Function, Function] = {
     F.huber_loss: in_inputs_type,
     F.soft_margin_loss: in_inputs_type,
     F.binary_cross_entropy: in_inputs_type,
+    F.binary_cross_entropy_with_logits: logits_loss,
+    F.one_hot: one_hot,
+    torch.Tensor._is_all_true: all_true,
+    torch._assert: asserted,
+    torch._assert_async: asserted,
+    torch.ops.aten._assert_async: asserted,
+    torch.ops.aten._assert_async.default: asserted,
     F.interpolate: interpolate,
     F.softshrink: soft_shrink,
     F.multi_margin_loss: margin_loss,

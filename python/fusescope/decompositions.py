@@ -27,6 +27,28 @@ def in_first_type(theirs: Decomposition, x: torch.Tensor, *arguments: Any, **key
     return theirs(x, *arguments, **keywords).to(x.dtype)
 
 
+def in_targets_type(
+    theirs: Decomposition, x: torch.Tensor, target: torch.Tensor, *rest: Any, **named: Any
+) -> Any:
+    loss = theirs(x, target, *rest, **named)
+    return loss.to(target.dtype) if target.is_floating_point() else loss
+
+
+def of_probabilities(
+    theirs: Decomposition, x: torch.Tensor, target: torch.Tensor, *rest: Any, **named: Any
+) -> Any:
+    inside = (x >= 0) & (x <= 1) & (target >= 0) & (target <= 1)
+    torch._assert_async(inside.all(), "binary_cross_entropy needs an input and a target between 0 and 1")
+    return in_first_type(theirs, x, target, *rest, **named)
+
+
+def with_no_negative_index(
+    theirs: Decomposition, x: torch.Tensor, dim: int, index: torch.Tensor, *rest: Any, **named: Any
+) -> Any:
+    """Theirs counts one from the end. Beyond the end it is reported."""
+    return theirs(x, dim, torch.where(index < 0, torch.iinfo(index.dtype).max, index), *rest, **named)
+
+
 def with_source_converted(
     theirs: Decomposition, x: torch.Tensor, source: torch.Tensor, *arguments: Any
 ) -> Any:
@@ -59,7 +81,10 @@ def logit_gradient(theirs: Decomposition, gradient: torch.Tensor, x: torch.Tenso
 CORRECTED: dict[str, Decomposition] = {
     "huber_loss.default": in_first_type,
     "soft_margin_loss.default": in_first_type,
-    "binary_cross_entropy.default": in_first_type,
+    "binary_cross_entropy.default": of_probabilities,
+    "binary_cross_entropy_with_logits.default": in_targets_type,
+    "index_add.default": with_no_negative_index,
+    "index_copy.default": with_no_negative_index,
     "select_scatter.default": with_source_converted,
     "index_fill.int_Tensor": with_value_converted,
     "smooth_l1_loss_backward.default": smooth_l1_gradient,

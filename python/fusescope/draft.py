@@ -65,6 +65,10 @@ class Draft:
         self.inputs: list[Value] = []
         self.ops: dict[Any, Op] = {}  # By all that decides the result, so that none is computed twice.
         self.outputs: dict[Value, Value | None] = {}  # With the input that each overwrites.
+        self.checks: dict[Value, str] = {}  # The outputs that are run-time checks, with their messages.
+        self.bounds: dict[Value, tuple[float, float]] = {}  # Outside which an input fails a check.
+        self.kept: set[Value] = set()  # Results of boundaries that are needed for their effect.
+        self.rewritten: dict[Value, Value] = {}  # With the equal result that other sizes would have.
         self.origin = ""  # Of the ops that are being added.
 
     def input(self, name: str, example: torch.Tensor) -> Value:
@@ -109,6 +113,7 @@ class Draft:
     def finish(self, name: str) -> dict[str, Any]:
         """The fusion file. What no output needs is left out, of `inputs` too."""
         ops = self._needed_ops()
+        self.written = [op for op in ops if not op.is_boundary]
         self.boundaries = [op for op in ops if op.is_boundary]
         for operand in [one for op in self.boundaries for one in op.tensors()]:
             if operand.maker and not operand.maker.is_boundary:
@@ -117,14 +122,14 @@ class Draft:
             self._refuse_unwritable(op)
         self.inputs = self._needed_inputs(ops)
         self._name_tensors(ops)
-        ranges = self._index_ranges(ops)
+        ranges = self._checked_ranges() | self._index_ranges(ops)
         given = self.inputs + [result for op in self.boundaries for result in op.results]
         fusion = {
             "format": 1,
             "name": name,
             "sizes": self.extents.values,
             "inputs": [self._declaration(one) | ranges.get(one, {}) for one in given],
-            "ops": [self._entry(op) for op in ops if not op.is_boundary],
+            "ops": [self._entry(op) for op in self.written],
             "outputs": [self._output(*output) for output in self.outputs.items()],
             "boundaries": [
                 {"out": self._json(op.results), "op": op.kind, "in": self._json(op.operands)}
@@ -134,7 +139,7 @@ class Draft:
         return {key: part for key, part in fusion.items() if part or key in ("inputs", "ops", "outputs")}
 
     def _needed_ops(self) -> list[Op]:
-        needed = set(self.outputs)
+        needed = {*self.outputs, *self.kept}
         ops = []
         for op in reversed(self.ops.values()):
             if needed.intersection(op.results):
@@ -163,6 +168,19 @@ class Draft:
         return [one for one in self.inputs if one in read] or [
             one for one in self.inputs if one.dtype in TYPES
         ][:1]
+
+    def _checked_ranges(self) -> dict[Value, dict[str, Any]]:
+        """So that generated data passes the checks."""
+        ranges = {}
+        for value, (low, high) in self.bounds.items():
+            low = low if math.isfinite(low) else high - 1
+            high = high if math.isfinite(high) else low + 1
+            if math.isfinite(low) and not value.dtype.is_floating_point:
+                limits = torch.iinfo(value.dtype)
+                low, high = max(math.ceil(low), limits.min), min(math.floor(high), limits.max)
+            if math.isfinite(low) and low <= high:
+                ranges[value] = {"range": [low, high]}
+        return ranges
 
     def _index_ranges(self, ops: list[Op]) -> dict[Value, dict[str, Any]]:
         """For the integers that indices are made of, so that generated data stays within the axis."""

@@ -2,6 +2,10 @@ class CaptureError(Exception):
     """The function cannot become a fusion, or that fusion cannot replace it."""
 
 
+class CheckError(RuntimeError):
+    """A run-time check of the captured function has failed."""
+
+
 class ProgramError(Exception):
     """The `fusescope` program failed. The text is its own message."""
 

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +40,8 @@ class Fusion:
         self.differentiable: list[int] = []  # Of a backward: the forward's results whose gradients it takes.
         self.document: dict[str, Any] = {}
 
-    def finish(self, name: str) -> None:
+    def finish(self, name: str, checked: Collection[tuple[str, str]] = ()) -> None:
+        self.translator.checks.add_outputs(checked)
         self.document = self.draft.finish(name)
 
     def set_example(self, sizes: Sizes) -> None:
@@ -84,10 +85,10 @@ class ForwardFusion(Fusion):
                 self.changed.append(positions[spec.target])
                 old = self.given[self.changed[-1]]
                 self.draft.output(value, example, "", old).name = f"new_{old.name}"
-            elif spec.kind.name != "USER_OUTPUT":
-                raise CaptureError(f"`{spec.target}` is changed in place; pass it as an argument")
-            else:
+            elif spec.kind.name == "USER_OUTPUT":
                 self.results.append(self.draft.output(value, example, "y"))
+            elif spec.kind.name != "TOKEN":
+                raise CaptureError(f"`{spec.target}` is changed in place; pass it as an argument")
         self.finish(name)
 
 
@@ -104,7 +105,7 @@ class BackwardFusion(Fusion):
             self.results.append(value and self.draft.output(value, example, ""))
             if value:
                 self.results[-1].name = f"d_{names[k]}"
-        self.finish(f"{forward.document['name']}_backward")
+        self.finish(f"{forward.document['name']}_backward", forward.translator.checks.conditions)
 
     def boundaries_text(self) -> str:
         return f"{super().boundaries_text()} in the backward"

@@ -90,7 +90,7 @@ def promoted(operands: Sequence[Any], real: torch.dtype = torch.float32) -> torc
 
 def operand_type(kind: str, operands: Sequence[Any]) -> torch.dtype | None:
     """To which the op converts its operands."""
-    if kind in ("cast", "index_select", "gather", "scatter", "scatter_add"):
+    if kind in ("cast", "select", "index_select", "gather", "scatter", "scatter_add"):
         return operands[0].dtype if isinstance(operands[0], Typed) else promoted(operands)
     dtype = promoted(operands[1:] if kind == "where" else operands)
     if dtype and category(dtype) < FLOAT:
@@ -156,6 +156,8 @@ def result_shape(kind: str, shapes: list[list[Any]], attributes: dict[str, Any])
             return [*x, 2]
         case "index_select":
             return but(x, axis, other[0])
+        case "select":
+            return x[:axis] + x[axis + 1 :]
         case "gather":
             return other
         case "scatter" | "scatter_add":

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import tempfile
 import threading
@@ -16,8 +17,10 @@ from urllib.parse import unquote
 import numpy
 import torch
 
+from fusescope.checks import quoted
 from fusescope.documents import File, names_of, refuse_other_fusion
 from fusescope.draft import Value
+from fusescope.errors import CheckError, ProgramError
 from fusescope.extents import Sizes
 from fusescope.fusion import Fusion
 from fusescope.program import program
@@ -48,6 +51,17 @@ class Kernels:
             program("export", Path(file).absolute(), "--as=json", "-o", self.file)
             self.document = json.loads(self.file.read_bytes())
             refuse_other_fusion(file, self.document, own)
+
+    def index_error(self, report: str) -> Exception:
+        """What to raise for the program's report of an index out of range, which first names the lookup."""
+        draft, named = self.fusion.draft, re.search(r"`(.*?)`", report)
+        for op, entry in zip(draft.written, self.document["ops"], strict=False):
+            if named and entry["out"] == named[1]:
+                if op.results[0] in draft.checks:
+                    return CheckError(draft.checks[op.results[0]])
+                place = op.origin.rpartition(": ")[0]
+                return IndexError(f"{op.origin}: {report}{quoted(place)}")
+        return IndexError(report)
 
     def prepare(self, device: torch.device) -> None:
         """Does now what the first call would, so that a fault shows early."""
@@ -111,7 +125,10 @@ class GpuKernels(Kernels):
         # Not through its operator: PyTorch's wrapper of that is not safe while another thread traces.
         exported = self.module_for(sizes, device).FUSION
         with contextlib.nullcontext() if inputs else torch.cuda.device(device):
-            made = exported.compute(*inputs)
+            try:
+                made = exported.compute(*inputs)
+            except IndexError as error:
+                raise self.index_error(str(error)) from None
         new = iter([made] if isinstance(made, torch.Tensor) else made or ())
         if changed := [inputs[one.overwrites] for one in exported.outputs if one.overwrites is not None]:
             torch.autograd.graph.increment_version(changed)
@@ -139,15 +156,13 @@ class SimulatedKernels(Kernels):
                 in_numpy = tensor.dtype in (torch.float16, torch.float64) or not tensor.is_floating_point()
                 numpy.save(f"{folder}/{k}.npy", (tensor if in_numpy else tensor.float()).numpy(force=True))
                 flags.append(f"--input={names[value]}={folder}/{k}.npy")
-            program(
-                "run",
-                self.file,
-                *self.flags,
-                *size_flags(sizes),
-                *flags,
-                "--device=sim",
-                f"--save={folder}/out",
-            )
+            flags += [*self.flags, *size_flags(sizes), "--device=sim", f"--save={folder}/out"]
+            try:
+                program("run", self.file, *flags)
+            except ProgramError as error:
+                if report := re.search(r"fault: (.*) \[index-out-of-range]", str(error)):
+                    raise self.index_error(report[1]) from None
+                raise
             saved = {
                 unquote(path.stem): torch.from_numpy(numpy.load(path))
                 for path in Path(folder, "out").iterdir()

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
+from fusescope.checks import Checks
 from fusescope.decompositions import parts_of
 from fusescope.draft import Draft, Value
 from fusescope.errors import CaptureError, Untranslatable
@@ -35,6 +36,7 @@ class Translator:
         self.draft = draft
         self.values: dict[torch.fx.Node, Any] = {}
         self.places: dict[Any, str] = {}  # Of each boundary.
+        self.checks = Checks(draft, self._operand)
 
     def translate(self, graph: torch.fx.Graph, inputs: dict[torch.fx.Node, Any]) -> list[Any]:
         """The graph's results."""
@@ -85,10 +87,15 @@ class Translator:
 
     def _call(self, node: torch.fx.Node) -> Any:
         example = node.meta.get("val")
+        if node.target is torch.ops.higher_order.with_effects:
+            return self._effect(*node.args[1:])
+        if node.target is torch.ops.aten._linalg_check_errors.default:
+            return self._effect(node.target, *node.args)
         if node.target is operator.getitem:
             return self.values[node.args[0]][node.args[1]]
         examples = [one for one in pytree.tree_leaves(example) if isinstance(one, torch.Tensor)]
         if not examples:
+            self.checks.note(node)
             return None  # An assertion, or a size, which is read from its example.
         for one in examples:
             self.draft.extents.shape(one)
@@ -106,6 +113,13 @@ class Translator:
                     self.translate(parts, dict(inputs)), pytree.tree_structure(example)
                 )
             return self._boundary(node, pytree.tree_leaves((arguments, keywords)), examples)
+
+    def _effect(self, op: Any, *arguments: Any) -> list[None]:
+        """A factorization raises for a bad matrix, so it stays even if its result is not used."""
+        if op is not torch.ops.aten._linalg_check_errors.default:
+            raise CaptureError(f"`{op}` has a side effect, which a fusion cannot have")
+        self.draft.kept.add(self._operand(arguments[0]))
+        return [None, None]  # The token that orders effects, and the result.
 
     def _by_rule(self, node: torch.fx.Node, site: Site, arguments: Any, keywords: Any) -> Any:
         """Every result has the type and the shape that PyTorch gives it."""

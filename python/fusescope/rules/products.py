@@ -9,18 +9,32 @@ from fusescope.rules.precision import computed, converted, wide_type
 from fusescope.rules.site import Site, rule
 
 
+def contracted(site: Site, kind: str, a: Value, b: Value, *bias: Value, **attributes: Any) -> Value:
+    """With one term to each sum it is elementwise, and so need not be stored for what follows."""
+    whole = site.op(kind, a, b, *bias, **attributes)
+    if a.shape[-1] != 1:
+        return whole
+    wide = wide_type(whole.dtype)
+    terms = computed(site, "mul", wide, a, site.reshaped(b, b.shape[:1]) if kind == "linear" else b)
+    # A sum starts from 0, so it is never -0.
+    total = computed(site, "add", wide, site.reshaped(terms, whole.shape), *(bias or [0]))
+    result = converted(site, total, whole.dtype)
+    site.draft.rewritten[result] = whole
+    return result
+
+
 @rule("matmul mm bmm")
 def product(site: Site, a: Value, b: Value, out_dtype: torch.dtype | None = None) -> Value:
     if out_dtype:
-        return site.op("matmul", a, b, dtype=out_dtype)
-    return site.op("matmul", converted(site, a, site.dtype), converted(site, b, site.dtype))
+        return contracted(site, "matmul", a, b, dtype=out_dtype)
+    return contracted(site, "matmul", converted(site, a, site.dtype), converted(site, b, site.dtype))
 
 
 @rule("linear")
 def linear(site: Site, x: Value, weight: Value, bias: Value | None = None) -> Any:
     if len(weight.shape) == 1:
         return product_and_bias(site, bias, x, weight) if bias else product(site, x, weight)
-    return site.op("linear", *(converted(site, one, site.dtype) for one in (x, weight, bias) if one))
+    return contracted(site, "linear", *(converted(site, one, site.dtype) for one in (x, weight, bias) if one))
 
 
 @rule("addmm")
@@ -32,7 +46,7 @@ def product_and_bias(
     def scaled(x: Value, factor: Any) -> Value:
         return x if factor == 1 else computed(site, "mul", wide, x, factor)
 
-    total = scaled(site.op("matmul", a, b, **({} if a.dtype == wide else {"dtype": wide})), alpha)
+    total = scaled(contracted(site, "matmul", a, b, **({} if a.dtype == wide else {"dtype": wide})), alpha)
     # With a factor of 0 PyTorch does not read the term, so that its NaN is lost.
     if alpha == 0:
         return site.expanded(scaled(bias, beta) if beta != 0 else converted(site, 0, wide), site.shape)
