@@ -1,6 +1,10 @@
-"""The types in which captured ops compute, at values where any other type would show."""
+"""The types in which captured ops compute, at values where any other type would show.
+
+With FUSESCOPE_TEST_DEVICE=cuda, the kernels and eager both run on the GPU.
+"""
 
 import itertools
+import os
 import tempfile
 import unittest
 from pathlib import Path
@@ -14,12 +18,20 @@ from fusescope.kernels import program
 from fusescope.rules import RULES, precision
 from torch import bfloat16, float16, float64, inf, int8, int32, nan, randn, tensor, uint8
 from torch.testing import assert_close
+from torch.utils._pytree import tree_leaves
 
 E5M2, E4M3 = torch.float8_e5m2, torch.float8_e4m3fn
+DEVICE = os.environ.get("FUSESCOPE_TEST_DEVICE", "cpu")
+
+
+def setUpModule():
+    if DEVICE != "cpu":
+        unittest.enterModuleContext(torch.device(DEVICE))
 
 
 def replaced(function, *arguments, **options):
-    return fusescope.capture(function, *arguments, **options).compile(simulate=True, exact=True)(*arguments)
+    captured = fusescope.capture(function, *arguments, **options)
+    return captured.compile(simulate=DEVICE == "cpu", exact=True)(*arguments)
 
 
 def all_pairs(values, dtype):
@@ -32,13 +44,15 @@ class AgainstEager(unittest.TestCase):
 
     def same(self, function, *arguments, **options):
         ours = replaced(function, *arguments, **options)
-        assert_close(ours, function(*arguments), rtol=0, atol=0, equal_nan=True)
+        for k, pair in enumerate(zip(tree_leaves(ours), tree_leaves(function(*arguments)), strict=True)):
+            with self.subTest(result=k):
+                assert_close(*pair, rtol=0, atol=0, equal_nan=True)
 
     def near(self, function, *arguments, **options):
         assert_close(replaced(function, *arguments, **options), function(*arguments), equal_nan=True)
 
     def gradients(self, function, x, *others):
-        fast = fusescope.capture(function, x.requires_grad_(), *others).compile(simulate=True)
+        fast = fusescope.capture(function, x.requires_grad_(), *others).compile(simulate=DEVICE == "cpu")
         results = [one(x, *others) for one in (fast, function)]
         assert_close(*([one, *torch.autograd.grad(one.sum(), x)] for one in results), equal_nan=True)
 
@@ -102,9 +116,8 @@ class Factors(AgainstEager):
 class Scalars(AgainstEager):
     def test_of_rank_0_are_not_rounded_before_a_product(self):
         x = tensor([1e3, 2e3]).half()
-        self.same(
-            lambda x, s, n: [x / s, x * (1 / s / 1e3), x // s, x / n], x, tensor(65536.0), tensor(70000)
-        )
+        scalars = tensor(65536.0).cpu(), tensor(70000).cpu()
+        self.same(lambda x, s, n: [x / s, x * (1 / s / 1e3), x // s, x / n], x, *scalars)
 
     def test_are_not_rounded_before_a_sum_as_on_a_gpu(self):
         ours = replaced(lambda x, s: [x + s, s + x, x + 65536.0], tensor([-6e4]).half(), tensor(65536.0))
@@ -212,6 +225,12 @@ class Corrected(AgainstEager):
         x = tensor([[0.1, 0.2, 0.4, 0.8], [0.3, nan, 0.1, 0.5]])
         self.gradients(F.multilabel_margin_loss, x, tensor([[3, 1, -1, 2], [0, -1, 0, 0]]))
         self.gradients(lambda x, y, w: F.multi_margin_loss(x, y, 2, 0.7, w), x, tensor([3, 0]), randn(4))
+
+    def test_narrow_floats_as_on_a_gpu(self):
+        x = tensor([-inf, 1, 300]).half()
+        wide = x.float()
+        ours = replaced(lambda x: [x**0.5, x.logit(1e-6)], x)
+        assert_close(ours, [wide.sqrt().half(), wide.logit(1e-6).half()], equal_nan=True)
 
     def test_a_nan_keeps_its_gradient(self):
         x = tensor([nan, inf, 0, 0.5, -3])

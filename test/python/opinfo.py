@@ -2,6 +2,7 @@
 
 ./dev python test/python/opinfo.py 5000           cases 0 to 4,999
 ./dev python test/python/opinfo.py --only 17 803  those cases, with their tensors
+python test/python/opinfo.py 500 --device cuda    on a GPU, against its eager
 """
 
 import argparse
@@ -36,6 +37,7 @@ with torch.backends.__allow_nonbracketed_mutation():
     from torch.testing._internal.opinfo.core import BinaryUfuncInfo, ReductionOpInfo, UnaryUfuncInfo
 
 RIGHT, REFUSED, WRONG, RAW = VERDICTS = "right", "refused", "silently wrong", "raw error"
+AS_CPU = "as on the CPU only"
 # Of the others, eager's own result is not defined.
 OPS = sorted(
     (op for op in op_db if not op.has_nondeterministic_output and "empty" not in op.name),
@@ -97,7 +99,7 @@ class Case:
     """One call. `example` is captured, and `tensors` are passed to the replacement and to eager."""
 
     def __init__(self, op, draw):
-        self.op, self.twists, self.symbolic = op, [], {}
+        self.op, self.twists, self.symbolic, self.device = op, [], {}, "cpu"
         dtypes = [dtype for dtype in TYPES if dtype in op.supported_dtypes("cpu")]
         [self.dtype] = draw.choices(dtypes, [WEIGHTS.get(dtype, 1) for dtype in dtypes])
         torch.manual_seed(draw.getrandbits(32))
@@ -126,6 +128,18 @@ class Case:
 
     def __str__(self):
         return f"{self.op.full_name} {self.dtype} {', '.join(self.twists)}"
+
+    def on(self, device):
+        """The same call on another device. The CPU has drawn it, since it survives a bad index."""
+        other = copy.copy(self)
+        other.device = device
+        other.leaves = [
+            device if isinstance(leaf, str | torch.device) and str(leaf) == "cpu" else leaf
+            for leaf in self.leaves
+        ]
+        with warnings.catch_warnings(action="ignore"):
+            other.eager = other.outcome(other.function)
+        return other
 
     def _tensors(self):
         return [leaf for leaf in self.leaves if isinstance(leaf, torch.Tensor)]
@@ -179,7 +193,7 @@ class Case:
         return function
 
     def arguments(self, tensors, widen=False):
-        copies = [copy.deepcopy(tensor.detach()) for tensor in tensors]
+        copies = [copy.deepcopy(tensor.detach()).to(self.device) for tensor in tensors]
         if widen and is_elementwise(self.op):
             # With gaps, for eager's scalar loop: at a NaN, its vector loop may give another gradient.
             copies = [torch.stack([one, one], -1) for one in copies]
@@ -199,9 +213,7 @@ class Case:
         roots = [one for one in results if getattr(one, "requires_grad", False)]
         generator = torch.Generator().manual_seed(self.seed)
         # Eighths are the same in every type.
-        arriving = [
-            (torch.randint(-16, 17, one.shape, generator=generator) / 8).to(one.dtype) for one in roots
-        ]
+        arriving = [(torch.randint(-16, 17, one.shape, generator=generator) / 8).to(one) for one in roots]
         gradients = (
             torch.autograd.grad(roots, leaves, arriving, allow_unused=True) if roots else [None] * len(leaves)
         )
@@ -209,7 +221,7 @@ class Case:
             torch.zeros_like(leaf) if one is None else one
             for one, leaf in zip(gradients, leaves, strict=True)
         ]
-        return [*results, *arguments, *gradients]
+        return pytree.tree_map_only(torch.Tensor, torch.Tensor.cpu, [*results, *arguments, *gradients])
 
 
 def drawn(number):
@@ -296,11 +308,12 @@ class Verdict(typing.NamedTuple):
     detail: str = ""
 
 
-def verdict_of(case):
+def verdict_of(case, on_cpu=None):
+    """`on_cpu` is the same case there, if this one is on a GPU."""
     with warnings.catch_warnings(action="ignore"), quicker_export():
         try:
             captured = fusescope.capture(case.function, *case.arguments(case.example), symbolic=case.symbolic)
-            outcome = case.outcome(captured.compile(simulate=True))
+            outcome = case.outcome(captured.compile(simulate=case.device == "cpu"))
         except Exception as error:  # noqa: BLE001
             # A replacement raises ValueError itself for a call that its capture does not cover.
             *_, last = traceback.extract_tb(error.__traceback__)
@@ -313,6 +326,8 @@ def verdict_of(case):
                 return Verdict(REFUSED, str(error))
             return Verdict(RAW, f"{type(error).__name__}: {error}\n{traceback.format_exc()}")
         wrong = difference(case, outcome)
+        if wrong and on_cpu and not difference(on_cpu, outcome):
+            return Verdict(AS_CPU, wrong)
     return Verdict(WRONG, wrong) if wrong else Verdict(RIGHT)
 
 
@@ -322,12 +337,22 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the number of the first case")
     parser.add_argument("--only", type=int, nargs="+", metavar="CASE")
     parser.add_argument("--refusals", action="store_true", help="print the cause of each")
+    parser.add_argument("--device", default="cpu", help="of the kernels and of eager; cpu is the simulator")
     options = parser.parse_args()
     gc.freeze()  # Or each collection would go through the whole database.
     counts = Counter()
     for number in options.only or range(options.first, options.first + options.count):
         case = drawn(number)
-        kind, detail = verdict_of(case)
+        if options.device == "cpu":
+            kind, detail = verdict_of(case)
+        else:
+            try:
+                moved = case.on(options.device)
+            except Exception as error:  # noqa: BLE001
+                print(f"{number}: eager rejects it there: {case}: {str(error).splitlines()[:1]}", flush=True)
+                torch.accelerator.synchronize()  # After an assertion on the device, it ends the run.
+                continue
+            kind, detail = verdict_of(moved, case)
         counts[kind] += 1
         if options.only:
             print(
@@ -335,9 +360,9 @@ def main():
                 pytree.tree_unflatten(case.leaves, case.structure),
                 sep="\n",
             )
-        elif kind in (WRONG, RAW) or (kind == REFUSED and options.refusals):
+        elif kind in (WRONG, RAW, AS_CPU) or (kind == REFUSED and options.refusals):
             print(f"{number}: {kind}: {case}: {detail.splitlines()[0]}", flush=True)
-    print(", ".join(f"{counts[kind]} {kind}" for kind in VERDICTS))
+    print(", ".join(f"{counts[kind]} {kind}" for kind in dict.fromkeys([*VERDICTS, *counts])))
     return 1 if counts[WRONG] or counts[RAW] else 0
 
 
