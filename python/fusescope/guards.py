@@ -25,6 +25,9 @@ class Guards:
         for part in order:  # It grows, so that each is read after what holds it.
             order += self._read(state, part)
         self.bound.clear()
+        for question in state.questions.values():
+            if (answer := question.answer()) is not TypeError:  # Else it is about its arguments.
+                self._check(f"{self._constant(question.answer)}() != {self._constant(answer)}", str(question))
         distinct = [f"id(p{part.place})" for part in state.by_id.values()]
         self._check(f"len({{{', '.join(distinct)}}}) != {len(distinct)}", "which objects are the same")
         self._add(f"return [{', '.join(f'p{part.place}' for part in state.parts)}]", "")

@@ -6,8 +6,10 @@ import contextvars
 import functools
 import itertools
 import numbers
+import operator
 import pickle
 import random
+import re
 import threading
 import types
 import weakref
@@ -23,6 +25,10 @@ PLAIN = (type(None), numbers.Number, str, bytes, range, numpy.generic, torch.dty
 
 class Absent:
     """Stands for an attribute, or the value of a slot or a cell, that is not there."""
+
+
+class Spy(functools.partial[Any]):
+    """Stands among a module's variables for a built-in function, while a call is watched."""
 
 
 class Contents(NamedTuple):
@@ -53,6 +59,15 @@ def attributes_of(holder: Any) -> Any:
         return vars(holder) if is_special else object.__getattribute__(holder, "__dict__")
     except AttributeError:
         return None
+
+
+def snapshot(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in dict(attributes).items() if type(value) is not Spy}
+
+
+def fields_in(text: str) -> list[str]:
+    """The attributes that `str.format` would read."""
+    return [name for field in re.findall(r"\{([\w.\[\]]+)", text) for name in re.findall(r"\.(\w+)", field)]
 
 
 def write_attributes(holder: Any, changes: Mapping[str, Any]) -> None:
@@ -134,6 +149,9 @@ CONTENTS: dict[type, Contents] = {
     dict: mapping(dict),
     collections.OrderedDict: mapping(collections.OrderedDict),
     types.MappingProxyType: mapping(types.MappingProxyType)._replace(write=None),
+    **dict.fromkeys((type({}.keys()), type({}.values())), Contents(list)),
+    type({}.items()): Contents(lambda one: [each for pair in one for each in pair]),
+    operator.attrgetter: Contents(lambda one: one.__reduce__()[1]),
     slice: fields("start", "stop", "step"),
     types.CellType: Contents(read_cell, write_cell, lambda _: [""]),
     types.FunctionType: Contents(
@@ -158,6 +176,30 @@ CONTENTS: dict[type, Contents] = {
     ),
 }
 
+OPTIONS = {collections.deque: fields("maxlen"), collections.defaultdict: fields("default_factory")}
+BYTES = Contents(
+    lambda one: [memoryview(one).tobytes()],
+    lambda one, items: memoryview(one).cast("B").__setitem__(slice(None), items[0]),
+)
+
+
+def has_bytes(holder: Any) -> bool:
+    try:
+        memoryview(holder).release()
+    except (TypeError, ValueError, BufferError):
+        return False
+    return True
+
+
+def native_fields(kind: type) -> list[str]:
+    """The attributes that code in C computes."""
+    return [
+        name
+        for base in kind.__mro__
+        for name, member in vars(base).items()
+        if isinstance(member, types.GetSetDescriptorType | types.MemberDescriptorType) and name[:2] != "__"
+    ]
+
 
 def contents_of(kind: type) -> list[Contents]:
     slots = [
@@ -168,7 +210,8 @@ def contents_of(kind: type) -> list[Contents]:
         if isinstance(member, types.MemberDescriptorType)
     ]
     nearest = itertools.islice((CONTENTS[base] for base in kind.__mro__ if base in CONTENTS), 1)
-    return [*nearest, *([fields(*slots)] if slots else [])]
+    options = [OPTIONS[base] for base in kind.__mro__ if base in OPTIONS]
+    return [*nearest, *options, *([fields(*slots)] if slots else [])]
 
 
 def is_transparent(kind: type) -> bool:

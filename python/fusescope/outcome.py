@@ -2,19 +2,23 @@
 
 import io
 import pickle
+import re
 import types
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
-from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch._subclasses import FakeTensor
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols, statically_known_true
 
 from fusescope.errors import CaptureError, ProgramError
 from fusescope.extents import expression, is_symbolic
-from fusescope.holders import is_transparent, read_cell
+from fusescope.holders import is_transparent, read_cell, write_attributes
 from fusescope.state import Change, State
 
 Number = tuple[type, Any]  # With its expression in the sizes.
+UNKNOWN_TEXT = "<{}a tensor with no values yet>"  # With the place.
+FAKES_OWN = {*dir(FakeTensor), *FakeTensor.__annotations__}
 
 
 class View(NamedTuple):
@@ -52,7 +56,9 @@ class Outcome:
         self.views: list[View] = []
         self.reshaped: list[View] = []
         self.leaves: list[int] = []  # The results that the function has made require a gradient.
+        self.recorded: list[int] = []  # Those that have a gradient, if only for a leaf within the function.
         self.kept: list[Any] = []
+        batches: list[Any] = [changes]
         places = {id(one): k for k, pair in enumerate(given) for one in pair}
 
         def reference(value: Any) -> tuple[int, int] | None:
@@ -60,11 +66,23 @@ class Outcome:
                 if id(value) not in places:
                     places[id(value)] = len(given) + len(self.results)
                     self._add_result(value, places[id(value)])
+                    names = sorted(state.assigned.intersection(vars(value)) - FAKES_OWN)
+                    if tags := {name: vars(value)[name] for name in names}:
+                        batches.append([(write_attributes, value, tags)])
                 return 0, places[id(value)]
             if id(value) in state.by_id:
                 return 1, state.by_id[id(value)].place
             if id(value) in state.scopes:
                 return 1, state.scopes[id(value)].place
+            if isinstance(value, str):
+                refuse_text_of_values(value, state.item_place)
+            if is_symbolic(value) and free_unbacked_symbols(value):
+                if not hasattr(value, "taken_from") or not (source := reference(value.taken_from)):
+                    raise CaptureError(
+                        f"{state.item_place}a number that is computed from a tensor's values outlives the call; "
+                        "compute with the tensor, and call `item` last"
+                    )
+                return 4, source[1]
             if is_symbolic(value):
                 return 2, self._add_numbers([value]).start
             if isinstance(value, types.FunctionType):
@@ -76,12 +94,14 @@ class Outcome:
 
         file = io.BytesIO()
         try:
-            type("Writer", (pickle.Pickler,), {"persistent_id": staticmethod(reference)})(file).dump(
-                (returned, changes)
-            )
+            writer = type("Writer", (pickle.Pickler,), {"persistent_id": staticmethod(reference)})(file)
+            writer.dump(returned)
+            for batch in batches:  # It grows with the attributes of each new tensor.
+                writer.dump(batch)
         except (pickle.PicklingError, TypeError) as error:
             raise CaptureError(f"the function returns or stores what cannot be made again: {error}") from None
         self.pickled = file.getvalue()
+        self.batch_count = len(batches)
 
     def _add_result(self, tensor: torch.Tensor, place: int) -> None:
         if isinstance(tensor, torch.nn.Parameter):
@@ -89,6 +109,8 @@ class Outcome:
         self.results.append(tensor)
         if tensor.requires_grad and tensor.is_leaf and torch.is_grad_enabled():
             self.leaves.append(place)
+        elif tensor.requires_grad and torch.is_grad_enabled():
+            self.recorded.append(place)
 
     def _add_numbers(self, numbers: Sequence[Any]) -> slice:
         kinds = {torch.SymFloat: float, torch.SymBool: bool}
@@ -130,6 +152,9 @@ class Outcome:
         self, inputs: list[torch.Tensor], results: Sequence[Any], parts: list[Any], numbers: list[Any]
     ) -> Any:
         tensors = [*inputs, *results]
+        for place in self.recorded:
+            if not tensors[place].requires_grad:
+                tensors[place] = tensors[place].detach().requires_grad_().clone()
         for place, base, layout, is_detached in self.views:
             if base >= len(inputs):
                 tensors[base] = tensors[base].contiguous()
@@ -141,9 +166,10 @@ class Outcome:
             tensors[place].as_strided_(*laid_over(tensors[place], numbers[layout]))
         reader = Reader(io.BytesIO(self.pickled))
         reader.sources = tensors, parts, numbers, self.kept
-        returned, changes = reader.load()
-        for write, holder, now in changes:
-            write(holder, now)
+        returned = reader.load()
+        for _ in range(self.batch_count):
+            for write, holder, now in reader.load():
+                write(holder, now)
         return returned
 
 
@@ -151,7 +177,18 @@ class Reader(pickle.Unpickler):
     sources: Sequence[Sequence[Any]]
 
     def persistent_load(self, reference: tuple[int, int]) -> Any:
-        return self.sources[reference[0]][reference[1]]
+        kind, place = reference
+        return self.sources[0][place].item() if kind == 4 else self.sources[kind][place]
+
+
+def refuse_text_of_values(text: str, item_place: str) -> None:
+    """PyTorch spells a number that it does not know as `u0` or `zuf0`."""
+    found = re.search(UNKNOWN_TEXT.format("([^<>]*)"), text)
+    if found or (item_place and re.search(r"\b(u|zuf)\d+\b", text)):
+        raise CaptureError(
+            f"{found[1] if found else item_place}text that is made of a tensor's values outlives the call; "
+            "keep the tensor, and make the text outside"
+        )
 
 
 def refuse_closure_over_tensor(function: Callable[..., Any]) -> None:

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy
 import torch
 from torch._subclasses import FakeTensor, FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
@@ -11,14 +12,50 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from fusescope.call import Call, Modes, autocast, unused_name
 from fusescope.errors import CaptureError
 from fusescope.outcome import Outcome
-from fusescope.source_lines import explaining
+from fusescope.source_lines import DEPENDS_ON_VALUES, ON_VALUES, explaining, users_place
 from fusescope.stand_ins import ASKED, StandIns, is_real, refusal
 from fusescope.state import Change, Part, State
 from fusescope.watch import Watch
+from fusescope.way import Way
 
 # From a tensor's name and a fake one like it, the fake one to trace with.
 Adjust = Callable[[str, torch.Tensor], torch.Tensor]
 HOOKS = ("register_hook", "register_post_accumulate_grad_hook")
+
+NEED_MEMORY = ("numpy", "__array__", "data_ptr", "__dlpack__")
+
+
+class SparingArrays(FakeTensorMode):  # type: ignore[misc]
+    """A trace has a copy of the array behind `from_numpy`, so a change to the tensor would not reach that."""
+
+    def __init__(self, state: State) -> None:
+        super().__init__(shape_env=ShapeEnv(), static_shapes=True)
+        self.parts = state.parts
+        self.has_met_real = False  # A real tensor has passed by the stand-ins.
+        self.arrays: dict[Any, str] = {}  # By the fake tensor's storage.
+
+    def dispatch(self, function: Any, kinds: Any, arguments: Any = (), keywords: Any = None) -> Any:
+        if self.arrays and getattr(getattr(function, "_schema", None), "is_mutable", False):
+            for target in torch.utils._pytree.tree_leaves((keywords or {}).get("out", arguments[:1])):
+                if isinstance(target, torch.Tensor) and (name := self.arrays.get(target.untyped_storage())):
+                    raise refusal(f"a tensor changes the NumPy array `{name}`; pass the tensor instead")
+        try:
+            result = super().dispatch(function, kinds, arguments, keywords or {})
+        except AssertionError as error:  # TorchScript would drop its text.
+            self.has_met_real |= "convert all Tensors to FakeTensors" in str(error)
+            raise
+        if function is torch.ops.aten.lift_fresh.default and is_real(arguments[0]):
+            for part in self.parts:
+                if isinstance(part.value, numpy.ndarray):
+                    low, high = byte_bounds(part.value)
+                    if low <= arguments[0].data_ptr() < high:
+                        self.arrays[result.untyped_storage()] = ".".join(part.path)
+        return result
+
+
+def byte_bounds(array: Any) -> tuple[int, int]:
+    low, high = getattr(numpy.lib, "array_utils", numpy).byte_bounds(array)  # NumPy 2 has moved it.
+    return low, high
 
 
 def fake_like(tensor: torch.Tensor, mode: FakeTensorMode, **changes: Any) -> torch.Tensor:
@@ -73,9 +110,21 @@ class Discovering(StandIns):
         differentiates = function is torch.autograd.grad
         self.rehearsal.differentiates |= differentiates
         with self.watch.paused():
-            self._check(name, self.swapped((arguments, keywords))[0])
-            with self.watch.paused(not differentiates):
-                return super().call(function, name, arguments, keywords)
+            if name in ("item", "tolist"):
+                self.rehearsal.state.item_place = users_place()
+            try:
+                self._check(name, self.swapped((arguments, keywords))[0])
+                with self.watch.paused(not differentiates):
+                    return super().call(function, name, arguments, keywords)
+            except Exception as error:
+                # Eager would not raise these, so a function that catches one would go another way.
+                if isinstance(error, CaptureError):
+                    self.watch.fail(str(error))
+                elif isinstance(error, DEPENDS_ON_VALUES) or name in NEED_MEMORY:
+                    self.watch.fail(users_place() + ON_VALUES)
+                elif type(error).__module__.startswith("torch._subclasses"):
+                    self.watch.fail(f"{users_place()}`{name}` cannot be traced: {error}")
+                raise
 
     def _check(self, name: str, arguments: Any) -> None:
         rehearsal = self.rehearsal
@@ -105,13 +154,13 @@ class Discovering(StandIns):
 class Rehearsal:
     """Its `tensors` are those of `Call.named_tensors`, and then the others in the order of their use."""
 
-    def __init__(self, call: Call, adjust: Adjust | None) -> None:
-        self.function, self.adjust = call.function, adjust
+    def __init__(self, call: Call, adjust: Adjust | None, way: Way) -> None:
+        self.function, self.adjust, self.way = call.function, adjust, way
         self.count, self.keywords = len(call.arguments), list(call.keywords)
         self.values = [*call.arguments, *call.keywords.values()]
         self.state = State([call.function, *self.values], call.labels())
         self.state.add_names(call.field_names())
-        self.mode = FakeTensorMode(shape_env=ShapeEnv(), static_shapes=True)
+        self.mode = SparingArrays(self.state)
         self.tensors: list[torch.Tensor] = []
         self.parts: list[Part] = []
         self.examples: list[torch.Tensor] = []
@@ -128,6 +177,7 @@ class Rehearsal:
         self.watch = Watch(self.state)
         while not self._rehearse():
             self.exchanges = True
+        self.mode.parts = []  # The mode outlives the call's tensors.
 
     def position_of(self, tensor: torch.Tensor, name: str = "") -> int:
         if id(tensor) not in self.by_id:
@@ -157,7 +207,7 @@ class Rehearsal:
         """False if a real tensor has passed by the stand-ins, and another try may do better."""
         mode = Discovering(self, self.watch)
         reached = [part.value for part in self.state.parts if isinstance(part.value, torch.Tensor)]
-        modes = Modes.now()
+        modes, self.mode.has_met_real = Modes.now(), False
         try:
             with explaining(), self.restoring(), self.mode:
                 pairs = [(one, mode.swapped(one)) for one in reached] if self.exchanges else []
@@ -171,11 +221,9 @@ class Rehearsal:
                     )
                 if self.has_own_gradients and torch.is_grad_enabled():
                     self._rehearse_backward(mode, returned, pairs)
-        except CaptureError as error:
+        except CaptureError:
             count = sum(isinstance(part.value, torch.Tensor) for part in self.state.parts)
-            if "convert all Tensors to FakeTensors" in str(error) and (
-                not self.exchanges or count > len(reached)
-            ):
+            if self.mode.has_met_real and (not self.exchanges or count > len(reached)):
                 return False
             raise
         return True
@@ -189,12 +237,8 @@ class Rehearsal:
             for k, fake in fakes.items()
             if fake.is_leaf and fake.requires_grad != self.examples[k].requires_grad
         ]
-        self.refusal = None
-        if self.watch.outside_call:
-            self.refusal = (
-                f"{self.watch.outside_call}, whose answer a replacement cannot foresee; pass the value"
-            )
-        elif flagged:
+        self.refusal = self.watch.refusal or self.state.refusal
+        if flagged:
             self.refusal = (
                 f"the function sets `requires_grad` of `{self.names[flagged[0]]}`; do that before the call"
             )
@@ -229,6 +273,9 @@ class Rehearsal:
         try:
             with (
                 torch._export.utils._compiling_state_context(),
+                torch.compiler.set_stance("force_eager"),
+                torch._dynamo.config.patch(error_on_nested_fx_trace=False),
+                self.way.taken(),
                 torch.autograd.set_multithreading_enabled(False),
                 torch.set_grad_enabled(torch.is_grad_enabled()),
             ):

@@ -27,7 +27,12 @@ NOT_THE_USERS = (
     contextlib.__file__,
     "<eval_with_key>",
 )
+PYTHONS = f"{Path(contextlib.__file__).parent}/"
 DEPENDS_ON_VALUES = (GuardOnDataDependentSymNode, DataDependentOutputException, DynamicOutputShapeException)
+ON_VALUES = (
+    "a branch, a size or a number depends on a tensor's values; "
+    "use `torch.where`, or capture the code before and after it apart"
+)
 
 
 def users_line() -> tuple[str, int, str]:
@@ -35,6 +40,17 @@ def users_line() -> tuple[str, int, str]:
     while frame and frame.f_code.co_filename.startswith(NOT_THE_USERS):
         frame = frame.f_back
     return (frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name) if frame else UNKNOWN
+
+
+def users_place() -> str:
+    """As a message starts. Python's own library is passed over too."""
+    frame: FrameType | None = sys._getframe()
+    while frame and (
+        frame.f_code.co_filename.startswith((*NOT_THE_USERS, "<frozen"))
+        or (frame.f_code.co_filename.startswith(PYTHONS) and "-packages" not in frame.f_code.co_filename)
+    ):
+        frame = frame.f_back
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}: " if frame else ""
 
 
 class NotingLines(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
@@ -86,10 +102,7 @@ def explaining(function: Any = None) -> Iterator[None]:
         places = [f"{file}:{line}: " for file, line in lines if not file.startswith(NOT_THE_USERS)]
         place = places[-1] if places else ""
         if isinstance(error, DEPENDS_ON_VALUES):
-            raise CaptureError(
-                f"{place}a branch, a size or a number depends on a tensor's values; "
-                "use `torch.where`, or capture the code before and after it apart"
-            ) from None
+            raise CaptureError(place + ON_VALUES) from None
         cause = str(error).strip().partition("\n")[0]
         raise CaptureError(f"{place}{type(error).__name__}: {cause}") from error
 

@@ -13,9 +13,11 @@ from torch.utils import _pytree as pytree
 
 from fusescope.corrections import call_corrected
 from fusescope.errors import CaptureError
+from fusescope.extents import is_symbolic
 from fusescope.holders import Contents, fields
 from fusescope.log import Log
-from fusescope.source_lines import users_line
+from fusescope.outcome import UNKNOWN_TEXT
+from fusescope.source_lines import users_place
 
 
 def answer_of(method: str) -> Contents:
@@ -53,8 +55,16 @@ def sparing_tracers_modules() -> Iterator[None]:
 
 
 def refusal(cause: str) -> CaptureError:
-    file, line, _ = users_line()
-    return CaptureError(f"{file}:{line}: {cause}")
+    return CaptureError(users_place() + cause)
+
+
+def with_tensor_factor(name: str, arguments: Any, keywords: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Optimizers give a tensor as `value`, which PyTorch would turn into a number."""
+    if name not in ("addcdiv_", "addcmul_") or not isinstance(keywords.get("value"), torch.Tensor):
+        return arguments, keywords
+    target, first, *rest = arguments
+    scaled = first.to(torch.promote_types(first.dtype, torch.float32)) * keywords["value"]
+    return (target, scaled, *rest), keywords | {"value": 1}
 
 
 def name_of(function: Any) -> str:
@@ -123,8 +133,13 @@ class StandIns(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             return function(real, *arguments[1:])
         if real is not None and name == "requires_grad" and real.requires_grad:
             return True
+        if name in ("__repr__", "__format__") and isinstance(swapped[0], torch.Tensor):
+            return UNKNOWN_TEXT.format(users_place())
+        swapped, named = with_tensor_factor(name, swapped, named)
         # No tracer follows `data`.
         result = swapped[0].detach() if name == "data" else call_corrected(function, *swapped, **named)
+        if name == "item" and is_symbolic(result):
+            result.taken_from = swapped[0].detach().clone()
         result = self.log.add(name, swapped, named, result)
         return self.reals.get(id(result), result)
 

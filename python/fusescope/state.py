@@ -4,10 +4,12 @@ It starts from the function and its arguments. Containers and closures are follo
 variables are followed only under the names that the running code has, so that the rest of a program stays out.
 """
 
+import contextlib
 import enum
 import functools
 import io
 import logging
+import operator
 import os
 import sys
 import types
@@ -20,24 +22,35 @@ import torch
 
 from fusescope.errors import CaptureError
 from fusescope.holders import (
+    BYTES,
     PLAIN,
     Absent,
     Contents,
     are_same,
     attributes_of,
     contents_of,
+    fields,
+    fields_in,
+    has_bytes,
     is_same,
     is_transparent,
+    native_fields,
+    snapshot,
     write_attributes,
 )
+from fusescope.natives import has_unseen_operators
+from fusescope.questions import Question
+from fusescope.way import ASKING
 
 Change = tuple[
     Callable[[Any, Any], Any], Any, Any
 ]  # What to call, with the holder and with what it now holds.
 # What these hold is no part of a computation, and changes all the time.
-IGNORED = (logging.Logger, logging.LoggerAdapter, io.IOBase, types.CodeType, enum.Enum)
-LIBRARIES = ("torch", "numpy", "sympy", "fusescope")
+IGNORED = (logging.Logger, logging.LoggerAdapter, io.IOBase, types.CodeType)
+LIBRARIES = ("torch", "numpy", "sympy", "mpmath", "fusescope")
 CACHED = type(functools.cache(id))
+# The closures of these wrappers hold caches and compilers, which are no part of what they compute.
+WRAPPERS = {"_torchdynamo_orig_callable": "torch", "registry": "functools"}
 
 
 @functools.cache
@@ -47,6 +60,15 @@ def is_library(module: str | None) -> bool:
         return package in LIBRARIES
     file = getattr(sys.modules.get(package), "__file__", None)  # A user's module may be called `code` too.
     return not file or file.startswith(os.path.dirname(os.__file__))
+
+
+def wrapped_by(value: Any) -> Contents | None:
+    """Of `torch.compile` and `functools.singledispatch`."""
+    if isinstance(value, types.FunctionType):
+        for name, package in WRAPPERS.items():
+            if name in vars(value) and str(value.__globals__.get("__name__")).partition(".")[0] == package:
+                return fields(name)._replace(write=None)
+    return None
 
 
 @dataclass(eq=False)
@@ -82,6 +104,11 @@ class State:
         self.waiting: dict[str, list[Part]] = defaultdict(list)
         self.unread: list[Part] = []
         self.caches: list[tuple[Any, int]] = []
+        self.natives: dict[str, list[Part]] = defaultdict(list)  # They wait as well, for a field in C.
+        self.compared: set[str] = set()
+        self.questions: dict[Any, Question] = {}
+        self.refusal = ""
+        self.item_place = ""  # Where the call last took a number out of a tensor.
         self.call = [
             (label, self._part(value, (label,) if label else ()))
             for value, label in zip(call, labels, strict=True)
@@ -89,12 +116,15 @@ class State:
         self._read()
 
     def _part(self, value: Any, path: tuple[str, ...]) -> Any:
-        if isinstance(value, PLAIN):
+        if isinstance(value, PLAIN) and not isinstance(value, enum.Enum):
+            if isinstance(value, str) and "{" in value:
+                self._name(fields_in(value))
             return value
         if id(value) in self.by_id:
             return self.by_id[id(value)]
         is_replaceable = isinstance(value, torch.Tensor) or is_transparent(type(value))
-        is_unique = not is_replaceable or isinstance(value, IGNORED) or value is sys.modules
+        is_unique = not is_replaceable or isinstance(value, (*IGNORED, enum.Enum)) or value is sys.modules
+        is_unique |= any(value is one for one in ASKING)
         if isinstance(value, types.BuiltinFunctionType):
             is_unique = isinstance(value.__self__, types.ModuleType | type | None)
         part = Part(value, path, len(self.parts), is_unique)
@@ -108,29 +138,65 @@ class State:
     def _read(self) -> None:
         for part in self.unread:  # It grows meanwhile, so the shortest path to an object names it.
             value = part.value
-            if isinstance(value, IGNORED) or value is sys.modules or value is Absent:
+            if isinstance(value, IGNORED) or any(value is one for one in (sys.modules, Absent, *ASKING)):
                 continue
             if isinstance(value, Iterator):
                 raise CaptureError(f"`{'.'.join(part.path)}` is an iterator, which a trace would use up")
             if isinstance(value, CACHED):
                 self.caches.append((value, value.cache_info().misses))
+            if wrapped := wrapped_by(value):
+                self._read_contents(part, wrapped)
+                continue
+            if isinstance(value, operator.attrgetter):
+                self._name(".".join(value.__reduce__()[1]).split("."))
             if not part.is_unique:
                 for contents in contents_of(type(value)):
                     self._read_contents(part, contents)
+            elif not isinstance(value, type):
+                self._read_opaque(part)
             if not isinstance(value, torch.Tensor):
                 for base in (value if isinstance(value, type) else type(value)).__mro__:
                     if not is_library(base.__module__) or base.__module__.startswith("torch.nn."):
                         self._root(base, (base.__name__,))
             # PyTorch's tracer patches the base of all modules.
             if value is not torch.nn.Module and (attributes := attributes_of(value)) is not None:
-                part.attributes, part.before = attributes, dict(attributes)
-                part.is_open = self.opens_all and not part.is_shared()
+                part.attributes, part.before = attributes, snapshot(attributes)
+                part.is_open = (self.opens_all and not part.is_shared()) or self._is_compared(part)
                 for name in part.before:
                     if name in self.names or part.is_open or (name in self.assigned and part.is_shared()):
                         self._follow(part, name)
                     else:
                         self.waiting[name].append(part)
         self.unread.clear()
+
+    def _read_opaque(self, part: Part) -> None:
+        """As much of an object in C as can be read again. The watch refuses its methods."""
+        if has_bytes(part.value):
+            self._read_contents(part, BYTES)
+        elif has_unseen_operators(part.value):
+            self.refusal = (
+                f"`{'.'.join(part.path)}` is a {type(part.value).__name__}, "
+                "whose contents a replacement cannot check; pass the values that it gives"
+            )
+        for name in native_fields(type(part.value)):
+            self._read_field(part, name) if name in self.names else self.natives[name].append(part)
+
+    def _read_field(self, part: Part, name: str) -> None:
+        with contextlib.suppress(Exception):  # The function cannot read it either.
+            value = getattr(part.value, name)
+            if isinstance(value, (*PLAIN, tuple)) or value is getattr(part.value, name):
+                self._read_contents(part, fields(name)._replace(write=None))
+
+    def _is_compared(self, part: Part) -> bool:
+        """A namespace is compared, and made text of, by code in C that reads all of it."""
+        return isinstance(part.value, types.SimpleNamespace) and not self.compared.isdisjoint(part.path[-1:])
+
+    def add_compared(self, names: Iterable[str], values: Iterable[Any]) -> None:
+        self.compared.update(names)
+        given = {id(one) for one in values if isinstance(one, types.SimpleNamespace)}
+        for part in list(self.parts):
+            if id(part.value) in given or self._is_compared(part):
+                self.open(part)
 
     def _read_contents(self, part: Part, contents: Contents) -> None:
         items, labels = contents.read(part.value), contents.labels(part.value)
@@ -163,11 +229,16 @@ class State:
             self._read_contents(part, contents)
             self._read()
 
-    def add_names(self, names: Iterable[str]) -> None:
+    def _name(self, names: Iterable[str]) -> None:
         for name in names:
             self.names.add(name)
             for part in self.waiting.pop(name, ()):
                 self._follow(part, name)
+            for part in self.natives.pop(name, ()):
+                self._read_field(part, name)
+
+    def add_names(self, names: Iterable[str]) -> None:
+        self._name(names)
         self._read()
 
     def add_assigned(self, names: Iterable[str]) -> None:
@@ -203,7 +274,7 @@ class State:
         """Of a library's module, as in `torch.nn.functional.silu`, no more is followed than the chain names."""
         if id(scope) not in self.scopes:
             self.scopes[id(scope)] = Part(
-                scope, (), len(self.parts), True, scope, dict(scope), variables=set()
+                scope, (), len(self.parts), True, scope, snapshot(scope), variables=set()
             )
             self.parts.append(self.scopes[id(scope)])
             self.roots.append(self.parts[-1])

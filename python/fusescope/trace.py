@@ -1,6 +1,7 @@
 """One way through a function: its fusions, and the calls for which they hold."""
 
 import threading
+import warnings
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from fusescope.rehearsal import Adjust, Rehearsal
 from fusescope.source_lines import explaining
 from fusescope.stand_ins import sparing_tracers_modules
 from fusescope.tracing import Backward, Forward, Symbolic
+from fusescope.way import Way
 
 # PyTorch's tracers keep their state in global variables.
 TRACING = threading.RLock()
@@ -43,29 +45,54 @@ class Match(NamedTuple):
     numbers: list[Any]  # Those of the outcome.
 
 
+def translated(name: str, forward: Forward, rehearsal: Rehearsal) -> ForwardFusion:
+    try:
+        with explaining(), autocast(None, None):
+            return ForwardFusion(name, forward, rehearsal.names)
+    except CaptureError as error:
+        if not str(error).endswith("depends on a tensor's values"):
+            raise
+        raise CaptureError(
+            f"{rehearsal.state.item_place}a number is taken from a tensor's values, and then used ({error}); "
+            "compute with the tensor itself, or give an optimizer `foreach=False`"
+        ) from None
+
+
 class Trace:
     """It keeps none of the call's tensors."""
 
     def __init__(self, call: Call, name: str, symbolic: Symbolic, adjust: Adjust | None = None) -> None:
         self.modes = Modes.now()
         self.count, self.keywords = len(call.arguments), list(call.keywords)
+        eager = Way(False)
+        try:
+            self._trace(call, name, symbolic, adjust, eager)
+        except CaptureError as error:
+            if not eager.asked_at or "a tensor's values" not in str(error):
+                raise
+            self._trace(call, name, symbolic, adjust, Way(True))
+            warnings.warn(
+                f"{eager.asked_at}`is_compiling()` is true in this trace, since eager's way fails at {error}",
+                stacklevel=2,
+            )
+
+    def _trace(self, call: Call, name: str, symbolic: Symbolic, adjust: Adjust | None, way: Way) -> None:
         with TRACING, sparing_tracers_modules(), autocast(self.modes.cpu_autocast, self.modes.cuda_autocast):
             with explaining():
-                rehearsal = Rehearsal(call, adjust)
+                rehearsal = Rehearsal(call, adjust, way)
             forward = Forward(rehearsal, symbolic)
             # As code does that makes text of a size, or asks whether it is an `int`.
             self.needs_constant_sizes = rehearsal.has_strayed and bool(forward.extents.names)
             if self.needs_constant_sizes:
                 forward = Forward(rehearsal, {})
-            with explaining(), autocast(None, None):
-                self.fusion = ForwardFusion(name, forward, rehearsal.names)
+            self.fusion = translated(name, forward, rehearsal)
             self.required = [k for k, one in enumerate(rehearsal.examples) if one.requires_grad]
             self.wanted = self.required if self.modes.grad_mode else []
             self.backward: BackwardFusion | None = None
             self.backward_refusal = ""  # It is no error yet, since the capture may be meant for inference.
             if self.wanted:
                 self._trace_backward(rehearsal, forward)
-            self.guards = Guards(rehearsal.state)
+        self.guards = Guards(rehearsal.state)
         self.names, self.positions, self.log = rehearsal.names, rehearsal.positions, rehearsal.log
         self.places = [part.place for part in rehearsal.parts]
         self.refusal, self.unheld = rehearsal.refusal, forward.unheld

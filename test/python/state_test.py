@@ -1,0 +1,203 @@
+"""What a function reads or changes beyond its tensors is followed at each call, or refused with its line."""
+
+import argparse
+import collections
+import copy
+import ctypes
+import dataclasses
+import enum
+import functools
+import io
+import logging
+import multiprocessing
+import operator
+import queue
+import sqlite3
+import tempfile
+import threading
+import types
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, redirect_stdout
+from pathlib import Path
+from unittest import mock
+
+import fusescope
+import numpy
+import torch
+from retracing_test import Case, fast
+from torch import distributed, nn, randn
+from torch.testing import assert_close
+
+LINE = r"state_test.py:\d+: "
+
+
+class Reads(Case):
+    def test_of_pytorchs_settings_are_made_again(self):
+        matmul = torch.backends.cuda.matmul
+        self.addCleanup(setattr, matmul, "allow_tf32", matmul.allow_tf32)
+        self.addCleanup(torch.use_deterministic_algorithms, False)
+        self.assert_follows(
+            lambda x: (
+                x + matmul.allow_tf32 + torch.are_deterministic_algorithms_enabled() + torch.initial_seed()
+            ),
+            (torch.ones(1),),
+            lambda: setattr(matmul, "allow_tf32", True),
+            lambda: torch.use_deterministic_algorithms(True),
+            lambda: torch.manual_seed(3),
+        )
+
+    def test_of_the_worlds_size_are_too(self):
+        world = distributed.distributed_c10d._world
+        self.assert_follows(
+            lambda x: x / (distributed.get_world_size() if distributed.is_initialized() else 1),
+            (torch.ones(1),),
+            lambda: self.enterContext(
+                mock.patch.object(type(world), "default_pg", mock.Mock(size=lambda: 4))
+            ),
+            lambda: setattr(world.default_pg, "size", lambda: 2),
+        )
+
+    def test_that_name_no_attribute_in_the_code_are_followed(self):
+        @dataclasses.dataclass
+        class Point:
+            across: float
+
+        class Kind(enum.Enum):
+            ONE = 1
+
+        point, held = Point(1.0), types.SimpleNamespace(digit=1, far=1)
+        template, getter = "{0.digit}", operator.attrgetter("far")
+        parsed = [argparse.Namespace(hidden=1) for _ in range(2)]
+        one, other = (types.SimpleNamespace(unseen=1) for _ in range(2))
+        Kind.ONE.weight = 1
+
+        def function(x):
+            match point:
+                case Point(across=value):
+                    x = x + value + int(template.format(held)) + getter(held) + Kind.ONE.weight
+            return x + (parsed[0] == parsed[1]) + (one == other)
+
+        self.assert_follows(
+            function,
+            (torch.ones(1),),
+            lambda: setattr(point, "across", 2.0),
+            lambda: setattr(held, "digit", 2),
+            lambda: setattr(held, "far", 2),
+            lambda: setattr(Kind.ONE, "weight", 2),
+            lambda: setattr(parsed[0], "hidden", 2),
+            lambda: setattr(one, "unseen", 2),
+        )
+
+    def test_of_objects_in_c_are_followed(self):
+        shared, raw, table = multiprocessing.Value("d", 1.0), (ctypes.c_int * 1)(1), {"a": 1}
+        values, defaults = table.values(), collections.defaultdict(lambda: 1)
+        queues = [collections.deque([1], 1)]
+        self.assert_follows(
+            lambda x: x + shared.value + raw[0] + sum(values) + queues[0].maxlen + defaults.copy()["b"],
+            (torch.ones(1),),
+            lambda: setattr(shared, "value", 2.0),
+            lambda: raw.__setitem__(0, 2),
+            lambda: table.update(a=2),
+            lambda: queues.__setitem__(0, collections.deque([1], 2)),
+            lambda: setattr(defaults, "default_factory", lambda: 2),
+        )
+
+    def test_pass_through_singledispatch_and_torch_compile(self):
+        options = types.SimpleNamespace(shift_1=1)
+        scale = functools.singledispatch(lambda _: 2)
+        inner = torch.compile(lambda x: x + getattr(options, f"shift_{x.dim()}"), backend="eager")
+        self.assert_follows(
+            lambda x: inner(x) * scale(1),
+            (torch.ones(1),),
+            lambda: scale.register(int, lambda _: 5),
+            lambda: setattr(options, "shift_1", 2),
+        )
+        self.assertNotIn("getattr", globals())
+
+
+class Branches(Case):
+    def test_are_eagers_for_code_that_asks_if_it_is_compiled(self):
+        def function(x):
+            return x + torch.compiler.is_compiling() + torch.compiler.is_exporting()
+
+        assert_close(fast(function, randn(1))(torch.ones(1)), torch.ones(1))
+
+    def test_are_the_compilers_with_a_warning_if_eagers_need_values(self):
+        def function(x):
+            return x if not torch.compiler.is_compiling() and (x >= 0).all() else x.abs()
+
+        with self.assertWarnsRegex(UserWarning, LINE + r"`is_compiling\(\)` is true"):
+            ours = fast(function, randn(2))
+        assert_close(ours(-torch.ones(2)), torch.ones(2))
+
+    def test_on_values_are_refused_even_if_the_function_catches_that(self):
+        for read in (float, lambda x: 2 if x.item() > 0 else 3, lambda x: x.numpy().sum()):
+
+            def function(x, read=read):
+                try:
+                    return x / read(x.max())
+                except Exception:  # noqa: BLE001
+                    return x + 1
+
+            with self.assertRaisesRegex(fusescope.CaptureError, LINE + "a branch"):
+                fast(function, randn(2))
+
+
+class Effects(Case):
+    def test_on_results_and_numbers_from_item_are_repeated(self):
+        losses = []
+
+        def function(x):
+            y = x * 2
+            y.scale = x.amax()
+            print(f"{y.scale:.2f}")
+            losses.append(y.sum().item())
+            return y, x.long().amin().item()
+
+        with redirect_stdout(io.StringIO()):
+            y, place = fast(function, randn(2))(torch.tensor([1.0, 3.0]))
+        self.assertEqual((y.scale.item(), place, losses), (3, 1, [8]))
+
+    def test_of_a_copied_module_leave_a_result_with_a_gradient(self):
+        module, x = nn.Linear(2, 2), randn(1, 2)
+        y = fast(lambda x: copy.deepcopy(module)(x), x)(x)
+        assert_close((y, y.requires_grad), (module(x), True))
+
+    def test_of_adamw_are_eagers(self):
+        weights = [torch.ones(2, requires_grad=True) for _ in range(2)]
+        mine, theirs = (torch.optim.AdamW([one], 0.1) for one in weights)
+        ours = None
+        for gradient in randn(3, 2):
+            weights[0].grad, weights[1].grad = gradient.clone(), gradient.clone()
+            ours = ours or fast(mine.step)
+            ours(), theirs.step()
+            assert_close(*weights)
+
+    def test_that_cannot_be_repeated_are_refused_and_leave_nothing(self):
+        waiting, notes, array = queue.SimpleQueue(), [], numpy.ones(2, "f")
+        flag = Path(self.enterContext(tempfile.TemporaryDirectory())) / "flag"
+        pool = self.enterContext(ThreadPoolExecutor(1))
+        database = self.enterContext(closing(sqlite3.connect(":memory:")))
+        for effect, message in [
+            (lambda x: waiting.put(x), LINE + "the function calls `SimpleQueue.put`"),
+            (lambda x: database.execute("create table t (a)"), "calls `Connection.execute`"),
+            (lambda x: flag.exists(), LINE + "the function calls `stat`"),
+            (lambda x: pool.submit(notes.append, x), LINE + ".*another thread"),
+            (lambda x: threading.Thread(target=notes.clear).start(), LINE + ".*another thread"),
+            (lambda x: notes.append(f"{x.sum()}"), LINE + "text that is made"),
+            (lambda x: notes.append(str(x.sum().item())), LINE + "text that is made"),
+            (lambda x: notes.append(x.sum().item() * 2), LINE + "a number that is computed"),
+            (lambda x: torch.from_numpy(array)[:1].add_(x[:1]), LINE + ".*NumPy array `.*array`"),
+            (lambda x: torch.manual_seed(5), LINE + ".*`manual_seed`"),
+            (lambda x: torch.use_deterministic_algorithms(True), LINE + ".*leaves a mode changed"),
+        ]:
+            with self.subTest(message), self.assertRaisesRegex(fusescope.CaptureError, message):
+                fast(lambda x, effect=effect: (effect(x), x * 2)[1], randn(2))(randn(2))
+        self.assertEqual((waiting.qsize(), notes, array.tolist(), torch.initial_seed()), (0, [], [1, 1], 0))
+        self.assertFalse(torch.are_deterministic_algorithms_enabled())
+
+    def test_of_logging_are_no_refusal(self):
+        logger = logging.getLogger(__name__)
+        with self.assertLogs(logger):
+            ours = fast(lambda x: (logger.warning("%s", x), x * 2)[1], randn(1))
+        assert_close(ours(torch.ones(1)), torch.full((1,), 2.0))
