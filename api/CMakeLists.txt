@@ -1,7 +1,7 @@
 # libfusescope.so: the engine behind the headers that are installed, and kept in every later release.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(fusescope_api SHARED ${sources})
-target_link_libraries(fusescope_api PRIVATE fusescope_io)
+target_link_libraries(fusescope_api PRIVATE fusescope_engine)
 target_link_options(fusescope_api PRIVATE LINKER:--no-undefined
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 # The loader finds isl and NVRTC through the library's own path. A user's linker need not, and conda's does not.

@@ -1,14 +1,14 @@
 #include "api/state.h"
-#include "cuda/export.h"
-#include "cuda/print.h"
+#include "autoschedule/auto_schedule.h"
+#include "codegen/print.h"
+#include "export/cuda_export.h"
+#include "export/torch_export.h"
+#include "formats/saved_edit.h"
+#include "formats/step_notes.h"
 #include "fusion/text.h"
-#include "io/saved_edit.h"
-#include "io/step_notes.h"
-#include "io/torch_export.h"
 #include "kernel/print.h"
 #include "lower/lower.h"
 #include "schedule/step.h"
-#include "search/auto_schedule.h"
 
 namespace fusescope::v1 {
 namespace {

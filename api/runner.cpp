@@ -5,8 +5,8 @@
 
 #include "api/state.h"
 #include "base/text.h"
-#include "io/saved_edit.h"
-#include "run/runners.h"
+#include "driver/runners.h"
+#include "formats/saved_edit.h"
 
 namespace fusescope::v1 {
 namespace {

@@ -1,10 +1,10 @@
 // What the installed header hides.
 #pragma once
+#include "formats/fusion_file.h"
 #include "fusescope/fusescope.h"
-#include "io/fusion_file.h"
-#include "run/host_tensor.h"
 #include "schedule/schedule.h"
 #include "target/target.h"
+#include "tensor/host_tensor.h"
 
 namespace fusescope::v1 {
 

@@ -34,11 +34,11 @@ fusescope_install_printed(fusescope share/bash-completion/completions completion
 fusescope_install_printed(_fusescope share/zsh/site-functions completion zsh)
 fusescope_install_printed(fusescope.fish share/fish/vendor_completions.d completion fish)
 
-install(FILES packaging/fusescope.svg DESTINATION share/icons/hicolor/scalable/apps)
+install(FILES assets/fusescope.svg DESTINATION share/icons/hicolor/scalable/apps)
 # A desktop's PATH has no conda environment, so the entry needs the prefix, which `--prefix` may still change.
 install(CODE "
   cmake_path(ABSOLUTE_PATH CMAKE_INSTALL_PREFIX NORMALIZE OUTPUT_VARIABLE prefix)
-  configure_file([[${PROJECT_SOURCE_DIR}/packaging/fusescope.desktop.in]] [[${made}/fusescope.desktop]] @ONLY)")
+  configure_file([[${PROJECT_SOURCE_DIR}/assets/fusescope.desktop.in]] [[${made}/fusescope.desktop]] @ONLY)")
 install(FILES ${made}/fusescope.desktop DESTINATION share/applications)
 
 # Laid out as in the checkout, so that the manual's links and commands hold there too.

@@ -7,10 +7,22 @@ function(fusescope_library name)
   target_link_libraries(fusescope_${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
 endfunction()
 
-# A GoogleTest program test_NAME of all the *_test.cpp files below the current folder.
+# Lets the library include each of these files of assets/ as a string literal, STEM.inc.
+function(fusescope_embed name)
+  foreach(asset IN LISTS ARGN)
+    set(path ${PROJECT_SOURCE_DIR}/assets/${asset})
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+    cmake_path(GET asset STEM stem)
+    file(READ ${path} text)
+    file(CONFIGURE OUTPUT generated/${stem}.inc CONTENT "R\"asset(@text@)asset\"\n" @ONLY)
+  endforeach()
+  target_include_directories(fusescope_${name} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+endfunction()
+
+# A GoogleTest program test_NAME of all the *_test.cpp files in the current folder.
 # Tests are compiled as unity builds without optimization, since parsing GoogleTest is most of their cost.
 function(fusescope_test name)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
   add_executable(test_${name} ${sources})
   target_link_libraries(test_${name} PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
   target_include_directories(test_${name} PRIVATE ${PROJECT_SOURCE_DIR}/test)

@@ -1,3 +1,3 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
-fusescope_add_subdirectories(*)
+fusescope_add_subdirectories(* */*)

@@ -1,6 +1,6 @@
 """Prints the tables of docs/access.md: fusescope's access counts against Nsight Compute's counters.
 
-The counters are kept in test/access. Recording them anew needs a GPU, `ncu` and `nvcc`.
+The counters are kept in test/analysis/access. Recording them anew needs a GPU, `ncu` and `nvcc`.
 """
 
 import argparse

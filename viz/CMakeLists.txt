@@ -6,7 +6,7 @@ find_path(GRAPHVIZ_INCLUDE graphviz/gvc.h REQUIRED)
 find_library(CAIRO_LIBRARY cairo REQUIRED)
 
 fusescope_library(viz
-  PUBLIC fusescope_base fusescope_schedule fusescope_analysis fusescope_run
+  PUBLIC fusescope_debug
   PRIVATE ${GRAPHVIZ_DOT} ${GRAPHVIZ_GVC} ${GRAPHVIZ_CGRAPH} ${CAIRO_LIBRARY})
 target_include_directories(fusescope_viz PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(fusescope_viz SYSTEM PRIVATE ${GRAPHVIZ_INCLUDE})

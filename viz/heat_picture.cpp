@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/text.h"
-#include "run/value_text.h"
+#include "reference/value_text.h"
 #include "viz/writers.h"
 
 namespace fusescope::viz {

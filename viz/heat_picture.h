@@ -1,6 +1,6 @@
 // The colours of a heat map, and the map as a file.
 #pragma once
-#include "run/numerics/heat_map.h"
+#include "debug/numerics/heat_map.h"
 #include "viz/export.h"
 
 namespace fusescope::viz {

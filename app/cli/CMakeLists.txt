@@ -1,7 +1,7 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json 3.12 REQUIRED)
 
-fusescope_library(cli PUBLIC fusescope_io fusescope_search fusescope_viz PRIVATE nlohmann_json::nlohmann_json)
+fusescope_library(cli PUBLIC fusescope_engine fusescope_viz PRIVATE nlohmann_json::nlohmann_json)
 target_include_directories(fusescope_cli PUBLIC ${PROJECT_SOURCE_DIR}/app)
 
 add_executable(fusescope main.cpp)

@@ -4,11 +4,11 @@
 
 #include <nlohmann/json.hpp>
 
+#include "analysis/explain/access_report.h"
+#include "autoschedule/access_mends.h"
 #include "base/text.h"
-#include "cuda/print.h"
+#include "codegen/print.h"
 #include "kernel/what_if.h"
-#include "search/access_mends.h"
-#include "search/access_report.h"
 
 namespace fusescope::cli {
 namespace {

@@ -6,11 +6,11 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/files.h"
 #include "base/text.h"
 #include "cli/run_report.h"
 #include "cli/terminal.h"
-#include "io/files.h"
-#include "io/json_remarks.h"
+#include "formats/json_remarks.h"
 
 namespace fusescope::cli {
 

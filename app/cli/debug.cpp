@@ -3,11 +3,11 @@
 #include "cli/npy_files.h"
 #include "cli/source.h"
 #include "cli/terminal.h"
-#include "cuda/print.h"
+#include "codegen/print.h"
+#include "debug/stepping/debugger.h"
+#include "driver/long_simulation.h"
 #include "kernel/what_if.h"
-#include "run/arguments.h"
-#include "run/debug/debugger.h"
-#include "run/long_simulation.h"
+#include "sim/arguments.h"
 
 namespace fusescope::cli {
 namespace {

@@ -4,12 +4,12 @@
 #include <algorithm>
 
 #include "analysis/deps/wording.h"
+#include "base/files.h"
 #include "base/text.h"
 #include "cli/source.h"
 #include "cli/terminal.h"
-#include "cuda/print.h"
-#include "io/files.h"
-#include "io/loops_file.h"
+#include "codegen/print.h"
+#include "formats/loops_file.h"
 #include "kernel/what_if.h"
 
 namespace fusescope::cli {

@@ -2,7 +2,7 @@
 #pragma once
 #include <nlohmann/json_fwd.hpp>
 
-#include "analysis/estimate/estimate.h"
+#include "analysis/cost/estimate.h"
 #include "fusion/fusion.h"
 
 namespace fusescope::cli {

@@ -1,12 +1,12 @@
 // fusescope export
-#include "cuda/export.h"
+#include "export/cuda_export.h"
 
 #include "cli/overwriting.h"
 #include "cli/source.h"
 #include "cli/terminal.h"
-#include "io/cuda_main.h"
-#include "io/nvfuser/export.h"
-#include "io/torch_export.h"
+#include "export/cuda_main.h"
+#include "export/torch_export.h"
+#include "formats/nvfuser/export.h"
 
 namespace fusescope::cli {
 

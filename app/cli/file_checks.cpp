@@ -7,13 +7,13 @@
 
 #include <nlohmann/json.hpp>
 
+#include "analysis/explain/access_report.h"
 #include "base/text.h"
 #include "cli/baselines.h"
 #include "cli/golden.h"
 #include "cli/run_report.h"
 #include "cli/terminal.h"
-#include "cuda/print.h"
-#include "search/access_report.h"
+#include "codegen/print.h"
 
 namespace fusescope::cli {
 namespace {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/files.h"
 #include "base/text.h"
 #include "cli/source.h"
 #include "cli/terminal.h"
-#include "io/files.h"
 
 namespace fusescope::cli {
 namespace {

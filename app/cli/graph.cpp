@@ -1,9 +1,9 @@
 // fusescope graph
+#include "base/files.h"
 #include "cli/deps.h"
 #include "cli/overwriting.h"
 #include "cli/source.h"
 #include "cli/terminal.h"
-#include "io/files.h"
 #include "kernel/what_if.h"
 #include "viz/dependence_graph.h"
 #include "viz/domain_graph.h"

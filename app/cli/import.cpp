@@ -1,11 +1,11 @@
 // fusescope import
-#include "io/nvfuser/import.h"
+#include "formats/nvfuser/import.h"
 
+#include "base/files.h"
 #include "base/text.h"
 #include "cli/overwriting.h"
 #include "cli/source.h"
 #include "cli/terminal.h"
-#include "io/files.h"
 
 namespace fusescope::cli {
 

@@ -8,9 +8,9 @@
 #include "cli/shell_completion.h"
 #include "cli/terminal.h"
 #include "cli/window_flags.h"
-#include "run/gpu/worker.h"
-#include "run/numerics/heat_map.h"
-#include "run/run.h"
+#include "debug/numerics/heat_map.h"
+#include "driver/run.h"
+#include "gpu/worker.h"
 
 namespace fusescope::cli {
 namespace {

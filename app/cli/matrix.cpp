@@ -5,7 +5,7 @@
 #include "cli/commands.h"
 #include "cli/run_report.h"
 #include "cli/terminal.h"
-#include "run/session.h"
+#include "driver/session.h"
 #include "target/matrix_instructions.h"
 
 namespace fusescope::cli {

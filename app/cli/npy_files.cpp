@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "cli/terminal.h"
-#include "io/npy.h"
+#include "tensor/npy.h"
 
 namespace fusescope::cli {
 namespace {

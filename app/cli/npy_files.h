@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "run/arguments.h"
+#include "sim/arguments.h"
 
 namespace fusescope::cli {
 

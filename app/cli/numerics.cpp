@@ -3,12 +3,12 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
+#include "base/files.h"
 #include "base/text.h"
 #include "cli/npy_files.h"
 #include "cli/overwriting.h"
 #include "cli/source.h"
 #include "cli/terminal.h"
-#include "io/files.h"
 #include "viz/heat_picture.h"
 
 namespace fusescope::cli {

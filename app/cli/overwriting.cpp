@@ -4,13 +4,13 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/files.h"
 #include "base/text.h"
 #include "cli/terminal.h"
+#include "formats/loops_file.h"
+#include "formats/nvfuser/import.h"
+#include "formats/step_notes.h"
 #include "fusion/text.h"
-#include "io/files.h"
-#include "io/loops_file.h"
-#include "io/nvfuser/import.h"
-#include "io/step_notes.h"
 
 namespace fusescope::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include <tuple>
 
 #include "cli/commands.h"
-#include "io/fusion_file.h"
+#include "formats/fusion_file.h"
 
 namespace fusescope::cli {
 

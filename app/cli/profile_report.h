@@ -2,7 +2,7 @@
 #pragma once
 #include <nlohmann/json_fwd.hpp>
 
-#include "run/profile/profile.h"
+#include "driver/profile.h"
 
 namespace fusescope::cli {
 

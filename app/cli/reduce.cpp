@@ -10,9 +10,9 @@
 #include "cli/run_report.h"
 #include "cli/source.h"
 #include "cli/terminal.h"
-#include "run/sizing.h"
+#include "debug/shrink.h"
+#include "driver/sizing.h"
 #include "schedule/step.h"
-#include "search/shrink.h"
 
 namespace fusescope::cli {
 namespace {

@@ -11,8 +11,8 @@
 #include "cli/run_report.h"
 #include "cli/source.h"
 #include "cli/terminal.h"
-#include "run/compiled_estimate.h"
-#include "run/what_if.h"
+#include "debug/what_if.h"
+#include "driver/compiled_estimate.h"
 
 namespace fusescope::cli {
 namespace {

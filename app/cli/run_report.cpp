@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
-#include "run/sizing.h"
+#include "driver/sizing.h"
 
 namespace fusescope::cli {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-#include "run/run.h"
+#include "driver/run.h"
 
 namespace fusescope::cli {
 

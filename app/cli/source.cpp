@@ -1,17 +1,17 @@
 #include "cli/source.h"
 
+#include "autoschedule/auto_schedule.h"
+#include "base/files.h"
 #include "base/text.h"
 #include "cli/terminal.h"
-#include "cuda/print.h"
-#include "io/files.h"
-#include "io/loops_file.h"
-#include "io/nvfuser/import.h"
-#include "io/saved_edit.h"
-#include "io/step_notes.h"
+#include "codegen/print.h"
+#include "driver/runners.h"
+#include "formats/loops_file.h"
+#include "formats/nvfuser/import.h"
+#include "formats/saved_edit.h"
+#include "formats/step_notes.h"
 #include "kernel/what_if.h"
-#include "run/runners.h"
 #include "schedule/step.h"
-#include "search/auto_schedule.h"
 
 namespace fusescope::cli {
 namespace {

@@ -1,9 +1,9 @@
 // From the file and flags on a command line to a schedule.
 #pragma once
 #include "cli/commands.h"
-#include "io/fusion_file.h"
+#include "driver/run.h"
+#include "formats/fusion_file.h"
 #include "lower/lower.h"
-#include "run/run.h"
 
 namespace fusescope::cli {
 

@@ -5,8 +5,8 @@
 #include <cstdio>
 #include <cstring>
 
+#include "base/files.h"
 #include "base/text.h"
-#include "io/files.h"
 
 namespace fusescope::cli {
 

@@ -3,12 +3,12 @@
 #include <filesystem>
 #include <set>
 
+#include "base/files.h"
 #include "base/text.h"
 #include "cli/baselines.h"
 #include "cli/golden.h"
 #include "cli/junit.h"
 #include "cli/terminal.h"
-#include "io/files.h"
 
 namespace fusescope::cli {
 namespace {

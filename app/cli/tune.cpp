@@ -1,5 +1,5 @@
 // fusescope tune
-#include "search/tune/tune.h"
+#include "tune/tune.h"
 
 #include <algorithm>
 #include <cstdio>
@@ -12,9 +12,9 @@
 #include "cli/source.h"
 #include "cli/terminal.h"
 #include "cli/tune_report.h"
+#include "driver/runners.h"
+#include "formats/step_notes.h"
 #include "fusion/text.h"
-#include "io/step_notes.h"
-#include "run/runners.h"
 
 namespace fusescope::cli {
 namespace {

@@ -7,8 +7,8 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "cli/run_report.h"
+#include "formats/step_notes.h"
 #include "fusion/text.h"
-#include "io/step_notes.h"
 
 namespace fusescope::cli {
 namespace {

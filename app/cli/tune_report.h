@@ -3,8 +3,8 @@
 #include <optional>
 #include <span>
 
-#include "io/fusion_file.h"
-#include "search/tune/tune.h"
+#include "formats/fusion_file.h"
+#include "tune/tune.h"
 
 namespace fusescope::cli {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "io/nvfuser/import.h"
+#include "formats/nvfuser/import.h"
 
 namespace fusescope::gui {
 namespace {

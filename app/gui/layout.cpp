@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 #include "gui/panels/panels.h"
-#include "workspace/words.h"
+#include "workspace/commands/words.h"
 
 namespace fusescope::gui {
 

@@ -5,12 +5,12 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "base/files.h"
 #include "cli/window_flags.h"
+#include "gpu/gpu.h"
 #include "gui/script/script.h"
 #include "gui/window.h"
-#include "io/files.h"
-#include "run/gpu/gpu.h"
-#include "workspace/gallery.h"
+#include "workspace/document/gallery.h"
 
 namespace fusescope::gui {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "gui/panels/panels.h"
 #include "gui/widgets/controls.h"
-#include "workspace/debugger_view.h"
+#include "workspace/views/debugger_view.h"
 
 namespace fusescope::gui {
 namespace {

@@ -12,7 +12,7 @@ endforeach()
 file(CONFIGURE OUTPUT generated/samples.inc CONTENT "@entries@" @ONLY)
 
 fusescope_library(workspace
-  PUBLIC fusescope_viz fusescope_lower fusescope_search fusescope_run fusescope_io
+  PUBLIC fusescope_viz fusescope_engine
   PRIVATE nlohmann_json::nlohmann_json Threads::Threads)
 target_include_directories(fusescope_workspace
   PUBLIC ${PROJECT_SOURCE_DIR}/app PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)

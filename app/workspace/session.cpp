@@ -1,15 +1,15 @@
 #include "workspace/session.h"
-#include "workspace/access_view.h"
+#include "workspace/views/access_view.h"
 
 #include <algorithm>
 #include <chrono>
 
 #include "base/hash.h"
-#include "workspace/debugger_view.h"
-#include "workspace/given_inputs.h"
-#include "workspace/numerics_view.h"
-#include "workspace/what_if.h"
-#include "workspace/words.h"
+#include "workspace/commands/words.h"
+#include "workspace/document/given_inputs.h"
+#include "workspace/views/debugger_view.h"
+#include "workspace/views/numerics_view.h"
+#include "workspace/views/what_if.h"
 
 namespace fusescope {
 namespace {

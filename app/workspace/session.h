@@ -11,13 +11,13 @@
 #include <string>
 #include <vector>
 
-#include "run/run.h"
-#include "workspace/analysis.h"
-#include "workspace/config_folder.h"
-#include "workspace/dependences.h"
-#include "workspace/document.h"
-#include "workspace/jobs.h"
-#include "workspace/replay.h"
+#include "driver/run.h"
+#include "workspace/document/config_folder.h"
+#include "workspace/document/document.h"
+#include "workspace/document/replay.h"
+#include "workspace/jobs/jobs.h"
+#include "workspace/views/analysis.h"
+#include "workspace/views/dependences.h"
 #include "workspace/workspace.h"
 
 namespace fusescope {

@@ -12,10 +12,10 @@
 #include "schedule/axis_maps.h"
 #include "viz/domain_graph.h"
 #include "viz/drawing.h"
-#include "workspace/code_view.h"
-#include "workspace/command.h"
-#include "workspace/history_rows.h"
-#include "workspace/selection.h"
+#include "workspace/commands/command.h"
+#include "workspace/views/code_view.h"
+#include "workspace/views/history_rows.h"
+#include "workspace/views/selection.h"
 
 namespace fusescope {
 

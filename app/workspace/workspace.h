@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "workspace/command.h"
+#include "workspace/commands/command.h"
 #include "workspace/snapshot.h"
 
 namespace fusescope {

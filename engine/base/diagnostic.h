@@ -52,6 +52,11 @@ std::string_view name_of(Severity severity);
 /// The process exit status that a diagnostic of this severity asks for.
 int exit_status(Severity severity);
 
+/// What work that was stopped through its token fails with.
+inline Diagnostic cancelled() {
+  return {.severity = Severity::Note, .code = "cancelled", .message = "cancelled"};
+}
+
 /// A broken invariant of ours. The engine's entry points turn it into a `Severity::Bug` diagnostic.
 struct InternalError : std::logic_error {
   using std::logic_error::logic_error;

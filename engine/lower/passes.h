@@ -1,4 +1,5 @@
-// The passes. `lower.cpp` lists them in order; each has a file of its name.
+// The passes. `lower.cpp` lists them in order; each has a file of its name. Those in plan/ decide, those in
+// emit/ write the first code, and those in passes/ rewrite it.
 #pragma once
 #include "lower/lowering.h"
 

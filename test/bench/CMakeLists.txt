@@ -1,6 +1,6 @@
 # Not a test, since its figures depend on the machine. Run build/tests/bench_engine from the project's root.
 add_executable(bench_engine engine_bench.cpp)
-target_link_libraries(bench_engine PRIVATE fusescope_io fusescope_search fusescope_viz)
+target_link_libraries(bench_engine PRIVATE fusescope_engine fusescope_viz)
 target_include_directories(bench_engine PRIVATE ${PROJECT_SOURCE_DIR}/test)
 set_target_properties(bench_engine PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
 
@@ -14,7 +14,7 @@ add_dependencies(bench_latency fusescope)
 find_package(nlohmann_json 3.12 REQUIRED)
 file(GLOB estimate_sources CONFIGURE_DEPENDS estimate/*.cpp)
 add_executable(bench_estimate ${estimate_sources})
-target_link_libraries(bench_estimate PRIVATE fusescope_io fusescope_search fusescope_run nlohmann_json::nlohmann_json)
+target_link_libraries(bench_estimate PRIVATE fusescope_engine nlohmann_json::nlohmann_json)
 target_include_directories(bench_estimate PRIVATE ${PROJECT_SOURCE_DIR}/test)
 target_compile_options(bench_estimate PRIVATE -O0)
 set_target_properties(bench_estimate PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)

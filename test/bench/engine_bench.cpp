@@ -6,16 +6,16 @@
 #include <functional>
 
 #include "analysis/deps/wording.h"
+#include "analysis/explain/access_report.h"
+#include "autoschedule/access_mends.h"
 #include "base/text.h"
-#include "cuda/print.h"
-#include "io/fusion_file.h"
+#include "codegen/print.h"
+#include "formats/fusion_file.h"
 #include "lower/lower.h"
-#include "run/inputs.h"
-#include "run/sim/simulate.h"
 #include "schedule/step.h"
-#include "search/access_mends.h"
-#include "search/access_report.h"
+#include "sim/simulate.h"
 #include "support/fusions.h"
+#include "tensor/inputs.h"
 #include "viz/dependence_graph.h"
 #include "viz/layout.h"
 

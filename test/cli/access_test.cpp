@@ -8,7 +8,7 @@ namespace {
 using AccessCommand = Shell;
 
 TEST_F(AccessCommand, RunAsJsonHasTheCountsAtTheSizesAskedFor) {
-  write("t.json", value_of(read_file("test/access/kernels/transpose_tile.json")));
+  write("t.json", value_of(read_file("test/analysis/access/kernels/transpose_tile.json")));
   const auto report = nlohmann::json::parse(output("run t.json --json --size M=64 --size N=32"));
   const nlohmann::json& kernel = report["access"]["kernels"][0];
   EXPECT_EQ(kernel["global_loads"]["sectors"], 64 * 32 / 8);
@@ -30,7 +30,7 @@ TEST_F(AccessCommand, ShowSaysWhenNoMendIsFound) {
 }
 
 TEST_F(AccessCommand, ShowOffersMends) {
-  write("t.json", value_of(read_file("test/access/kernels/transpose_tile.json")));
+  write("t.json", value_of(read_file("test/analysis/access/kernels/transpose_tile.json")));
   EXPECT_THAT(output("show t.json access"),
               AllOf(HasSubstr("32-way conflict"), HasSubstr("try: layout tile 1 2 3 pad 1")));
   EXPECT_THAT(output("show t.json access --step 'layout tile 1 2 3 pad 1'"), testing::Not(HasSubstr("try")));

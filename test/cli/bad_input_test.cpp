@@ -1,6 +1,6 @@
 // Bad input exits 2 with the place, the cause and the nearest right spelling.
 #include "cli/shell.h"
-#include "io/npy.h"
+#include "tensor/npy.h"
 
 namespace fusescope {
 namespace {

@@ -3,8 +3,8 @@
 #include "base/process.h"
 #include "cli/shell.h"
 #include "fusion/op_table.h"
-#include "io/npy.h"
 #include "schedule/step.h"
+#include "tensor/npy.h"
 
 namespace fusescope {
 namespace {

@@ -1,6 +1,6 @@
 // `--input` of another type than the fusion declares.
 #include "cli/shell.h"
-#include "io/npy.h"
+#include "tensor/npy.h"
 
 namespace fusescope {
 namespace {

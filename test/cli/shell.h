@@ -7,8 +7,8 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "base/files.h"
 #include "base/text.h"
-#include "io/files.h"
 #include "support/fusions.h"
 
 namespace fusescope {

@@ -1,1 +1,1 @@
-fusescope_test(end_to_end fusescope_io)
+fusescope_test(end_to_end fusescope_engine)

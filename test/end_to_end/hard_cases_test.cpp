@@ -4,7 +4,7 @@
 
 #include "end_to_end/simulated.h"
 #include "kernel/walk.h"
-#include "run/sim/simulate.h"
+#include "sim/simulate.h"
 
 namespace fusescope {
 namespace {

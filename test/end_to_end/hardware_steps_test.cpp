@@ -1,6 +1,6 @@
 // cluster, reverse, cache_hint and launch_bounds.
 #include "analysis/deps/dependences.h"
-#include "debugging/printed.h"
+#include "debug/printed.h"
 #include "kernel/what_if.h"
 
 namespace fusescope {

@@ -1,6 +1,6 @@
 // Scans, scatters and lookups: their values by hand, and under schedules that split what they reduce.
 #include "end_to_end/simulated.h"
-#include "io/fusion_file.h"
+#include "formats/fusion_file.h"
 
 namespace fusescope {
 namespace {

@@ -1,5 +1,5 @@
 // Schedules at the edge of what fits: index widths, the stack, a resident grid.
-#include "cuda/print.h"
+#include "codegen/print.h"
 #include "end_to_end/simulated.h"
 
 namespace fusescope {

@@ -1,6 +1,6 @@
 // The entry point: devices, given inputs, reduced sizes, progress and cancelling.
+#include "driver/sizing.h"
 #include "end_to_end/simulated.h"
-#include "run/sizing.h"
 
 namespace fusescope {
 namespace {

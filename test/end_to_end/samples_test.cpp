@@ -1,7 +1,7 @@
 // At every step of every sample, the schedule either has a problem, or compiles and is right.
+#include "driver/sizing.h"
 #include "end_to_end/simulated.h"
-#include "io/fusion_file.h"
-#include "run/sizing.h"
+#include "formats/fusion_file.h"
 
 namespace fusescope {
 namespace {

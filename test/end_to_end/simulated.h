@@ -6,8 +6,8 @@
 #include <filesystem>
 
 #include "base/text.h"
+#include "driver/run.h"
 #include "lower/lower.h"
-#include "run/run.h"
 #include "support/schedules.h"
 
 namespace fusescope {

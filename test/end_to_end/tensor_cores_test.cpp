@@ -1,4 +1,4 @@
-#include "cuda/print.h"
+#include "codegen/print.h"
 #include "end_to_end/simulated.h"
 #include "kernel/what_if.h"
 #include "support/products.h"

@@ -1,11 +1,11 @@
 // "Right" is earned: by narrow bounds, enough elements, and kernels that did all that they really do.
+#include "autoschedule/auto_schedule.h"
+#include "driver/sizing.h"
 #include "end_to_end/simulated.h"
-#include "io/fusion_file.h"
+#include "formats/fusion_file.h"
 #include "kernel/shared_layout.h"
-#include "run/coverage.h"
-#include "run/evidence.h"
-#include "run/sizing.h"
-#include "search/auto_schedule.h"
+#include "reference/evidence.h"
+#include "sim/coverage.h"
 
 namespace fusescope {
 namespace {

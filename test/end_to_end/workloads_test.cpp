@@ -1,6 +1,6 @@
 // The benchmark workloads at small sizes.
 #include "end_to_end/simulated.h"
-#include "io/fusion_file.h"
+#include "formats/fusion_file.h"
 
 namespace fusescope {
 namespace {

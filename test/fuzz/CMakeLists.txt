@@ -3,7 +3,7 @@ find_package(CLI11 REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "(/main|_test)\\.cpp$")
 add_library(fusescope_fuzz STATIC ${sources})
-target_link_libraries(fusescope_fuzz PUBLIC fusescope_io fusescope_search)
+target_link_libraries(fusescope_fuzz PUBLIC fusescope_engine)
 target_include_directories(fusescope_fuzz PUBLIC ${PROJECT_SOURCE_DIR}/test)
 
 add_executable(fusescope-fuzz main.cpp)

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "run/run.h"
+#include "driver/run.h"
 
 namespace fusescope::fuzz {
 

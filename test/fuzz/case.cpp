@@ -5,18 +5,18 @@
 #include <set>
 #include <utility>
 
-#include "analysis/estimate/estimate.h"
-#include "cuda/print.h"
+#include "analysis/cost/estimate.h"
+#include "autoschedule/auto_schedule.h"
+#include "codegen/print.h"
+#include "debug/shrink.h"
 #include "fuzz/dependence_check.h"
 #include "fuzz/draft.h"
 #include "fuzz/mutation.h"
 #include "fuzz/products.h"
 #include "kernel/walk.h"
 #include "lower/lower.h"
-#include "run/inputs.h"
-#include "run/sim/simulate.h"
-#include "search/auto_schedule.h"
-#include "search/shrink.h"
+#include "sim/simulate.h"
+#include "tensor/inputs.h"
 
 namespace fusescope::fuzz {
 namespace {

@@ -6,9 +6,9 @@
 #include <span>
 #include <string>
 
+#include "driver/run.h"
+#include "formats/fusion_file.h"
 #include "fuzz/tally.h"
-#include "io/fusion_file.h"
-#include "run/run.h"
 
 namespace fusescope::fuzz {
 

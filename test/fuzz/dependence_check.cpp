@@ -5,7 +5,7 @@
 
 #include "analysis/deps/wording.h"
 #include "base/text.h"
-#include "cuda/print.h"
+#include "codegen/print.h"
 #include "kernel/walk.h"
 #include "kernel/what_if.h"
 

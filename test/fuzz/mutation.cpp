@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <ranges>
 
+#include "autoschedule/auto_schedule.h"
 #include "fusion/text.h"
 #include "fuzz/products.h"
-#include "search/auto_schedule.h"
 
 namespace fusescope::fuzz {
 namespace {

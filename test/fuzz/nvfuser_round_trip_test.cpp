@@ -2,11 +2,11 @@
 #include <gtest/gtest.h>
 
 #include "base/text.h"
+#include "formats/nvfuser/export.h"
+#include "formats/nvfuser/import.h"
 #include "fusion/text.h"
 #include "fuzz/draft.h"
-#include "io/nvfuser/export.h"
-#include "io/nvfuser/import.h"
-#include "run/check.h"
+#include "reference/check.h"
 #include "support/fusions.h"
 
 namespace fusescope::fuzz {

@@ -1,9 +1,9 @@
 #include "fuzz/products.h"
 
+#include "autoschedule/auto_schedule.h"
+#include "formats/fusion_file.h"
 #include "fusion/text.h"
 #include "fuzz/mutation.h"
-#include "io/fusion_file.h"
-#include "search/auto_schedule.h"
 
 namespace fusescope::fuzz {
 namespace {

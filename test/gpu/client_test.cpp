@@ -1,7 +1,7 @@
 // The client against stand-ins for the worker. No GPU is needed.
-#include "cuda/programs.h"
+#include "codegen/programs.h"
 #include "gpu/on_gpu.h"
-#include "run/gpu/protocol.h"
+#include "gpu/protocol.h"
 
 namespace fusescope::sketch {
 namespace {

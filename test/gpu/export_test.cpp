@@ -1,13 +1,13 @@
 // Exports with a `main`, built by nvcc alone and run.
-#include "cuda/export.h"
+#include "export/cuda_export.h"
 
 #include <cstdio>
 #include <future>
 
-#include "cuda/nvcc.h"
+#include "codegen/nvcc.h"
+#include "export/cuda_main.h"
+#include "formats/fusion_file.h"
 #include "gpu/on_gpu.h"
-#include "io/cuda_main.h"
-#include "io/fusion_file.h"
 #include "lower/lower.h"
 #include "support/schedules.h"
 

@@ -1,14 +1,14 @@
 // Whole fusions on the GPU: the samples, and the hard cases that only real hardware can show.
 #include <cstdio>
 
-#include "cuda/export.h"
-#include "cuda/nvcc.h"
+#include "codegen/nvcc.h"
+#include "export/cuda_export.h"
+#include "formats/fusion_file.h"
 #include "gpu/on_gpu.h"
-#include "io/fusion_file.h"
 #include "lower/lower.h"
-#include "search/tune/tune.h"
 #include "support/approximations.h"
 #include "support/schedules.h"
+#include "tune/tune.h"
 
 namespace fusescope::sketch {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <filesystem>
 
-#include "cuda/compiled.h"
-#include "run/run.h"
+#include "codegen/compiled.h"
+#include "driver/run.h"
 
 namespace fusescope::sketch {
 

@@ -3,9 +3,9 @@
 #include <complex>
 
 #include "base/hash.h"
-#include "cuda/programs.h"
+#include "codegen/programs.h"
 #include "gpu/on_gpu.h"
-#include "run/sim/simulate.h"
+#include "sim/simulate.h"
 
 namespace fusescope::sketch {
 namespace {

@@ -3,10 +3,10 @@
 
 #include <csignal>
 
+#include "base/files.h"
 #include "gpu/on_gpu.h"
-#include "io/files.h"
-#include "search/tune/tune.h"
 #include "support/schedules.h"
+#include "tune/tune.h"
 
 namespace fusescope::sketch {
 namespace {

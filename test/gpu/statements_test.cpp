@@ -1,4 +1,4 @@
-#include "cuda/programs.h"
+#include "codegen/programs.h"
 #include "gpu/on_gpu.h"
 
 namespace fusescope::sketch {

@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include "gpu/on_gpu.h"
-#include "run/inputs.h"
 #include "support/products.h"
+#include "tensor/inputs.h"
 
 namespace fusescope::sketch {
 namespace {

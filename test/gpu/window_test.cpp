@@ -2,7 +2,7 @@
 #include <thread>
 
 #include "gpu/on_gpu.h"
-#include "workspace/tuning_view.h"
+#include "workspace/views/tuning_view.h"
 #include "workspace/workspace.h"
 
 namespace fusescope::sketch {

@@ -1,6 +1,6 @@
 #include <thread>
 
-#include "cuda/programs.h"
+#include "codegen/programs.h"
 #include "gpu/on_gpu.h"
 
 namespace fusescope::sketch {

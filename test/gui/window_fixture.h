@@ -6,9 +6,9 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "base/files.h"
 #include "gui/script/script.h"
 #include "gui/window.h"
-#include "io/files.h"
 
 namespace fusescope::gui {
 

@@ -1,1 +1,1 @@
-fusescope_test(lower fusescope_run)
+fusescope_test(lower fusescope_engine)

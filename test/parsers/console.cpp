@@ -4,14 +4,14 @@
 
 #include "base/hash.h"
 #include "base/text.h"
-#include "cuda/print.h"
+#include "codegen/print.h"
 #include "fusion/op_table.h"
 #include "fusion/text.h"
 #include "lower/lower.h"
 #include "parsers/parsers.h"
-#include "run/position.h"
-#include "run/slice.h"
-#include "workspace/completion.h"
+#include "sim/position.h"
+#include "tensor/slice.h"
+#include "workspace/commands/completion.h"
 #include "workspace/session.h"
 
 namespace fusescope::parsers {
@@ -20,7 +20,8 @@ namespace {
 const std::vector<Document>& scheduled_files() {
   static const std::vector<Document> files = [] {
     std::vector<Document> found;
-    for (const std::string& text : files_below({"samples", "test/access/kernels", "test/kept"}, ".json")) {
+    for (const std::string& text :
+         files_below({"samples", "test/analysis/access/kernels", "test/kept"}, ".json")) {
       Document file = read_document(text, "f.json").value().document;
       if (file.history.nodes.size() > 1) found.push_back(std::move(file));
     }

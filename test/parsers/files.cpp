@@ -8,20 +8,20 @@
 #include "cli/file_checks.h"
 #include "cli/terminal.h"
 #include "cli/tune_report.h"
+#include "formats/loops_file.h"
+#include "formats/nvfuser/export.h"
+#include "formats/nvfuser/import.h"
+#include "formats/step_notes.h"
 #include "fusion/op_table.h"
 #include "fusion/text.h"
-#include "io/loops_file.h"
-#include "io/npy.h"
-#include "io/nvfuser/export.h"
-#include "io/nvfuser/import.h"
-#include "io/step_notes.h"
+#include "gpu/ncu_pages.h"
 #include "lower/lower.h"
 #include "parsers/parsers.h"
-#include "run/inputs.h"
-#include "run/profile/ncu_pages.h"
-#include "workspace/config_folder.h"
-#include "workspace/document.h"
-#include "workspace/replay.h"
+#include "tensor/inputs.h"
+#include "tensor/npy.h"
+#include "workspace/document/config_folder.h"
+#include "workspace/document/document.h"
+#include "workspace/document/replay.h"
 
 namespace fusescope::parsers {
 namespace {
@@ -67,8 +67,8 @@ Texts json_seeds() {
 }
 
 Texts script_seeds() {
-  Texts seeds =
-      joined(files_below({"samples", "test/gui/files"}, ".txt"), literals_below("test/nvfuser", "fd."));
+  Texts seeds = joined(files_below({"samples", "test/gui/files"}, ".txt"),
+                       literals_below("test/formats/nvfuser", "fd."));
   for (const std::string& text : json_seeds()) {
     const Result<std::string> script = nvfuser::export_script(parse_fusion_file(text).value());
     // An export that still has its comment is read from that, and its code is only compared.
@@ -172,7 +172,7 @@ bool feed_profile(const std::string& input) {
 }
 
 Texts profile_seeds() {
-  const Texts pages = files_below({"test/performance/recorded"}, ".csv");
+  const Texts pages = files_below({"test/analysis/cost/recorded"}, ".csv");
   const std::vector<std::string_view> lines = lines_of(pages.at(1));
   return {cat(pages.at(0), "\f\n", join(std::span(lines).first(8), "\n"))};
 }
@@ -194,7 +194,7 @@ Parser script_parser() {
 Parser loops_parser() {
   return {"loops", feed_loops, [] {
             return joined(files_below({"samples", "test/kept"}, ".loops"),
-                          literals_below("test/dependences", ";"));
+                          literals_below("test/analysis/deps", ";"));
           }};
 }
 

@@ -4,8 +4,8 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "base/files.h"
 #include "base/text.h"
-#include "io/files.h"
 #include "parsers/mutate.h"
 
 namespace {

@@ -5,9 +5,9 @@
 #include <filesystem>
 #include <fstream>
 
+#include "base/files.h"
 #include "base/hash.h"
 #include "base/text.h"
-#include "io/files.h"
 
 namespace fusescope::parsers {
 namespace {

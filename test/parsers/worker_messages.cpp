@@ -6,15 +6,15 @@
 #include <cmath>
 #include <set>
 
+#include "autoschedule/auto_schedule.h"
 #include "base/text.h"
 #include "fusion/text.h"
+#include "gpu/gpu.h"
+#include "gpu/protocol.h"
+#include "gpu/worker.h"
 #include "lower/lower.h"
 #include "parsers/parsers.h"
 #include "parsers/stand_in_driver.h"
-#include "run/gpu/gpu.h"
-#include "run/gpu/protocol.h"
-#include "run/gpu/worker.h"
-#include "search/auto_schedule.h"
 
 namespace fusescope::parsers {
 namespace {

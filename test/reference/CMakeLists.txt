@@ -1,1 +1,1 @@
-fusescope_test(reference fusescope_run)
+fusescope_test(reference fusescope_reference)

@@ -7,7 +7,7 @@
 #include "fusion/op_table.h"
 #include "fusion/text.h"
 #include "fuzz/dice.h"
-#include "run/reference/elementwise.h"
+#include "reference/elementwise.h"
 
 namespace fusescope::reference {
 namespace {

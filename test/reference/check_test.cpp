@@ -1,4 +1,4 @@
-#include "run/check.h"
+#include "reference/check.h"
 
 #include <gmock/gmock.h>
 

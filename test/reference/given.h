@@ -1,7 +1,7 @@
 #pragma once
 #include <vector>
 
-#include "run/reference.h"
+#include "reference/reference.h"
 #include "support/fusions.h"
 
 namespace fusescope {

@@ -1,1 +1,1 @@
-fusescope_test(sim fusescope_run)
+fusescope_test(sim fusescope_engine)

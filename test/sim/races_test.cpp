@@ -1,5 +1,5 @@
 // Races are found whichever thread or block the simulator happens to run first.
-#include "cuda/print.h"
+#include "codegen/print.h"
 #include "sim/rig.h"
 
 namespace fusescope::sketch {

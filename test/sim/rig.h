@@ -7,8 +7,8 @@
 #include <numeric>
 
 #include "kernel/sketch.h"
-#include "run/host_tensor.h"
-#include "run/sim/simulate.h"
+#include "sim/simulate.h"
+#include "tensor/host_tensor.h"
 
 namespace fusescope::sketch {
 

@@ -4,8 +4,8 @@
 #include <limits>
 
 #include "base/hash.h"
-#include "run/host_tensor.h"
 #include "support/schedules.h"
+#include "tensor/host_tensor.h"
 
 namespace fusescope {
 

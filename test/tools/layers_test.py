@@ -10,12 +10,12 @@ class Layers(unittest.TestCase):
             layer_violations("engine/schedule/plan.cpp", text),
             ["engine/schedule/plan.cpp:2: engine/schedule may not include lower/lower.h from engine/lower"],
         )
-        self.assertEqual(layer_violations("engine/run/run.cpp", text), [])
+        self.assertEqual(layer_violations("engine/driver/run.cpp", text), [])
 
     def test_a_library_stays_in_its_layer(self):
         self.assertEqual(
-            layer_violations("app/workspace/jobs.h", "#include <imgui.h>"),
-            ["app/workspace/jobs.h:1: only app/gui may include imgui.h"],
+            layer_violations("app/workspace/jobs/jobs.h", "#include <imgui.h>"),
+            ["app/workspace/jobs/jobs.h:1: only app/gui may include imgui.h"],
         )
 
     def test_a_relative_path_is_no_way_round(self):

@@ -1,7 +1,7 @@
 fusescope_test(workspace fusescope_workspace)
 
 add_executable(stand_in_worker stand_in_worker.cpp)
-target_link_libraries(stand_in_worker PRIVATE fusescope_run)
+target_link_libraries(stand_in_worker PRIVATE fusescope_engine)
 set_target_properties(stand_in_worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
 add_dependencies(test_workspace stand_in_worker)
 target_compile_definitions(test_workspace PRIVATE STAND_IN_WORKER="$<TARGET_FILE:stand_in_worker>")

@@ -1,5 +1,5 @@
-#include "workspace/access_view.h"
 #include "workspace/desk.h"
+#include "workspace/views/access_view.h"
 
 namespace fusescope {
 namespace {

@@ -1,7 +1,7 @@
 #include <random>
 
 #include "schedule/step.h"
-#include "workspace/completion.h"
+#include "workspace/commands/completion.h"
 #include "workspace/desk.h"
 
 namespace fusescope {

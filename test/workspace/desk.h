@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "io/files.h"
+#include "base/files.h"
 #include "workspace/workspace.h"
 
 namespace fusescope {

@@ -1,6 +1,6 @@
-#include "io/fusion_file.h"
+#include "formats/fusion_file.h"
 #include "workspace/desk.h"
-#include "workspace/gallery.h"
+#include "workspace/document/gallery.h"
 
 namespace fusescope {
 namespace {

@@ -1,8 +1,8 @@
 // The ways in which work could be lost, or changed behind the user's back.
 #include <thread>
 
-#include "io/fusion_file.h"
-#include "io/npy.h"
+#include "formats/fusion_file.h"
+#include "tensor/npy.h"
 #include "workspace/desk.h"
 
 namespace fusescope {

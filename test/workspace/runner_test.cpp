@@ -2,7 +2,7 @@
 #include <thread>
 
 #include "workspace/desk.h"
-#include "workspace/tuning_view.h"
+#include "workspace/views/tuning_view.h"
 
 namespace fusescope {
 namespace {

@@ -1,11 +1,11 @@
 #include <future>
 
 #include "fusion/text.h"
-#include "io/npy.h"
 #include "schedule/step.h"
+#include "tensor/npy.h"
 #include "workspace/desk.h"
-#include "workspace/jobs.h"
-#include "workspace/reduced_sizes.h"
+#include "workspace/jobs/jobs.h"
+#include "workspace/jobs/reduced_sizes.h"
 
 namespace fusescope {
 namespace {

@@ -6,7 +6,7 @@
 #include <cstdio>
 #include <cstring>
 
-#include "run/gpu/protocol.h"
+#include "gpu/protocol.h"
 
 namespace {
 

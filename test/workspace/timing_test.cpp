@@ -1,9 +1,9 @@
 // With stand_in_worker.cpp in a GPU's place. Its outputs are zeros, which is right for x - x.
 #include <thread>
 
-#include "io/npy.h"
+#include "tensor/npy.h"
 #include "workspace/desk.h"
-#include "workspace/tuning_view.h"
+#include "workspace/views/tuning_view.h"
 
 namespace fusescope {
 namespace {

@@ -2,8 +2,8 @@
 
 #include "support/tiled_products.h"
 #include "workspace/desk.h"
-#include "workspace/explain.h"
-#include "workspace/gallery.h"
+#include "workspace/document/gallery.h"
+#include "workspace/views/explain.h"
 
 namespace fusescope {
 namespace {

@@ -7,7 +7,7 @@
 #include "gui/widgets/layout_picture.h"
 #include "gui/widgets/request_picture.h"
 #include "gui/widgets/rows.h"
-#include "workspace/access_view.h"
+#include "workspace/views/access_view.h"
 
 namespace fusescope::gui {
 namespace {

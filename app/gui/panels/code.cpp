@@ -10,8 +10,8 @@
 #include "gui/widgets/rows.h"
 #include "gui/widgets/search_box.h"
 #include "gui/widgets/syntax.h"
-#include "workspace/debugger_view.h"
-#include "workspace/explain.h"
+#include "workspace/views/debugger_view.h"
+#include "workspace/views/explain.h"
 
 namespace fusescope::gui {
 namespace {

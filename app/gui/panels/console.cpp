@@ -7,8 +7,8 @@
 #include "gui/widgets/controls.h"
 #include "gui/widgets/messages.h"
 #include "gui/widgets/rows.h"
-#include "workspace/completion.h"
-#include "workspace/words.h"
+#include "workspace/commands/completion.h"
+#include "workspace/commands/words.h"
 
 namespace fusescope::gui {
 namespace {

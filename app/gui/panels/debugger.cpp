@@ -7,7 +7,7 @@
 #include "gui/widgets/controls.h"
 #include "gui/widgets/messages.h"
 #include "gui/widgets/rows.h"
-#include "workspace/debugger_view.h"
+#include "workspace/views/debugger_view.h"
 
 namespace fusescope::gui {
 namespace {

@@ -1,7 +1,7 @@
 // What the selection means for the dependences.
 #pragma once
 #include "gui/ui.h"
-#include "workspace/dependence_view.h"
+#include "workspace/views/dependence_view.h"
 
 namespace fusescope::gui {
 

@@ -2,13 +2,13 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/files.h"
+#include "formats/loops_file.h"
 #include "gui/panels/panels.h"
 #include "gui/widgets/controls.h"
 #include "gui/widgets/rows.h"
 #include "gui/widgets/submission.h"
-#include "io/files.h"
-#include "io/loops_file.h"
-#include "workspace/config_folder.h"
+#include "workspace/document/config_folder.h"
 
 namespace fusescope::gui {
 namespace {

@@ -1,5 +1,5 @@
 // The samples, as cards.
-#include "workspace/gallery.h"
+#include "workspace/document/gallery.h"
 
 #include "gui/panels/panels.h"
 #include "gui/widgets/controls.h"

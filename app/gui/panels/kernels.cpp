@@ -1,7 +1,7 @@
 // The current schedule, kernel by kernel.
 #include <algorithm>
 
-#include "analysis/estimate/estimate.h"
+#include "analysis/cost/estimate.h"
 #include "gui/panels/panels.h"
 #include "gui/widgets/controls.h"
 #include "gui/widgets/messages.h"

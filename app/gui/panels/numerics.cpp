@@ -8,8 +8,8 @@
 #include "gui/widgets/heat_view.h"
 #include "gui/widgets/messages.h"
 #include "gui/widgets/rows.h"
-#include "run/value_text.h"
-#include "workspace/given_inputs.h"
+#include "reference/value_text.h"
+#include "workspace/document/given_inputs.h"
 
 namespace fusescope::gui {
 namespace {

@@ -1,5 +1,5 @@
 // Whether the current schedule is right, how long it takes and what it uses.
-#include "analysis/estimate/estimate.h"
+#include "analysis/cost/estimate.h"
 #include "gui/panels/panels.h"
 #include "gui/widgets/controls.h"
 #include "gui/widgets/messages.h"

@@ -4,7 +4,7 @@
 #include "gui/panels/panels.h"
 #include "gui/widgets/controls.h"
 #include "gui/widgets/plots.h"
-#include "workspace/tuning_view.h"
+#include "workspace/views/tuning_view.h"
 
 namespace fusescope::gui {
 namespace {

@@ -4,7 +4,7 @@
 #include "gui/actions.h"
 #include "gui/panels/panels.h"
 #include "gui/widgets/controls.h"
-#include "workspace/what_if.h"
+#include "workspace/views/what_if.h"
 
 namespace fusescope::gui {
 

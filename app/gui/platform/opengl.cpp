@@ -10,8 +10,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/files.h"
 #include "base/text.h"
-#include "io/files.h"
 
 namespace fusescope::gui {
 

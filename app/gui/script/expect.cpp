@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/files.h"
 #include "gui/script/robot.h"
-#include "io/files.h"
-#include "workspace/words.h"
+#include "workspace/commands/words.h"
 
 namespace fusescope::gui {
 namespace {

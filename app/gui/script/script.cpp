@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "base/files.h"
 #include "base/text.h"
 #include "gui/actions.h"
 #include "gui/script/expect.h"
 #include "gui/script/robot.h"
-#include "io/files.h"
-#include "workspace/words.h"
+#include "workspace/commands/words.h"
 
 namespace fusescope::gui {
 namespace {

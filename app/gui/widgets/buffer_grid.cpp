@@ -4,7 +4,7 @@
 
 #include "gui/widgets/controls.h"
 #include "gui/widgets/rows.h"
-#include "run/value_text.h"
+#include "reference/value_text.h"
 
 namespace fusescope::gui {
 namespace {

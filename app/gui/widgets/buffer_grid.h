@@ -1,7 +1,7 @@
 // A buffer's elements as a table of numbers.
 #pragma once
+#include "debug/stepping/state.h"
 #include "gui/ui.h"
-#include "run/debug/state.h"
 
 namespace fusescope::gui {
 

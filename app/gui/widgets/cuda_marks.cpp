@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "debug/stepping/breakpoints.h"
 #include "gui/actions.h"
 #include "gui/widgets/controls.h"
 #include "kernel/what_if.h"
-#include "run/debug/breakpoints.h"
-#include "workspace/debugger_view.h"
-#include "workspace/what_if.h"
+#include "workspace/views/debugger_view.h"
+#include "workspace/views/what_if.h"
 
 namespace fusescope::gui {
 namespace {

@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "gui/widgets/controls.h"
-#include "workspace/given_inputs.h"
+#include "workspace/document/given_inputs.h"
 
 namespace fusescope::gui {
 namespace {

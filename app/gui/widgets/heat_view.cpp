@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "gui/widgets/controls.h"
-#include "run/value_text.h"
+#include "reference/value_text.h"
 #include "viz/heat_picture.h"
 
 namespace fusescope::gui {

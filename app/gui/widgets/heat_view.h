@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "gui/ui.h"
-#include "workspace/numerics_view.h"
+#include "workspace/views/numerics_view.h"
 
 namespace fusescope::gui {
 

@@ -1,7 +1,7 @@
 // A fragment's lanes, or a tile's swizzle, as a grid.
 #pragma once
+#include "analysis/explain/layout_pictures.h"
 #include "gui/ui.h"
-#include "search/layout_pictures.h"
 
 namespace fusescope::gui {
 

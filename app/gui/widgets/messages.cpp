@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "analysis/estimate/estimate.h"
+#include "analysis/cost/estimate.h"
 #include "gui/widgets/chips.h"
 #include "gui/widgets/controls.h"
 

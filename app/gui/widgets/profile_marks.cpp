@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "driver/profile.h"
 #include "gui/widgets/controls.h"
 #include "gui/widgets/messages.h"
-#include "run/profile/profile.h"
 
 namespace fusescope::gui {
 namespace {

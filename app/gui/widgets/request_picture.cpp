@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "gui/widgets/controls.h"
-#include "workspace/access_view.h"
+#include "workspace/views/access_view.h"
 
 namespace fusescope::gui {
 namespace {

@@ -1,7 +1,7 @@
 #include "gui/widgets/submission.h"
 
 #include "gui/widgets/messages.h"
-#include "workspace/words.h"
+#include "workspace/commands/words.h"
 
 namespace fusescope::gui {
 

@@ -2,9 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/files.h"
 #include "base/text.h"
-#include "io/files.h"
-#include "io/fusion_file.h"
+#include "formats/fusion_file.h"
 #include "schedule/step.h"
 #include "support/fusions.h"
 

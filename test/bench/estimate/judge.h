@@ -1,6 +1,6 @@
 // How near the estimate comes to measured cases, and the constants that bring it nearest.
 #pragma once
-#include "analysis/estimate/model.h"
+#include "analysis/cost/model.h"
 #include "bench/estimate/cases.h"
 
 namespace fusescope::bench {

@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 #include "bench/estimate/judge.h"
-#include "run/gpu/protocol.h"
+#include "gpu/protocol.h"
 
 namespace fusescope::bench {
 namespace {

@@ -8,10 +8,10 @@
 
 #include "base/hash.h"
 #include "bench/estimate/cases.h"
-#include "run/gpu/job.h"
-#include "run/gpu/timing.h"
-#include "run/narrow_float.h"
+#include "gpu/job.h"
+#include "gpu/timing.h"
 #include "support/fusions.h"
+#include "tensor/narrow_float.h"
 
 namespace fusescope::bench {
 namespace {

@@ -4,16 +4,16 @@
 #include <filesystem>
 #include <set>
 
+#include "autoschedule/fold_plan.h"
+#include "autoschedule/traffic.h"
 #include "bench/estimate/cases.h"
+#include "driver/sizing.h"
 #include "fuzz/dice.h"
 #include "kernel/walk.h"
-#include "run/sizing.h"
 #include "schedule/nest.h"
 #include "schedule/step.h"
-#include "search/fold_plan.h"
-#include "search/traffic.h"
-#include "search/tune/variations.h"
 #include "support/fusions.h"
+#include "tune/variations.h"
 
 namespace fusescope::bench {
 namespace {

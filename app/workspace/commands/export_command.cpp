@@ -1,0 +1,128 @@
+#include "base/files.h"
+#include "export/cuda_export.h"
+#include "export/cuda_main.h"
+#include "export/torch_export.h"
+#include "formats/nvfuser/export.h"
+#include "kernel/what_if.h"
+#include "viz/export.h"
+#include "viz/fusion_graph.h"
+#include "viz/heat_picture.h"
+#include "workspace/commands/words.h"
+#include "workspace/session.h"
+#include "workspace/views/make_code_view.h"
+#include "workspace/views/numerics_view.h"
+#include "workspace/views/select.h"
+
+namespace fusescope {
+namespace {
+
+using Contents = std::function<Result<std::string>()>;
+
+Result<std::string> standalone_kernels(const Translation& translation, std::string_view what) {
+  if (const std::vector<Diagnostic> problems = translation.problems(); !problems.empty())
+    return std::unexpected(problems.front());
+  const Result<Lowered> general = lower(*translation.schedule, translation.target, {.general = true});
+  if (!general) return std::unexpected(general.error());
+  if (what == "torch")
+    return export_torch(*translation.schedule->fusion, translation.lowered->program, general->program,
+                        translation.target);
+  std::string text = export_cuda(translation.lowered->program, general->program, translation.target);
+  if (what == "cuda") return text;
+  return cuda_main(*translation.schedule->fusion, translation.lowered->program, general->program)
+      .transform([&](const std::string& main) { return text + main; });
+}
+
+/// Takes from the session all that it needs, so that it can run as a job.
+Result<Contents> plan_export(Session& session, const std::string& what, const std::string& path) {
+  if (what == "deps") {
+    return viz::image_format_of(path).transform([&](viz::ImageFormat format) -> Contents {
+      return [graph = plan_dependence_graph(session), format, theme = session.settings.theme] {
+        return graph().and_then(
+            [&](const viz::Graph& made) { return viz::export_graph(made, format, theme); });
+      };
+    });
+  }
+  if (session.document.loops) return bad_command("not-a-fusion", "a `.loops` file has only `deps` to export");
+  const History& history = session.document.history;
+  const auto translation = with_hand_edit(session.translation_of(history.current), session.hand_edit());
+  if (what == "cuda" && session.hand_edit()) return [text = session.hand_edit()] { return *text; };
+  if (what == "cuda" || what == "cuda_main" || what == "torch")
+    return [translation, what] { return standalone_kernels(*translation, what); };
+  const std::string mark = translation->lowered ? broken_mark(translation->lowered->program) : "";
+  if (what == "json" || what == "nvfuser") {
+    if (!mark.empty())
+      return bad_command("broken-kernel",
+                         "a fusion file cannot hold what is switched off; `restore` it first");
+    return [file = branch_file(session.document, session.replay.refused()), what] {
+      return what == "json" ? to_json(file) : nvfuser::export_script(file);
+    };
+  }
+  if (const Result<CodeKind> kind = code_kind_named(what)) {
+    return
+        [translation, kind = *kind, &cache = session.simulations.compile_cache()]() -> Result<std::string> {
+          CodeView view = code_view_of(*translation, kind, cache);
+          if (view.failure) return std::unexpected(*view.failure);
+          return std::move(view.listing.text);
+        };
+  }
+  const Result<viz::ImageFormat> format = viz::image_format_of(path);
+  if (!format) return std::unexpected(format.error());
+  refresh(session);
+  if (what == "heat") {
+    const std::shared_ptr<const NumericsView> view = session.shown.numerics;
+    if (!view || !view->heat)
+      return bad_command("no-heat-map", "there is no heat map yet; `heat T` draws one");
+    return [view, format = *format, theme = session.settings.theme] {
+      return viz::export_heat_map(*view->study, *view->heat, format, theme);
+    };
+  }
+  const NodeId parent = history.nodes.at(history.current).parent;
+  return [translation, mark, domains = what == "domains", format = *format,
+          options = session.shown.graph_options, theme = session.settings.theme,
+          before = parent ? session.replay[parent].schedule : nullptr] {
+    const Schedule& schedule = *translation->schedule;
+    viz::Graph graph = domains ? viz::domain_graph(schedule, options, before.get())
+                               : viz::fusion_graph(schedule, translation->lowered.get(), options.focus);
+    if (!mark.empty()) graph.caption.insert(0, mark + ". ");
+    return viz::export_graph(graph, format, theme);
+  };
+}
+
+/// `stamp` is that of the file which it may replace, if any.
+Result<void> write_export(const std::string& path, std::optional<int64_t> stamp, const std::string& bytes) {
+  if (file_stamp(path) == stamp) return write_file(path, bytes);
+  return bad_command("would-replace", cat(path, " was changed by something else meanwhile; export again"));
+}
+
+void start_writing(Session& session, const std::string& what, const std::string& path, Contents contents) {
+  session.jobs.start(
+      JobKind::Export, "Exporting " + what,
+      [&session, path, stamp = file_stamp(path), contents = std::move(contents)](const JobContext& job) {
+        const Result<std::string> text = contents();
+        if (job.stop.stop_requested()) return;
+        job.deliver([&session, path, written = text.and_then(std::bind_front(write_export, path, stamp))] {
+          if (!written) return session.fail(written.error());
+          session.say("Exported " + path);
+        });
+      });
+}
+
+}  // namespace
+
+Result<void> start_export(Session& session, const std::string& what, const std::string& path) {
+  if (path == session.file.path || is_same_file(path, session.file.path)) {
+    return bad_command("export-over-document",
+                       cat(path, " is the open file; export under another name, or use `save`"));
+  }
+  Result<Contents> contents = plan_export(session, what, path);
+  if (!contents) return std::unexpected(contents.error());
+  const auto write = [&session, what, path, contents = std::move(*contents)] {
+    start_writing(session, what, path, contents);
+    return Result<void>();
+  };
+  if (!file_exists(path)) return write();
+  ask_to_replace(session, "That file exists", cat("Exporting would replace what ", path, " holds."), write);
+  return {};
+}
+
+}  // namespace fusescope

@@ -1,0 +1,241 @@
+#include "workspace/views/dependences.h"
+
+#include <algorithm>
+
+#include "formats/loops_file.h"
+#include "viz/layout.h"
+#include "workspace/commands/words.h"
+#include "workspace/session.h"
+#include "workspace/views/what_if.h"
+
+namespace fusescope {
+namespace {
+
+using Finder = std::function<Result<std::shared_ptr<const FoundDependences>>(const std::stop_token&)>;
+
+Result<FoundDependences> find_in_loops(const std::string& text, const std::string& title,
+                                       deps::Options options) {
+  return parse_loops(text, title).and_then([&](const loops::Program& program) {
+    // A size stays fixed while its declaration is being edited.
+    std::erase_if(options.sizes,
+                  [&](const auto& size) { return !std::ranges::contains(program.sizes, size.first); });
+    return deps::analyse(program, options).transform([&](deps::Dependences found) {
+      return FoundDependences{.found = std::move(found), .sizes = program.sizes};
+    });
+  });
+}
+
+Result<FoundDependences> find_in_kernels(const CodeView& cuda, const Schedule& schedule,
+                                         deps::Options options) {
+  if (!cuda.program) return std::unexpected(cuda.failure.value());
+  options.sizes = schedule.fusion->size_values();
+  return deps::analyse(*cuda.program, &cuda.listing, options).transform([&](deps::Dependences found) {
+    return FoundDependences{std::move(found), cuda.program, schedule.steps, schedule.step_numbers};
+  });
+}
+
+/// Takes from the session all that it needs, so that it can run as a job.
+Finder plan_finding(const Session& session) {
+  const Snapshot& shown = session.shown;
+  if (const Result<void> generated = refuse_hand_edit(session); !generated)
+    return [why = generated.error()](const std::stop_token&) { return std::unexpected(why); };
+  if (session.dependences.analysed && shown.dependences && shown.dependences->current)
+    return [result = shown.dependences->result](const std::stop_token&) { return result; };
+  return [text = session.document.loops, title = shown.document.title,
+          settings = session.dependences.settings, cuda = shown.code[index_of(CodeKind::Cuda)],
+          schedule = shown.analysis->schedule](const std::stop_token& stop) {
+    const deps::Options options{.sizes = settings.sizes, .any_order = settings.any_order, .stop = stop};
+    return (text ? find_in_loops(*text, title, options) : find_in_kernels(*cuda, *schedule, options))
+        .transform([](FoundDependences found) {
+          found.findings = deps::findings_of(found.found);
+          return std::make_shared<const FoundDependences>(std::move(found));
+        });
+  };
+}
+
+viz::Breakage breakage_of(const Snapshot& shown) {
+  return shown.what_if ? viz::Breakage{shown.what_if->mark, shown.what_if->fault_lines} : viz::Breakage{};
+}
+
+void change_view(Session& session, const std::function<void(DependenceView&)>& change) {
+  auto view = session.shown.dependences ? *session.shown.dependences : DependenceView{};
+  view.settings = session.dependences.settings;
+  change(view);
+  session.shown.dependences = std::make_shared<const DependenceView>(std::move(view));
+}
+
+/// The numbers of edges and statements are about to mean others.
+void mark_outdated(Session& session) {
+  session.jobs.cancel(JobKind::Dependences);
+  session.dependences.analysed = false;
+  if (session.shown.selection.kind >= Selection::Kind::Edge) session.shown.selection = {};
+  if (session.shown.dependences) change_view(session, [](DependenceView& view) { view.current = false; });
+}
+
+void report(Session& session, const std::string& text, const FoundDependences& result) {
+  const std::string mark = breakage_of(session.shown).mark;
+  session.say(cat(mark, mark.empty() ? "" : "\n", text.substr(0, text.size() - 1)));
+  for (const Diagnostic& note : result.found.notes) session.tell(note);
+  for (const deps::Finding& finding : result.findings) session.tell(finding.what);
+}
+
+void start_job(Session& session) {
+  DependenceWishes& wishes = session.dependences;
+  const auto known = session.shown.dependences;
+  auto work = [&session, known, find = plan_finding(session), filter = wishes.settings.filter,
+               tell = wishes.report, breakage = breakage_of(session.shown)](const JobContext& job) {
+    const auto show = [&](std::function<void(DependenceView&)> change) {
+      job.deliver([&session, change = std::move(change)] { change_view(session, change); });
+    };
+    const auto found = find(job.stop);
+    if (!found) {
+      return show([&session, failure = found.error()](DependenceView& view) {
+        view.failure = failure;
+        if (std::exchange(session.dependences.report, false)) session.fail(failure);
+      });
+    }
+    const std::shared_ptr<const FoundDependences>& result = *found;
+    Result<viz::Drawing> laid_out = viz::lay_out(viz::dependence_graph(result->found, filter, breakage));
+    const auto drawing = std::make_shared<const viz::Drawing>(
+        laid_out ? std::move(*laid_out) : viz::Drawing{.caption = laid_out.error().message});
+    auto facts = known && known->result == result ? known->facts : nullptr;
+    show([=](DependenceView& view) { view = {view.settings, true, {}, result, drawing, breakage, facts}; });
+    if (tell) {
+      job.deliver([&session, result,
+                   text = deps::report_of(result->found, filter, result->steps, result->step_numbers)] {
+        session.dependences.report = false;
+        report(session, text, *result);
+      });
+    }
+    if (facts) return;
+    std::vector<std::vector<deps::Fact>> all;
+    for (const deps::Edge& edge : result->found.edges) {
+      if (job.stop.stop_requested()) return;
+      all.push_back(deps::facts_of(result->found, edge, result->steps, result->step_numbers));
+    }
+    facts = std::make_shared<const std::vector<std::vector<deps::Fact>>>(std::move(all));
+    show([facts](DependenceView& view) { view.facts = facts; });
+  };
+  change_view(session, [&](DependenceView& view) { view.breakage = breakage_of(session.shown); });
+  session.jobs.start(JobKind::Dependences, "Finding dependences", std::move(work));
+  wishes.analysed = wishes.drawn = true;
+}
+
+Result<void> fix_size(Session& session, const std::string& name, const std::string& word) {
+  if (!session.document.loops)
+    return bad_command("not-loops", "kernels are analysed at the fusion's sizes; write `resize SIZE NUMBER`");
+  const Result<loops::Program> program = parse_loops(*session.document.loops, session.shown.document.title);
+  if (!program) return std::unexpected(program.error());
+  if (const Result<size_t> known = choose(name, program->sizes, "size"); !known)
+    return std::unexpected(known.error());
+  const int64_t value = parse_integer(word).value_or(0);
+  if (word != "any" && value < 1)
+    return bad_command("bad-size", cat('`', word, "` is no size; write `any` or a number from 1"));
+  SizeValues& sizes = session.dependences.settings.sizes;
+  sizes[name] = value;
+  if (word == "any") sizes.erase(name);
+  mark_outdated(session);
+  return {};
+}
+
+Result<void> choose_buffer(Session& session, const std::string& name) {
+  const DependenceView* view = session.shown.dependences.get();
+  if (!name.empty() && view != nullptr && view->current) {
+    if (Result<void> known = deps::check_buffer(view->result->found, name); !known) return known;
+  }
+  session.dependences.settings.filter.buffer = name;
+  return {};
+}
+
+Result<void> change_setting(Session& session, const Arguments& arguments) {
+  DependenceWishes& wishes = session.dependences;
+  const std::string& setting = arguments[0];
+  const std::string word = arguments.size() > 1 ? arguments[1] : "";
+  const std::string_view usage = setting == "size"     ? "SIZE NUMBER|any"
+                                 : setting == "buffer" ? "[NAME]"
+                                 : setting == "kinds"  ? "raw,war,waw"
+                                                       : "on|off";
+  const bool complete = setting == "size" ? arguments.size() == 3
+                        : usage == "on|off"
+                            ? arguments.size() == 2 && (word == "on" || word == "off")
+                            : arguments.size() == 2 || (arguments.size() == 1 && setting == "buffer");
+  if (!complete) return bad_command("bad-setting", cat("write `deps ", setting, ' ', usage, '`'));
+  if (setting == "size") return fix_size(session, word, arguments[2]);
+  if (setting == "buffer") return choose_buffer(session, word);
+  if (setting == "kinds")
+    return deps::parse_kinds(word).transform(
+        [&](const auto& kinds) { wishes.settings.filter.kinds = kinds; });
+  const bool on = word == "on";
+  if (setting == "live") wishes.live = on;
+  if (setting == "registers") wishes.settings.filter.registers = on;
+  if (setting == "any_order" && std::exchange(wishes.settings.any_order, on) != on) mark_outdated(session);
+  return {};
+}
+
+/// Notices other code.
+void follow_subject(Session& session) {
+  std::shared_ptr<const void> subject = session.document.loops;
+  if (!subject) subject = session.shown.code[index_of(CodeKind::Cuda)];
+  if (std::exchange(session.dependences.subject, subject) != subject) mark_outdated(session);
+}
+
+}  // namespace
+
+Result<void> run_dependence_command(Session& session, const Command& command) {
+  if (command.action == Action::Loops) {
+    if (!session.document.loops)
+      return bad_command("not-loops", "this is a fusion; write `new NAME.loops` first");
+    if (*session.document.loops == command.arguments[0]) return {};
+    session.document.loops = std::make_shared<const std::string>(command.arguments[0]);
+    session.mark_changed();
+    follow_subject(session);
+    return {};
+  }
+  refresh_rows(session);
+  refresh_analysis(session);
+  follow_subject(session);
+  DependenceWishes& wishes = session.dependences;
+  const deps::Filter before = wishes.settings.filter;
+  if (command.arguments.empty()) wishes.report = true;
+  Result<void> done = command.arguments.empty() ? Result<void>() : change_setting(session, command.arguments);
+  if (command.arguments.empty() || before != wishes.settings.filter) wishes.drawn = false;
+  return done;
+}
+
+void refresh_dependences(Session& session) {
+  follow_subject(session);
+  const DependenceWishes& wishes = session.dependences;
+  if (!wishes.live && !wishes.report && !session.document.loops) return;
+  if (!wishes.analysed || !wishes.drawn || session.shown.dependences->breakage != breakage_of(session.shown))
+    start_job(session);
+}
+
+void forget_dependences(Session& session) {
+  session.jobs.cancel(JobKind::Dependences);
+  session.dependences = {.live = session.dependences.live};
+  session.shown.dependences = nullptr;
+}
+
+std::function<Result<viz::Graph>()> plan_dependence_graph(Session& session) {
+  refresh(session);
+  return [find = plan_finding(session), filter = session.dependences.settings.filter,
+          breakage = breakage_of(session.shown)] {
+    return find({}).transform(
+        [&](const auto& result) { return viz::dependence_graph(result->found, filter, breakage); });
+  };
+}
+
+std::string_view example_loops() {
+  return R"(size N;
+input float A[N];
+output float B[N];
+
+s1: float sum = 0.0;
+for (int i = 0; i < N; i++) {
+  s2: sum += A[i];
+  s3: B[i] = sum;
+}
+)";
+}
+
+}  // namespace fusescope

@@ -1,0 +1,82 @@
+#include "workspace/views/make_code_view.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "codegen/assembly.h"
+#include "kernel/print.h"
+#include "kernel/what_if.h"
+#include "workspace/commands/words.h"
+
+namespace fusescope {
+namespace {
+
+Result<Assembly> assemble(const Translation& translation, CodeKind kind, CompileCache& cache,
+                          const std::stop_token& stop) {
+  if (!translation.lowered->problems.empty()) return std::unexpected(translation.lowered->problems.front());
+  const auto compiled = cache.compile(translation.cuda.text, translation.target, stop);
+  if (!compiled) return std::unexpected(compiled.error());
+  if (kind == CodeKind::Ptx) return ptx_listing(**compiled);
+  return sass_listing(**compiled);
+}
+
+void take_assembly(CodeView& view, Assembly assembly, const Listing& cuda) {
+  view.listing.text = std::move(assembly.text);
+  view.cuda_lines = std::move(assembly.cuda_lines);
+  for (const std::string_view text : lines_of(view.listing.text)) {
+    std::vector<int>& sources = view.cuda_lines[view.listing.lines.size()];
+    std::erase_if(sources, [&](int number) { return number < 1 || number > std::ssize(cuda.lines); });
+    SourceLine& line = view.listing.lines.emplace_back();
+    line.offset = static_cast<size_t>(text.data() - view.listing.text.data());
+    if (sources.empty()) continue;
+    const SourceLine& source = cuda.lines[sources.front() - 1];
+    line.origin = source.origin;
+    line.statement = source.statement;
+    line.kernel = source.kernel;
+  }
+}
+
+}  // namespace
+
+CodeView code_view_of(const Translation& translation, CodeKind kind, CompileCache& cache,
+                      const std::stop_token& stop) {
+  CodeView view{.kind = kind, .failure = translation.failure};
+  const std::shared_ptr<const Lowered>& lowered = translation.lowered;
+  if (!lowered) return view;
+  view.program = {lowered, kind == CodeKind::Loops ? &lowered->loop_nest : &lowered->program};
+  if (kind == CodeKind::Loops || kind == CodeKind::Cuda) {
+    view.listing = kind == CodeKind::Loops ? translation.loops : translation.cuda;
+  } else if (Result<Assembly> assembly = assemble(translation, kind, cache, stop)) {
+    assembly->add_heading(broken_mark(lowered->program));
+    take_assembly(view, std::move(*assembly), translation.cuda);
+  } else {
+    view.failure = std::move(assembly.error());
+  }
+  view.added.resize(view.listing.lines.size());
+  return view;
+}
+
+CodeView pass_view_of(const Translation& translation, std::string_view pass) {
+  CodeView view{.kind = CodeKind::Pass, .failure = translation.failure};
+  if (!translation.lowered || translation.lowered->passes.empty()) return view;
+  const std::vector<PassResult>& passes = translation.lowered->passes;
+  const auto shown = std::ranges::find(passes.begin(), passes.end() - 1, pass, &PassResult::name);
+  view.pass = shown->name;
+  view.program = {translation.lowered, &shown->program};
+  view.listing = print_loops(shown->program);
+  view.added.resize(view.listing.lines.size());
+  if (shown != passes.begin())
+    add_diff(view, print_loops(shown[-1].program).text, cat("pass ", shown[-1].name));
+  return view;
+}
+
+void add_diff(CodeView& view, std::string_view earlier_text, std::string against) {
+  if (earlier_text.empty() || view.listing.text.empty()) return;
+  view.diff_against = std::move(against);
+  view.diff = diff_lines(earlier_text, view.listing.text);
+  for (const DiffRow& row : view.diff) {
+    if (row.change == Change::Added) view.added[row.line - 1] = true;
+  }
+}
+
+}  // namespace fusescope

@@ -1,0 +1,93 @@
+#include "analysis/cost/estimate.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "analysis/cost/model.h"
+#include "base/text.h"
+
+namespace fusescope {
+namespace {
+
+/// `730`, `1.2 million`
+std::string rough_count(double count) {
+  if (count < 1e6) return fixed(count, 0);
+  return count < 1e9 ? fixed(count / 1e6, 1) + " million" : fixed(count / 1e9, 1) + " billion";
+}
+
+std::string rough_bytes(double bytes) { return byte_count(static_cast<int64_t>(std::min(bytes, 9e18))); }
+
+std::string reason_for(Bottleneck bottleneck, const estimate::KernelWork& work,
+                       const estimate::Prediction& predicted, const estimate::Card& card) {
+  const double multiprocessors = card.target->multiprocessors;
+  const std::string idle = work.blocks < multiprocessors
+                               ? cat(", on ", work.blocks, " of ", multiprocessors, " multiprocessors")
+                               : "";
+  switch (bottleneck) {
+    case Bottleneck::Memory: return rough_bytes(predicted.memory_bytes) + " to and from memory";
+    case Bottleneck::L2:
+      return cat(rough_bytes(32 * predicted.l2_sectors), " of sectors to and from L2", idle);
+    case Bottleneck::L1:
+      return cat(rough_count(predicted.l1_passes), " lines and wavefronts",
+                 work.bank_conflicts > 0
+                     ? cat(", ", rough_count(work.bank_conflicts), " of them bank conflicts")
+                     : "",
+                 idle);
+    case Bottleneck::Instructions:
+      return cat(rough_count(predicted.instructions), " warp instructions", idle);
+    case Bottleneck::Latency:
+      return cat(count_of(std::llround(work.warps *
+                                       std::min(work.resident, std::ceil(work.blocks / multiprocessors))),
+                          "warp"),
+                 " a multiprocessor cannot hide ", rough_count(predicted.waits),
+                 predicted.waits < 1.5 ? " wait" : " waits", " each for loads", idle);
+    case Bottleneck::TensorCores:
+      return cat(rough_count(predicted.tensor_operations), " operations at their published rate", idle);
+    case Bottleneck::Launch: break;
+  }
+  return cat("starting the kernel and its ", rough_count(work.blocks),
+             work.blocks == 1 ? " block" : " blocks");
+}
+
+}  // namespace
+
+std::string_view words_for(Bottleneck bottleneck) {
+  constexpr std::array<std::string_view, bottleneck_names.size()> words = {
+      "memory bandwidth", "L2 traffic", "L1 and shared memory", "instructions",
+      "latency",          "launching",  "tensor cores"};
+  return words[static_cast<size_t>(bottleneck)];
+}
+
+double tensor_core_gain(const Target& target, DType operands) {
+  const estimate::Card card = estimate::card_of(target);
+  return card.tensor_operations_per_us[estimate::width_class(operands)] / card.f32_operations_per_us;
+}
+
+double two_digits(double estimated) {
+  if (estimated <= 0) return 0;
+  const double unit = std::pow(10.0, std::floor(std::log10(estimated)) - 1);
+  return std::round(estimated / unit) * unit;
+}
+
+TimeEstimate estimate_time(const ir::Program& program, const SizeValues& sizes, const Target& target,
+                           std::span<const RegisterUse> compiled) {
+  ensure(compiled.empty() || compiled.size() == program.kernels.size(),
+         "registers are given for every kernel");
+  const estimate::Card card = estimate::card_of(target);
+  TimeEstimate whole{.card = card.target->card, .why = "there is no kernel"};
+  double slowest = 0;
+  for (const estimate::KernelWork& work : estimate::count_work(program, sizes, *card.target, compiled)) {
+    const estimate::Prediction predicted = predict(work, card, {});
+    const Bottleneck bottleneck = predicted.bottleneck();
+    whole.kernels.push_back(
+        {predicted.time_us, bottleneck, reason_for(bottleneck, work, predicted, card), predicted.limits_us});
+    whole.time_us += predicted.time_us;
+    if (predicted.time_us <= slowest) continue;
+    slowest = predicted.time_us;
+    whole.bottleneck = bottleneck;
+    whole.why = whole.kernels.back().why;
+  }
+  return whole;
+}
+
+}  // namespace fusescope

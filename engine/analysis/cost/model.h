@@ -1,0 +1,92 @@
+// From a kernel's work to its time. `bench_estimate fit` finds the constants.
+#pragma once
+#include <algorithm>
+
+#include "analysis/cost/work.h"
+
+namespace fusescope::estimate {
+
+/// The fitted constants. Each has a name here and in `bench_estimate fit`, a value, and its meaning.
+// clang-format off
+#define FUSESCOPE_ESTIMATE_CONSTANTS(X)                                                                      \
+  X(launch_us, 1.62)                /* A kernel in a graph that does nothing. */                             \
+  X(block_cycles, 144)              /* Between the starts of two blocks on a multiprocessor. */              \
+  X(read_cost, 1.13)                /* Of a byte, against the card's nominal bandwidth. */                   \
+  X(write_cost, 0.999)                                                                                       \
+  X(scatter_cost, 0.204)            /* Added to those where a block takes one sector of each line. */        \
+  X(partial_cost, 10.1)             /* Added for a sector that leaves L2 before it is whole. */              \
+  X(l1_share, 1.28)                 /* Of its size, that is of use. */                                       \
+  X(l2_share, 1.12)                                                                                          \
+  X(cache_sharpness, 2.08)          /* How suddenly hits end as the data outgrows a cache. */                \
+  X(l2_read_cycles, 0.0947)         /* A sector, from one multiprocessor's share of L2. */                   \
+  X(l2_line_cycles, 1.74)                                                                                    \
+  X(l2_write_cycles, 1.07)                                                                                   \
+  X(l2_partial_cycles, 1.59)        /* Added for a sector that is written in part. */                        \
+  X(join_share, 0.859)              /* Of the stores that could join one just before on the way to L2. */    \
+  X(join_depth, 3.94)               /* The most that become one. */                                          \
+  X(join_lines, 4.69)               /* A request of this many lines halves that. */                          \
+  X(l2_spill_cycles, 0.208)         /* A spilled byte of each of a warp's threads. */                        \
+  X(port_cycles, 0.504)             /* A sector into or out of one multiprocessor. */                        \
+  X(l1_line_cycles, 0.994)                                                                                   \
+  X(l1_request_cycles, 0.307)                                                                                \
+  X(wavefront_cycles, 1.03)                                                                                  \
+  X(warp_instructions, 19.4)        /* What every warp does to start and end. */                             \
+  X(arithmetic_instructions, 0.873)                                                                          \
+  X(indexing_instructions, 0.113)                                                                            \
+  X(division_instructions, 21)                                                                               \
+  X(branch_instructions, 7.24)                                                                               \
+  X(access_instructions, 1.43)                                                                               \
+  X(mma_cost, 1)                    /* Of an operation, against the card's published rate. */                \
+  X(wgmma_cost, 1)                                                                                           \
+  X(instruction_cycles, 6.22)       /* For a warp that runs alone, as are the rest. */                       \
+  X(l1_wait_cycles, 23.4)                                                                                    \
+  X(l2_wait_cycles, 109)            /* Added to the last, as is the next to this. */                         \
+  X(memory_wait_cycles, 559)                                                                                 \
+  X(branch_waits, 0.831)            /* The share of branches that loads do not move past. */                 \
+  X(line_wait_cycles, 0.761)                                                                                 \
+  X(shuffle_cycles, 33)                                                                                      \
+  X(barrier_cycles, 31.3)                                                                                    \
+  X(cluster_cycles, 799)                                                                                     \
+  X(arrival_cycles, 2100)                                                                                    \
+  X(turnover_cycles, 265)           /* From a block's end to the next one's start. */                        \
+  X(unit_sharpness, 5.16)           /* How well the units overlap: the power of the norm of their times. */  \
+  X(latency_sharpness, 2.03)        /* The same for waiting and working. */
+// clang-format on
+
+struct Constants {
+  // NOLINTNEXTLINE(bugprone-macro-parentheses): the name is declared here.
+#define FUSESCOPE_DECLARE_CONSTANT(name, value) double name = value;
+  FUSESCOPE_ESTIMATE_CONSTANTS(FUSESCOPE_DECLARE_CONSTANT)
+#undef FUSESCOPE_DECLARE_CONSTANT
+};
+
+/// An architecture's typical card, by its data sheet.
+struct Card {
+  const Target* target = nullptr;
+  double bytes_per_us = 0;
+  double cycles_per_us = 0;
+  double l2_bytes = 0;
+  double f32_operations_per_us = 0;
+  std::array<double, 4> tensor_operations_per_us = {};  ///< By `width_class`.
+};
+Card card_of(const Target& target);
+
+/// What the model works out on the way, for explaining it.
+struct Prediction {
+  double time_us = 0;
+  std::array<double, bottleneck_names.size()> limits_us = {};
+  double memory_bytes = 0;
+  double l2_sectors = 0;
+  double l1_passes = 0;
+  double instructions = 0;  ///< Of all warps.
+  double waits = 0;         ///< Of one warp.
+  double tensor_operations = 0;
+
+  [[nodiscard]] Bottleneck bottleneck() const {
+    return static_cast<Bottleneck>(std::ranges::max_element(limits_us) - limits_us.begin());
+  }
+};
+
+Prediction predict(const KernelWork& work, const Card& card, const Constants& constants);
+
+}  // namespace fusescope::estimate

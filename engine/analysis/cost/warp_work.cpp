@@ -1,0 +1,489 @@
+// One walk over the code. A sample of warps, each at a random iteration of every loop, says how often a
+// branch is taken. An expression is paid for in the loops that it depends on, since the compiler hoists the
+// rest.
+#include "analysis/cost/warp_work.h"
+
+#include <algorithm>
+#include <bit>
+#include <bitset>
+#include <cmath>
+#include <ranges>
+#include <set>
+#include <unordered_map>
+#include <utility>
+
+#include "analysis/access/lanes.h"
+#include "base/hash.h"
+#include "base/rounding.h"
+#include "kernel/intrinsic_extents.h"
+#include "kernel/unrolling.h"
+#include "kernel/walk.h"
+
+namespace fusescope::estimate {
+namespace {
+
+constexpr size_t random_warps = 32;
+constexpr size_t sampled_warps = random_warps + 8;  // The last ones are all the kernel's first.
+constexpr std::array<int, 2> sampled_lanes = {0, warp_size - 1};
+using Threads = std::bitset<sampled_warps * sampled_lanes.size()>;
+
+/// A bit for each enclosing loop that something changes with, the outermost lowest.
+using Loops = uint64_t;
+/// Set for what is not a constant even after unrolling.
+constexpr Loops at_run_time = Loops{1} << 63;
+
+/// The compiler keeps a local array of more elements on the stack.
+constexpr int64_t most_in_registers = 256;
+/// It predicates a branch with no more instructions than this.
+constexpr double most_predicated = 12;
+
+struct Price {
+  double instructions = 1;
+  double special = 0;
+  bool branches = false;  ///< To a slow path.
+};
+
+/// Counted in the SASS of f32. f64 functions are long polynomials.
+Price price_of(const ir::ValueNode& node) {
+  using enum ir::Primitive;
+  const DType type = node.operands.back()->type;
+  const double wide = size_of(type) >= 8 ? (is_complex(type) ? 4 : 2) : 1;
+  switch (node.primitive) {
+    case Neg:
+    case Abs:
+    case Bitcast:
+    case Real:
+    case Imag:
+    case ShuffleXor: return {0};
+    case Mul: return {0.6 * wide};  // Often fused with an addition.
+    case Div:
+    case Sqrt: return {10 * wide, 1, true};
+    case FastTanh:
+    case FastSqrt: return {1, 1};
+    case FastExp:
+    case FastLog: return {2, 1};
+    case FastDiv:
+    case Rsqrt:
+    case Exp2: return {4 * wide * wide, 1};
+    case TanhByExp: return {6, 2};
+    case Exp: return {8 * wide * wide, 1};
+    case Tanh: return {15 * wide * wide, 2};
+    case Log:
+    case Log2:
+    case Log10:
+    case Log1p:
+    case Expm1:
+    case Erf:
+    case Atan:
+    case Asin:
+    case Acos:
+    case Sinh:
+    case Cosh: return {24 * wide * wide, 1};
+    case Sin:
+    case Cos:
+    case Tan:
+    case Erfc:
+    case Atan2:
+    case Fmod:
+    case Remainder: return {32 * wide * wide, 1, true};
+    case Pow: return {70 * wide * wide, 2, true};
+    case RandomBits: return {40};
+    default: return {wide};
+  }
+}
+
+double plain_size(const ir::Block& block) {
+  double size = 0;
+  for (const ir::Statement& statement : block) {
+    if (const ir::Value* value = ir::value_of(statement)) {
+      ir::for_each_value(*value, [&](const ir::ValueNode& node) {
+        if (node.kind != ir::ValueKind::Apply) return;
+        size += price_of(node).instructions + (price_of(node).branches ? most_predicated : 0);
+      });
+    }
+    const auto* loop = statement.as<ir::For>();
+    const double copies =
+        loop != nullptr ? static_cast<double>(std::min<int64_t>(loop->extent.range().max, 64)) : 1;
+    for (const ir::Block* inner : ir::blocks_of(statement)) size += copies * plain_size(*inner);
+    if (statement.as<ir::Allocate>() == nullptr) size += 1;
+  }
+  return size;
+}
+
+/// Of a loop that is left to it.
+int compilers_unroll(const ir::For& loop) { return plain_size(loop.body) <= 4 ? 16 : ir::partial_unroll; }
+
+/// What no load moves past.
+enum class Fence : uint8_t { None, Branch, Barrier };
+
+Fence own_fence(const ir::Statement& statement) {
+  if (statement.as<ir::Barrier>() != nullptr || statement.as<ir::Arrive>() != nullptr ||
+      statement.as<ir::Call>() != nullptr)
+    return Fence::Barrier;
+  if (const auto* branch = statement.as<ir::If>())
+    return plain_size(branch->then) > most_predicated ? Fence::Branch : Fence::None;
+  bool branches = false;
+  if (const ir::Value* value = ir::value_of(statement)) {
+    ir::for_each_value(*value, [&](const ir::ValueNode& node) {
+      branches = branches || (node.kind == ir::ValueKind::Apply && price_of(node).branches);
+    });
+  }
+  return branches ? Fence::Branch : Fence::None;
+}
+
+const ir::Element* written_by(const ir::Statement& statement) {
+  if (const auto* store = statement.as<ir::Store>()) return &store->target;
+  const auto* copy = statement.as<ir::Copy>();
+  return copy != nullptr ? &copy->target : nullptr;
+}
+
+class WorkCounter {
+ public:
+  WorkCounter(const ir::Program& program, const ir::Kernel& kernel, const SizeValues& sizes)
+      : program_(program), kernel_(kernel), sizes_(sizes), limits_(ir::unroll_limits(kernel.body)) {
+    for (const ir::Function& function : program.functions) limits_.merge(ir::unroll_limits(function.body));
+    const std::vector<int64_t> launch = evaluate(kernel.launch, sizes);
+    const int64_t threads = launch[3] * launch[4] * launch[5];
+    for (size_t thread = 0; thread < alive_.size(); ++thread) {
+      const size_t warp = thread / sampled_lanes.size();
+      const auto drawn = [&](uint64_t salt, int64_t count) {
+        return warp < random_warps ? draw(warp, salt, count) : 0;
+      };
+      const int64_t number =
+          drawn(3, divide_up(threads, warp_size)) * warp_size + sampled_lanes[thread % sampled_lanes.size()];
+      const auto [x, y, z] = thread_at({launch[3], launch[4], launch[5]}, std::min(number, threads - 1));
+      hardware_.push_back({drawn(0, launch[0]), drawn(1, launch[1]), drawn(2, launch[2]), x, y, z});
+    }
+    alive_.set();
+    walk(kernel.body);
+  }
+
+  WarpsWork work;
+
+ private:
+  struct Loop {
+    int number = 0;  ///< In the order of the walk.
+    double trips = 1;
+    double copies = 1;  ///< Of its body, in the compiled code.
+    Fence fence = Fence::None;
+    bool is_unrolled = false;
+    std::set<ir::BufferId> stored;  ///< In global memory.
+  };
+  struct Definition {
+    std::function<int64_t(size_t thread)> value;
+    Loops loops = at_run_time;
+  };
+
+  /// Below `count`. The random warps are spread evenly, in an order that depends on the salt.
+  static int64_t draw(size_t warp, uint64_t salt, int64_t count) {
+    const size_t strata = warp < random_warps ? random_warps : sampled_warps - random_warps;
+    const auto stratum = static_cast<double>((warp * (hash_mix(salt, 1) | 1) + hash_mix(salt, 2)) % strata);
+    const double within = static_cast<double>(hash_mix(salt, warp + 3) >> 12) * 0x1p-52;
+    return static_cast<int64_t>((stratum + within) / static_cast<double>(strata) *
+                                static_cast<double>(count));
+  }
+
+  [[nodiscard]] int64_t value_at(const Expr& expr, size_t thread) const {
+    return evaluate(expr, [&](const Symbol& symbol) -> int64_t {
+      if (symbol.kind == SymbolKind::Size) return sizes_.at(symbol.name);
+      if (symbol.kind == SymbolKind::Hardware) return hardware_[thread][symbol.id];
+      const auto defined = definitions_.find(symbol.id);
+      return defined == definitions_.end() || !defined->second.value ? 0 : defined->second.value(thread);
+    });
+  }
+
+  void set_alive(const Threads& alive) {
+    alive_ = alive;
+    shares_ = {};
+    for (size_t warp = 0; warp < sampled_warps; ++warp) {
+      if (!alive[2 * warp] && !alive[2 * warp + 1]) continue;
+      const bool is_random = warp < random_warps;
+      shares_[is_random ? 0 : 1] += 1.0 / (is_random ? random_warps : sampled_warps - random_warps);
+    }
+  }
+
+  void add(double WarpWork::* what, double count) {
+    work.average.*what += count * shares_[0];
+    work.first.*what += count * shares_[1];
+  }
+
+  /// Unrolled copies share what is the same in them. A real loop repeats all that stays inside it.
+  [[nodiscard]] double times(Loops loops) const {
+    double count = 1;
+    bool is_inside = false;
+    for (size_t depth = loops_.size(); depth-- > 0;) {
+      const bool changes = (loops >> std::min<size_t>(depth, 62) & 1) != 0;
+      if (changes || (is_inside && !loops_[depth].is_unrolled)) count *= loops_[depth].trips;
+      is_inside = is_inside || changes;
+    }
+    return count;
+  }
+  [[nodiscard]] Loops outermost(size_t count) const { return (Loops{1} << std::min<size_t>(count, 62)) - 1; }
+  [[nodiscard]] double every_time() const { return times(outermost(loops_.size())); }
+
+  Loops pay(const Expr& expr) {
+    if (expr.is_constant()) return 0;
+    if (expr.kind() == ExprKind::Symbol) {
+      const auto defined = definitions_.find(expr.symbol().id);
+      return expr.symbol().kind == SymbolKind::Index && defined != definitions_.end() ? defined->second.loops
+                                                                                      : at_run_time;
+    }
+    if (const auto known = paid_.find(expr); known != paid_.end()) return known->second;
+    Loops all = 0;
+    for (const Expr& operand : expr.operands()) {
+      const Loops own = pay(operand);
+      // A constant term goes into the offset of an address.
+      if (expr.kind() == ExprKind::Sum && (own & at_run_time) != 0) add(&WarpWork::indexing, times(own));
+      all |= own;
+    }
+    if ((all & at_run_time) != 0 && expr.kind() != ExprKind::Sum) {
+      const bool divides = expr.kind() == ExprKind::Div || expr.kind() == ExprKind::Mod;
+      const Expr& last = expr.operands().back();
+      if (divides && !last.is_constant()) {
+        const Expr twin =
+            expr.kind() == ExprKind::Div ? expr.operands()[0] % last : expr.operands()[0] / last;
+        add(paid_.contains(twin) ? &WarpWork::indexing : &WarpWork::divisions, times(all));
+      } else {
+        add(&WarpWork::indexing,
+            times(all) * (divides && !std::has_single_bit<uint64_t>(last.constant()) ? 3 : 1));
+      }
+    }
+    return paid_[expr] = all;
+  }
+
+  void wait_for_a_load(Loops loops) {
+    for (const Fence stops : {Fence::Barrier, Fence::Branch}) {
+      bool& is_loading = stops == Fence::Barrier ? loading_[0] : loading_[1];
+      if (std::exchange(is_loading, true)) continue;
+      double waits = times(loops);
+      for (size_t depth = 0; depth < std::min<size_t>(loops_.size(), 62); ++depth) {
+        if ((loops >> depth & 1) != 0 && loops_[depth].fence < stops) waits /= loops_[depth].copies;
+      }
+      add(stops == Fence::Barrier ? &WarpWork::fewest_waits : &WarpWork::most_waits, waits);
+    }
+  }
+
+  void pass(Fence fence) {
+    loading_[0] = loading_[0] && fence < Fence::Barrier;
+    loading_[1] = loading_[1] && fence < Fence::Branch;
+  }
+
+  /// The copies of the innermost loops that are straight code, and store to one buffer.
+  [[nodiscard]] double burst() const {
+    double runs = 1;
+    for (const Loop& loop : std::views::reverse(loops_)) {
+      if (loop.fence != Fence::None || loop.stored.size() > 1) break;
+      runs *= loop.copies;
+      if (loop.copies < loop.trips) break;
+    }
+    return runs;
+  }
+
+  Loops access(const ir::Element& element, bool writes, bool async = false) {
+    const ir::Buffer& buffer = program_.buffers[element.buffer];
+    Loops loops = pay(element.index) | at_run_time;
+    if (writes) {
+      if (buffer.memory == Memory::Global) work.bursts[statement_] = burst();
+      written_[element.buffer.value] = loops_begun_;
+      loops |= outermost(loops_.size());
+    } else if (const auto last = written_.find(element.buffer.value); last != written_.end()) {
+      loops |= outermost(
+          std::ranges::count_if(loops_, [&](const Loop& loop) { return loop.number <= last->second; }));
+    } else if (buffer.role != ir::Role::Input) {
+      loops |= outermost(loops_.size());
+    }
+    if (buffer.memory != Memory::Local) {
+      add(&WarpWork::accesses, times(loops));
+      if (buffer.memory == Memory::Global && !writes && !async) wait_for_a_load(loops);
+    } else if (buffer.size.is_constant() && buffer.size.constant() > most_in_registers) {
+      add(&WarpWork::stack_accesses, times(loops));
+    }
+    return loops;
+  }
+
+  Loops pay(const ir::Value& value) {
+    if (value->kind == ir::ValueKind::Constant) return 0;
+    if (value->kind == ir::ValueKind::Index) return pay(value->index);
+    if (const auto known = computed_.find(value.get()); known != computed_.end()) return known->second;
+    Loops loops =
+        value->kind == ir::ValueKind::Load ? access({value->buffer, value->index}, false) : at_run_time;
+    for (const ir::Value& operand : value->operands) loops |= pay(operand);
+    if (value->kind == ir::ValueKind::Apply) {
+      const Price price = price_of(*value);
+      add(&WarpWork::arithmetic, price.instructions * times(loops));
+      add(&WarpWork::special, price.special * times(loops));
+      if (value->primitive == ir::Primitive::ShuffleXor) add(&WarpWork::shuffles, every_time());
+    }
+    return computed_[value.get()] = loops;
+  }
+
+  void walk(const ir::Block& block) {
+    for (const ir::Statement& statement : block) {
+      computed_.clear();
+      statement_ = &statement;
+      std::visit([&](const auto& node) { walk(node); }, statement.node);
+      pass(own_fence(statement));
+    }
+  }
+
+  void walk(const ir::For& node) {
+    const int64_t extent = value_at(node.extent, 0);
+    if (extent <= 0) return;
+    Loop loop{.number = ++loops_begun_, .trips = static_cast<double>(extent)};
+    ir::for_each_statement(node.body, [&](const ir::Statement& inner) {
+      loop.fence = std::max(loop.fence, own_fence(inner));
+      const ir::Element* target = written_by(inner);
+      if (target != nullptr && program_.buffers[target->buffer].memory == Memory::Global)
+        loop.stored.insert(target->buffer);
+    });
+
+    const auto limit = limits_.find(&node);
+    loop.is_unrolled = node.extent.is_constant() && (limit == limits_.end() || limit->second >= extent);
+    loop.copies =
+        loop.is_unrolled
+            ? loop.trips
+            : std::min<double>(loop.trips, limit == limits_.end() ? compilers_unroll(node) : limit->second);
+    definitions_[node.index.symbol().id] = {
+        [salt = 3 + loop.number, extent](size_t thread) {
+          return draw(thread / sampled_lanes.size(), salt, extent);
+        },
+        Loops{1} << std::min<size_t>(loops_.size(), 62) | (loop.is_unrolled ? 0 : at_run_time)};
+    const Fence edge = loop.is_unrolled ? loop.fence : Fence::Barrier;
+    if (!loop.is_unrolled) add(&WarpWork::branches, every_time() * loop.trips / loop.copies);
+    pass(edge);
+    loops_.push_back(loop);
+    walk(node.body);
+    loops_.pop_back();
+    pass(edge);
+    // What was worked out from this loop's index is gone with it.
+    std::erase_if(paid_, [&](const auto& known) {
+      return (known.second & ~at_run_time & ~outermost(loops_.size())) != 0;
+    });
+  }
+
+  void walk(const ir::If& branch) {
+    const Loops loops = pay(branch.condition);
+    if ((loops & at_run_time) != 0) add(&WarpWork::branches, times(loops));
+    const Threads outside = alive_;
+    Threads taken;
+    for (size_t thread = 0; thread < taken.size(); ++thread)
+      taken[thread] = outside[thread] && value_at(branch.condition, thread) != 0;
+    const std::array<bool, 2> loading = loading_;
+    for (const bool then : {false, true}) {
+      set_alive(then ? taken : outside & ~taken);
+      loading_ = loading;
+      if (alive_.any()) walk(then ? branch.then : branch.otherwise);
+    }
+    set_alive(outside);
+  }
+
+  void walk(const ir::Let& let) {
+    Definition& definition = definitions_[let.symbol.symbol().id] = {.loops = pay(let.value)};
+    if (let.value->kind == ir::ValueKind::Index)
+      definition.value = [this, index = let.value->index](size_t thread) { return value_at(index, thread); };
+  }
+
+  void walk(const ir::Store& store) {
+    pay(store.value);
+    access(store.target, true);
+  }
+
+  void walk(const ir::Copy& copy) {
+    access(copy.source, false, copy.async);
+    access(copy.target, true);
+  }
+
+  void walk(const ir::AsyncWait& wait) {
+    add(&WarpWork::fewest_waits, every_time() / (wait.pending + 1));
+    add(&WarpWork::most_waits, every_time() / (wait.pending + 1));
+  }
+
+  void walk(const ir::Barrier& barrier) {
+    add(barrier.scope == ir::Sharing::Grid      ? &WarpWork::arrivals
+        : barrier.scope == ir::Sharing::Cluster ? &WarpWork::cluster_barriers
+                                                : &WarpWork::barriers,
+        every_time());
+  }
+
+  void walk(const ir::Arrive& arrive) {
+    add(&WarpWork::arrivals, every_time());
+    definitions_[arrive.is_last.symbol().id] = {[blocks = value_at(arrive.blocks, 0)](size_t thread) {
+      const size_t warp = thread / sampled_lanes.size();
+      return int64_t{warp >= random_warps || draw(warp, 0, blocks) == 0};
+    }};
+  }
+
+  void walk(const ir::Call& call) {
+    const ir::Function& function = program_.functions[call.function];
+    for (const ir::BufferId parameter : function.parameters) written_[parameter.value] = loops_begun_;
+    walk(function.body);
+    for (const ir::Element& argument : call.arguments) written_[argument.buffer.value] = loops_begun_;
+  }
+
+  void walk(const ir::Intrinsic& intrinsic) {
+    using enum ir::Intrinsic::Kind;
+    for (const Expr& value : intrinsic.values) pay(value);
+    for (const ir::Element& place : intrinsic.places) pay(place.index);
+    add(&WarpWork::accesses, every_time());
+    if (intrinsic.places.empty()) return;
+    const ir::BufferId first = intrinsic.places.front().buffer;
+    if (intrinsic.writes(0)) written_[first.value] = loops_begun_;
+    if (intrinsic.kind == Mma || intrinsic.kind == Wgmma) count_product(intrinsic);
+    if (intrinsic.kind == LoadBox || intrinsic.kind == StoreBox) count_box(intrinsic);
+    if (intrinsic.kind != WaitFilled) return;
+    const auto stages = static_cast<double>(program_.buffers[first].size.constant());
+    add(&WarpWork::fewest_waits, every_time() / stages);
+    add(&WarpWork::most_waits, every_time() / stages);
+  }
+
+  void count_product(const ir::Intrinsic& product) {
+    const auto [m, n, k] = product.shape;
+    const DType type = program_.buffers[product.places.back().buffer].type;
+    const double instructions = every_time() * shares_[0] * warp_size / threads_of(product.shape);
+    work.tensor_operations[width_class(type)] += instructions * 2 * m * n * k;
+    if (product.kind == ir::Intrinsic::Kind::Wgmma)
+      work.operand_bytes += instructions * (m + n) * k * size_of(type);
+  }
+
+  /// One thread of a block copies a box, so only the samples of that thread say how often.
+  void count_box(const ir::Intrinsic& copy) {
+    size_t one = 0;
+    while (!alive_[one]) ++one;
+    double samples = 0;
+    for (const std::array<int64_t, 6>& other : hardware_)
+      samples += std::ranges::equal(std::span(other).last(3), std::span(hardware_[one]).last(3)) ? 1 : 0;
+    const ir::TensorMap& map = kernel_.maps[copy.number];
+    const double boxes = every_time() * static_cast<double>(alive_.count()) / samples;
+    BoxTraffic& traffic = work.boxes[map.buffer];
+    traffic.writes = copy.kind == ir::Intrinsic::Kind::StoreBox;
+    traffic.boxes += boxes;
+    traffic.bytes += boxes * map.box[0] * map.box[1] * size_of(program_.buffers[map.buffer].type);
+  }
+
+  template <class Free>
+  void walk(const Free& /*node*/) {}
+
+  const ir::Program& program_;
+  const ir::Kernel& kernel_;
+  const SizeValues& sizes_;
+  ir::UnrollLimits limits_;
+  std::vector<std::array<int64_t, 6>> hardware_;  ///< For each sampled thread.
+  Threads alive_;
+  std::array<double, 2> shares_ = {1, 1};  ///< Of the random warps, and of the first one's iterations.
+  const ir::Statement* statement_ = nullptr;
+  std::vector<Loop> loops_;
+  int loops_begun_ = 0;
+  std::array<bool, 2> loading_ = {};  ///< A further load adds nothing to the fewest waits, or to the most.
+  std::unordered_map<uint64_t, Definition> definitions_;
+  std::unordered_map<Expr, Loops, ExprHash> paid_;
+  std::unordered_map<const ir::ValueNode*, Loops> computed_;
+  std::unordered_map<int32_t, int> written_;  ///< By buffer: `loops_begun_` at its last write.
+};
+
+}  // namespace
+
+WarpsWork count_warp_work(const ir::Program& program, const ir::Kernel& kernel, const SizeValues& sizes) {
+  return WorkCounter(program, kernel, sizes).work;
+}
+
+}  // namespace fusescope::estimate

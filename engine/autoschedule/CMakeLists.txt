@@ -1,0 +1,1 @@
+fusescope_library(autoschedule PUBLIC fusescope_analysis fusescope_lower)

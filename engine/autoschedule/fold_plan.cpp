@@ -1,0 +1,111 @@
+#include "autoschedule/fold_plan.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/hash.h"
+
+namespace fusescope::search {
+namespace {
+
+// In rough instructions for one element.
+constexpr int64_t most_repeated_cost = 24;
+constexpr int64_t most_folded_cost = 1000;
+
+bool is_product(OpKind kind) { return kind >= OpKind::Mma && kind <= OpKind::Linear; }
+
+int64_t cost_of(OpKind kind) {
+  using enum OpKind;
+  if (kind == Set || kind == Cast || kind == Bitcast) return 0;
+  if (kind == Uniform || kind == Normal || kind == Pow || kind == Atan2) return 30;
+  if ((kind >= Sigmoid && kind <= Erfc) || (kind >= Div && kind <= Remainder)) return 8;
+  return is_elementwise(kind) ? 1 : 0;
+}
+
+/// All that one element of a tensor takes, by a key for each value and the index that it is needed at.
+using Work = std::map<uint64_t, int64_t>;
+
+int64_t total_cost(const Work& work) {
+  int64_t total = 0;
+  for (const auto& [key, cost] : work) total += cost;
+  return total;
+}
+
+bool must_be_stored(const Schedule& schedule, StageId id) {
+  const Stage& stage = schedule.stages[id];
+  return !stage.placement.folded && (stage.is_reduction() || schedule.is_output(id) || is_touched(stage));
+}
+
+struct Readers {
+  int count = 0;
+  /// Stored stages that it reaches, and movements on the way: each means computing it once more. Two at most.
+  std::set<StageId> purposes;
+  bool feeds_product = false;
+};
+
+Table<StageId, Readers> find_readers(const Schedule& schedule) {
+  Table<StageId, Readers> all(schedule.stages.size());
+  for (auto id = schedule.order.rbegin(); id != schedule.order.rend(); ++id) {
+    const OpKind kind = schedule.stages[*id].parts.front().op.kind;
+    const bool is_purpose = must_be_stored(schedule, *id) || !is_elementwise(kind);
+    for (const TensorId operand : schedule.stages[*id].operands()) {
+      if (!schedule.tensors[operand].stage) continue;
+      Readers& readers = all[schedule.tensors[operand].stage];
+      ++readers.count;
+      readers.feeds_product |= is_product(kind) || kind == OpKind::GatherWindow;
+      for (const StageId purpose : is_purpose ? std::set{*id} : all[*id].purposes) {
+        if (readers.purposes.size() < 2) readers.purposes.insert(purpose);
+      }
+    }
+  }
+  return all;
+}
+
+}  // namespace
+
+bool is_touched(const Stage& stage) {
+  const auto is_parallel = [](const Axis& axis) { return axis.parallel != Parallel::Serial; };
+  return stage.domain.loops != stage.domain.roots || std::ranges::any_of(stage.domain.axes, is_parallel) ||
+         stage.placement.is_inlined() || stage.placement.by_hand || stage.storage.step >= 0 ||
+         stage.step >= 0 || stage.is_cut();
+}
+
+void fold_cheap_tensors(StepWriter& writer) {
+  const Schedule& schedule = writer.now();
+  const Table<StageId, Readers> readers = find_readers(schedule);
+  Table<StageId, Work> work(schedule.stages.size());
+  Table<StageId, bool> follows_product(schedule.stages.size());
+  std::vector<StageId> folded;
+  for (const StageId id : schedule.order) {
+    const Stage& stage = schedule.stages[id];
+    const OpKind kind = stage.parts.front().op.kind;
+    follows_product[id] = is_product(kind) || (is_elementwise(kind) &&
+                                               std::ranges::any_of(stage.operands(), [&](TensorId operand) {
+                                                 const StageId producer = schedule.tensors[operand].stage;
+                                                 return producer && follows_product[producer];
+                                               }));
+    // Between two products, it is the first one's epilogue, which leaves the second plain operands.
+    if (must_be_stored(schedule, id) ||
+        (follows_product[id] && readers[id].feeds_product && !stage.placement.folded))
+      continue;
+    const auto moved = [&](uint64_t key) { return is_elementwise(kind) ? key : hash_mix(key, id.index()); };
+    Work own{{hash_mix(1, id.index()), cost_of(kind)}};
+    for (const TensorId operand : stage.operands()) {
+      const StageId producer = schedule.tensors[operand].stage;
+      if (!producer || work[producer].empty()) own[moved(hash_mix(2, operand.index()))] = 1;
+      for (const auto& [key, cost] : producer ? work[producer] : Work()) own[moved(key)] = cost;
+    }
+    const bool is_repeated =
+        (readers[id].count > 1 && readers[id].purposes.size() > 1) || readers[id].feeds_product;
+    const int64_t cost = std::max<int64_t>(total_cost(own), std::ssize(own) / 2);
+    if (!stage.placement.folded && cost > (is_repeated ? most_repeated_cost : most_folded_cost)) continue;
+    work[id] = std::move(own);
+    if (!stage.placement.folded) folded.push_back(id);
+  }
+  if (folded.empty()) return;
+  writer.attempt(
+      [&] { writer.add("fold " + writer.words(folded), "These cost less to compute again than to store."); });
+}
+
+}  // namespace fusescope::search

@@ -1,0 +1,296 @@
+#include "autoschedule/kernel_group.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "autoschedule/traffic.h"
+#include "schedule/index_maps.h"
+#include "schedule/nest.h"
+
+namespace fusescope::search {
+namespace {
+
+/// For each root of a stage or axis of a tensor, the lead's root that it is; -1 for none.
+using Places = std::vector<int>;
+
+class Gatherer {
+ public:
+  Gatherer(const Schedule& schedule, StageId lead, bool may_reread)
+      : schedule_(schedule),
+        nest_(*schedule.nest),
+        lead_(schedule.stages[lead].domain),
+        may_reread_(may_reread),
+        group_{lead} {
+    Places own;
+    for (const AxisId root : lead_.roots)
+      own.push_back(lead_.axes[root].unit ? -1 : static_cast<int>(own.size()));
+    std::tie(kept_, reduced_) = by_kind(lead, own);
+    admit(lead, own);
+  }
+
+  KernelGroup gather(const Table<StageId, bool>& open) {
+    for (bool grew = true; std::exchange(grew, false);) {
+      for (const StageId stage : schedule_.order) {
+        if (open[stage] && !places_.contains(stage)) grew |= consider(stage);
+      }
+    }
+    const Table<StageId, bool> after = beyond_members();
+    for (const StageId stage : schedule_.order) {
+      if (places_.contains(stage)) {
+        if (stage != group_.lead) group_.others.push_back(stage);
+      } else if (const auto places = open[stage] && !after[stage] ? places_of(stage) : std::nullopt) {
+        if (by_kind(stage, *places) == std::pair(reduced_, kept_) && !kept_.empty() && !feeds_member(stage))
+          group_.crosswise.push_back(stage);
+      }
+    }
+    return group_;
+  }
+
+ private:
+  using Axes = std::set<int>;
+
+  [[nodiscard]] std::pair<Axes, Axes> by_kind(StageId stage, const Places& places) const {
+    const Domain& domain = schedule_.stages[stage].domain;
+    std::pair<Axes, Axes> axes;
+    for (size_t k = 0; k < places.size(); ++k) {
+      if (places[k] >= 0)
+        (domain.axes[domain.roots[k]].is_reduction() ? axes.second : axes.first).insert(places[k]);
+    }
+    return axes;
+  }
+
+  static Places read_places(const Read& read, const Places& reader) {
+    Places places;
+    for (const Expr& index : read.index) {
+      const auto root = index.kind() == ExprKind::Symbol ? root_of(index.symbol()) : std::nullopt;
+      places.push_back(root ? reader[*root] : -1);
+    }
+    return places;
+  }
+
+  [[nodiscard]] Places result_places(StageId stage, const Places& own) const {
+    const Domain& domain = schedule_.stages[stage].domain;
+    Places places;
+    for (const AxisId axis : domain.logical) {
+      const auto root = std::ranges::find(domain.roots, axis);
+      places.push_back(root == domain.roots.end() ? -1 : own[root - domain.roots.begin()]);
+    }
+    return places;
+  }
+
+  /// Nothing unless every root is a different one of the lead's, and reads to and from members line up.
+  [[nodiscard]] std::optional<Places> places_of(StageId stage) const {
+    const Domain& domain = schedule_.stages[stage].domain;
+    Places places(domain.roots.size(), -1);
+    bool is_related = false;
+    const auto learn = [&](size_t root, int place) {
+      if (place >= 0 && places[root] < 0 && !std::ranges::contains(places, place) &&
+          domain.axes[domain.roots[root]].extent == lead_.axes[lead_.roots[place]].extent) {
+        places[root] = place;
+      }
+    };
+    for (const Read& read : nest_.stages[stage].reads.reads) {
+      const auto known = tensors_.find(read.tensor);
+      if (read.kind != Read::Kind::Stored || known == tensors_.end()) continue;
+      is_related = true;
+      for (size_t k = 0; k < read.index.size(); ++k) {
+        const auto root =
+            read.index[k].kind() == ExprKind::Symbol ? root_of(read.index[k].symbol()) : std::nullopt;
+        if (root) learn(*root, known->second[k]);
+      }
+    }
+    if (const auto known = tensors_.find(schedule_.stages[stage].tensor()); known != tensors_.end()) {
+      is_related = true;
+      for (size_t k = 0; k < domain.logical.size(); ++k) {
+        const auto root = std::ranges::find(domain.roots, domain.logical[k]);
+        if (root != domain.roots.end()) learn(root - domain.roots.begin(), known->second[k]);
+      }
+    }
+    for (size_t k = 0; k < places.size(); ++k)
+      is_related &= places[k] >= 0 || domain.axes[domain.roots[k]].unit;
+    return is_related && lines_up(stage, places) ? std::optional(places) : std::nullopt;
+  }
+
+  [[nodiscard]] bool lines_up(StageId stage, const Places& places) const {
+    for (const Read& read : nest_.stages[stage].reads.reads) {
+      const auto producer = places_.find(schedule_.tensors[read.tensor].stage);
+      if (read.kind == Read::Kind::Stored && producer != places_.end() &&
+          read_places(read, places) != result_places(producer->first, producer->second)) {
+        return false;
+      }
+    }
+    return std::ranges::all_of(nest_.stages[stage].uses, [&](const Use& use) {
+      const auto reader = places_.find(use.reader);
+      return reader == places_.end() || read_places(nest_.stages[use.reader].reads.reads[use.read],
+                                                    reader->second) == result_places(stage, places);
+    });
+  }
+
+  /// Marks the stages that need a member's result by way of a stage that is no member.
+  [[nodiscard]] Table<StageId, bool> beyond_members() const {
+    Table<StageId, bool> reached(schedule_.stages.size());
+    Table<StageId, bool> beyond(schedule_.stages.size());
+    for (const StageId stage : schedule_.order) {
+      const bool is_member = places_.contains(stage);
+      for (const Use& use : nest_.stages[stage].uses) {
+        if (is_member || reached[stage]) reached[use.reader] = true;
+        if (beyond[stage] || (reached[stage] && !is_member)) beyond[use.reader] = true;
+      }
+    }
+    return beyond;
+  }
+
+  [[nodiscard]] bool feeds_member(StageId source) const {
+    Table<StageId, bool> reached(schedule_.stages.size());
+    reached[source] = true;
+    for (const StageId stage : schedule_.order) {
+      if (!reached[stage]) continue;
+      if (places_.contains(stage)) return true;
+      for (const Use& use : nest_.stages[stage].uses) reached[use.reader] = true;
+    }
+    return false;
+  }
+
+  /// Whether a member with the reduced axes needs the result of a member that reduces.
+  [[nodiscard]] bool rereads() const {
+    Table<StageId, bool> waits(schedule_.stages.size());
+    for (const StageId stage : schedule_.order) {
+      const auto member = places_.find(stage);
+      if (member == places_.end()) continue;
+      const auto [kept, reduced] = by_kind(stage, member->second);
+      if (waits[stage] && kept.size() + reduced.size() > kept_.size()) return true;
+      for (const Use& use : nest_.stages[stage].uses) {
+        if (waits[stage] || !reduced.empty()) waits[use.reader] = true;
+      }
+    }
+    return false;
+  }
+
+  bool consider(StageId stage) {
+    const std::optional<Places> places = places_of(stage);
+    if (!places) return false;
+    const auto [kept, reduced] = by_kind(stage, *places);
+    const bool is_whole = may_reread_ && reduced.empty() && kept.size() == kept_.size() + reduced_.size();
+    if (!is_whole && (kept != kept_ || (!reduced.empty() && reduced != reduced_))) return false;
+    places_[stage] = *places;
+    const Table<StageId, bool> beyond = beyond_members();
+    const bool now_rereads = rereads();
+    if ((now_rereads && !may_reread_) ||
+        std::ranges::any_of(places_, [&](const auto& member) { return bool(beyond[member.first]); })) {
+      places_.erase(stage);
+      return false;
+    }
+    group_.rereads = now_rereads;
+    admit(stage, *places);
+    return true;
+  }
+
+  void admit(StageId stage, const Places& places) {
+    places_[stage] = places;
+    for (const TensorId result : schedule_.stages[stage].results())
+      tensors_[result] = result_places(stage, places);
+    for (const Read& read : nest_.stages[stage].reads.reads) {
+      if (read.kind == Read::Kind::Stored && !read.index.empty())
+        tensors_.try_emplace(read.tensor, read_places(read, places));
+    }
+  }
+
+  const Schedule& schedule_;
+  const Nest& nest_;
+  const Domain& lead_;
+  bool may_reread_;
+  KernelGroup group_;
+  Axes kept_;
+  Axes reduced_;
+  std::map<StageId, Places> places_;
+  std::map<TensorId, Places> tensors_;
+};
+
+std::string reason_to_cut(const StepWriter& writer, StageId stage) {
+  const StageId reader = writer.now().nest->stages[stage].uses.front().reader;
+  const Stage& declared = writer.now().stages[reader];
+  const OpKind kind = declared.parts.front().op.kind;
+  std::string_view need = "reads elements of it that other blocks compute";
+  if (declared.is_reduction()) need = "reduces it, in blocks of another shape";
+  if (kind >= OpKind::Mma && kind <= OpKind::Linear)
+    need = "multiplies it, and many blocks need each element";
+  return cat('`', writer.now().name_of(reader), "` ", need, ", so the kernel ends here.");
+}
+
+}  // namespace
+
+std::vector<StageId> KernelGroup::members() const {
+  std::vector<StageId> all{lead};
+  all.insert(all.end(), others.begin(), others.end());
+  return all;
+}
+
+KernelGroup gather_group(const Schedule& schedule, StageId lead, const Table<StageId, bool>& open,
+                         bool may_reread) {
+  return Gatherer(schedule, lead, may_reread).gather(open);
+}
+
+std::vector<TensorId> shared_operands(const StepWriter& writer, std::span<const StageId> members,
+                                      int64_t size) {
+  const Schedule& schedule = writer.now();
+  if (size == 0) size = writer.extent(members.front(), writer.domain(members.front()).roots);
+  std::map<TensorId, int> readers;
+  std::set<TensorId> unfit;
+  for (const StageId stage : schedule.nest->sequence) {
+    std::set<TensorId> own;
+    for (const Stream& stream : traffic_of(writer, stage).streams) {
+      if (stream.writes) continue;
+      const bool fits = std::ranges::contains(members, stage) && stream.is_plain && stream.elements >= size &&
+                        !std::ranges::contains(members, schedule.tensors[stream.tensor].stage);
+      if (!fits || !own.insert(stream.tensor).second) unfit.insert(stream.tensor);
+      ++readers[stream.tensor];
+    }
+  }
+  std::vector<TensorId> shared;
+  for (const auto& [tensor, count] : readers) {
+    if (count > 1 && !unfit.contains(tensor)) shared.push_back(tensor);
+  }
+  return shared;
+}
+
+void group_reductions(StepWriter& writer, std::vector<StageId>& stages) {
+  constexpr size_t most_grouped = 8;
+  const auto reduces = [&](StageId id) {
+    const Stage& stage = writer.now().stages[id];
+    return !stage.parts.empty() && stage.parts.size() < most_grouped && stage.is_reduction();
+  };
+  for (auto first = stages.begin(); first != stages.end(); ++first) {
+    // Only neighbours, so that a long chain of reductions is not tried pair by pair.
+    int refusals = 0;
+    for (auto other = first + 1; other != stages.end() && reduces(*first) && refusals < 2; ++other) {
+      if (!reduces(*other)) continue;
+      refusals += !writer.attempt([&] {
+        writer.add(cat("group ", writer.word(*first), ' ', writer.word(*other)),
+                   "One pass and one set of barriers for both.");
+      });
+    }
+  }
+  std::erase_if(stages, [&](StageId stage) { return writer.now().stages[stage].parts.empty(); });
+}
+
+void close_kernel(StepWriter& writer, std::span<const StageId> members, std::string_view why_cut) {
+  std::vector<StageId> inner;
+  std::vector<StageId> last;
+  for (const StageId stage : members) {
+    const std::vector<Use>& uses = writer.now().nest->stages[stage].uses;
+    const auto within = std::ranges::count_if(
+        uses, [&](const Use& use) { return std::ranges::contains(members, use.reader); });
+    if (uses.empty() || writer.now().stages[stage].is_cut()) continue;
+    if (within == 0) last.push_back(stage);
+    if (within == std::ssize(uses)) inner.push_back(stage);
+  }
+  for (const StageId stage : last)
+    writer.add("cut " + writer.word(stage),
+               why_cut.empty() ? reason_to_cut(writer, stage) : std::string(why_cut));
+  if (!inner.empty())
+    writer.add("inline_most " + writer.words(inner),
+               "Each is made where it is needed, and stays in registers.");
+}
+
+}  // namespace fusescope::search

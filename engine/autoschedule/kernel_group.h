@@ -1,0 +1,33 @@
+// Which stages can run in one kernel with the loops of a leading one.
+#pragma once
+#include "autoschedule/step_writer.h"
+
+namespace fusescope::search {
+
+struct KernelGroup {
+  StageId lead;
+  std::vector<StageId> others;  ///< Producers first.
+  /// Reductions over the axes that the lead keeps, of what the group reads or makes. They are not members.
+  std::vector<StageId> crosswise;
+  bool rereads = false;  ///< Some member walks along the reduced axes after a reduction has.
+
+  [[nodiscard]] std::vector<StageId> members() const;
+};
+
+/// Takes from the `open` stages those that have all the lead's axes, or just its kept ones, and that read
+/// each other element for element. Unless `may_reread`, the reduced axes are walked only once.
+KernelGroup gather_group(const Schedule& schedule, StageId lead, const Table<StageId, bool>& open,
+                         bool may_reread);
+
+/// The tensors that come from outside, that several members read element for element, and that nothing else
+/// reads. They have at least `size` elements, or by default the lead's number.
+std::vector<TensorId> shared_operands(const StepWriter& writer, std::span<const StageId> members,
+                                      int64_t size = 0);
+
+/// Joins the reductions among these that do not depend on each other, and drops the emptied stages.
+void group_reductions(StepWriter& writer, std::vector<StageId>& stages);
+
+/// Inlines the members that only other members read, and ends the kernel after those that none does.
+void close_kernel(StepWriter& writer, std::span<const StageId> members, std::string_view why_cut = {});
+
+}  // namespace fusescope::search

@@ -1,0 +1,135 @@
+// Threads lie side by side along the kept axis, and walk down the reduced ones.
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+#include "autoschedule/recipes/patterns.h"
+
+namespace fusescope::search {
+namespace {
+
+constexpr int64_t column_threads = 256;
+constexpr int64_t column_blocks_per_multiprocessor = 4;
+constexpr int64_t rows_in_flight = 4;
+/// Up to these, a second kernel's launch costs more than it saves.
+constexpr int64_t most_rows_in_one_kernel = 8192;
+constexpr int64_t most_terms_in_one_kernel = 1024 * 1024;
+
+struct ColumnShape {
+  int64_t lanes = 1;
+  int64_t width = 1;   ///< Threads along the kept axis.
+  int64_t height = 1;  ///< And along the reduced ones.
+  int64_t blocks = 1;
+  int64_t in_flight = rows_in_flight;
+};
+
+ColumnShape column_shape(const StepWriter& writer, StageId stage, const Traffic& traffic,
+                         int64_t most_lanes) {
+  const int64_t innermost = traffic.kept.empty() ? 1 : writer.extent(stage, traffic.kept.back());
+  const int64_t rows = writer.extent(stage, traffic.reduced);
+  ColumnShape shape{.lanes = std::gcd(most_lanes, innermost)};
+  const int64_t vectors = writer.extent(stage, traffic.kept) / shape.lanes;
+  if (vectors < column_threads * column_blocks_per_multiprocessor * writer.target.multiprocessors) {
+    const int64_t side_by_side =
+        std::min<int64_t>(warp_size, std::bit_ceil<uint64_t>(innermost / shape.lanes));
+    shape.height = std::clamp<int64_t>(std::bit_floor<uint64_t>(rows / rows_in_flight), 1,
+                                       column_threads / side_by_side);
+  }
+  shape.width = std::min<int64_t>(column_threads / shape.height, std::bit_ceil<uint64_t>(vectors));
+  shape.blocks = divide_up(vectors, shape.width);
+  return shape;
+}
+
+void lay_out_columns(StepWriter& writer, StageId stage, const Traffic& traffic, const ColumnShape& shape) {
+  const AxisId columns =
+      writer.merge(stage, traffic.kept, "One run of results, in the operand's order in memory.");
+  const AxisId rows = writer.merge(stage, traffic.reduced, "One run of terms.");
+  const Halves vector = writer.split(stage, columns, shape.lanes,
+                                     cat("A thread takes ", shape.lanes, " neighbouring columns."));
+  const Halves strip = writer.split(stage, vector.outer, shape.width, "A block takes a strip of columns.");
+  const Halves turn =
+      writer.split(stage, rows, shape.height, cat(shape.height, " threads share each column."));
+  const bool is_long = writer.extent(stage, turn.outer) >= shape.in_flight;
+  const Halves batch =
+      writer.split(stage, turn.outer, is_long ? shape.in_flight : 1, "Several rows at a time.");
+  writer.reorder(stage, {strip.outer, strip.inner, turn.inner, batch.outer, batch.inner, vector.inner},
+                 "The sums stay in registers while the rows pass.");
+  writer.parallelize(stage, strip.outer, Parallel::BIDx, "A block for each strip.");
+  writer.parallelize(stage, strip.inner, Parallel::TIDx, "Neighbouring threads read neighbouring columns.");
+  writer.parallelize(stage, turn.inner, Parallel::TIDy, "They meet in shared memory at the end.");
+  writer.parallelize(stage, batch.inner, Parallel::Unroll, "These rows' loads are in flight at once.");
+  writer.parallelize(stage, vector.inner, Parallel::Vectorize, "Wide loads.");
+}
+
+/// Leaves all but `parts` terms to a first stage, which it returns. The parts take runs of terms in turn, so
+/// that they move through memory together and the operand's end stays in L2.
+StageId deal_reduction(StepWriter& writer, StageId stage, std::span<const AxisId> reduced, int64_t parts,
+                       int64_t run) {
+  const AxisId terms = writer.merge(stage, reduced, "One run of terms.");
+  const Halves runs = writer.split(stage, terms, run, "A block takes this many rows at a time.");
+  const Halves part = writer.split(stage, runs.outer, parts,
+                                   cat("They are dealt out to ", parts, " parts, to fill the GPU."));
+  return writer.rfactor(stage, writer.merge(stage, std::array{part.outer, runs.inner}, "A part's terms."),
+                        "Each part is reduced on its own first.");
+}
+
+}  // namespace
+
+StageId split_reduction(StepWriter& writer, StageId stage, std::span<const AxisId> reduced, int64_t parts) {
+  const AxisId terms = writer.merge(stage, reduced, "One run of terms.");
+  const Halves part = writer.split_outer(
+      stage, terms, parts, cat("The terms are shared out in ", parts, " parts, to fill the GPU."));
+  return writer.rfactor(stage, part.inner, "Each part is reduced on its own first.");
+}
+
+std::vector<StageId> schedule_columns(StepWriter& writer, StageId lead, const Table<StageId, bool>& open) {
+  std::vector<StageId> members = gather_group(writer.now(), lead, open, false).members();
+  group_reductions(writer, members);
+  const Traffic traffic = traffic_of(writer, lead);
+  ColumnShape shape = column_shape(writer, lead, traffic, traffic.lanes);
+  const int64_t rows = writer.extent(lead, traffic.reduced);
+  // Narrower strips make more blocks, where even the shortest runs of rows leave multiprocessors idle.
+  while (shape.lanes > 1 &&
+         shape.blocks * divide_up(rows, shape.height * 2 * rows_in_flight) < writer.target.multiprocessors)
+    shape = column_shape(writer, lead, traffic, shape.lanes / 2);
+  // Wide loads keep enough bytes in flight from few blocks, whose partial results are then few too.
+  const bool is_wide = shape.lanes == traffic.lanes;
+  const int64_t resident = column_blocks_per_multiprocessor / (is_wide ? 2 : 1);
+  const int64_t run = shape.height * 2 * rows_in_flight;
+  const int64_t parts = std::min(resident * writer.target.multiprocessors / shape.blocks, rows / run);
+  const bool is_small =
+      rows <= most_rows_in_one_kernel && rows * writer.extent(lead, traffic.kept) <= most_terms_in_one_kernel;
+  writer.specialize(lead, inner_axes(traffic.reduced), "Indices then divide by constants.");
+  if (parts > 2 && !is_small && writer.now().stages[lead].parts.front().phase == Part::Phase::Whole) {
+    writer.specialize(lead, traffic.kept, "Indices then divide by constants.");
+    const StageId first = deal_reduction(writer, lead, traffic.reduced, parts, run);
+    shape.in_flight = run / shape.height;
+    lay_out_columns(writer, first, traffic_of(writer, first), shape);
+    if (is_wide && shape.height * shape.width == column_threads)
+      writer.bound(first, resident, std::string(registers_to_spend));
+    close_kernel(writer, {&first, 1},
+                 "It reduces across blocks, and a small second kernel finishes sooner than one block would.");
+    return {first};
+  }
+  while (shape.lanes > 1 && shape.blocks < writer.target.multiprocessors)
+    shape = column_shape(writer, lead, traffic, shape.lanes / 2);
+  // With few blocks the time is a thread's walk down its column, so more threads share one.
+  constexpr int64_t narrowest_strip = 4;
+  while (shape.blocks < writer.target.multiprocessors && shape.width > narrowest_strip &&
+         shape.height * rows_in_flight * 2 <= writer.extent(lead, traffic.reduced)) {
+    shape = {shape.lanes, shape.width / 2, shape.height * 2, shape.blocks * 2};
+  }
+  while (is_small && shape.blocks < writer.target.multiprocessors &&
+         shape.height * 4 * rows_in_flight < rows &&
+         2 * shape.width * shape.height <= writer.target.max_threads_per_block)
+    shape.height *= 2;
+  while (is_small && shape.in_flight < 4 * rows_in_flight && shape.height * shape.in_flight * 2 <= rows)
+    shape.in_flight *= 2;
+  writer.specialize(lead, inner_axes(traffic.kept), "Indices then divide by constants.");
+  lay_out_columns(writer, lead, traffic, shape);
+  writer.spread(lead, std::span(members).subspan(1));
+  close_kernel(writer, members, "Its readers need whole columns reduced, so the kernel ends here.");
+  return members;
+}
+
+}  // namespace fusescope::search

@@ -1,0 +1,255 @@
+// Resident blocks take tiles in turn. One warp loads boxes into a ring, and groups of four multiply them.
+#include <algorithm>
+
+#include "autoschedule/recipes/product_tiles.h"
+#include "schedule/nest.h"
+
+namespace fusescope::search {
+namespace {
+
+constexpr int64_t swizzled_row_bytes = 128;
+constexpr int64_t group_rows = 64;
+constexpr int64_t enough_stages = 4;
+constexpr int64_t most_stages = 6;
+constexpr int64_t narrowest_slice = 64;
+constexpr int64_t hopper_band = 16;
+constexpr int64_t mbarrier_bytes = 256;
+
+struct HopperShape {
+  TileShape tile;
+  int64_t step = 0;
+  int64_t groups = 1;  ///< Of four warps, that multiply.
+  int64_t cluster = 1;
+  int64_t stages = 1;
+  int64_t stored_columns = 0;  ///< Of the shared tile that the results leave through, if they do.
+};
+
+StageId last_stage(const Product& product) {
+  return product.epilogue.empty() ? product.stage : product.epilogue.back();
+}
+
+/// Whether the kernel has one result, whose rows the copy engine can write.
+bool has_boxed_result(const StepWriter& writer, const Product& product) {
+  const Schedule& schedule = writer.now();
+  const StageId last = last_stage(product);
+  const ScheduledTensor& result = schedule.tensors[schedule.stages[last].tensor()];
+  const auto is_read_elsewhere = [&](const Use& use) { return use.reader != last; };
+  if (product.epilogue.size() > 1 ||
+      (last != product.stage &&
+       (schedule.is_output(product.stage) ||
+        std::ranges::any_of(schedule.nest->stages[product.stage].uses, is_read_elsewhere))))
+    return false;
+  const Traffic traffic = traffic_of(writer, last);
+  const Stream& stores = traffic.streams.back();
+  const Domain& domain = writer.domain(last);
+  const Domain& own = writer.domain(product.stage);
+  const auto is_aligned = [&](AxisId axis) {
+    return !axis || axis == domain.logical.back() || stores.stride[axis] * stores.element_bytes % 16 == 0;
+  };
+  const auto reads_plainly = [&](const Stream& stream) {
+    return stream.tensor != schedule.stages[product.stage].tensor() || stream.stride == stores.stride;
+  };
+  return result.output && !schedule.fusion->output_of(result.output)->overwrites &&
+         own.logical.back() == product.n && own.logical[own.logical.size() - 2] == product.m &&
+         result.shape == schedule.tensors[schedule.stages[product.stage].tensor()].shape &&
+         result.shape.size() <= 5 && stores.element_bytes >= 2 && stores.element_bytes <= 4 &&
+         stores.stride[domain.logical.back()] == 1 &&
+         writer.extent(last, domain.logical.back()) * stores.element_bytes % 16 == 0 &&
+         std::ranges::all_of(domain.logical, is_aligned) &&
+         std::ranges::all_of(traffic.streams, reads_plainly);
+}
+
+HopperShape hopper_shape(const StepWriter& writer, const Product& product, const TileShape& tile) {
+  const Target& target = writer.target;
+  HopperShape shape{
+      .tile = tile, .step = swizzled_row_bytes / product.element_bytes(), .groups = tile.m / group_rows};
+  const int64_t room = target.max_shared_per_block - mbarrier_bytes;
+  const int64_t stage_bytes = (tile.m + tile.n) * shape.step * product.element_bytes();
+  const int64_t column_bytes =
+      tile.m * size_of(writer.now().tensors[writer.now().stages[last_stage(product)].tensor()].dtype);
+  const auto stages_beside = [&](int64_t columns) { return (room - columns * column_bytes) / stage_bytes; };
+  if (has_boxed_result(writer, product)) {
+    shape.stored_columns = tile.n;
+    while (stages_beside(shape.stored_columns) < enough_stages && shape.stored_columns > narrowest_slice)
+      shape.stored_columns /= 2;
+  }
+  shape.stages = std::min(stages_beside(shape.stored_columns), most_stages);
+  const bool pairs_up = divide_up(writer.extent(product.stage, product.m), tile.m) % 2 == 0;
+  // A transposed tile's panels are such small boxes that sharing them only pays where rows straddle L2's
+  // lines.
+  const bool shares_well =
+      operand_memory(writer, product, 1).along_k ||
+      writer.extent(product.stage, product.n) * product.element_bytes() % swizzled_row_bytes != 0;
+  shape.cluster =
+      pairs_up && shares_well && tile_count(writer, product, tile) >= target.multiprocessors ? 2 : 1;
+  return shape;
+}
+
+/// A few less than fit, if they need no more turns: a block also multiplies the tiles that are not there.
+/// Far fewer would waste the GPU at other sizes.
+int64_t resident_blocks(int64_t tiles, int64_t most) {
+  const int64_t enough = divide_up(tiles, divide_up(tiles, most));
+  return enough >= most - most / 16 ? enough : most;
+}
+
+/// The rows of the tile are its last loop.
+void swizzle_tile(StepWriter& writer, StageId tile, std::string note) {
+  const int bytes = size_of(writer.now().tensors[writer.now().stages[tile].tensor()].dtype);
+  const int64_t panel = swizzled_row_bytes / bytes;
+  const bool is_wide = writer.extent(tile, writer.domain(tile).loops.back()) > panel;
+  writer.add(cat("swizzle ", writer.word(tile), ' ', 16 / bytes, is_wide ? cat(" panel ", panel) : ""),
+             std::move(note));
+}
+
+/// Makes a loop over runs of the tile's columns, outside its rows.
+void slice_columns(StepWriter& writer, StageId stage, int64_t columns, std::string note) {
+  std::vector<AxisId> order = writer.domain(stage).loops;
+  const Halves slice = writer.split(stage, order.back(), columns, std::move(note));
+  order.back() = slice.inner;
+  order.insert(order.end() - 2, slice.outer);
+  writer.reorder(stage, order, "A slice's rows and columns go last.");
+}
+
+/// Gives each element of the last two loops to the thread that has its sum. `propagate` would undo the
+/// slices.
+void lay_out_as_sums(StepWriter& writer, StageId tile) {
+  std::vector<AxisId> order = writer.domain(tile).loops;
+  const Halves eights = writer.split(tile, order.back(), 8, "The instruction deals its results out 8 by 8.");
+  const Halves pair = writer.split(tile, eights.inner, 2, "A thread has two neighbours of each.");
+  const Halves group =
+      writer.split(tile, order[order.size() - 2], group_rows, "A group of warps has 64 rows.");
+  const Halves warp = writer.split(tile, group.inner, 16, "A warp has 16 of them.");
+  const Halves row = writer.split(tile, warp.inner, 8, "And a thread two, 8 apart.");
+  const AxisId threads =
+      writer.merge(tile, std::array{warp.outer, row.inner, pair.outer}, "The group's 128 threads.");
+  order.resize(order.size() - 2);
+  order.insert(order.end(), {group.outer, threads, eights.outer, row.outer, pair.inner});
+  writer.reorder(tile, order, "Threads outside, their results inside.");
+  writer.parallelize(tile, group.outer, Parallel::TIDy, "As in the product.");
+  writer.parallelize(tile, threads, Parallel::TIDx, "Each sum is then read by the thread that made it.");
+  writer.parallelize(tile, pair.inner, Parallel::Vectorize, "Both neighbours in one store.");
+}
+
+/// Lets the result leave through a shared tile. Returns the stage that stores it.
+StageId store_through_tile(StepWriter& writer, Product& product, const HopperShape& shape) {
+  if (product.epilogue.empty()) {
+    product.epilogue = {writer.cache_before(product.stage, "_sums", "The sums stay in registers.")};
+  } else {
+    writer.spread(product.stage, product.epilogue);
+  }
+  const StageId tile = product.epilogue.back();
+  const StageId store = writer.cache_before(
+      tile, "_tile", "The copy engine stores the results, while the next tile's sums begin.", CopyVia::Tma);
+  if (shape.stored_columns < shape.tile.n) {
+    slice_columns(writer, store, shape.stored_columns,
+                  "They leave in slices, which makes room for one more stage of the operands.");
+    slice_columns(writer, tile, shape.stored_columns, "The shared tile holds one slice.");
+  }
+  const size_t count = writer.domain(tile).loops.size();
+  writer.add(cat("inline ", writer.word(tile), ' ', count - 2), "One at a time.");
+  writer.add(cat("layout ", writer.word(tile), ' ', count - 2, ' ', count - 1),
+             "Rows and columns, whichever thread has each.");
+  swizzle_tile(writer, tile, "A warp's eight rows then lie in different banks.");
+  return store;
+}
+
+}  // namespace
+
+std::vector<StageId> schedule_hopper_product(StepWriter& writer, StageId lead,
+                                             const Table<StageId, bool>& open) {
+  Product product = product_of(writer, lead, open);
+  const int bytes = product.element_bytes();
+  if (!MatrixInstruction{.family = MatrixFamily::Wgmma, .capability = 90}.runs_on(writer.target.name) ||
+      !suits_tensor_cores(writer, product) || bytes > 2 ||
+      product.batch.size() + product.outer_terms.size() > 3)
+    return {};
+  for (size_t k = 0; k < 2; ++k) {
+    const OperandMemory memory = operand_memory(writer, product, k);
+    const auto pass_over = [&](std::string_view why) {
+      throw Diagnostic{
+          .code = "no-wgmma",
+          .message = cat("wgmma cannot take `", writer.now().tensors[memory.tensor].name, "`, ", why)};
+    };
+    if (!memory.is_view) pass_over("which is not a stored tensor, permuted or reshaped");
+    if (memory.lanes * bytes < 16) pass_over("whose rows are not contiguous and aligned to 16 bytes");
+    if (bytes == 1 && !memory.along_k) pass_over("whose bytes do not run along K");
+  }
+  static constexpr std::array<TileShape, 4> tiles_on_offer = {
+      {{128, 256, 1}, {128, 128, 0.85}, {64, 128, 0.6}, {64, 64, 0.4}}};
+  const TileShape tile = best_tile(writer, product, tiles_on_offer, writer.target.multiprocessors);
+
+  split_terms(writer, product, tile_count(writer, product, tile), swizzled_row_bytes / bytes);
+  const HopperShape shape = hopper_shape(writer, product, tile);
+  const StageId stage = product.stage;
+
+  const Tiles tiles = split_in_tiles(writer, product, tile, shape.step);
+  const Halves pair = shape.cluster == 1 ? Halves{.outer = tiles.m.outer}
+                                         : split_tile(writer, stage, tiles.m.outer, shape.cluster,
+                                                      "Two blocks take tiles that need the same columns.");
+  const AxisId all = order_tiles(writer, product, pair.outer, tiles.n.outer, hopper_band / shape.cluster);
+  const int64_t blocks = resident_blocks(writer.extent(stage, all),
+                                         std::max<int64_t>(writer.target.multiprocessors / shape.cluster, 1));
+  const Halves turn =
+      writer.extent(stage, all) <= blocks
+          ? Halves{.inner = all}
+          : split_tile(
+                writer, stage, all, blocks,
+                "The blocks stay, and take tiles in turn, so that loading runs on from one to the next.");
+  std::vector<AxisId> order{turn.inner, pair.inner, turn.outer};
+  std::ranges::copy_if(writer.domain(stage).loops, std::back_inserter(order),
+                       [&](AxisId loop) { return writer.domain(stage).axes[loop].unit; });
+  order.insert(order.end(), product.outer_terms.begin(), product.outer_terms.end());
+  order.insert(order.end(), {tiles.k.outer, tiles.k.inner, tiles.m.inner, tiles.n.inner});
+  writer.reorder(stage, order, "The sums stay in registers while the terms pass.");
+  writer.parallelize(stage, turn.inner, Parallel::BIDx, "Tiles are independent, so they go to blocks.");
+  writer.parallelize(stage, pair.inner, Parallel::BIDy, "These will be a cluster.");
+  const bool has_epilogue = !product.epilogue.empty();
+  std::vector<StageId> others;
+  if (shape.stored_columns > 0) others.push_back(store_through_tile(writer, product, shape));
+
+  if (shape.groups > 1) {
+    const Halves group = split_tile(writer, stage, tiles.m.inner, tile.m / shape.groups,
+                                    "Each group of four warps takes some of the rows.");
+    order.resize(order.size() - 3);
+    order.insert(order.end(), {group.outer, tiles.k.inner, group.inner, tiles.n.inner});
+    writer.reorder(stage, order, "The instruction's three loops go last.");
+    writer.parallelize(stage, group.outer, Parallel::TIDy, "TIDx is left to the instruction's threads.");
+  }
+  writer.add(
+      cat("tensorize ", writer.word(stage), " wgmma"),
+      "Tensor cores read both tiles from shared memory, and run on while the warps wait for the next.");
+  writer.parallelize(stage, writer.domain(stage).use_of(tiles.k.inner)->outer, Parallel::Unroll,
+                     "A step's instructions are one group.");
+  for (size_t k = 0; k < 2; ++k) {
+    const StageId copy =
+        others.emplace_back(add_operand_tile(writer, product, k, tiles.k.outer, CopyVia::Tma));
+    swizzle_tile(writer, copy, "As the copy engine writes it and tensor cores read it.");
+    writer.add(cat("pipeline ", writer.word(copy), ' ', shape.stages),
+               "As many stages as fit are on their way.");
+  }
+  if (shape.cluster > 1)
+    writer.add("multicast " + writer.word(others.back()),
+               "Each block of the pair loads half of it, for both.");
+
+  writer.add("warp_specialize " + writer.word(stage), "A warp that only loads never waits for arithmetic.");
+
+  if (shape.stored_columns == 0) return close_product(writer, product, others);
+  if (shape.stored_columns < tile.n) {
+    const StageId result = product.epilogue.back();
+    const int slices = writer.now().stages[result].placement.position - 1;
+    lay_out_as_sums(writer, result);
+    writer.add(cat("inline ", writer.word(stage), ' ', slices, " in ", writer.word(result)),
+               "The sums stay in the threads that made them.");
+    writer.parallelize(result, writer.domain(result).loops[slices], Parallel::Unroll,
+                       "Registers need constant indices, and whole tiles no tests.");
+  } else {
+    writer.spread(stage, product.epilogue);
+    writer.add("inline_most " + writer.word(stage), "The sums stay in the threads that made them.");
+    if (has_epilogue) unroll_epilogue(writer, product);
+  }
+  close_kernel(writer, std::span(others).first(1));
+  others.insert(others.end(), {stage, product.epilogue.back()});
+  return others;
+}
+
+}  // namespace fusescope::search

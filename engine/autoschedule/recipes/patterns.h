@@ -1,0 +1,47 @@
+// The kinds of kernel that the automatic scheduler knows, a file for each.
+#pragma once
+#include "autoschedule/kernel_group.h"
+#include "autoschedule/traffic.h"
+
+namespace fusescope::search {
+
+/// Each schedules `lead`, with those of the `open` stages that fit its kernel, and returns all that it did.
+/// That need not include `lead`, if it was left as the second stage of a reduction.
+using Pattern = std::vector<StageId> (*)(StepWriter& writer, StageId lead, const Table<StageId, bool>& open);
+
+std::vector<StageId> schedule_pointwise(StepWriter& writer, StageId lead, const Table<StageId, bool>& open);
+/// Returns nothing unless a large operand runs across the result's rows.
+std::vector<StageId> schedule_transpose(StepWriter& writer, StageId lead, const Table<StageId, bool>& open);
+/// Reductions along the axis that is innermost in memory, with all that uses the same rows.
+std::vector<StageId> schedule_rows(StepWriter& writer, StageId lead, const Table<StageId, bool>& open);
+/// Reductions that keep the innermost axis.
+std::vector<StageId> schedule_columns(StepWriter& writer, StageId lead, const Table<StageId, bool>& open);
+/// Whether it is a matrix product that is wide enough for tiles. It then takes the first of three that fits.
+bool is_tiled_product(const StepWriter& writer, StageId stage);
+/// wgmma, on tiles that the copy engine loads.
+std::vector<StageId> schedule_hopper_product(StepWriter& writer, StageId lead,
+                                             const Table<StageId, bool>& open);
+/// mma.sync, on tiles that threads copy.
+std::vector<StageId> schedule_warp_product(StepWriter& writer, StageId lead,
+                                           const Table<StageId, bool>& open);
+/// No tensor cores: each thread sums a small tile.
+std::vector<StageId> schedule_thread_product(StepWriter& writer, StageId lead,
+                                             const Table<StageId, bool>& open);
+/// Keeps the loops that the user gave `lead`, adds what they lack, and passes them on.
+std::vector<StageId> schedule_like_user(StepWriter& writer, StageId lead, const Table<StageId, bool>& open);
+/// A thread for each result, which suits any stage.
+std::vector<StageId> schedule_plainly(StepWriter& writer, StageId lead, const Table<StageId, bool>& open);
+
+/// Makes the reduced axes of `stage` one, and leaves all but `parts` terms to a first stage, which it
+/// returns.
+StageId split_reduction(StepWriter& writer, StageId stage, std::span<const AxisId> reduced, int64_t parts);
+
+/// All but the outermost, whose size seldom enters an index.
+inline std::span<const AxisId> inner_axes(std::span<const AxisId> axes) {
+  return axes.subspan(axes.empty() ? 0 : 1);
+}
+
+inline constexpr std::string_view registers_to_spend =
+    "The compiler may then spend registers on loading early.";
+
+}  // namespace fusescope::search

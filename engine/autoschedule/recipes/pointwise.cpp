@@ -1,0 +1,107 @@
+// Elementwise work, with whatever slices, shifts and reshapes are folded into it.
+#include <algorithm>
+#include <ranges>
+
+#include "autoschedule/recipes/patterns.h"
+#include "schedule/nest.h"
+
+namespace fusescope::search {
+namespace {
+
+constexpr int64_t pointwise_threads = 128;
+constexpr int64_t sharing_blocks = 6;  ///< On a multiprocessor.
+constexpr int64_t rows_sharing_operands = 4;
+
+/// A loop along which small operands repeat, if a thread would load more of them than of the large ones.
+AxisId repeating_loop(const Traffic& traffic) {
+  for (const AxisId loop : traffic.kept | std::views::reverse | std::views::drop(1)) {
+    int repeated = 0;
+    int fresh = 0;
+    for (const Stream& stream : traffic.streams) {
+      if (stream.stride[traffic.kept.back()] != 0)
+        (stream.stride[loop] == 0 ? repeated : fresh) += stream.element_bytes;
+    }
+    if (repeated > fresh) return loop;
+  }
+  return {};
+}
+
+/// Whether an earlier kernel has read one of the stage's large operands.
+bool rereads_operand(const StepWriter& writer, StageId lead, const Traffic& traffic) {
+  const auto is_read_in = [&](StageId stage) {
+    return std::ranges::any_of(traffic.streams, [&](const Stream& stream) {
+      return traffic.matters(stream) && std::ranges::contains(writer.now().nest->stages[stage].reads.reads,
+                                                              stream.tensor, &Read::tensor);
+    });
+  };
+  const auto is_earlier = [&](StageId stage) { return stage != lead; };
+  return std::ranges::any_of(
+      writer.now().nest->sequence | std::views::take_while(is_earlier),
+      [&](StageId stage) { return writer.now().stages[stage].is_cut() && is_read_in(stage); });
+}
+
+}  // namespace
+
+std::vector<StageId> schedule_pointwise(StepWriter& writer, StageId lead, const Table<StageId, bool>& open) {
+  KernelGroup group = gather_group(writer.now(), lead, open, false);
+  const Traffic traffic = traffic_of(writer, lead);
+  const int64_t elements = writer.extent(lead, traffic.kept);
+  int64_t lanes = traffic.lanes;
+  // Few threads cannot hide the latency of one another's arithmetic. Two lanes remain, since wide loads all
+  // start before the arithmetic, and a narrow one may wait behind a division's branch.
+  while (lanes > 2 && elements / lanes < pointwise_threads * sharing_blocks * writer.target.multiprocessors)
+    lanes /= 2;
+
+  const auto is_like_result = [&](const Stream& stream) {
+    return stream.is_plain && stream.stride == traffic.streams.back().stride;
+  };
+  if (!group.others.empty() || !std::ranges::all_of(traffic.streams, is_like_result))
+    writer.specialize(lead, inner_axes(traffic.kept), "Indices then divide by constants.");
+  for (const TensorId tensor : shared_operands(writer, group.members()))
+    group.others.push_back(writer.cache(tensor, "_held", "It is loaded once for all its readers."));
+  std::vector<AxisId> loops = traffic.kept;
+  AxisId together;
+  if (const AxisId repeating = repeating_loop(traffic);
+      repeating && writer.extent(lead, traffic.kept.back()) % lanes == 0 &&
+      writer.extent(lead, repeating) >= 4 * rows_sharing_operands &&
+      elements / lanes / rows_sharing_operands >=
+          pointwise_threads * sharing_blocks * writer.target.multiprocessors) {
+    const Halves rows =
+        writer.split(lead, repeating, rows_sharing_operands,
+                     "These rows share their small operands, which a thread then loads once.");
+    std::ranges::replace(loops, repeating, rows.outer);
+    together = rows.inner;
+  }
+  const AxisId flat = writer.merge(lead, loops, "One run of elements, in the result's order in memory.");
+  const Halves vector = writer.split(lead, flat, lanes, cat("A thread takes ", lanes, " neighbours."));
+  const Halves block =
+      writer.split(lead, vector.outer, pointwise_threads, "Small blocks fill every multiprocessor evenly.");
+  writer.reorder(lead, {block.outer, block.inner, together, vector.inner}, "A thread's own loops go inside.");
+  writer.parallelize(lead, together, Parallel::Unroll, "All the rows' loads are in flight at once.");
+  if (block.outer && rereads_operand(writer, lead, traffic))
+    writer.add(cat("reverse ", writer.word(lead), ' ', writer.domain(lead).position_of(block.outer)),
+               "The end of the operand, which was read last, may still be in L2.");
+  writer.parallelize(lead, block.outer, Parallel::BIDx, "A block for each piece.");
+  writer.parallelize(lead, block.inner, Parallel::TIDx, "Neighbouring threads take neighbouring elements.");
+  writer.parallelize(lead, vector.inner, Parallel::Vectorize, "Wide loads and stores.");
+  writer.spread(lead, group.others);
+  if (together) writer.bound(lead, sharing_blocks, std::string(registers_to_spend));
+  close_kernel(writer, group.members());
+  return group.members();
+}
+
+std::vector<StageId> schedule_plainly(StepWriter& writer, StageId lead,
+                                      const Table<StageId, bool>& /*open*/) {
+  const Traffic traffic = traffic_of(writer, lead);
+  const AxisId flat = writer.merge(lead, traffic.kept, "One run of results.");
+  const Halves block = writer.split(lead, flat, pointwise_threads, "A block's share.");
+  std::vector<AxisId> order{block.outer, block.inner};
+  order.insert(order.end(), traffic.reduced.begin(), traffic.reduced.end());
+  writer.reorder(lead, order, "Each thread reduces on its own.");
+  writer.parallelize(lead, block.outer, Parallel::BIDx, "A block for each share.");
+  writer.parallelize(lead, block.inner, Parallel::TIDx, "A thread for each result.");
+  close_kernel(writer, {&lead, 1});
+  return {lead};
+}
+
+}  // namespace fusescope::search

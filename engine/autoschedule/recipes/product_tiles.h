@@ -1,0 +1,73 @@
+// What the three kinds of matrix kernel share: the product's axes, its tiles, and its epilogue.
+#pragma once
+#include "autoschedule/recipes/patterns.h"
+
+namespace fusescope::search {
+
+struct Product {
+  StageId stage;
+  AxisId m;  ///< The axes that are tiled.
+  AxisId n;
+  AxisId k;
+  std::vector<AxisId> batch;        ///< The other kept loops,
+  std::vector<AxisId> outer_terms;  ///< and the other reduced ones.
+  DType type = DType::F32;          ///< What its operands are multiplied as.
+  /// The elementwise stages that can share its kernel.
+  std::vector<StageId> epilogue;
+
+  [[nodiscard]] int element_bytes() const { return size_of(type); }
+};
+
+Product product_of(const StepWriter& writer, StageId stage, const Table<StageId, bool>& open);
+
+/// How an operand lies in memory.
+struct OperandMemory {
+  TensorId tensor;
+  bool is_copy = false;  ///< It is stored elements, at most in another order.
+  bool is_view = false;  ///< The same, or reshaped.
+  bool along_k = true;   ///< Its contiguous axis, unless that is M or N.
+  int64_t lanes = 1;     ///< The most elements, up to 16 bytes, that are contiguous and aligned.
+};
+OperandMemory operand_memory(const StepWriter& writer, const Product& product, size_t operand);
+
+struct TileShape {
+  int64_t m = 0;
+  int64_t n = 0;
+  double efficiency = 1;  ///< Against the largest, for each of its results.
+};
+int64_t tile_count(const StepWriter& writer, const Product& product, const TileShape& tile);
+/// The one that finishes first, where `resident` run at once.
+TileShape best_tile(const StepWriter& writer, const Product& product, std::span<const TileShape> tiles,
+                    int64_t resident);
+
+/// With few tiles and many terms, shares the terms out among blocks, in multiples of `step`. `product` is
+/// then the first stage.
+void split_terms(StepWriter& writer, Product& product, int64_t tiles, int64_t step);
+
+struct Tiles {
+  Halves m;
+  Halves n;
+  Halves k;
+};
+/// Unlike `StepWriter::split`, it always leaves both halves.
+Halves split_tile(StepWriter& writer, StageId stage, AxisId axis, int64_t side, std::string note);
+Tiles split_in_tiles(StepWriter& writer, const Product& product, const TileShape& tile, int64_t step);
+
+/// One loop over all tiles, in which bands of `rows` go along N together, so that their operands stay in L2.
+AxisId order_tiles(StepWriter& writer, const Product& product, AxisId rows, AxisId columns, int64_t band);
+
+/// A copy of an operand for each turn of the loop `terms`. Its last two loops are its rows and columns.
+StageId add_operand_tile(StepWriter& writer, const Product& product, size_t operand, AxisId terms,
+                         CopyVia via);
+
+/// Whether tensor cores may take it.
+bool suits_tensor_cores(const StepWriter& writer, const Product& product);
+
+/// Lets whole tiles run their epilogue without tests, between which the compiler would not interleave
+/// elements.
+void unroll_epilogue(StepWriter& writer, const Product& product);
+
+/// Gives the epilogue the product's loops, and ends the kernel. Returns all its stages.
+std::vector<StageId> close_product(StepWriter& writer, const Product& product, std::vector<StageId> others);
+
+}  // namespace fusescope::search

@@ -1,0 +1,175 @@
+// Threads lie along the reduced axes. Where the row is needed again after a reduction, it stays in registers.
+#include <algorithm>
+#include <bit>
+
+#include "autoschedule/recipes/patterns.h"
+#include "autoschedule/recipes/row_shape.h"
+
+namespace fusescope::search {
+namespace {
+
+constexpr int64_t many_blocks_each = 64;
+constexpr int64_t most_partials = 16 * 1024;
+
+void lay_out_rows(StepWriter& writer, StageId lead, const Traffic& traffic, const RowShape& shape) {
+  const AxisId rows = writer.merge(lead, traffic.kept, "One run of rows.");
+  const AxisId row = writer.merge(lead, traffic.reduced, "One run of terms.");
+  const Halves vector =
+      writer.split(lead, row, shape.lanes, cat("A thread takes ", shape.lanes, " neighbours at a time."));
+  const Halves trip =
+      writer.split(lead, vector.outer, shape.threads, cat(shape.threads, " threads share a row."));
+  const bool is_short = shape.is_held || shape.is_unrolled;
+  const Halves batch =
+      writer.split(lead, trip.outer, is_short ? 1 : shape.in_flight, "Several loads at a time.");
+  const Halves part = writer.split_outer(
+      lead, batch.outer, shape.blocks,
+      shape.is_cluster() ? cat(shape.blocks, " blocks hold a row between them.")
+                         : cat("There are few rows, so ", shape.blocks, " blocks share each."));
+  const int64_t together =
+      std::min<int64_t>(shape.rows_in_block(), std::bit_ceil<uint64_t>(writer.extent(lead, rows)));
+  const Halves turn =
+      shape.resident == 0
+          ? Halves{.outer = rows}
+          : writer.split_outer(lead, rows, shape.resident * together,
+                               "Each block takes many rows, and sums their columns as it goes.");
+  const Halves block =
+      writer.split(lead, turn.outer, together, cat("A block takes ", together, " rows at a time."));
+  const bool takes_two = shape.threads == 1 && !shape.is_held &&
+                         writer.extent(lead, block.outer) >= many_blocks_each * writer.target.multiprocessors;
+  const Halves pair =
+      writer.split(lead, block.outer, takes_two ? 2 : 1, "So short a row is too little work for a thread.");
+  writer.reorder(lead,
+                 {pair.outer, pair.inner, block.inner, turn.inner, part.outer, part.inner, batch.inner,
+                  trip.inner, vector.inner},
+                 "Rows outside, their terms inside.");
+  writer.parallelize(lead, pair.outer, Parallel::BIDx, "Rows are independent, so they go to blocks.");
+  writer.parallelize(lead, pair.inner, Parallel::Unroll, "Both rows' loads are in flight at once.");
+  writer.parallelize(lead, block.inner, trip.inner ? Parallel::TIDy : Parallel::TIDx,
+                     "Short rows lie side by side in a block.");
+  writer.parallelize(
+      lead, part.outer, Parallel::BIDy,
+      shape.is_cluster() ? "They will be a cluster." : "The last block to finish joins their results.");
+  writer.parallelize(lead, trip.inner, Parallel::TIDx, "Neighbouring threads read neighbouring elements.");
+  // Along a window's edges, a warp takes both copies of an unrolled loop in turn, which only many warps hide.
+  if (!shape.is_held &&
+      (shape.threads > 1 || takes_two || std::ranges::all_of(traffic.streams, &Stream::is_plain)))
+    writer.parallelize(lead, is_short ? part.inner : batch.inner, Parallel::Unroll,
+                       "These loads are in flight at once.");
+  writer.parallelize(lead, vector.inner, shape.vector_type,
+                     shape.vector_type == Parallel::Vectorize
+                         ? "Wide loads and stores."
+                         : "Rows start anywhere, so wide accesses begin at the first aligned element.");
+}
+
+/// Adds the first stages of the group's column reductions to it.
+void take_in_columns(StepWriter& writer, KernelGroup& group, int64_t blocks) {
+  group_reductions(writer, group.crosswise);
+  for (const StageId stage : group.crosswise)
+    group.others.push_back(split_reduction(writer, stage, traffic_of(writer, stage).reduced, blocks));
+}
+
+/// Leaves all of a full reduction but its last step to a first stage of many small blocks, which keep every
+/// multiprocessor busy to the end. Returns that stage.
+StageId reduce_in_pieces(StepWriter& writer, const KernelGroup& group, const Traffic& traffic) {
+  std::vector<StageId> members = group.members();
+  group_reductions(writer, members);
+  const int64_t piece = std::max<int64_t>(
+      streaming_threads * vectors_in_flight * traffic.lanes,
+      std::bit_ceil<uint64_t>(divide_up(writer.extent(group.lead, traffic.reduced), most_partials)));
+  const Halves part = writer.split(group.lead, writer.merge(group.lead, traffic.reduced, "One run of terms."),
+                                   piece, "A block takes a piece of the terms.");
+  return writer.rfactor(group.lead, part.inner, "Each piece is reduced on its own first.");
+}
+
+bool is_full_reduction(const StepWriter& writer, const KernelGroup& group, const Traffic& traffic) {
+  const auto stores_terms = [&](StageId stage) {
+    return !writer.now().stages[stage].is_reduction() && writer.extent(stage, writer.domain(stage).roots) > 1;
+  };
+  return traffic.kept.empty() && writer.now().stages[group.lead].parts.front().phase == Part::Phase::Whole &&
+         std::ranges::none_of(group.others, stores_terms);
+}
+
+bool fits_twice_in_shared(const StepWriter& writer, std::span<const TensorId> operands, int64_t elements) {
+  constexpr int64_t scratch = 4096;
+  int64_t bytes = 0;
+  for (const TensorId tensor : operands) bytes += elements * size_of(writer.now().tensors[tensor].dtype);
+  return 2 * bytes + scratch <= writer.target.max_shared_per_block;
+}
+
+/// The operands that have one number for each row.
+std::vector<TensorId> row_operands(const StepWriter& writer, const KernelGroup& group,
+                                   const Traffic& traffic) {
+  std::vector<TensorId> found;
+  for (const TensorId tensor :
+       shared_operands(writer, group.members(), writer.extent(group.lead, traffic.kept))) {
+    const ScheduledTensor& operand = writer.now().tensors[tensor];
+    if (evaluate(product(operand.shape), writer.sizes) == writer.extent(group.lead, traffic.kept) &&
+        size_of(operand.dtype) >= 4)
+      found.push_back(tensor);
+  }
+  return found;
+}
+
+}  // namespace
+
+std::vector<StageId> schedule_rows(StepWriter& writer, StageId lead, const Table<StageId, bool>& open) {
+  const Traffic traffic = traffic_of(writer, lead);
+  KernelGroup group = gather_group(writer.now(), lead, open, true);
+  const int64_t held = held_count(writer, group);
+  RowShape shape = row_shape(writer, lead, traffic, held);
+  const bool meets_in_memory = shape.blocks > 1 && !shape.is_long;
+  if (meets_in_memory && group.rereads) group = gather_group(writer.now(), lead, open, false);
+  if (meets_in_memory && is_full_reduction(writer, group, traffic)) {
+    const StageId first = reduce_in_pieces(writer, group, traffic);
+    return schedule_rows(writer, first, Table<StageId, bool>(writer.now().stages.size()));
+  }
+  plan_resident(writer, group, traffic, held, shape);
+
+  if (shape.is_held || shape.is_unrolled)
+    writer.specialize(lead, traffic.reduced,
+                      "A thread's share of a row is then a constant, which registers and unrolling need.");
+  writer.specialize(lead, inner_axes(traffic.reduced), "Indices then divide by constants.");
+  writer.specialize(lead, inner_axes(traffic.kept), "Indices then divide by constants.");
+  std::vector<StageId> members = group.members();
+  group_reductions(writer, members);
+  group.others.assign(members.begin() + 1, members.end());
+  if (shape.resident > 0) take_in_columns(writer, group, shape.resident * shape.rows_in_block());
+  std::vector<StageId> copies;
+  const std::vector<TensorId> operands = shared_operands(writer, group.members());
+  const bool may_be_async =
+      writer.target.has_async_copies() && shape.lanes == traffic.lanes &&
+      shape.vector_type == Parallel::Vectorize &&
+      fits_twice_in_shared(writer, operands,
+                           writer.extent(lead, traffic.reduced) * shape.rows_in_block() / shape.blocks);
+  const bool prefetches = shape.resident > 0 && may_be_async;
+  const bool is_async = prefetches || (shape.is_long && may_be_async);
+  if (shape.is_held || !group.rereads) {
+    for (const TensorId tensor : operands) {
+      copies.push_back(writer.cache(tensor, "_held",
+                                    "It is loaded once, in its own type, and the rest is computed from that.",
+                                    is_async ? CopyVia::CpAsync : CopyVia::Plain));
+    }
+  }
+  for (const TensorId tensor : prefetches ? row_operands(writer, group, traffic) : std::vector<TensorId>())
+    copies.push_back(writer.cache(tensor, "_held", "A row would otherwise wait for it.", CopyVia::CpAsync));
+  group.others.insert(group.others.end(), copies.begin(), copies.end());
+  lay_out_rows(writer, lead, traffic, shape);
+  writer.spread(lead, group.others);
+  for (const StageId stage : shape.is_cluster() ? group.members() : std::vector<StageId>()) {
+    if (writer.now().stages[stage].is_reduction())
+      writer.add("cluster " + writer.word(stage),
+                 "The blocks of a row join their results through shared memory.");
+  }
+  close_kernel(
+      writer, group.members(),
+      meets_in_memory || shape.resident > 0 ? "It reduces across blocks, so the kernel ends here." : "");
+  if (shape.is_long && !is_async)
+    writer.bound(lead, resident_threads / shape.threads,
+                 "While one block of a multiprocessor computes, another loads.");
+  for (const StageId copy : prefetches ? copies : std::vector<StageId>())
+    writer.add(cat("pipeline ", writer.word(copy), " 2"),
+               "The next row is on its way while this one is used.");
+  return group.members();
+}
+
+}  // namespace fusescope::search

@@ -1,0 +1,127 @@
+// Operands that run across the result's rows pass through a shared tile, so that both sides are coalesced.
+#include <algorithm>
+#include <numeric>
+
+#include "autoschedule/recipes/patterns.h"
+#include "schedule/nest.h"
+
+namespace fusescope::search {
+namespace {
+
+constexpr int64_t shortest_tiled_axis = 16;
+constexpr int bank_bytes = 4;
+
+int read_count(const Schedule& schedule, TensorId tensor) {
+  int count = 0;
+  for (const StageId stage : schedule.nest->sequence)
+    count += std::ranges::count(schedule.nest->stages[stage].reads.reads, tensor, &Read::tensor);
+  return count;
+}
+
+int64_t tile_threads(int64_t side) { return side > 64 ? 512 : 256; }
+
+/// Lanes that cannot be one access would only spread a warp's accesses apart.
+int64_t tile_lanes(int64_t lanes, int64_t row, int64_t side) {
+  return std::gcd(std::min(lanes, side * side / tile_threads(side)), row);
+}
+
+/// Spreads a tile's two loops over the block, with vectors along the second.
+void walk_tile(StepWriter& writer, StageId stage, std::array<AxisId, 2> loops, int64_t lanes, int64_t side) {
+  const AxisId flat = writer.merge(stage, loops, "The tile, row by row.");
+  const Halves vector = writer.split(stage, flat, lanes, cat("A thread takes ", lanes, " neighbours."));
+  const Halves turn =
+      writer.split(stage, vector.outer, tile_threads(side), "The block covers the tile in a few turns.");
+  writer.parallelize(stage, turn.inner, Parallel::TIDx, "Neighbouring threads take neighbouring elements.");
+  writer.parallelize(stage, vector.inner, Parallel::Vectorize, "Wide accesses to global memory.");
+  writer.parallelize(stage, turn.outer, Parallel::Unroll, "All turns' accesses are in flight at once.");
+}
+
+StageId add_tile(StepWriter& writer, StageId reader, const Stream& source, int64_t row, int64_t side) {
+  const StageId tile = writer.cache(source.tensor, "_tile",
+                                    "Its rows are the result's columns, so it goes through shared memory.");
+  writer.add(cat("inline ", writer.word(tile), " 1 in ", writer.word(reader)), "One tile at a time.");
+  std::vector<AxisId> loops = traffic_of(writer, tile).kept;
+  const Stream loaded = traffic_of(writer, tile).streams.front();
+  const Domain& domain = writer.domain(tile);
+  const int outside = writer.now().stages[tile].placement.position;
+  std::erase_if(loops, [&](AxisId loop) { return domain.position_of(loop) < outside; });
+  if (loops.size() != 2) throw Diagnostic{.code = "no-tile"};
+  std::ranges::sort(loops, std::greater(), [&](AxisId loop) { return loaded.stride[loop]; });
+  writer.add(cat("layout ", writer.word(tile), ' ', domain.position_of(loops[0]), ' ',
+                 domain.position_of(loops[1]), " pad ", divide_up(bank_bytes, source.element_bytes)),
+             "With one more bank a row, a column spreads over the banks.");
+  walk_tile(writer, tile, {loops[0], loops[1]}, tile_lanes(std::min(16 / source.element_bytes, 8), row, side),
+            side);
+  return tile;
+}
+
+/// Copies of the inputs that lie as the result does.
+std::vector<StageId> load_early(StepWriter& writer, const Traffic& traffic) {
+  std::vector<StageId> copies;
+  for (const Stream& stream : traffic.streams) {
+    if (!stream.writes && stream.is_plain && stream.stride == traffic.streams.back().stride &&
+        read_count(writer.now(), stream.tensor) == 1 && copies.size() < 2)
+      copies.push_back(writer.cache(stream.tensor, "_held", "It waits in registers for the tile."));
+  }
+  return copies;
+}
+
+}  // namespace
+
+std::vector<StageId> schedule_transpose(StepWriter& writer, StageId lead,
+                                        const Table<StageId, bool>& /*open*/) {
+  const Traffic traffic = traffic_of(writer, lead);
+  if (traffic.kept.size() < 2 || writer.extent(lead, traffic.kept.back()) < shortest_tiled_axis) return {};
+  const AxisId along = traffic.kept.back();
+  AxisId across;
+  std::vector<Stream> tiled;
+  int bytes = 0;
+  for (const Stream& stream : traffic.streams) {
+    const AxisId inner = traffic.innermost(stream);
+    if (stream.writes || !inner || inner == along || stream.stride[along] == 0 ||
+        (across && inner != across) || !traffic.matters(stream) || !stream.is_plain ||
+        writer.extent(lead, inner) < shortest_tiled_axis || read_count(writer.now(), stream.tensor) > 1 ||
+        bytes > 16) {
+      continue;
+    }
+    across = inner;
+    bytes += stream.element_bytes;
+    tiled.push_back(stream);
+  }
+  if (tiled.empty()) return {};
+
+  const int64_t length = writer.extent(lead, along);
+  const int64_t height = writer.extent(lead, across);
+  const auto tiles_each = [&](int64_t side) {
+    return std::min(length, height) < side
+               ? 0
+               : writer.extent(lead, traffic.kept) / side / side / writer.target.multiprocessors;
+  };
+  const bool is_aligned = length % traffic.lanes == 0 && height % traffic.lanes == 0;
+  int64_t side = bytes <= 4 && tiles_each(64) >= 1 ? 64 : 32;
+  if (is_aligned && bytes <= 2 && tiles_each(128) >= 16 && std::min(length, height) >= 8 * 128) side = 128;
+  writer.specialize(lead, inner_axes(traffic.kept), "Indices then divide by constants.");
+  const Halves column = writer.split(lead, along, side, cat("Tiles of ", side, " by ", side, '.'));
+  const Halves row = writer.split(lead, across, side, "The tile's other side.");
+  std::vector<AxisId> outer = traffic.kept;
+  std::ranges::replace(outer, along, column.outer);
+  std::ranges::replace(outer, across, row.outer);
+  const AxisId tiles = writer.merge(lead, outer, "One run of tiles.");
+  if (!tiles) return {};
+  writer.reorder(lead, {tiles, row.inner, column.inner}, "A tile's own loops go inside.");
+  writer.parallelize(lead, tiles, Parallel::BIDx, "A block for each tile.");
+  std::vector<StageId> members{lead};
+  // With few blocks, nothing hides a load that only starts after the barrier.
+  const std::vector<StageId> early =
+      tiles_each(side) < 8 ? load_early(writer, traffic) : std::vector<StageId>();
+  for (const Stream& stream : tiled) members.push_back(add_tile(writer, lead, stream, height, side));
+  walk_tile(writer, lead, {row.inner, column.inner}, tile_lanes(traffic.lanes, length, side), side);
+  writer.spread(lead, early);
+  for (const StageId copy : early)
+    writer.add(cat("inline ", writer.word(copy), " 1"), "It is loaded together with the tile.");
+  members.insert(members.end(), early.begin(), early.end());
+  close_kernel(writer, {&lead, 1});
+  return members;
+}
+
+}  // namespace fusescope::search

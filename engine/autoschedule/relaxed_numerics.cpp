@@ -1,0 +1,123 @@
+#include "autoschedule/relaxed_numerics.h"
+
+#include <algorithm>
+
+#include "autoschedule/fold_plan.h"
+#include "autoschedule/recipes/product_tiles.h"
+#include "autoschedule/traffic.h"
+#include "schedule/nest.h"
+#include "schedule/numerics.h"
+#include "schedule/step.h"
+
+namespace fusescope::search {
+namespace {
+
+/// Shorter rows stay in a block's registers, where a second pass costs little.
+constexpr int64_t shortest_online_row = 8 * 1024;
+
+const Op& op_of(const Schedule& schedule, StageId stage) { return schedule.stages[stage].parts.front().op; }
+
+bool only_passes_on(OpKind kind) {
+  using enum OpKind;
+  static constexpr std::array passing = {Set, Cast, Broadcast, Squeeze, Expand, Permute, Reshape, Flatten};
+  return std::ranges::contains(passing, kind);
+}
+
+/// Whether all that happens to the result is that it is stored in floats of 16 bits or fewer, if `scaled`
+/// after multiplications, which keep a relative error as it is.
+bool ends_in_narrow_floats(const Schedule& schedule, StageId stage, bool scaled = false) {
+  const ScheduledTensor& result = schedule.tensors[schedule.stages[stage].tensor()];
+  if (!is_float(result.dtype) || (result.output && !is_narrow_float(result.dtype))) return false;
+  return std::ranges::all_of(schedule.nest->stages[stage].uses, [&](const Use& use) {
+    const OpKind kind = op_of(schedule, use.reader).kind;
+    return (only_passes_on(kind) || (scaled && kind == OpKind::Mul)) &&
+           ends_in_narrow_floats(schedule, use.reader, scaled);
+  });
+}
+
+StageId source_of(const Schedule& schedule, const Operand& operand) {
+  const auto* tensor = std::get_if<TensorId>(&operand);
+  const StageId stage = tensor != nullptr ? schedule.tensors[*tensor].stage : StageId();
+  return stage && only_passes_on(op_of(schedule, stage).kind)
+             ? source_of(schedule, op_of(schedule, stage).in[0])
+             : stage;
+}
+
+/// The exponential and the division of a softmax, if it ends in narrow floats. Its sum is at least 1, so an
+/// exponential that is flushed to 0 changes a result by less than 2^-126.
+std::vector<StageId> softmax_tail(const Schedule& schedule, StageId sum) {
+  const StageId exponential = source_of(schedule, op_of(schedule, sum).in[0]);
+  if (!has_approximation(op_of(schedule, exponential)) || schedule.is_output(exponential)) return {};
+  std::vector<StageId> tail{exponential};
+  for (const Use& use : schedule.nest->stages[exponential].uses) {
+    if (use.reader == sum) continue;
+    const Op& op = op_of(schedule, use.reader);
+    if (op.kind != OpKind::Div || !has_approximation(op) || source_of(schedule, op.in[1]) != sum ||
+        !ends_in_narrow_floats(schedule, use.reader))
+      return {};
+    tail.push_back(use.reader);
+  }
+  return tail.size() > 1 ? tail : std::vector<StageId>();
+}
+
+void relax_softmax(StepWriter& writer, StageId sum) {
+  const Schedule before = writer.now();
+  const StageId peak = online_peak_of(before, sum);
+  if (!peak || is_touched(before.stages[sum]) || is_touched(before.stages[peak])) return;
+  const Traffic traffic = traffic_of(writer, sum);
+  const int64_t length = writer.extent(sum, traffic.reduced);
+  if (const std::vector<StageId> tail = softmax_tail(before, sum); !tail.empty()) {
+    writer.add("approximate " + writer.words(tail),
+               "The result is rounded to 16 bits or fewer, far more coarsely than these instructions err.");
+  }
+  if (length < (traffic.reduces_innermost ? shortest_online_row : warp_size)) return;
+  writer.add("online " + writer.word(sum), "One pass for the maximum and the sum, in place of two.");
+  if (accumulator_type(op_of(before, sum)) != DType::F32) return;
+  const TensorId total = op_of(writer.now(), peak).out.back();
+  writer.add(
+      "approximate " + step_word(writer.now().tensors[total].name),
+      "The terms that count are near the maximum, where the fast exponential is as good as the other.");
+}
+
+bool is_in_epilogue(const StepWriter& writer, StageId stage) {
+  const Schedule& schedule = writer.now();
+  const Table<StageId, bool> open(schedule.stages.size(), true);
+  return std::ranges::any_of(schedule.nest->sequence, [&](StageId lead) {
+    if (!is_tiled_product(writer, lead)) return false;
+    const Product product = product_of(writer, lead, open);
+    return suits_tensor_cores(writer, product) && std::ranges::contains(product.epilogue, stage);
+  });
+}
+
+/// Tensor cores idle during an epilogue, so each of its instructions counts.
+void relax_tanh(StepWriter& writer, StageId stage) {
+  const Schedule& schedule = writer.now();
+  const auto is_one = [](const Operand& operand) {
+    const auto* number = std::get_if<Number>(&operand);
+    return number != nullptr && as_double(*number) == 1;
+  };
+  const auto adds_one = [&](const Use& use) {
+    const Op& op = op_of(schedule, use.reader);
+    return op.kind == OpKind::Add && std::ranges::any_of(op.in, is_one) &&
+           ends_in_narrow_floats(schedule, use.reader, true);
+  };
+  if (has_approximation(op_of(schedule, stage)) && !schedule.stages[stage].parts.front().approximate &&
+      !schedule.is_output(stage) && std::ranges::all_of(schedule.nest->stages[stage].uses, adds_one) &&
+      is_in_epilogue(writer, stage))
+    writer.add("tanh_by_exp " + writer.word(stage),
+               "Only 1 + tanh is used, which needs no small relative error near 0.");
+}
+
+}  // namespace
+
+void relax_numerics(StepWriter& writer) {
+  for (const StageId stage : std::vector(writer.now().nest->sequence)) {
+    const Stage& declared = writer.now().stages[stage];
+    if (declared.parts.empty()) continue;
+    const OpKind kind = declared.parts.front().op.kind;
+    if (kind == OpKind::Sum) writer.attempt([&] { relax_softmax(writer, stage); });
+    if (kind == OpKind::Tanh) writer.attempt([&] { relax_tanh(writer, stage); });
+  }
+}
+
+}  // namespace fusescope::search

@@ -1,0 +1,71 @@
+// Writes steps with their notes, and names axes by id where steps need positions.
+#pragma once
+#include <functional>
+#include <span>
+
+#include "autoschedule/auto_schedule.h"
+#include "base/rounding.h"
+#include "base/text.h"
+
+namespace fusescope::search {
+
+/// Either may be none, where a split was not needed.
+struct Halves {
+  AxisId outer;
+  AxisId inner;
+};
+
+/// A step that is refused throws its Diagnostic, for `attempt` to catch. A missing axis makes no step.
+class StepWriter {
+ public:
+  StepWriter(const Schedule& begun, const Target& target)
+      : target(target), sizes(begun.fusion->size_values()), written_{begun} {}
+
+  [[nodiscard]] const Schedule& now() const { return written_.schedule; }
+  [[nodiscard]] const AutoSchedule& written() const { return written_; }
+  [[nodiscard]] const Domain& domain(StageId stage) const { return now().stages[stage].domain; }
+  /// At the present sizes, with an empty axis counted as 1.
+  [[nodiscard]] int64_t extent(StageId stage, std::span<const AxisId> axes) const;
+  [[nodiscard]] int64_t extent(StageId stage, AxisId axis) const { return extent(stage, {&axis, 1}); }
+  [[nodiscard]] std::string word(StageId stage) const;
+  [[nodiscard]] std::string words(std::span<const StageId> stages) const;
+
+  void add(std::string step, std::string note);
+  /// Puts `text` before the note of the step with this index, if there is one.
+  void preface(size_t step, std::string_view text);
+  /// Takes back all that `write` added if one of its steps is refused.
+  bool attempt(const std::function<void()>& write);
+
+  Halves split(StageId stage, AxisId axis, int64_t inner, std::string note);
+  Halves split_outer(StageId stage, AxisId axis, int64_t outer, std::string note);
+  /// Outermost first.
+  AxisId merge(StageId stage, std::span<const AxisId> axes, const std::string& note);
+  /// The loops that are not listed go last.
+  void reorder(StageId stage, std::vector<AxisId> order, std::string note);
+  void parallelize(StageId stage, AxisId axis, Parallel type, std::string note);
+  /// Launch bounds for so many blocks on a multiprocessor.
+  void bound(StageId stage, int64_t blocks, std::string note);
+  /// These return the new stage. With a `reader`, only that one uses the copy.
+  StageId cache(TensorId tensor, std::string_view suffix, std::string note, CopyVia via = CopyVia::Plain,
+                StageId reader = {});
+  /// `stage` goes on computing, under a new name, and the new stage copies that.
+  StageId cache_before(StageId stage, std::string_view suffix, std::string note,
+                       CopyVia via = CopyVia::Plain);
+  StageId rfactor(StageId stage, AxisId axis, std::string note);
+  /// Compiles in the sizes that these axes depend on.
+  void specialize(StageId stage, std::span<const AxisId> axes, std::string note);
+  /// Gives the others the loops and parallel types of `pattern`.
+  void spread(StageId pattern, std::span<const StageId> others);
+
+  const Target& target;
+  const SizeValues sizes;
+  bool exact = false;  ///< No step may change numerics.
+
+ private:
+  Halves add_split(StageId stage, AxisId axis, std::string_view arguments, std::string note);
+  [[nodiscard]] std::vector<std::string> open_sizes(StageId stage, std::span<const AxisId> axes) const;
+
+  AutoSchedule written_;
+};
+
+}  // namespace fusescope::search

@@ -1,8 +1,0 @@
-find_path(CUDA_INCLUDE_DIR nvrtc.h REQUIRED)
-find_library(NVRTC_LIBRARY nvrtc REQUIRED)
-find_program(NVDISASM_PROGRAM nvdisasm REQUIRED)
-
-fusescope_library(cuda PUBLIC fusescope_kernel fusescope_target ${CMAKE_DL_LIBS} PRIVATE ${NVRTC_LIBRARY})
-# Public because the GPU worker takes the driver's declarations from cuda.h.
-target_include_directories(fusescope_cuda SYSTEM PUBLIC ${CUDA_INCLUDE_DIR})
-set_source_files_properties(assembly.cpp PROPERTIES COMPILE_DEFINITIONS NVDISASM_PROGRAM="${NVDISASM_PROGRAM}")

@@ -1,0 +1,1 @@
+fusescope_library(debug PUBLIC fusescope_driver)

@@ -1,0 +1,226 @@
+#include "driver/profile.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <charconv>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+
+#include "base/process.h"
+#include "base/text.h"
+#include "codegen/edited.h"
+#include "driver/sizing.h"
+#include "lower/lower.h"
+#include "sim/arguments.h"
+
+namespace fusescope {
+namespace {
+
+/// Nsight Compute runs each kernel many times, once with every instruction counted.
+constexpr double profiler_slowdown = 30;
+
+template <class T>
+T or_throw(Result<T> result) {
+  if (!result) throw std::move(result.error());
+  return std::move(*result);
+}
+
+Diagnostic lacking(std::string code, std::string message, std::vector<std::string> notes) {
+  return {.severity = Severity::Unavailable,
+          .code = std::move(code),
+          .message = std::move(message),
+          .notes = std::move(notes)};
+}
+
+/// One run of `ncu`, with a folder for what it writes.
+class Nsight {
+ public:
+  Nsight() {
+    if (!output_of({"ncu", "--version"}, "")) {
+      throw lacking("no-profiler", "profiling needs Nsight Compute, and `ncu` cannot be run from the PATH",
+                    {"it comes with the CUDA toolkit, usually in /usr/local/cuda/bin"});
+    }
+    if (mkdtemp(folder_.data()) == nullptr)
+      throw lacking("profiler-failed", cat("cannot make ", folder_, ": ", std::strerror(errno)), {});
+  }
+  Nsight(const Nsight&) = delete;
+  Nsight& operator=(const Nsight&) = delete;
+  ~Nsight() {
+    std::error_code ignored;
+    std::filesystem::remove_all(folder_, ignored);
+  }
+
+  /// Its messages go to a file, since standard output carries the worker's replies. The clocks stay as they
+  /// are, which other users of the card rely on.
+  [[nodiscard]] std::vector<std::string> around(const std::vector<std::string>& worker) const {
+    std::vector<std::string> command = {"ncu",
+                                        "--log-file",
+                                        log(),
+                                        "--export",
+                                        report(),
+                                        "--clock-control",
+                                        "none",
+                                        "--section",
+                                        "SourceCounters",
+                                        "--metrics",
+                                        join(profiled_counters(), ",", [](const CounterSpec& spec) {
+                                          // A name that the chip lacks is left out of the report.
+                                          return cat(spec.metric, spec.other_metric.empty() ? "" : ",",
+                                                     spec.other_metric);
+                                        })};
+    command.insert(command.end(), worker.begin(), worker.end());
+    return command;
+  }
+
+  void throw_its_errors() const {
+    constexpr std::string_view mark = "==ERROR== ";
+    std::ifstream file(log());
+    for (std::string line; std::getline(file, line);) {
+      if (line.contains("ERR_NVGPUCTRPERM")) {
+        throw lacking("profiler-not-permitted", "this user may not read the GPU's performance counters",
+                      {"run as root, or have the driver loaded with NVreg_RestrictProfilingToAdminUsers=0",
+                       "see https://developer.nvidia.com/ERR_NVGPUCTRPERM"});
+      }
+      if (line.starts_with(mark))
+        throw lacking("profiler-failed", "Nsight Compute failed: " + line.substr(mark.size()), {});
+    }
+  }
+
+  [[nodiscard]] std::string page(const std::string& name) const {
+    return or_throw(
+        output_of({"ncu", "--import", report(), "--page", name, "--csv", "--print-units", "base"}, ""));
+  }
+
+ private:
+  [[nodiscard]] std::string log() const { return folder_ + "/log.txt"; }
+  [[nodiscard]] std::string report() const { return folder_ + "/report.ncu-rep"; }
+
+  std::string folder_ = std::filesystem::temp_directory_path() / "fusescope-profile-XXXXXX";
+};
+
+/// Returns the card's name. The worker has ended by then, and so the report is whole.
+Result<std::string> run_once(std::vector<std::string> command, const ir::Program& program,
+                             const Fusion& fusion, const CudaSource& source, const Compiled& compiled,
+                             const RunOptions& options) {
+  Gpu gpu(std::move(command));
+  const GpuDevice device = or_throw(gpu.device(options.stop));
+  const Inputs inputs = or_throw(inputs_with(fusion, options.inputs, options.seed, options.stop));
+  std::vector<HostTensor> outputs = blank_outputs(fusion, inputs);
+  const SimArguments arguments = bind_arguments(program, fusion, inputs, outputs);
+  return gpu
+      .run(program, source, compiled, {arguments.buffers, arguments.scalars, arguments.sizes},
+           {.time = false,
+            .time_limit_seconds = options.time_limit_seconds * profiler_slowdown,
+            .stop = options.stop})
+      .transform([&](const GpuRun& /*run*/) { return device.target.card; });
+}
+
+/// `  /*01a0*/  LDG…`; none for a label or a heading.
+std::optional<int64_t> offset_of(std::string_view sass_line) {
+  constexpr std::string_view mark = "  /*";
+  if (!sass_line.starts_with(mark)) return std::nullopt;
+  int64_t offset = 0;
+  std::from_chars(sass_line.begin() + mark.size(), sass_line.end(), offset, 16);
+  return offset;
+}
+
+std::string counter_figure(const Counter& counter) {
+  switch (counter.spec->unit) {
+    case CounterSpec::Unit::Microseconds: return fixed(counter.value, 1) + " µs";
+    case CounterSpec::Unit::Percent: return fixed(counter.value, 0) + '%';
+    case CounterSpec::Unit::Bytes: break;
+  }
+  return byte_count(static_cast<int64_t>(counter.value));
+}
+
+}  // namespace
+
+double Profile::share_of(const InstructionCounts& counts) const {
+  return static_cast<double>(counts.samples()) / static_cast<double>(std::max<int64_t>(samples, 1));
+}
+
+Diagnostic no_remote_profile() {
+  return lacking("profile-through-runner", "Nsight Compute cannot be reached through a runner",
+                 {"run `fusescope run FILE --profile` on the GPU's own machine"});
+}
+
+Profile lay_beside_code(std::vector<KernelProfile> kernels, std::string cuda, Assembly sass) {
+  Profile profile{.kernels = std::move(kernels),
+                  .cuda = {std::move(cuda)},
+                  .sass = {std::move(sass.text)},
+                  .cuda_lines = std::move(sass.cuda_lines)};
+  for (const KernelProfile& kernel : profile.kernels) profile.samples += kernel.samples;
+  profile.cuda.lines.resize(lines_of(profile.cuda.text).size());
+  const KernelProfile* within = nullptr;
+  for (const std::string_view line : lines_of(profile.sass.text)) {
+    std::vector<int> sources = profile.cuda_lines[profile.sass.lines.size()];
+    InstructionCounts& counts = profile.sass.lines.emplace_back();
+    for (const KernelProfile& kernel : profile.kernels) within = line == kernel.name + ':' ? &kernel : within;
+    const std::optional<int64_t> offset = offset_of(line);
+    if (within == nullptr || !offset || !within->instructions.contains(*offset)) continue;
+    counts = within->instructions.at(*offset);
+    std::ranges::sort(sources);
+    sources.erase(std::ranges::unique(sources).begin(), sources.end());
+    for (const int source : sources) {
+      if (source >= 1 && source <= std::ssize(profile.cuda.lines)) profile.cuda.lines[source - 1] += counts;
+    }
+  }
+  return profile;
+}
+
+Result<Profile> profile(const Schedule& schedule, const Target& target, const RunOptions& options,
+                        const std::vector<std::string>& worker_command, CompileCache& cache) try {
+  const Lowered lowered = or_throw(lower(schedule, target));
+  if (!lowered.problems.empty()) return std::unexpected(lowered.problems.front());
+  if (lowered.program.kernels.empty())
+    return std::unexpected(Diagnostic{.code = "no-kernel", .message = "there is no kernel to profile"});
+  if (target.unlisted_capability != 0) {
+    return std::unexpected(lacking("profile-unlisted-architecture",
+                                   cat("the driver makes its own SASS for sm_", target.unlisted_capability,
+                                       ", which this release does not know"),
+                                   {"`ncu fusescope run FILE` profiles that code"}));
+  }
+  const Nsight nsight;
+  const CudaSource source = print_cuda(lowered.program, target);
+  const auto compiled = or_throw(
+      options.cuda ? compile_edited(*options.cuda, lowered.program, source, target, cache, options.stop)
+                   : cache.compile(source.listing.text, target, options.stop));
+  const Result<std::string> card =
+      run_once(nsight.around(worker_command), lowered.program, *schedule.fusion, source, *compiled, options);
+  // A fault or a missing GPU explains more than what the profiler makes of it.
+  if (!card && card.error().severity != Severity::Unavailable) return std::unexpected(card.error());
+  nsight.throw_its_errors();
+  if (!card) return std::unexpected(card.error());
+  Profile result =
+      lay_beside_code(or_throw(parse_ncu_pages(nsight.page("raw"), nsight.page("source"))),
+                      options.cuda ? *options.cuda : source.listing.text, or_throw(sass_listing(*compiled)));
+  result.card = *card;
+  return result;
+} catch (const Diagnostic& failure) {
+  return std::unexpected(failure);
+} catch (const std::exception& error) {
+  return std::unexpected(as_bug(error));
+}
+
+std::string counters_text(const KernelProfile& kernel) {
+  return join(kernel.counters, ", ",
+              [](const Counter& counter) { return cat(counter_figure(counter), ' ', counter.spec->label); });
+}
+
+std::string stalls_text(const InstructionCounts& counts, size_t most) {
+  auto ranked = counts.ranked_stalls();
+  ranked.resize(std::min(ranked.size(), most));
+  std::erase_if(ranked, [&](const auto& stall) { return 200 * stall.second < counts.samples(); });
+  return join(ranked, ", ", [all = static_cast<double>(counts.samples())](const auto& stall) {
+    return cat(fixed(100 * static_cast<double>(stall.second) / all, 0), "% ", stall.first);
+  });
+}
+
+std::string counts_text(const InstructionCounts& counts) {
+  return cat(counts.executed, " executed",
+             counts.excess_sectors > 0 ? ", " + count_of(counts.excess_sectors, "spare sector") : "",
+             counts.bank_conflicts > 0 ? ", " + count_of(counts.bank_conflicts, "bank conflict") : "");
+}
+
+}  // namespace fusescope

@@ -1,0 +1,441 @@
+#include "driver/run.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "base/text.h"
+#include "codegen/edited.h"
+#include "codegen/print.h"
+#include "driver/long_simulation.h"
+#include "driver/reduce_sizes.h"
+#include "driver/session.h"
+#include "driver/sizing.h"
+#include "fusion/text.h"
+#include "kernel/shared_layout.h"
+#include "kernel/what_if.h"
+#include "lower/lower.h"
+#include "reference/check.h"
+#include "sim/arguments.h"
+#include "sim/simulate.h"
+
+namespace fusescope {
+namespace {
+
+/// Thrown to end a run early.
+struct RunEnded {
+  std::vector<Diagnostic> why;
+};
+
+template <class T>
+T or_end_run(Result<T> result) {
+  if (!result) throw RunEnded{{std::move(result.error())}};
+  if constexpr (!std::is_void_v<T>) return std::move(*result);
+}
+
+KernelReport describe_kernel(const ir::Program& program, const ir::Kernel& kernel, const SizeValues& sizes) {
+  KernelReport report{.name = kernel.name,
+                      .cooperative = kernel.cooperative,
+                      .cluster = kernel.cluster,
+                      .shared_bytes = evaluate(shared_layout(program, kernel).bytes, sizes)};
+  for (size_t axis = 0; axis < report.grid.size(); ++axis) {
+    report.grid[axis] = evaluate(kernel.launch[index_of(Parallel::BIDx) + axis], sizes);
+    report.block[axis] = evaluate(kernel.launch[index_of(Parallel::TIDx) + axis], sizes);
+  }
+  return report;
+}
+
+class Runner {
+ public:
+  Runner(Fusion fusion, const Target& target, const RunOptions& options, RunSession& session)
+      : fusion_(std::move(fusion)), target_(target), options_(options), session_(session.state()) {}
+
+  void mark_if_broken(const ir::Program& program) { report_.broken = broken_mark(program); }
+
+  /// `kernels` runs the program, once the device is known.
+  RunReport finish(const std::function<void()>& kernels) {
+    report_.arch = target_.name;
+    try {
+      take_inputs();
+      note_boundaries();
+      choose_device();
+      if (report_.device == Device::Reference) {
+        evaluate_reference();
+      } else {
+        kernels();
+      }
+    } catch (const RunEnded& ended) {
+      add(ended.why);
+    } catch (const std::bad_alloc&) {
+      add({{.severity = Severity::Unavailable,
+            .code = "host-memory",
+            .message = "this machine has too little memory for these sizes"}});
+    } catch (const std::exception& error) {
+      add({as_bug(error)});
+    }
+    report_.sizes = fusion_.sizes;
+    report_.cancelled = std::ranges::contains(report_.diagnostics, cancelled().code, &Diagnostic::code);
+    report_.ok = !report_.cancelled && std::ranges::all_of(report_.diagnostics, [](const Diagnostic& found) {
+      return found.severity == Severity::Note;
+    });
+    judge_failure();
+    return std::move(report_);
+  }
+
+  void run_schedule(const Schedule& schedule) {
+    Lowered lowered =
+        or_end_run(lower(scalars_given_ ? or_end_run(replayed_on(schedule, fusion_)) : schedule, target_));
+    if (!lowered.problems.empty()) throw RunEnded{std::move(lowered.problems)};
+    add(lowered.notes);
+    run_kernels(lowered.program, &schedule);
+  }
+
+  /// `schedule` is the program's, or null.
+  void run_kernels(const ir::Program& own, const Schedule* schedule) {
+    report_.sizes = fusion_.sizes;
+    report_.bytes_moved = least_bytes_moved(fusion_);
+    report_.numerics = own.numerics;
+    for (const ir::Kernel& kernel : own.kernels)
+      report_.kernels.push_back(describe_kernel(own, kernel, fusion_.size_values()));
+    if (options_.compile || report_.device == Device::Gpu) compile(own);
+    if (options_.device == Device::Auto && report_.device == Device::Sim && given_.empty())
+      reduce_if_slow(own, schedule);
+    const ir::Program& program = remade_ ? *remade_ : own;
+    if (report_.device == Device::Sim && options_.warn) {
+      if (const std::optional<Diagnostic> note = long_simulation(program, fusion_)) options_.warn(*note);
+    }
+    publish();
+
+    const std::shared_ptr<Reference> reference = make_reference(program.inexact_ops);
+    const bool on_gpu = report_.device == Device::Gpu;
+    // Whoever watches gets the time before the outputs, which take far longer to fetch than to compute.
+    const bool times_first = on_gpu && options_.time && (options_.progress || !options_.check);
+    if (times_first) {
+      time_on_gpu(program, reference);
+      if (!options_.check) return;
+      publish();
+    }
+    std::jthread sampler;
+    if (on_gpu) sampler = sample_meanwhile(reference);
+    std::vector<HostTensor> outputs = blank_outputs(fusion_, reference->inputs());
+    SimArguments arguments = bind_arguments(program, fusion_, reference->inputs(), outputs);
+    if (on_gpu) {
+      run_on_gpu(program, {arguments.buffers, arguments.scalars, arguments.sizes, reference},
+                 {.time = options_.time && !times_first, .repeats = options_.repeats});
+    } else {
+      const auto line_of = [&](const ir::Statement* at) { return source(program).listing.line_of(at); };
+      const auto at_fault = [&](const ir::Statement* at) {
+        const int line = line_of(at);
+        if (line > 0 && !remade_ && !std::ranges::contains(report_.fault_lines, line))
+          report_.fault_lines.push_back(line);
+      };
+      or_end_run(
+          simulate(program, arguments,
+                   {.seed = options_.seed, .line_of = line_of, .stop = options_.stop, .at_fault = at_fault}));
+    }
+    publish();
+    const std::stop_callback forward(options_.stop, [&] { sampler.request_stop(); });
+    check(*reference, program, outputs);
+    keep(std::move(outputs));
+  }
+
+ private:
+  void add(const std::vector<Diagnostic>& found) {
+    report_.diagnostics.insert(report_.diagnostics.end(), found.begin(), found.end());
+  }
+
+  /// A run that ended early has a verdict too, unless it was given nothing that can be launched.
+  void judge_failure() {
+    if (report_.ok || report_.cancelled || !options_.check || options_.device == Device::Reference) return;
+    if (report_.check && report_.check->verdict == CheckVerdict::Wrong) return;
+    const Diagnostic& failure = *std::ranges::find_if(
+        report_.diagnostics, [](const Diagnostic& found) { return found.severity != Severity::Note; });
+    // A kernel that was stopped may be slow and still right.
+    if (failure.severity == Severity::Unavailable || failure.code == "gpu-time-limit") {
+      report_.check = {.verdict = CheckVerdict::Unchecked, .text = failure.message};
+    } else if (failure.severity == Severity::Fault || failure.severity == Severity::Bug) {
+      report_.check = {.verdict = CheckVerdict::Wrong, .text = cat("the run ends with `", failure.code, '`')};
+    }
+  }
+
+  void note_boundaries() {
+    for (const Boundary& boundary : fusion_.boundaries) {
+      const auto quoted = [&](TensorId result) { return cat('`', fusion_.tensors[result].name, '`'); };
+      add({{.severity = Severity::Note,
+            .code = "boundary",
+            .message = cat(boundary_text(fusion_, boundary),
+                           " is not compiled, checked or timed: ", join(boundary.out, ", ", quoted),
+                           boundary.out.size() == 1 ? " is an input" : " are inputs", " in its place"),
+            .highlights = {{.tensor = boundary.out.front()}}}});
+    }
+  }
+
+  void publish() const {
+    if (options_.stop.stop_requested()) throw RunEnded{{cancelled()}};
+    if (options_.progress) options_.progress(report_);
+  }
+
+  /// Scalars first, since they may be sizes of the others.
+  void take_inputs() {
+    for (const bool scalars : {true, false}) {
+      for (const auto& [name, data] : options_.inputs) {
+        const TensorId id = or_end_run(find_input(fusion_, name));
+        Tensor& declared = fusion_.tensors[id];
+        if (declared.is_scalar() != scalars) continue;
+        const HostTensor& fitted = given_[id] = or_end_run(fit_input(fusion_, id, data));
+        if (!scalars) continue;
+        declared.value = is_float(declared.dtype) || is_complex(declared.dtype) ? Number(fitted.real(0))
+                                                                                : Number(fitted.integer(0));
+        scalars_given_ = true;
+        or_end_run(check_sizes(fusion_));
+      }
+    }
+  }
+
+  void choose_device() {
+    if (target_.unlisted_capability != 0) {
+      add({{.severity = Severity::Note,
+            .code = "unlisted-architecture",
+            .message = cat("this release does not know sm_", target_.unlisted_capability,
+                           ", so the code is for ", target_.name, ", and the card's driver compiles its PTX"),
+            .notes = {cat("registers, spills and SASS are those of ", target_.name)}}});
+    }
+    if (!report_.broken.empty()) {
+      if (options_.device == Device::Gpu || options_.device == Device::Reference) {
+        throw RunEnded{
+            {{.code = "broken-kernel",
+              .message = "a kernel with a barrier or predicate switched off runs only in the simulator",
+              .notes = {"a GPU may hide the fault or hang, and the reference runs no kernel"}}}};
+      }
+      report_.device = Device::Sim;
+      return;
+    }
+    if (options_.device == Device::Sim || options_.device == Device::Reference) {
+      if (options_.cuda && options_.device == Device::Sim) throw RunEnded{{edit_needs_gpu()}};
+      report_.device = options_.device;
+      return;
+    }
+    const bool insists = options_.device == Device::Gpu || options_.cuda;
+    Result<GpuDevice> gpu = session_.device(options_.stop, insists);
+    if (gpu && !gpu->target.runs(target_)) {
+      gpu =
+          std::unexpected(Diagnostic{.severity = Severity::Unavailable,
+                                     .code = "other-architecture",
+                                     .message = cat("the GPU, ", gpu->target.card, ", is ", gpu->target.name,
+                                                    " and cannot run code for ", target_.name)});
+    }
+    if (!gpu && options_.cuda && gpu.error().code == "no-gpu") throw RunEnded{{edit_needs_gpu()}};
+    if (!gpu && (insists || options_.stop.stop_requested())) throw RunEnded{{gpu.error()}};
+    report_.device = gpu ? Device::Gpu : Device::Sim;
+    if (gpu) {
+      report_.card = gpu->target.card;
+      report_.peak_bytes_per_second = gpu->peak_bytes_per_second;
+      report_.peak_flops = gpu->peak_flops;
+    } else if (!is_absence_of_gpu(gpu.error())) {
+      gpu.error().severity = Severity::Note;
+      if (gpu.error().code == "no-gpu") gpu.error().notes.clear();
+      gpu.error().notes.emplace_back("the simulator is used instead");
+      add({gpu.error()});
+    }
+  }
+
+  void reduce_if_slow(const ir::Program& program, const Schedule* schedule) {
+    std::optional<ReducedSizes> reduced = or_end_run(reduce_sizes(
+        fusion_, program,
+        {options_.simulator_seconds, options_.patience_seconds, schedule, &target_, options_.stop}));
+    refuse_if_endless(reduced && reduced->program ? *reduced->program : program,
+                      reduced ? reduced->fusion : fusion_);
+    if (!reduced) return;
+    add({{.severity = Severity::Note,
+          .code = "reduced-sizes",
+          .message = cat("simulated at reduced sizes, ", sizes_text(reduced->fusion.sizes), ", since ",
+                         sizes_text(fusion_.sizes), " would take long")}});
+    if (reduced->gap) {
+      add({{.severity = Severity::Note,
+            .code = "weak-check",
+            .message = "these sizes can show a fault, but not that the kernels are right",
+            .notes = {"a GPU checks the real sizes, as does `--device sim`, however long it takes"}}});
+    }
+    fusion_ = std::move(reduced->fusion);
+    report_.sizes = fusion_.sizes;
+    report_.reduced_sizes = true;
+    gap_ = std::move(reduced->gap);
+    remade_ = std::move(reduced->program);
+    if (remade_) source_.reset();
+  }
+
+  void refuse_if_endless(const ir::Program& program, const Fusion& fusion) const {
+    const double limit = most_simulation_seconds(options_.simulator_seconds);
+    std::optional<Diagnostic> refusal = long_simulation(program, fusion, limit);
+    if (!refusal) return;
+    refusal->severity = Severity::Unavailable;
+    refusal->code = "simulator-time";
+    refusal->message += ", and smaller sizes do not help enough";
+    refusal->notes.emplace_back("`fusescope run --device sim` waits however long it takes");
+    throw RunEnded{{std::move(*refusal)}};
+  }
+
+  const CudaSource& source(const ir::Program& program) {
+    if (!source_) source_ = print_cuda(program, target_);
+    return *source_;
+  }
+
+  void compile(const ir::Program& program) {
+    const std::string& generated = source(program).listing.text;
+    auto compiled = options_.cuda ? compile_edited(*options_.cuda, program, *source_, target_,
+                                                   session_.compiled, options_.stop)
+                                  : session_.compiled.compile(generated, target_, options_.stop);
+    if (!compiled && compiled.error().severity == Severity::Error && !options_.cuda) {
+      compiled.error().severity = Severity::Bug;
+      compiled.error().message.insert(0, "the generated CUDA does not compile: ");
+    }
+    compiled_ = or_end_run(std::move(compiled));
+    for (size_t at = 0; at < report_.kernels.size(); ++at) {
+      KernelReport& kernel = report_.kernels[at];
+      kernel.name = source_->entries[at].name;
+      const KernelResources* const resources = compiled_->find(kernel.name);
+      if (resources == nullptr) continue;
+      kernel.resources = *resources;
+      const int64_t threads = kernel.block[0] * kernel.block[1] * kernel.block[2];
+      const int blocks =
+          blocks_per_multiprocessor(target_, threads, resources->registers, kernel.shared_bytes);
+      kernel.occupancy = occupancy_of(target_, threads, blocks);
+      if (kernel.cooperative || blocks == 0)
+        check_resident(kernel, int64_t{blocks} * target_.multiprocessors);
+    }
+  }
+
+  void check_resident(const KernelReport& kernel, int64_t room) const {
+    const int64_t blocks = kernel.grid[0] * kernel.grid[1] * kernel.grid[2];
+    if (blocks <= room) return;
+    const std::string registers = cat("with ", kernel.resources->registers, " registers a thread");
+    throw RunEnded{
+        {{.severity = Severity::Problem,
+          .code = room == 0 ? "too-many-registers" : "grid-not-resident",
+          .message = room == 0
+                         ? cat(registers, ", a block of `", kernel.name, "` does not fit a multiprocessor")
+                         : cat("the ", blocks, " blocks of `", kernel.name, "` wait for each other, and ",
+                               registers, ' ', target_.card, " holds ", room, " of them"),
+          .fixes = {
+              {"specialize", "makes the block's size a constant, so that its registers can be limited"}}}}};
+  }
+
+  std::shared_ptr<Reference> make_reference(const std::vector<InexactOp>& inexact = {}) {
+    if (given_.empty())
+      return or_end_run(session_.references.get(fusion_, options_.seed, options_.stop, inexact));
+    Inputs inputs = or_end_run(generate_inputs(fusion_, options_.seed, options_.stop));
+    for (auto& [id, data] : given_) inputs[position_of(id)] = std::move(data);
+    return std::make_shared<Reference>(fusion_, std::move(inputs), inexact);
+  }
+
+  [[nodiscard]] size_t position_of(TensorId input) const {
+    return std::ranges::find(fusion_.inputs, input) - fusion_.inputs.begin();
+  }
+
+  static std::jthread sample_meanwhile(std::shared_ptr<Reference> reference) {
+    return std::jthread([reference = std::move(reference)](const std::stop_token& stop) {
+      try {
+        std::ignore = reference->samples(stop);
+      } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the check meets it again.
+      }
+    });
+  }
+
+  void time_on_gpu(const ir::Program& program, const std::shared_ptr<Reference>& reference) {
+    std::vector<HostTensor> overwritten(fusion_.outputs.size());
+    for (size_t at = 0; at < overwritten.size(); ++at) {
+      if (const TensorId input = fusion_.outputs[at].overwrites)
+        overwritten[at] = reference->inputs()[position_of(input)];
+    }
+    const SimArguments arguments = bind_arguments(program, fusion_, reference->inputs(), overwritten);
+    run_on_gpu(program, {arguments.buffers, arguments.scalars, arguments.sizes, reference},
+               {.results = false});
+  }
+
+  void run_on_gpu(const ir::Program& program, const GpuArguments& arguments, GpuOptions how) {
+    how.timing_seconds = options_.timing_seconds;
+    how.time_limit_seconds = options_.time_limit_seconds;
+    how.stop = options_.stop;
+    const GpuRun done = or_end_run(session_.gpu.run(program, *source_, *compiled_, arguments, how));
+    if (!done.faults.empty()) throw RunEnded{done.faults};
+    if (!done.timing) return;
+    report_.timing = done.timing;
+    if (done.timing->median_us > 0)
+      report_.bytes_per_second = static_cast<double>(report_.bytes_moved) / done.timing->median_us * 1e6;
+    for (size_t at = 0; at < done.timing->kernel_us.size(); ++at)
+      report_.kernels.at(at).time_us = done.timing->kernel_us[at];
+  }
+
+  void check(Reference& reference, const ir::Program& program, std::span<const HostTensor> outputs) {
+    CheckReport checked = or_end_run(check_outputs(fusion_, reference, outputs, options_.stop));
+    // The usual bound on a long sum takes its errors to be random, and the user's data may line them up.
+    if (!checked.ok() && !given_.empty()) {
+      Reference lenient(fusion_, reference.inputs(), program.inexact_ops, true);
+      if (CheckReport again = or_end_run(check_outputs(fusion_, lenient, outputs, options_.stop));
+          again.ok()) {
+        gap_ =
+            "a long sum is further from the reference than rounding usually takes it, but not further than "
+            "it can: " +
+            checked.faults.front().message;
+        checked = std::move(again);
+      }
+    }
+    report_.check = checked.summary();
+    if (gap_ && checked.ok()) {
+      report_.check->verdict = CheckVerdict::Unchecked;
+      report_.check->text = *gap_;
+    }
+    add(checked.faults);
+  }
+
+  void evaluate_reference() {
+    const std::shared_ptr<Reference> reference = make_reference();
+    report_.bytes_moved = least_bytes_moved(fusion_);
+    std::vector<HostTensor> outputs;
+    outputs.reserve(fusion_.outputs.size());
+    for (const Output& output : fusion_.outputs)
+      outputs.push_back(or_end_run(reference->tensor(output.tensor, options_.stop)));
+    add(reference->index_faults(fusion_));
+    keep(std::move(outputs));
+  }
+
+  void keep(std::vector<HostTensor> outputs) {
+    for (size_t at = 0; at < outputs.size(); ++at)
+      report_.outputs.push_back({fusion_.tensors[fusion_.outputs[at].tensor].name, std::move(outputs[at])});
+  }
+
+  Fusion fusion_;  ///< With the sizes and scalars that it runs with.
+  const Target& target_;
+  const RunOptions& options_;
+  RunSession::State& session_;
+  std::map<TensorId, HostTensor> given_;
+  bool scalars_given_ = false;
+  std::optional<ir::Program> remade_;  ///< For reduced sizes that the user's kernels do not take.
+  std::optional<std::string> gap_;     ///< Why matching the reference does not make the kernels right.
+  std::optional<CudaSource> source_;
+  std::shared_ptr<const Compiled> compiled_;
+  RunReport report_;
+};
+
+}  // namespace
+
+int RunReport::exit_status() const {
+  int status = cancelled ? 1 : 0;
+  for (const Diagnostic& diagnostic : diagnostics)
+    status = std::max(status, fusescope::exit_status(diagnostic.severity));
+  return status;
+}
+
+RunReport run(const Schedule& schedule, const Target& target, const RunOptions& options,
+              RunSession& session) {
+  Runner runner(*schedule.fusion, target, options, session);
+  return runner.finish([&] { runner.run_schedule(schedule); });
+}
+
+RunReport run_program(const ir::Program& program, const std::shared_ptr<const Fusion>& fusion,
+                      const Target& target, const RunOptions& options, RunSession& session) {
+  Runner runner(*fusion, target, options, session);
+  runner.mark_if_broken(program);
+  return runner.finish([&] { runner.run_kernels(program, nullptr); });
+}
+
+}  // namespace fusescope

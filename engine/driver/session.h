@@ -1,0 +1,32 @@
+// The inside of a RunSession.
+#pragma once
+#include <atomic>
+#include <mutex>
+#include <optional>
+
+#include "driver/run.h"
+#include "reference/reference.h"
+
+namespace fusescope {
+
+struct RunSession::State {
+  State(std::vector<std::string> worker_command, State* first);
+
+  /// Remembers that there is none, unless `ask_again`.
+  Result<GpuDevice> device(const std::stop_token& stop, bool ask_again = false);
+
+  void switch_worker(std::vector<std::string> worker_command);
+
+  std::atomic<bool> has_worker;
+  Gpu gpu;
+  CompileCache& compiled;
+  ReferenceCache& references;
+
+ private:
+  CompileCache own_compiled_;
+  ReferenceCache own_references_;
+  std::mutex mutex_;
+  std::optional<Result<GpuDevice>> device_;
+};
+
+}  // namespace fusescope

@@ -1,0 +1,95 @@
+// The ops that are not compiled. Only the shapes and types of their results are worked out.
+#include <algorithm>
+#include <array>
+
+#include "base/text.h"
+#include "formats/nvfuser/definition.h"
+
+namespace fusescope::nvfuser {
+
+Value Definition::boundary(const Call& call, std::vector<RecordedTensor> results) {
+  RecordedOp op = {.boundary = call.name};
+  const auto add_operand = [&](const Value& value) {
+    if (value.is<Unknown>()) value.expected("");
+    if (value.is<TensorId>()) op.in.emplace_back(value.tensor());
+  };
+  std::ranges::for_each(call.positional, add_operand);
+  for (const auto& [key, value] : call.keywords) add_operand(value);
+  std::vector<Value> values;
+  for (RecordedTensor& result : results) {
+    result.op = static_cast<int>(recording_.ops.size());
+    values.push_back({op.out.emplace_back(recording_.add_tensor(std::move(result)))});
+  }
+  recording_.ops.push_back(std::move(op));
+  return values.size() == 1 ? values.front() : list_of(std::move(values));
+}
+
+std::optional<Value> Definition::opaque_op(const Call& call) {
+  const std::string& name = call.name;
+  // The later arguments have changed from release to release, and do not bear on the shapes.
+  const auto argument = [&](size_t position, std::string_view key) {
+    return position < call.positional.size() ? call.positional[position] : call.keyword(key);
+  };
+  const auto like = [&](size_t position, std::string_view key, size_t least_rank = 0) {
+    const TensorId tensor = argument(position, key).tensor();
+    if (recording_.rank(tensor) < least_rank)
+      throw ScriptError("wrong-rank",
+                        cat('`', key, "` of `", name, "` needs at least ", least_rank, " axes"));
+    return RecordedTensor{recording_.dtype(tensor), recording_.shape(tensor)};
+  };
+  const auto is_among = [&](std::initializer_list<std::string_view> names) {
+    return std::ranges::contains(names, name);
+  };
+
+  if (is_among({"asinh", "acosh", "atanh", "erfinv", "erfcinv", "lgamma"})) {
+    RecordedTensor result = like(0, "arg");
+    result.dtype = std::max(result.dtype, DType::F32);
+    return boundary(call, {result});
+  }
+  if (is_among({"gcd", "nextafter"})) {
+    const std::vector<Value> given = call.bind("arg1 arg2");
+    std::vector<std::vector<Expr>> shapes;
+    for (const Value& value : given) {
+      if (value.is<TensorId>()) shapes.push_back(recording_.shape(value.tensor()));
+    }
+    return boundary(call, {{promoted(given), recording_.unify_broadcast(shapes)}});
+  }
+  if (name == "complex") {
+    RecordedTensor result = like(0, "lhs");
+    result.dtype = result.dtype == DType::F64 ? DType::C128 : DType::C64;
+    return boundary(call, {result});
+  }
+  if (name == "argsort") return boundary(call, {{DType::I64, like(0, "arg").shape}});
+  if (name == "index_put_accumulate") return boundary(call, {like(0, "acc")});
+  if (name == "topk") {
+    RecordedTensor values = like(0, "arg", 1);
+    const Value axis = argument(2, "dim");
+    values.shape[position_among(axis.is<None>() ? -1 : axis.integer(), values.shape.size())] =
+        extent(argument(1, "k"));
+    return boundary(call, {values, {DType::I64, values.shape}});
+  }
+  if (name == "sdpfa_fwd") {
+    RecordedTensor attended = like(0, "query", 2);
+    const std::vector<Expr> rows(attended.shape.begin(), attended.shape.end() - 1);
+    attended.shape.back() = like(2, "value", 2).shape.back();
+    return boundary(call, {attended, {DType::F32, rows}, {DType::I64}, {DType::I64}});
+  }
+  if (name == "sdpfa_bwd") return boundary(call, {like(1, "query"), like(2, "key"), like(3, "value")});
+  if (name == "grouped_mm" || name == "scaled_mm") {
+    const RecordedTensor a = like(0, "mat1", 2);
+    const RecordedTensor b = like(1, "mat2", 2);
+    RecordedTensor result = {a.dtype, {a.shape.end()[-2], b.shape.back()}};
+    const bool is_scaled = name == "scaled_mm" || !argument(3, "scale1").is<None>();
+    if (name == "grouped_mm" && a.shape.size() == b.shape.size())
+      result.shape.insert(result.shape.begin(), like(2, "offsets", 1).shape.front());
+    if (!is_scaled) return boundary(call, {result});
+    result.dtype = call.keyword("dtype").optional_dtype().value_or(DType::BF16);
+    return list_of({boundary(call, {result}), Value(), Value()});
+  }
+  if (!name.contains("quantize") && !name.contains("nvfp4") && !name.ends_with("_sf")) return std::nullopt;
+  throw ScriptError(
+      "unsupported-type",
+      cat('`', name, "` works on block-scaled floats of 4 bits, for which fusescope has no type"));
+}
+
+}  // namespace fusescope::nvfuser

@@ -1,0 +1,1 @@
+fusescope_library(gpu PUBLIC fusescope_codegen fusescope_tensor)

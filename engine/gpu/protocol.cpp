@@ -1,0 +1,136 @@
+#include "gpu/protocol.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <type_traits>
+
+#include "target/target.h"
+
+namespace fusescope::gpu {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+/// Walks a value for a Writer or a Reader, so that the two cannot disagree.
+template <class Archive, class T>
+void transfer(Archive& archive, T& value) {
+  if constexpr (std::is_same_v<T, bool>) {
+    uint8_t byte = value ? 1 : 0;
+    archive.bytes(&byte, 1);
+    value = byte != 0;
+  } else if constexpr (std::is_arithmetic_v<T> || std::is_enum_v<T>) {
+    archive.bytes(&value, sizeof value);
+  } else if constexpr (requires { value.fields(); }) {
+    std::apply([&](auto&... field) { (transfer(archive, field), ...); }, value.fields());
+  } else if constexpr (std::is_same_v<T, std::string>) {
+    value.resize(archive.length(value.size()));
+    archive.bytes(value.data(), value.size());
+  } else if constexpr (requires { value.resize(0); }) {
+    // Growing an item at a time keeps a false length from taking memory.
+    const size_t count = archive.length(value.size());
+    for (size_t at = 0; at < count && archive.good; ++at) {
+      transfer(archive, at < value.size() ? value[at] : value.emplace_back());
+    }
+  } else {
+    for (auto& item : value) transfer(archive, item);
+  }
+}
+
+struct Writer {
+  std::string text;
+  bool good = true;
+
+  void bytes(const void* data, size_t count) { text.append(static_cast<const char*>(data), count); }
+  size_t length(uint64_t count) {
+    bytes(&count, sizeof count);
+    return count;
+  }
+};
+
+struct Reader {
+  std::string_view rest;
+  bool good = true;
+
+  void bytes(void* data, size_t count) {
+    good = good && count <= rest.size();
+    if (!good || count == 0) return;
+    std::memcpy(data, rest.data(), count);
+    rest.remove_prefix(count);
+  }
+  size_t length(uint64_t count) {
+    bytes(&count, sizeof count);
+    good = good && count <= rest.size();
+    return good ? count : 0;
+  }
+};
+
+template <size_t Kind = 0>
+std::optional<Message> empty_message(size_t kind) {
+  if constexpr (Kind < std::variant_size_v<Message>) {
+    return kind == Kind ? Message(std::in_place_index<Kind>) : empty_message<Kind + 1>(kind);
+  } else {
+    return std::nullopt;
+  }
+}
+
+bool within(int64_t value, int64_t least, int most_bits) {
+  return value >= least && value <= int64_t{1} << most_bits;
+}
+
+/// Not negative, and no NaN or infinity.
+bool is_duration(double value) { return value >= 0 && value < 1e15; }
+
+bool is_sound(const Card& card) {
+  return within(card.capability, 1, 12) && within(card.multiprocessors, 1, 16) &&
+         within(card.threads_per_multiprocessor, 32, 14) && within(card.blocks_per_multiprocessor, 1, 10) &&
+         within(card.shared_per_block, 1, 30) && within(card.shared_per_multiprocessor, 1, 30) &&
+         within(card.memory_bytes, 0, 56) && within(card.l2_bytes, 0, 40) &&
+         card.peak_bytes_per_second >= 0 && card.peak_flops >= 0 && within(card.driver_version, 0, 30) &&
+         within(card.cluster_blocks, 0, 3);
+}
+
+bool is_sound(const Job& job) {
+  const auto has_size = [](const JobBuffer& buffer) { return buffer.bytes >= 0; };
+  const auto fits = [](const Launch& launch) {
+    return std::ranges::equal(launch.shape, Target().max_launch, std::less_equal());
+  };
+  return std::ranges::all_of(job.buffers, has_size) && std::ranges::all_of(job.launches, fits) &&
+         is_duration(job.timing_seconds) && job.uploads <= Uploads::Held;
+}
+
+bool is_sound(const Timed& timed) {
+  const auto usable = [](const std::vector<double>& samples) {
+    return !samples.empty() && std::ranges::all_of(samples, is_duration);
+  };
+  return usable(timed.whole) && std::ranges::all_of(timed.launches, usable);
+}
+
+bool is_sound(const Failure& failure) {
+  return failure.trouble <= Trouble::Fault && (failure.card.capability == 0 || is_sound(failure.card));
+}
+bool is_sound(Stage stage) { return stage <= Stage::Ran; }
+bool is_sound(const Repeated& repeated) { return repeated.differing_buffer >= -1; }
+
+}  // namespace
+
+std::string encode(Message message) {
+  Writer body{.text = std::string(1, static_cast<char>(message.index()))};
+  std::visit([&](auto& content) { transfer(body, content); }, message);
+  Writer framed;
+  transfer(framed, body.text);
+  return std::move(framed.text);
+}
+
+std::optional<Message> decode(std::string_view bytes) {
+  if (bytes.empty()) return std::nullopt;
+  std::optional<Message> message = empty_message(static_cast<uint8_t>(bytes.front()));
+  if (!message) return std::nullopt;
+  Reader reader{.rest = bytes.substr(1)};
+  std::visit([&](auto& content) { transfer(reader, content); }, *message);
+  if (!reader.good || !reader.rest.empty()) return std::nullopt;
+  if (!std::visit([](const auto& content) { return is_sound(content); }, *message)) return std::nullopt;
+  return message;
+}
+
+}  // namespace fusescope::gpu

@@ -1,0 +1,20 @@
+// Reductions across a block's threads, as IR functions of shuffles, shared memory and barriers.
+#pragma once
+#include "lower/emit/reducer.h"
+
+namespace fusescope::lowering {
+
+/// Joins the accumulators of all threads along `along`, and leaves the result with each of them. `state` has
+/// the start of every reducer's accumulators in turn, each `count` elements long. All threads must call it.
+void reduce_across_threads(Code& code, int kernel, Dimensions along, std::span<const Reducer> reducers,
+                           std::span<const ir::Element> state, const Expr& count);
+
+/// How many of the `count` values can share their barriers, if each needs `places` in shared memory.
+int64_t values_together(const Lowering& lowering, std::span<const ir::Element> state, const Expr& count,
+                        const Expr& places, int64_t most_bytes);
+
+/// Joins `other`, which has a value for each of `state`, reducer by reducer.
+void join_all(Code& code, std::span<const Reducer> reducers, std::span<const ir::Element> state,
+              std::span<const ir::Value> other);
+
+}  // namespace fusescope::lowering

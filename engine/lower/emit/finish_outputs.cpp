@@ -1,0 +1,62 @@
+#include <algorithm>
+
+#include "base/text.h"
+#include "lower/code.h"
+#include "lower/passes.h"
+#include "lower/plan/storage_layout.h"
+#include "schedule/index_maps.h"
+
+namespace fusescope::lowering {
+namespace {
+
+constexpr int64_t flat_block_size = 256;
+
+void add_flat_kernel(Lowering& lowering, TensorId id, const TensorBuffers& target) {
+  const ScheduledTensor& tensor = lowering.schedule.tensors[id];
+  const TensorBuffers& computed = lowering.buffers[id];
+  const std::vector<Expr> shape = lowering.refine(tensor.shape);
+  const Expr count = product(shape);
+  if (count.is(0)) return;
+  const bool copies = computed.far != target.far;
+  ir::Kernel kernel{
+      .reason = copies ? cat('`', tensor.name, "` replaces its input once nothing reads that any longer")
+                       : cat("the margins of `", tensor.name, "` are set to 0")};
+  const Expr& blocks = kernel.launch[index_of(Parallel::BIDx)] = ceil_div(count, flat_block_size);
+  kernel.launch[index_of(Parallel::TIDx)] = flat_block_size;
+  lowering.large_values.push_back(blocks * flat_block_size);
+  const Expr flat = hardware_symbol(Parallel::BIDx, blocks) * flat_block_size +
+                    hardware_symbol(Parallel::TIDx, flat_block_size);
+  std::vector<Expr> index(shape.size());
+  Expr rest = flat;
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    index[axis] = axis == 0 ? rest : rest % shape[axis];
+    rest = rest / shape[axis];
+  }
+  const Expr specified = is_specified(index, shape, tensor.margins);
+  const ir::Element element = strided_element(target, index);
+  Code(lowering, kernel.body, {.tensor = id, .pass = lowering.pass}).when(less(flat, count), [&](Code& code) {
+    code.when(negate(specified),
+              [&](Code& margin) { margin.store(element, ir::constant(int64_t{0}, tensor.dtype)); });
+    if (copies)
+      code.when(specified,
+                [&](Code& inside) { inside.store(element, inside.load(strided_element(computed, index))); });
+  });
+  lowering.program.kernels.push_back(std::move(kernel));
+}
+
+}  // namespace
+
+void finish_outputs(Lowering& lowering) {
+  const Schedule& schedule = lowering.schedule;
+  for (const TensorId id : schedule.tensors.ids()) {
+    const ScheduledTensor& tensor = schedule.tensors[id];
+    if (!tensor.output) continue;
+    const TensorId replaced = schedule.fusion->output_of(tensor.output)->overwrites;
+    const TensorBuffers& target = lowering.buffers[replaced ? replaced : id];
+    const bool has_margins =
+        std::ranges::any_of(tensor.margins, [](const Margin& margin) { return margin != Margin(); });
+    if (has_margins || target.far != lowering.buffers[id].far) add_flat_kernel(lowering, id, target);
+  }
+}
+
+}  // namespace fusescope::lowering

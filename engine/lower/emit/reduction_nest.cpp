@@ -1,0 +1,403 @@
+#include "lower/emit/reduction_nest.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/text.h"
+#include "lower/emit/block_reduction.h"
+#include "lower/emit/cluster_reduction.h"
+#include "lower/emit/online_sum.h"
+#include "lower/emit/op_values.h"
+#include "lower/emit/stage_values.h"
+#include "lower/plan/storage_layout.h"
+
+namespace fusescope::lowering {
+namespace {
+
+constexpr int64_t most_local_accumulators = 1024;
+constexpr int64_t most_batched_terms = 32;
+
+}  // namespace
+
+ReductionNest::ReductionNest(Lowering& lowering, StageId stage)
+    : lowering_(lowering),
+      id_(stage),
+      stage_(lowering.schedule.stages[stage]),
+      run_(lowering.stages[stage]),
+      depth_(lowering.nest.stages[stage].reduction_depth()),
+      along_(run_.reduced & lowering.kernels[run_.kernel].used) {
+  for (const Part& part : stage_.parts) {
+    DType count_type = DType::I32;
+    if (is_welford(part.op.kind) || part.op.kind == OpKind::Mean || part.online_sum) {
+      const Expr terms = term_count(part.op);
+      lowering.large_values.push_back(terms);
+      if (lowering.options.general || lowering.value_of(terms) > std::numeric_limits<int32_t>::max())
+        count_type = DType::I64;
+    }
+    reducers_.emplace_back(part, count_type);
+  }
+}
+
+Expr ReductionNest::term_count(const Op& op) const {
+  const ScheduledTensor& operand = lowering_.schedule.tensors[std::get<TensorId>(op.in.front())];
+  Expr count = 1;
+  for (const int axis : op.attributes.axes) {
+    const Expr extent = lowering_.refine(operand.shape[axis]);
+    const int64_t skipped = operand.margins[axis].start + operand.margins[axis].stop;
+    const Expr terms = skipped == 0 ? extent : max(extent - skipped, 0);
+    if (op.kind == OpKind::VarMean && lowering_.value_of(terms) == 0) {
+      lowering_.require(equal(terms, 0), "a variance has no terms");
+      return 0;
+    }
+    if (op.kind == OpKind::VarMean) lowering_.require(less(0, terms), "a variance has terms");
+    count = count * terms;
+  }
+  return count;
+}
+
+/// The running iteration among those of its own thread's result loops in this range of depths.
+Flat ReductionNest::serial_position(int first, int last) const {
+  Flat flat;
+  for (int depth = first; depth < last; ++depth) {
+    const Axis& axis = run_.domain.loop(depth);
+    if (!axis.is_reduction() && !is_launched(lowering_.loop(id_, depth).parallel))
+      flat.append(run_.indices.loops[depth], axis.extent);
+  }
+  return flat;
+}
+
+/// Whether the registers that hold its results can be the accumulators themselves.
+bool ReductionNest::accumulates_in_place() const {
+  if (run_.memory != Memory::Local || !stage_.storage.layout.empty() || spans_blocks()) return false;
+  for (size_t k = 0; k < stage_.parts.size(); ++k) {
+    const Part& part = stage_.parts[k];
+    const bool only_combines =
+        part.op.kind <= OpKind::Min || (part.op.kind >= OpKind::Mma && part.op.in.size() == 2);
+    const TensorBuffers& buffers = lowering_.buffers[part.op.out.front()];
+    if (!reducers_[k].combines ||
+        !(part.phase == Part::Phase::Partial || (only_combines && !part.op.attributes.init)) ||
+        !buffers.near || buffers.far ||
+        lowering_.program.buffers[buffers.near].type != reducers_[k].types.front()) {
+      return false;
+    }
+  }
+  return true;
+}
+
+/// Whether every accumulator of every thread gets exactly one earlier result, which can then be its start.
+bool ReductionNest::takes_one_partial() const {
+  for (int depth = depth_; depth < lowering_.loop_count(id_); ++depth) {
+    const Axis& axis = run_.domain.loop(depth);
+    if (axis.is_reduction() && !is_launched(lowering_.loop(id_, depth).parallel) && !axis.extent.is(1))
+      return false;
+  }
+  const auto has_partials = [](const Part& part) { return !part.partials.empty(); };
+  return std::ranges::all_of(stage_.parts, has_partials) && stage_predicate(lowering_, id_, true).is(1);
+}
+
+void ReductionNest::for_each_accumulator(
+    const std::function<void(const std::string&, const Reducer&, size_t)>& visit) const {
+  for (size_t part = 0; part < reducers_.size(); ++part) {
+    const std::string& name = lowering_.schedule.tensors[stage_.parts[part].op.out.front()].name;
+    for (size_t k = 0; k < reducers_[part].types.size(); ++k)
+      visit(cat(name, reducers_[part].suffix(k)), reducers_[part], k);
+  }
+}
+
+std::vector<ir::Element> ReductionNest::state_at(const Expr& slot) const {
+  std::vector<ir::Element> state = state_;
+  for (ir::Element& element : state) element.index = element.index + slot;
+  return state;
+}
+
+ir::Element ReductionNest::accumulators_at(int depth) const {
+  return state_at(serial_position(depth_, depth).index * accumulator_count(depth)).front();
+}
+
+void ReductionNest::for_each_result(Code& code, int depth, const Code::Body& body) const {
+  if (depth == lowering_.loop_count(id_)) return body(code);
+  const Axis& axis = run_.domain.loop(depth);
+  if (axis.is_reduction()) return for_each_result(code, depth + 1, body);
+  code.from(lowering_.origin_of(id_, run_.domain.loops[depth]))
+      .loop(run_.indices.loops[depth], axis.extent, lowering_.loop(id_, depth).parallel, [&](Code& inside) {
+        Code own = inside.from(lowering_.origin_of(id_));
+        for_each_result(own, depth + 1, body);
+      });
+}
+
+void ReductionNest::start(Code& code) {
+  const Flat slots = serial_position(depth_, lowering_.loop_count(id_));
+  if (accumulates_in_place()) {
+    for (const TensorId result : stage_.results()) {
+      const ir::Element element = near_element(lowering_, result, run_.indices.of);
+      state_.push_back({element.buffer, element.index - slots.index});
+    }
+  } else {
+    const bool is_local = slots.size.is_constant() && slots.size.constant() <= most_local_accumulators;
+    const Flat thread =
+        is_local ? Flat() : position_in(lowering_, run_.kernel, Dimensions::blocks() | Dimensions::threads());
+    for_each_accumulator([&](const std::string& name, const Reducer& reducer, size_t k) {
+      state_.push_back({code.allocate(name, reducer.types[k], is_local ? Memory::Local : Memory::Global,
+                                      thread.size * slots.size),
+                        thread.index * slots.size});
+    });
+  }
+  if (takes_one_partial()) return;
+  code.repeat("k", slots.size, Parallel::Serial, [&](Code& inside, const Expr& slot) {
+    const std::vector<ir::Element> state = state_at(slot);
+    auto next = state.begin();
+    for_each_accumulator([&](const std::string&, const Reducer& reducer, size_t k) {
+      inside.store(*next++, reducer.identity(k));
+    });
+  });
+}
+
+void ReductionNest::open_batch(Code& code, int depth) {
+  if (depth + 1 != lowering_.loop_count(id_)) return;
+  const Axis& axis = run_.domain.loop(depth);
+  if (!axis.is_reduction() || is_launched(lowering_.loop(id_, depth).parallel) ||
+      !axis.extent.is_constant() || axis.extent.constant() < 2 || axis.extent.constant() > most_batched_terms)
+    return;
+  for (size_t k = 0; k < reducers_.size(); ++k) {
+    const Part& part = stage_.parts[k];
+    if (!part.online_sum || !part.partials.empty()) continue;
+    const ir::BufferId terms = batches_[k] =
+        code.allocate(cat(lowering_.schedule.tensors[part.op.out.front()].name, "_terms"),
+                      reducers_[k].types[0], Memory::Local, axis.extent);
+    code.repeat("k", axis.extent, Parallel::Unroll,
+                [&](Code& one, const Expr& at) { one.store({terms, at}, reducers_[k].identity(0)); });
+  }
+}
+
+void ReductionNest::close_batch(Code& code, int depth) const {
+  if (depth + 1 != lowering_.loop_count(id_) || batches_.empty()) return;
+  const std::vector<ir::Element> all = state_at(serial_position(depth_, depth).index);
+  std::span<const ir::Element> state = all;
+  for (size_t k = 0; k < reducers_.size(); state = state.subspan(reducers_[k++].types.size())) {
+    if (!batches_.contains(k)) continue;
+    add_online_terms(code, reducers_[k], state, run_.domain.loop(depth).extent,
+                     [&](const Expr& at) { return code.load({batches_.at(k), at}); });
+  }
+}
+
+/// Whether the innermost loop is a vector of results that all take a term, or none does.
+bool ReductionNest::lanes_keep_in_step() const {
+  const int last = lowering_.loop_count(id_) - 1;
+  return last >= depth_ && lowering_.loop(id_, last).parallel == Parallel::Vectorize &&
+         !run_.domain.loop(last).is_reduction() && !run_.indices.loops[last].is_constant() &&
+         !mentions(stage_predicate(lowering_, id_, true), run_.indices.loops[last]);
+}
+
+void ReductionNest::accumulate(Code& code) const {
+  const std::vector<ir::Element> all = state_at(serial_position(depth_, lowering_.loop_count(id_)).index);
+  code.when(stage_predicate(lowering_, id_, true), [&](Code& inside) {
+    StageValues values(inside, id_, false);
+    const bool is_only_term = takes_one_partial();
+    std::span<const ir::Element> state = all;
+    for (size_t part = 0; part < reducers_.size(); ++part) {
+      const Reducer& reducer = reducers_[part];
+      const DType type = reducer.types.front();
+      Origin origin = lowering_.origin_of(id_);
+      origin.tensor = stage_.parts[part].op.out.front();
+      Code own = inside.from(origin);
+      if (!stage_.parts[part].partials.empty()) {
+        std::vector<ir::Value> partials;
+        partials.reserve(reducer.types.size());
+        for (const DType partial_type : reducer.types)
+          partials.push_back(values.operand(part, partials.size(), partial_type));
+        for (size_t k = 0; is_only_term && k < partials.size(); ++k) own.store(state[k], partials[k]);
+        if (!is_only_term) reducer.join(own, state, std::move(partials));
+      } else if (is_scan(stage_.parts[part].op.kind) || is_scatter(stage_.parts[part].op.kind)) {
+        reducer.add_term(own, state, values.chosen_term(part, reducer.identity(0)));
+      } else if (batches_.contains(part)) {
+        own.store({batches_.at(part), run_.indices.loops.back()}, values.operand(part, 0, type));
+      } else if (reducer.is_online) {
+        reducer.add_term(own, state, own.named("term", values.operand(part, 0, type)));
+      } else if (is_welford(stage_.parts[part].op.kind) && lanes_keep_in_step()) {
+        reducer.add_term(own, state, values.operand(part, 0, type), run_.indices.loops.back());
+      } else if (stage_.parts[part].op.kind >= OpKind::Mma) {
+        reducer.add_term(
+            own, state,
+            arithmetic(ir::Primitive::Mul, values.operand(part, 0, type), values.operand(part, 1, type)));
+      } else {
+        reducer.add_term(own, state, values.operand(part, 0, type));
+      }
+      state = state.subspan(reducer.types.size());
+    }
+  });
+}
+
+/// Whether the bias has the element, if an input's is all that a product reads at its finish.
+std::optional<Expr> ReductionNest::test_for_bias() const {
+  const std::vector<Read>& reads = lowering_.nest.stages[id_].reads.reads;
+  if (std::ranges::count_if(reads, &Read::at_finish) != 1) return std::nullopt;
+  const Read& bias = *std::ranges::find_if(reads, &Read::at_finish);
+  const ScheduledTensor& tensor = lowering_.schedule.tensors[bias.tensor];
+  if (tensor.stage) return std::nullopt;
+  Expr test = 1;
+  for (size_t axis = 0; axis < bias.index.size(); ++axis) {
+    const Expr index = lowering_.refine(bias.index[axis], run_.roots);
+    test = both(test, both(less_equal(0, index), less(index, lowering_.refine(tensor.shape[axis]))));
+  }
+  return test;
+}
+
+void ReductionNest::store_results(Code& code, std::span<const ir::Element> state, const Expr& test) const {
+  code.when(test, [&](Code& inside) {
+    std::vector<ir::Value> totals;
+    totals.reserve(reducers_.size());
+    for (size_t first = 0; const Reducer& reducer : reducers_)
+      totals.push_back(inside.load(state[std::exchange(first, first + reducer.types.size())]));
+    StageValues values(inside, id_, true, std::move(totals));
+    for (size_t number = 0; number < reducers_.size(); ++number) {
+      const Reducer& reducer = reducers_[number];
+      const Part& part = stage_.parts[number];
+      const bool finishes = part.phase != Part::Phase::Partial;
+      const auto operand = [&](size_t k, DType type) {
+        return values.operand(number, part.partials.size() + k, type);
+      };
+      std::vector<ir::Value> results;
+      results.reserve(reducer.types.size());
+      for (size_t k = 0; k < reducer.types.size(); ++k) results.push_back(inside.load(state[k]));
+      state = state.subspan(reducer.types.size());
+      const DType type = results.front()->type;
+      if (finishes && part.op.kind == OpKind::Welford && part.op.in.size() > 1) {
+        const std::array joined = {inside.variable("mean", results[0]), inside.variable("m2", results[1]),
+                                   inside.variable("count", ir::cast(results[2], DType::I64))};
+        reducer.join(inside, joined, {operand(1, type), operand(2, type), operand(3, DType::I64)});
+        std::ranges::transform(joined, results.begin(),
+                               [&](const ir::Element& element) { return inside.load(element); });
+      }
+      if (finishes && part.op.kind == OpKind::Linear && part.op.in.size() > 2) {
+        results[0] = arithmetic(ir::Primitive::Add, results[0], operand(2, type));
+      }
+      if (finishes && is_scatter(part.op.kind)) results[0] = values.scattered(number);
+      const bool counts = part.op.kind == OpKind::Mean || part.op.kind == OpKind::VarMean || part.online_sum;
+      if (finishes)
+        results = finished_results(part.op, reducer, std::move(results), counts ? term_count(part.op) : 1);
+      for (size_t k = 0; k < results.size(); ++k) store_result(inside, id_, part.op.out[k], results[k]);
+    }
+  });
+}
+
+/// Which of the grid's independent reductions the block takes part in, this time round.
+Flat ReductionNest::segment() const {
+  Flat flat = position_in(lowering_, run_.kernel, Dimensions::blocks() - along_);
+  const Flat round = serial_position(0, run_.ready_depth);
+  flat.append(round.index, round.size);
+  return flat;
+}
+
+/// Neighbouring threads get neighbouring places.
+Flat ReductionNest::workspace_place(const Expr& block) const {
+  Flat flat = segment();
+  const Flat slot = serial_position(run_.ready_depth, lowering_.loop_count(id_));
+  const Flat thread = position_in(lowering_, run_.kernel, Dimensions::threads() - along_);
+  flat.append(slot.index, slot.size);
+  flat.append(block, position_in(lowering_, run_.kernel, Dimensions::blocks() & along_).size);
+  flat.append(thread.index, thread.size);
+  return flat;
+}
+
+/// The stage, with the step that spread its reduction over some of these dimensions.
+Origin ReductionNest::spread_over(Dimensions dimensions) const {
+  Origin origin = lowering_.origin_of(id_);
+  for (int depth = 0; depth < lowering_.loop_count(id_); ++depth) {
+    if (run_.domain.loop(depth).is_reduction() && dimensions.has(lowering_.loop(id_, depth).parallel))
+      origin.step = std::max(origin.step, lowering_.origin_of(id_, run_.domain.loops[depth]).step);
+  }
+  return origin;
+}
+
+void ReductionNest::finish(Code& code) {
+  const Flat slots = serial_position(depth_, lowering_.loop_count(id_));
+  Code across_threads = code.from(spread_over(Dimensions::threads()));
+  reduce_across_threads(across_threads, run_.kernel, along_, reducers_, state_, slots.size);
+  if (run_.in_cluster) {
+    Origin origin = lowering_.origin_of(id_);
+    origin.step = stage_.cluster_step;
+    Code across_blocks = code.from(origin);
+    reduce_across_cluster(across_blocks, run_.kernel, along_, reducers_, state_, slots.size);
+  }
+  if (accumulates_in_place()) return;
+  const std::vector<ir::Element> state = state_at(slots.index);
+  Expr test = stage_predicate(lowering_, id_, false);
+  // Registers that only some paths write stay alive through the next tile's loops, and push the sums out.
+  if (const TensorBuffers& buffers = lowering_.buffers[stage_.tensor()];
+      run_.product && run_.memory == Memory::Local && buffers.near && !spans_blocks()) {
+    const Op& op = stage_.parts.front().op;
+    // Nothing reads the registers of rows that are not there, so they need no test.
+    if (!buffers.far) test = op.in.size() == 2 && !op.attributes.init ? 1 : test_for_bias().value_or(test);
+    if (!test.is(1)) {
+      for_each_result(code, depth_, [&](Code& inside) {
+        inside.store(near_element(lowering_, stage_.tensor(), run_.indices.of),
+                     ir::cast(inside.load(state.front()), lowering_.schedule.tensors[stage_.tensor()].dtype));
+      });
+    }
+  }
+  if (!spans_blocks())
+    return for_each_result(code, depth_, [&](Code& inside) { store_results(inside, state, test); });
+
+  const Flat place =
+      workspace_place(position_in(lowering_, run_.kernel, Dimensions::blocks() & along_).index);
+  for_each_accumulator([&](const std::string& name, const Reducer& reducer, size_t k) {
+    workspace_.push_back(lowering_.program.buffers.add({.name = cat(name, "_by_block"),
+                                                        .type = reducer.types[k],
+                                                        .memory = Memory::Global,
+                                                        .size = max(place.size, 1),
+                                                        .origin = spread_over(Dimensions::blocks())}));
+  });
+  for_each_result(code, depth_, [&](Code& inside) {
+    inside.when(equal(position_in(lowering_, run_.kernel, Dimensions::threads() & along_).index, 0),
+                [&](Code& first) {
+                  for (size_t k = 0; k < state.size(); ++k)
+                    first.store({workspace_[k], place.index}, first.load(state[k]));
+                });
+  });
+}
+
+void ReductionNest::finish_across_blocks(Code& code) const {
+  if (!spans_blocks()) return;
+  const Expr blocks = position_in(lowering_, run_.kernel, Dimensions::blocks() & along_).size;
+  Expr takes_part = 1;
+  if (run_.all_blocks) {
+    code.add(grid_barrier(lowering_, run_.kernel, workspace_));
+  } else {
+    const Flat own = segment();
+    const ir::BufferId counter =
+        lowering_.program.buffers.add({.name = cat(lowering_.schedule.name_of(id_), "_arrivals"),
+                                       .type = DType::I32,
+                                       .memory = Memory::Global,
+                                       .role = ir::Role::Counter,
+                                       .size = max(own.size, 1),
+                                       .origin = lowering_.origin_of(id_)});
+    code.add(ir::Arrive{{counter, own.index}, blocks, is_last_block(lowering_, id_)});
+    takes_part = less(0, is_last_block(lowering_, id_));
+  }
+  // The blocks' results are joined in an order that does not depend on which came last.
+  const Flat thread = position_in(lowering_, run_.kernel, Dimensions::threads() & along_);
+  code.when(takes_part, [&](Code& last) {
+    for_each_result(last, run_.ready_depth, [&](Code& inside) {
+      std::vector<ir::Element> state;
+      for_each_accumulator([&](const std::string& name, const Reducer& reducer, size_t k) {
+        state.push_back(inside.variable(cat(name, "_of_grid"), reducer.identity(k)));
+      });
+      inside.repeat("turn", ceil_div(blocks, thread.size), Parallel::Serial,
+                    [&](Code& turn, const Expr& round) {
+                      const Expr block = round * thread.size + thread.index;
+                      turn.when(less(block, blocks), [&](Code& reader) {
+                        std::vector<ir::Value> partials;
+                        partials.reserve(workspace_.size());
+                        for (const ir::BufferId buffer : workspace_)
+                          partials.push_back(reader.load({buffer, workspace_place(block).index}));
+                        join_all(reader, reducers_, state, partials);
+                      });
+                    });
+      Code across_threads = inside.from(spread_over(Dimensions::threads()));
+      reduce_across_threads(across_threads, run_.kernel, along_, reducers_, state, 1);
+      store_results(inside, state, stage_predicate(lowering_, id_, false));
+    });
+  });
+}
+
+}  // namespace fusescope::lowering

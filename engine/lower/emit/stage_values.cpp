@@ -1,0 +1,342 @@
+#include "lower/emit/stage_values.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "algebra/print.h"
+#include "base/text.h"
+#include "lower/emit/op_values.h"
+#include "lower/plan/storage_layout.h"
+#include "schedule/index_maps.h"
+
+namespace fusescope::lowering {
+namespace {
+
+using ir::Primitive;
+using ir::Value;
+
+Value zero_of(DType type) { return ir::constant(int64_t{0}, type); }
+
+DType natural_type(const Number& number) {
+  return std::holds_alternative<bool>(number)      ? DType::Bool
+         : std::holds_alternative<int64_t>(number) ? DType::I64
+                                                   : DType::F64;
+}
+
+bool is_positive_zero(const Value& value) {
+  return value->kind == ir::ValueKind::Constant && as_double(value->number) == 0 &&
+         !std::signbit(as_double(value->number));
+}
+
+/// Whether the thread or block is the first along these dimensions.
+Expr is_first_along(const Lowering& lowering, int kernel, Dimensions dimensions) {
+  Expr first = 1;
+  for (const Parallel type : launch_dimensions) {
+    if (dimensions.has(type)) first = both(first, equal(lowering.kernels[kernel].index[index_of(type)], 0));
+  }
+  return first;
+}
+
+}  // namespace
+
+StageValues::StageValues(Code& code, StageId stage, bool at_finish, std::vector<Value> totals,
+                         std::optional<size_t> only)
+    : code_(code),
+      lowering_(code.lowering()),
+      id_(stage),
+      run_(lowering_.stages[stage]),
+      reads_(lowering_.nest.stages[stage].reads),
+      totals_(std::move(totals)),
+      values_(reads_.reads.size()) {
+  std::vector<int> uses(values_.size());
+  const auto count = [&](std::span<const OperandRead> operands, OpKind kind) {
+    // These mention an operand more than once.
+    const bool repeats = kind == OpKind::Sign || kind == OpKind::Lerp || kind == OpKind::Threshold ||
+                         kind == OpKind::ViewAsReal || is_welford(kind);
+    for (const OperandRead& operand : operands) {
+      if (operand.read >= 0) uses[operand.read] += repeats ? 2 : 1;
+    }
+  };
+  const Schedule& schedule = lowering_.schedule;
+  for (size_t part = 0; part < reads_.parts.size(); ++part)
+    count(reads_.parts[part], schedule.stages[stage].parts[part].op.kind);
+  for (const Read& read : reads_.reads) {
+    if (read.kind == Read::Kind::Folded)
+      count(read.operands, schedule.stages[schedule.tensors[read.tensor].stage].parts[0].op.kind);
+    if (read.kind == Read::Kind::Lookup) count(read.operands, OpKind::Sign);
+  }
+  std::vector<bool> needed(values_.size(), !only);
+  const auto need = [&](const OperandRead& operand) {
+    if (operand.read >= 0) needed[operand.read] = true;
+  };
+  if (only) need(reads_.parts.front()[*only]);
+  for (size_t k = values_.size(); only && k-- > 0;) {
+    if (needed[k]) std::ranges::for_each(reads_.reads[k].operands, need);
+  }
+  for (size_t k = 0; k < values_.size(); ++k) {
+    const Read& read = reads_.reads[k];
+    if (!needed[k] || read.at_finish != at_finish || (uses[k] == 0 && read.kind != Read::Kind::Lookup))
+      continue;
+    Value value = read_value(k);
+    if (!value) continue;
+    const bool is_folded = read.kind == Read::Kind::Folded;
+    if (uses[k] > 1 || (is_folded && value->kind == ir::ValueKind::Apply)) {
+      Origin origin = lowering_.origin_of(stage);
+      if (is_folded) origin.tensor = read.tensor;
+      value =
+          code_.from(origin).named(cat(schedule.tensors[read.tensor].name, is_folded ? "" : "_value"), value);
+    }
+    values_[k] = std::move(value);
+  }
+}
+
+Value StageValues::read_value(size_t number) {
+  const Read& read = reads_.reads[number];
+  const ScheduledTensor& tensor = lowering_.schedule.tensors[read.tensor];
+  const Expr guard = here(read.guard);
+  if (read.kind == Read::Kind::Lookup) {
+    look_up(read, guard);
+    return nullptr;
+  }
+  if (guard.is(0)) return zero_of(tensor.dtype);
+  if (read.kind == Read::Kind::Stored) return stored_value(number, guard);
+  const Part& part = lowering_.schedule.stages[tensor.stage].parts.front();
+  return where(here(read.specified), op_value(part, read.operands, lowering_.refine(read.index, run_.roots)),
+               zero_of(tensor.dtype));
+}
+
+Value StageValues::stored_value(size_t number, const Expr& guard) {
+  const Read& read = reads_.reads[number];
+  const ScheduledTensor& tensor = lowering_.schedule.tensors[read.tensor];
+  const TensorBuffers& buffers = lowering_.buffers[read.tensor];
+  if (!tensor.stage && !buffers.far) return ir::scalar_value(read.tensor, tensor.dtype);
+  if (product(lowering_.refine(tensor.shape)).is(0)) return zero_of(tensor.dtype);
+  ir::Element element;
+  if (buffers.near && lowering_.stages[tensor.stage].kernel == run_.kernel) {
+    element = near_element(lowering_, read.tensor, run_.located[number]);
+  } else if (const std::vector<Expr> index = lowering_.refine(read.index, run_.roots);
+             buffers.strides.size() == index.size()) {
+    element = strided_element(buffers, index);
+  } else {
+    element = far_element(lowering_, read.tensor,
+                          locate(lowering_.stages[tensor.stage].domain, {}, run_.indices, index));
+  }
+  if (guard.is(1)) return code_.load(element);
+  const ir::Element held = code_.variable(cat(tensor.name, "_value"), zero_of(tensor.dtype));
+  code_.when(guard, [&](Code& inside) { inside.store(held, inside.load(element)); });
+  return code_.load(held);
+}
+
+void StageValues::look_up(const Read& read, const Expr& guard) {
+  const Expr symbol = here(read.index[0]);
+  const Expr extent = here(read.index[1]);
+  const int source = read.operands.front().read;
+  const Value index = read.found_by >= 0 ? totals_[read.found_by]
+                      : source < 0       ? zero_of(DType::I64)
+                                         : ir::cast(values_[source], DType::I64);
+  const Value inside =
+      ir::compute(Primitive::And, {ir::compute(Primitive::Ge, {index, zero_of(DType::I64)}),
+                                   ir::compute(Primitive::Lt, {index, ir::index_value(extent, DType::I64)})});
+  code_.add(ir::Let{symbol,
+                    ir::compute(Primitive::Select, {inside, index, ir::constant(int64_t{-1}, DType::I64)})});
+
+  if (read.found_by >= 0) return;
+
+  ir::Program& program = lowering_.program;
+  if (!lowering_.status) {
+    lowering_.status = program.buffers.add({.name = "status",
+                                            .type = DType::I32,
+                                            .memory = Memory::Global,
+                                            .role = ir::Role::Status,
+                                            .origin = {.pass = lowering_.pass}});
+  }
+  const Origin culprit{.tensor = read.tensor};
+  auto report = std::ranges::find_if(
+      program.reports, [&](const Diagnostic& one) { return one.highlights.front() == culprit; });
+  if (report == program.reports.end()) {
+    report = program.reports.insert(
+        report, {.severity = Severity::Fault,
+                 .code = "index-out-of-range",
+                 .message = cat("an index of `", lowering_.schedule.tensors[read.tensor].name,
+                                "` is negative, or not below ", to_string(read.index[1])),
+                 .highlights = {culprit}});
+  }
+  const int64_t raised = report - program.reports.begin() + 1;
+  code_.when(both(guard, less(symbol, 0)), [&](Code& inside_code) {
+    inside_code.store({lowering_.status, 0}, ir::constant(raised, DType::I32));
+  });
+}
+
+Value StageValues::where(const Expr& condition, const Value& then, const Value& otherwise) {
+  if (condition.is_constant()) return condition.is(0) ? otherwise : then;
+  return ir::compute(Primitive::Select, {ir::index_value(condition, DType::Bool), then, otherwise});
+}
+
+Value StageValues::operand_value(const Op& op, size_t k, const OperandRead& read, DType type, bool raw) {
+  if (const auto* number = std::get_if<Number>(&op.in[k]))
+    return ir::constant(*number, raw ? natural_type(*number) : type);
+  if (const auto* size = std::get_if<Expr>(&op.in[k])) {
+    lowering_.large_values.push_back(lowering_.refine(*size));
+    return ir::index_value(lowering_.large_values.back(), raw ? DType::I64 : type);
+  }
+  Value value = read.read < 0 ? zero_of(lowering_.schedule.tensors[std::get<TensorId>(op.in[k])].dtype)
+                              : values_[read.read];
+  if (raw) return value;
+  const bool is_scalar =
+      value->kind == ir::ValueKind::Scalar && reads_.reads[read.read].kind == Read::Kind::Stored;
+  const bool rounds_first = !is_scalar && !(is_welford(op.kind) && k > 0);
+  return ir::cast(rounds_first ? ir::cast(value, op.promoted) : value, type);
+}
+
+Value StageValues::moved_value(const Op& op, std::span<const OperandRead> operands) {
+  const DType type = lowering_.schedule.tensors[op.out.front()].dtype;
+  const bool has_one_source = op.kind != OpKind::Cat;
+  Value value = ir::constant(op.attributes.value.value_or(int64_t{0}), type);
+  bool is_last = !has_one_source;
+  for (size_t k = has_one_source ? 1 : operands.size(); k-- > 0;) {
+    const OperandRead& operand = operands[k];
+    const Expr guard = here(operand.guard);
+    if (guard.is(0)) continue;
+    const Value source = ir::cast(operand_value(op, k, operand, type, true), type);
+    // A guarded load has left 0 where it did not happen.
+    const bool is_zero_outside = operand.read < 0 || reads_.reads[operand.read].kind == Read::Kind::Stored;
+    value = std::exchange(is_last, false) || (is_zero_outside && is_positive_zero(value))
+                ? source
+                : where(guard, source, value);
+  }
+  return value;
+}
+
+Value StageValues::op_value(const Part& part, std::span<const OperandRead> operands,
+                            std::span<const Expr> at) {
+  const Op& op = part.op;
+  const ScheduledTensor& result = lowering_.schedule.tensors[op.out.front()];
+  const Attributes& attributes = op.attributes;
+  if (is_elementwise(op.kind)) {
+    const bool only_chooses = op.kind == OpKind::Set || op.kind == OpKind::Where;
+    std::vector<Value> values;
+    values.reserve(op.in.size());
+    for (size_t k = 0; k < op.in.size(); ++k) {
+      const DType type = only_chooses || is_comparison(op.kind) ? op.promoted : arithmetic_type(op.promoted);
+      values.push_back(operand_value(op, k, operands[k], type, is_taken_raw(op.kind, k)));
+      if (is_comparison(op.kind)) values.back() = ir::cast(values.back(), arithmetic_type(type));
+    }
+    return ir::cast(part.approximate ? approximate_value(op.kind, part.by_exp, values)
+                                     : elementwise_value(op.kind, values, result.dtype),
+                    result.dtype);
+  }
+  const std::vector<Expr> shape = lowering_.refine(result.shape);
+  const auto whole = [&](const Expr& expr) {
+    lowering_.large_values.push_back(lowering_.refine(expr));
+    return ir::index_value(lowering_.large_values.back(), DType::I64);
+  };
+  switch (op.kind) {
+    case OpKind::Full: return ir::constant(*attributes.value, result.dtype);
+    case OpKind::Iota: {
+      Value value = ir::index_value(at[0], DType::I64);
+      if (!attributes.step[0].is(1)) value = ir::compute(Primitive::Mul, {value, whole(attributes.step[0])});
+      if (!attributes.start[0].is(0))
+        value = ir::compute(Primitive::Add, {whole(attributes.start[0]), value});
+      return ir::cast(value, result.dtype);
+    }
+    case OpKind::Uniform:
+    case OpKind::Normal: {
+      Flat flat;
+      for (size_t axis = 0; axis < shape.size(); ++axis) flat.append(at[axis], shape[axis]);
+      lowering_.large_values.push_back(flat.size);
+      return ir::cast(random_value(op.kind, attributes.seed, flat.index, result.dtype), result.dtype);
+    }
+    case OpKind::ViewAsReal: {
+      const Value number = operand_value(op, 0, operands[0], result.dtype, true);
+      return where(equal(at.back(), 0), ir::compute(Primitive::Real, {number}),
+                   ir::compute(Primitive::Imag, {number}));
+    }
+    case OpKind::Reshape:
+    case OpKind::Flatten: lowering_.large_values.push_back(product(shape)); [[fallthrough]];
+    default: return moved_value(op, operands);
+  }
+}
+
+Value StageValues::operand(size_t part, size_t k, DType type) {
+  const Part& own = lowering_.schedule.stages[id_].parts[part];
+  const OperandRead& read = reads_.parts[part][k];
+  if (k >= own.partials.size()) return operand_value(own.op, k - own.partials.size(), read, type, false);
+  return read.read < 0 ? zero_of(type) : ir::cast(values_[read.read], type);
+}
+
+Value StageValues::chosen_term(size_t part, const Value& identity) {
+  const OpKind kind = lowering_.schedule.stages[id_].parts[part].op.kind;
+  const Value term = kind == OpKind::Scatter ? ir::index_value(run_.roots.back(), identity->type)
+                                             : operand(part, is_scan(kind) ? 0 : 2, identity->type);
+  return where(here(reads_.parts[part][is_scan(kind) ? 0 : 1].guard), term, identity);
+}
+
+Value StageValues::scattered(size_t part) {
+  const Part& own = lowering_.schedule.stages[id_].parts[part];
+  const auto given = [&](size_t k) {
+    return operand(part, own.partials.size() + k, arithmetic_type(own.op.promoted));
+  };
+  if (own.op.kind == OpKind::ScatterAdd) return arithmetic(Primitive::Add, given(0), totals_[part]);
+  const Value is_written = ir::compute(Primitive::Ge, {totals_[part], zero_of(DType::I64)});
+  return ir::compute(Primitive::Select, {is_written, given(2), given(0)});
+}
+
+Value StageValues::result() {
+  return op_value(lowering_.schedule.stages[id_].parts.front(), reads_.parts.front(), run_.roots);
+}
+
+Expr is_last_block(const Lowering& lowering, StageId reduction) {
+  return index_symbol(symbol_id(SymbolUse::Arrival, reduction.index()),
+                      cat(lowering.schedule.name_of(reduction), "_is_last"), 2);
+}
+
+Expr thread_predicate(const Lowering& lowering, StageId stage, bool of_terms) {
+  const StageRun& run = lowering.stages[stage];
+  Expr predicate =
+      run.after_last && run.after_last != stage ? less(0, is_last_block(lowering, run.after_last)) : 1;
+  for (int depth = 0; depth < lowering.loop_count(stage); ++depth) {
+    const Parallel type = lowering.loop(stage, depth).parallel;
+    const Axis& axis = run.domain.loop(depth);
+    if (!is_launched(type) || (axis.is_reduction() && !of_terms)) continue;
+    predicate = both(predicate, less(lowering.kernels[run.kernel].index[index_of(type)], axis.extent));
+  }
+  return predicate;
+}
+
+Expr stage_predicate(const Lowering& lowering, StageId stage, bool of_terms) {
+  const StageRun& run = lowering.stages[stage];
+  const StageReads& reads = lowering.nest.stages[stage].reads;
+  Expr predicate = thread_predicate(lowering, stage, of_terms);
+  for (const RangeTest& test : run.indices.tests) {
+    if (of_terms || !run.domain.axes[test.axis].is_reduction()) predicate = both(predicate, test.holds);
+  }
+  return both(predicate,
+              lowering.refine(of_terms ? both(reads.computed, reads.reduced) : reads.computed, run.roots));
+}
+
+void store_result(Code& code, StageId stage, TensorId tensor, const Value& value) {
+  Lowering& lowering = code.lowering();
+  const StageRun& run = lowering.stages[stage];
+  const TensorBuffers& buffers = lowering.buffers[tensor];
+  Origin origin = lowering.origin_of(stage);
+  origin.tensor = tensor;
+  Code own = code.from(origin);
+  const Dimensions repeated = lowering.kernels[run.kernel].used - run.iterated;
+  Value stored = ir::cast(value, lowering.schedule.tensors[tensor].dtype);
+  if (buffers.near) {
+    const ir::Element element = near_element(lowering, tensor, run.indices.of);
+    const bool is_private = run.memory == Memory::Local;
+    if (buffers.far && !is_private)
+      stored = own.named(cat(lowering.schedule.tensors[tensor].name, "_value"), stored);
+    own.when(is_private ? 1 : is_first_along(lowering, run.kernel, repeated & Dimensions::threads()),
+             [&](Code& inside) { inside.store(element, stored); });
+    if (is_private) stored = own.load(element);
+  }
+  if (!buffers.far) return;
+  const Dimensions settled =
+      run.after_last ? lowering.stages[run.after_last].reduced & Dimensions::blocks() : Dimensions();
+  own.when(is_first_along(lowering, run.kernel, repeated - settled),
+           [&](Code& inside) { inside.store(far_element(lowering, tensor, run.element), stored); });
+}
+
+}  // namespace fusescope::lowering

@@ -1,0 +1,259 @@
+#include <algorithm>
+#include <bit>
+
+#include "base/text.h"
+#include "kernel/shared_layout.h"
+#include "lower/emit/cluster_reduction.h"
+#include "lower/passes.h"
+#include "lower/rewriting.h"
+#include "schedule/plan.h"
+#include "target/fragments.h"
+
+namespace fusescope::lowering {
+namespace {
+
+constexpr int fewest_registers = 16;
+
+class LimitChecker {
+ public:
+  LimitChecker(Lowering& lowering, size_t kernel)
+      : lowering_(lowering),
+        target_(lowering.target),
+        kernel_(lowering.program.kernels[kernel]),
+        run_(lowering.kernels[kernel]) {}
+
+  void check() {
+    bool sizes_fit = true;
+    for (const Parallel type : launch_dimensions) sizes_fit = check_dimension(type) && sizes_fit;
+    const Expr threads = product(std::span(kernel_.launch).last(3));
+    const Expr shared = shared_layout(lowering_.program, kernel_).bytes;
+    sizes_fit = sizes_fit && check_threads(threads);
+    sizes_fit = check_shared(shared) && sizes_fit;
+    check_local();
+    if (sizes_fit) check_launch_bounds(threads, shared);
+    if (sizes_fit && kernel_.cooperative) check_resident(threads, shared);
+    if (kernel_.cooperative) check_no_cluster();
+    if (sizes_fit) check_accumulators(threads);
+  }
+
+ private:
+  struct Bound {
+    StageId stage;
+    Origin origin;
+    int64_t extent = 0;
+  };
+
+  bool is_within(const Expr& amount, int64_t limit, std::string_view reason) {
+    lowering_.require(less_equal(amount, limit), reason, true);
+    return lowering_.value_of(amount) <= limit;
+  }
+
+  /// The axis that sets the launch size of a dimension.
+  [[nodiscard]] Bound largest_axis(Parallel type) const {
+    Bound largest;
+    for (const StageId stage : run_.stages) {
+      const RunDomain& domain = lowering_.stages[stage].domain;
+      for (int depth = 0; depth < lowering_.loop_count(stage); ++depth) {
+        if (lowering_.loop(stage, depth).parallel != type || !domain.own[domain.loops[depth]]) continue;
+        const int64_t extent = lowering_.value_of(domain.loop(depth).extent);
+        if (extent >= largest.extent)
+          largest = {stage, lowering_.origin_of(stage, domain.loops[depth]), extent};
+      }
+    }
+    return largest;
+  }
+
+  [[nodiscard]] std::string text_of(const Bound& bound) const {
+    return axis_text(lowering_.schedule, bound.stage, bound.origin.axis);
+  }
+
+  /// A split leaves the type with the half of the given size.
+  [[nodiscard]] Fix split_fix(const Bound& bound, Parallel type, int64_t size) const {
+    const int position = lowering_.schedule.stages[bound.stage].domain.position_of(bound.origin.axis);
+    return {
+        cat("split ", lowering_.word(bound.stage), ' ', position, ' ', size, is_block(type) ? " outer" : ""),
+        cat("leaves ", size, " on ", name_of(type), ", and the rest to a serial loop")};
+  }
+
+  bool check_dimension(Parallel type) {
+    const Expr& size = kernel_.launch[index_of(type)];
+    const int64_t limit = target_.max_launch[index_of(type)];
+    if (is_within(size, limit, cat(launch_size_names[index_of(type)], " has a limit"))) return true;
+    const Bound bound = largest_axis(type);
+    const std::string amount = cat(lowering_.value_of(size), is_block(type) ? " blocks" : " threads",
+                                   " along ", name_of(type), ", and ", target_.name, " allows ", limit);
+    if (!bound.stage)
+      lowering_.problem("launch-too-large", cat("kernel `", kernel_.name, "` needs ", amount), {});
+    if (bound.stage)
+      lowering_.problem("launch-too-large", cat(text_of(bound), " needs ", amount), {bound.origin},
+                        {split_fix(bound, type, is_block(type) ? limit : std::min<int64_t>(limit, 256))});
+    return false;
+  }
+
+  bool check_threads(const Expr& threads) {
+    if (is_within(threads, target_.max_threads_per_block, "a block's threads have a limit")) return true;
+    std::vector<std::string> parts;
+    std::vector<Origin> highlights;
+    std::vector<Fix> fixes;
+    for (const Parallel type : std::span(launch_dimensions).last(3)) {
+      const Bound bound = largest_axis(type);
+      if (bound.extent <= 1) continue;
+      parts.push_back(cat(bound.extent, " on ", name_of(type), " for ", text_of(bound)));
+      highlights.push_back(bound.origin);
+      const int64_t others = lowering_.value_of(threads) / lowering_.value_of(kernel_.launch[index_of(type)]);
+      const uint64_t room = target_.max_threads_per_block / others;
+      if (room > 0) fixes.push_back(split_fix(bound, type, static_cast<int64_t>(std::bit_floor(room))));
+    }
+    lowering_.problem("too-many-threads",
+                      cat("a block would have ", lowering_.value_of(threads), " threads (", join(parts, ", "),
+                          "), and ", target_.name, " allows ", target_.max_threads_per_block),
+                      highlights, fixes);
+    return false;
+  }
+
+  void report_memory(std::string_view code, std::span<const ir::BufferId> buffers, int64_t total,
+                     int64_t limit) {
+    const auto bytes_of = [&](ir::BufferId id) {
+      return lowering_.value_of(lowering_.program.buffers[id].size *
+                                size_of(lowering_.program.buffers[id].type));
+    };
+    const ir::BufferId id = std::ranges::max(buffers, {}, bytes_of);
+    const ir::Buffer& largest = lowering_.program.buffers[id];
+    std::vector<Fix> fixes;
+    if (largest.tensor) {
+      const std::string word = lowering_.word(lowering_.schedule.tensors[largest.tensor].stage);
+      fixes = {{cat("inline_most ", word), "stores only what one iteration needs"},
+               {cat("memory ", word, " auto"), "puts it where it fits"}};
+    }
+    lowering_.problem(
+        code,
+        cat(largest.memory == Memory::Local ? "a thread" : "a block", " would need ", byte_count(total),
+            " of ", name_of(largest.memory), " memory, ", byte_count(bytes_of(id)), " of it for `",
+            largest.name, "`, and ", target_.name, " allows ", byte_count(limit)),
+        {largest.origin}, fixes);
+  }
+
+  bool check_shared(const Expr& bytes) {
+    if (is_within(bytes, target_.max_shared_per_block, "shared memory has a limit")) return true;
+    report_memory("shared-too-large", allocated_shared(lowering_.program, kernel_.body),
+                  lowering_.value_of(bytes), target_.max_shared_per_block);
+    return false;
+  }
+
+  void check_local() {
+    std::vector<ir::BufferId> locals;
+    Expr bytes;
+    ir::for_each_statement(kernel_.body, [&](const ir::Statement& statement) {
+      const auto* allocate = statement.as<ir::Allocate>();
+      if (allocate == nullptr) return;
+      const ir::Buffer& buffer = lowering_.program.buffers[allocate->buffer];
+      if (buffer.memory != Memory::Local || buffer.reuses || buffer.size.is(1) ||
+          std::ranges::contains(locals, allocate->buffer))
+        return;
+      locals.push_back(allocate->buffer);
+      bytes = bytes + buffer.size * size_of(buffer.type);
+    });
+    if (bytes.constant() > target_.max_local_per_thread)
+      report_memory("local-too-large", locals, bytes.constant(), target_.max_local_per_thread);
+  }
+
+  void check_launch_bounds(const Expr& threads, const Expr& shared) {
+    for (const StageId stage : lowering_.schedule.order) {
+      const int wanted = lowering_.schedule.stages[stage].resident_blocks;
+      if (wanted == 0 || !std::ranges::contains(run_.stages, stage)) continue;
+      const int room = blocks_per_multiprocessor(target_, lowering_.value_of(threads), fewest_registers,
+                                                 lowering_.value_of(shared));
+      const std::string subject = cat("the kernel of ", lowering_.quoted(stage));
+      if (!threads.is_constant()) {
+        lowering_.note("launch-bounds-unused",
+                       cat(subject, " gets no launch bounds, since its block's size is not a constant"),
+                       lowering_.origin_of(stage), specialize_fix(threads, "makes it one"));
+      } else if (wanted > room) {
+        lowering_.problem(
+            "launch-bounds-too-high",
+            cat(subject, " asks for ", wanted, " blocks on a multiprocessor, and with ", threads.constant(),
+                " threads and ", byte_count(lowering_.value_of(shared)), " of shared memory each, ",
+                target_.name, " holds ", room),
+            {lowering_.origin_of(stage)},
+            {{cat("launch_bounds ", lowering_.word(stage), ' ', room), "asks for as many as fit"}});
+      } else {
+        kernel_.resident_blocks = std::max(kernel_.resident_blocks, wanted);
+      }
+    }
+  }
+
+  /// A wgmma's sums cannot spill, and the compiler wants room for one within an even share of the registers.
+  void check_accumulators(const Expr& threads) {
+    constexpr int other_registers = 26;
+    const int64_t all = lowering_.value_of(threads) * std::max(kernel_.resident_blocks, 1);
+    const int64_t share = target_.registers_per_multiprocessor / all / 8 * 8;
+    for (const StageId stage : run_.stages) {
+      const std::optional<ProductPlan>& product = lowering_.stages[stage].product;
+      if (!product || product->instruction.family != MatrixFamily::Wgmma) continue;
+      const MatrixShape shape = product->instruction.shape;
+      if (accumulators_of(shape) + other_registers <= share) continue;
+      lowering_.problem(
+          "too-many-registers",
+          cat(lowering_.quoted(stage), " needs ", accumulators_of(shape) + other_registers,
+              " registers for a wgmma ", to_string(shape), ", and with ", all,
+              " threads on a multiprocessor each has ", share, "; take a narrower one, or fewer threads"),
+          {lowering_.origin_of(stage)},
+          {{cat("tensorize ", lowering_.word(stage), " off"), "makes its loops plain ones"}});
+    }
+  }
+
+  void check_no_cluster() {
+    for (const StageId stage : run_.stages) {
+      const StageRun& run = lowering_.stages[stage];
+      if (!run.in_cluster && !(run.box && run.box->sharing)) continue;
+      lowering_.problem("cluster-in-waiting-grid",
+                        cat(lowering_.quoted(stage),
+                            " needs a cluster, in a kernel whose blocks also wait for the whole grid"),
+                        {lowering_.origin_of(stage)},
+                        {run.in_cluster ? leave_cluster(lowering_, stage)
+                                        : Fix{cat("multicast ", lowering_.word(stage), " off"),
+                                              "lets each block load its own"}});
+    }
+  }
+
+  /// Launch bounds keep the registers low enough. They need a constant block, so a run checks once more.
+  void check_resident(const Expr& threads, const Expr& shared) {
+    const Expr blocks = product(std::span(kernel_.launch).first(3));
+    const int64_t room = int64_t{target_.multiprocessors} *
+                         blocks_per_multiprocessor(target_, lowering_.value_of(threads), fewest_registers,
+                                                   lowering_.value_of(shared));
+    if (is_within(blocks, room, "all blocks must be resident")) {
+      const auto each = static_cast<int>(lowering_.value_of(ceil_div(blocks, target_.multiprocessors)));
+      if (each > 1) kernel_.resident_blocks = std::max(kernel_.resident_blocks, each);
+      return;
+    }
+    Origin cause;
+    ir::for_each_statement(kernel_.body, [&](const ir::Statement& statement) {
+      const auto* barrier = statement.as<ir::Barrier>();
+      if (!cause.tensor && barrier != nullptr && barrier->scope == ir::Sharing::Grid)
+        cause = statement.origin;
+    });
+    if (!cause.tensor) return;
+    const StageId stage = lowering_.schedule.tensors[cause.tensor].stage;
+    lowering_.problem("grid-not-resident",
+                      cat("blocks wait for each other to share ", lowering_.quoted(stage), ", so all ",
+                          lowering_.value_of(blocks), " must run at once, and ", target_.card,
+                          " holds at most ", room, " of them"),
+                      {cause},
+                      {{cat("cut ", lowering_.word(stage)), "passes it on through a second kernel"}});
+  }
+
+  Lowering& lowering_;
+  const Target& target_;
+  ir::Kernel& kernel_;
+  const KernelRun& run_;
+};
+
+}  // namespace
+
+void check_limits(Lowering& lowering) {
+  for (size_t kernel = 0; kernel < lowering.program.kernels.size(); ++kernel)
+    LimitChecker(lowering, kernel).check();
+}
+
+}  // namespace fusescope::lowering

@@ -1,0 +1,328 @@
+// Registers where only the writing thread reads, else shared memory where only its block does, else global.
+#include <algorithm>
+
+#include "algebra/print.h"
+#include "base/text.h"
+#include "lower/passes.h"
+#include "lower/plan/arguments.h"
+#include "lower/plan/storage_layout.h"
+#include "schedule/plan.h"
+
+namespace fusescope::lowering {
+namespace {
+
+constexpr int64_t most_register_bytes = 1024;
+/// Kept free of tensors that could also go elsewhere, for block reductions.
+constexpr int64_t reduction_scratch_bytes = 32 * 1024;
+
+class TensorPlacer {
+ public:
+  TensorPlacer(Lowering& lowering, StageId stage, int64_t& shared_left)
+      : lowering_(lowering),
+        id_(stage),
+        stage_(lowering.schedule.stages[stage]),
+        run_(lowering.stages[stage]),
+        used_(lowering.kernels[run_.kernel].used),
+        shared_left_(shared_left) {}
+
+  void place() {
+    find_readers();
+    if (!near_.empty()) {
+      plan_pipeline();
+      choose_memory();
+    }
+    if (stage_.storage.memory != Memory::Auto && stage_.storage.memory != Memory::Global && later_reader_) {
+      lowering_.problem(
+          "memory-across-kernels",
+          cat(lowering_.quoted(id_), " is in ", name_of(stage_.storage.memory), " memory, but ",
+              lowering_.quoted(later_reader_), " reads it in a later kernel (",
+              lowering_.program.kernels[lowering_.stages[later_reader_].kernel].reason, ')'),
+          {lowering_.origin_of(id_)},
+          {auto_fix(), {cat("inline_most ", lowering_.word(id_)), "computes it inside its readers' loops"}});
+    }
+    check_async();
+    for (const TensorId tensor : stage_.results()) add_buffers(tensor);
+  }
+
+ private:
+  void find_readers() {
+    run_.storage_depth = lowering_.loop_count(id_);
+    for (const Use& use : lowering_.nest.stages[id_].uses) {
+      const StageRun& reader = lowering_.stages[use.reader];
+      const TensorId tensor = lowering_.read(use).tensor;
+      std::vector<TensorId>& tensors = reader.kernel == run_.kernel ? near_ : far_;
+      if (!std::ranges::contains(tensors, tensor)) tensors.push_back(tensor);
+      if (reader.kernel != run_.kernel) {
+        later_reader_ = use.reader;
+        continue;
+      }
+      run_.storage_depth =
+          std::min(run_.storage_depth, lowering_.nest.stages[use.reader].links[use.read].depth);
+      if (reader.crossing[use.read] - crossing_) crossing_reader_ = use.reader;
+      crossing_ = crossing_ | reader.crossing[use.read];
+    }
+  }
+
+  void plan_pipeline() {
+    if (stage_.storage.pipeline_depth < 2) return;
+    int level = run_.storage_depth - 1;
+    const auto is_sequential = [&](Parallel type) { return !is_launched(type) && !is_vector(type); };
+    while (level >= 0 && !is_sequential(lowering_.loop(id_, level).parallel)) --level;
+    const Fix off{cat("pipeline ", lowering_.word(id_), " 1"), "switches the pipeline off"};
+    const auto refuse = [&](const auto&... cause) {
+      lowering_.problem("pipeline-impossible", cat(lowering_.quoted(id_), " is pipelined, but ", cause...),
+                        {lowering_.origin_of(id_)}, {off});
+    };
+    if (level < 0) return refuse("it is not inlined in a serial loop that it could run ahead of");
+    if (crossing_ & Dimensions::blocks()) return refuse("other blocks read it");
+    const StageNest& planned = lowering_.nest.stages[id_];
+    for (size_t k = 0; k < planned.links.size(); ++k) {
+      if (planned.links[k].depth <= level) continue;
+      return refuse("it reads `", lowering_.schedule.tensors[planned.reads.reads[k].tensor].name,
+                    "`, which is computed inside the same loop");
+    }
+    if (run_.indices.loops[level].is_constant() || stage_.is_reduction()) return;
+    run_.storage_depth = level + 1;
+    run_.pipeline_depth = stage_.storage.pipeline_depth;
+  }
+
+  [[nodiscard]] StorageLayout layout_in(Memory memory) const {
+    const Dimensions all = Dimensions::blocks() | Dimensions::threads();
+    if (memory == Memory::Local) return choose_layout(lowering_, id_, run_.storage_depth, all, {});
+    // Blocks that never read each other's elements each get a copy, however their loops lie.
+    const Dimensions apart = Dimensions::blocks() - crossing_;
+    StorageLayout layout =
+        choose_layout(lowering_, id_, run_.storage_depth,
+                      memory == Memory::Shared ? Dimensions::blocks() : apart, Dimensions::threads());
+    if (memory == Memory::Global) layout.copies = apart;
+    return layout;
+  }
+
+  [[nodiscard]] Expr elements_in(const StorageLayout& layout) const {
+    return place_in(lowering_, id_, layout, run_.indices.of).size * run_.pipeline_depth;
+  }
+
+  [[nodiscard]] int64_t bytes_of(const Expr& elements) const {
+    int64_t each = 0;
+    for (const TensorId tensor : near_) each += size_of(lowering_.schedule.tensors[tensor].dtype);
+    return lowering_.value_of(elements * each);
+  }
+
+  [[nodiscard]] Fix auto_fix() const {
+    return {cat("memory ", lowering_.word(id_), " auto"), "lets its readers decide"};
+  }
+
+  [[nodiscard]] std::string crossing_text(Dimensions among) const {
+    for (int depth = 0; depth < lowering_.loop_count(id_); ++depth) {
+      const Parallel type = lowering_.loop(id_, depth).parallel;
+      if (!(crossing_ & among).has(type)) continue;
+      return cat(lowering_.quoted(crossing_reader_), " reads what other ",
+                 is_block(type) ? "blocks" : "threads", " computed along ",
+                 axis_text(lowering_.schedule, id_, lowering_.origin_of(id_, run_.domain.loops[depth]).axis),
+                 ", which is ", name_of(type));
+    }
+    return {};
+  }
+
+  /// Why the tensor cannot be in registers whatever its size, and what would change that.
+  std::string obstacle_to_registers(const Expr& elements) {
+    // An instruction's operand also crosses along threads that it has no loop for, which each make all of it.
+    if (std::string crossing =
+            crossing_text(crossing_ & Dimensions::blocks() ? Dimensions::blocks() : Dimensions::threads());
+        !crossing.empty()) {
+      plan_.fixes = {{cat("propagate ", lowering_.word(crossing_reader_), ' ', lowering_.word(id_)),
+                      "gives it the loops of its reader"},
+                     {cat("parallelize_like ", lowering_.word(crossing_reader_), ' ', lowering_.word(id_)),
+                      "gives it the threads of its reader"}};
+      return crossing;
+    }
+    if (elements.is_constant()) return {};
+    if (stage_.placement.is_inlined()) plan_.fixes = specialize_fix(elements, "makes its size a constant");
+    if (!stage_.placement.is_inlined())
+      plan_.fixes = {{cat("inline_most ", lowering_.word(id_)), "stores only what one iteration needs"}};
+    return cat("a thread's part, ", to_string(elements), " elements, is not a constant");
+  }
+
+  void choose_memory() {
+    const Expr per_thread = elements_in(layout_in(Memory::Local));
+    const Expr per_block = elements_in(layout_in(Memory::Shared));
+    const bool crosses_blocks = bool(crossing_ & Dimensions::blocks());
+    std::string obstacle = obstacle_to_registers(per_thread);
+    Memory memory = stage_.storage.memory;
+    if ((memory == Memory::Local && !obstacle.empty()) || (memory == Memory::Shared && crosses_blocks)) {
+      std::vector<Fix> fixes = plan_.fixes;
+      fixes.push_back(auto_fix());
+      lowering_.problem("memory-out-of-reach",
+                        cat(lowering_.quoted(id_), " is in ", name_of(memory), " memory, but ", obstacle),
+                        {lowering_.origin_of(id_)}, fixes);
+      memory = Memory::Auto;
+    }
+    if (memory != Memory::Auto) {
+      plan_.reason = cat(lowering_.schedule.step_name(stage_.storage.step), " asks for it");
+      plan_.fixes.clear();
+    } else {
+      if (obstacle.empty() && stage_.via == CopyVia::CpAsync) obstacle = "cp.async writes shared memory";
+      if (obstacle.empty() && stage_.via == CopyVia::Tma) obstacle = "the copy engine writes shared memory";
+      if (obstacle.empty() && bytes_of(per_thread) > most_register_bytes) {
+        obstacle = cat("a thread's part, ", byte_count(bytes_of(per_thread)), ", is too much for registers");
+        plan_.fixes = {{cat("inline_most ", lowering_.word(id_)), "stores only what one iteration needs"}};
+      }
+      // A general kernel keeps what grows with the sizes out of shared memory, if it has the choice.
+      const bool may_outgrow =
+          lowering_.options.general && !per_block.is_constant() && stage_.via != CopyVia::CpAsync;
+      const bool fits = bytes_of(per_block) <= shared_left_ && !may_outgrow;
+      memory = obstacle.empty() ? Memory::Local : fits && !crosses_blocks ? Memory::Shared : Memory::Global;
+      plan_.reason = obstacle.empty() ? "only the thread that computes an element reads it" : obstacle;
+      if (memory == Memory::Global && !crosses_blocks) {
+        plan_.reason +=
+            cat(", and a block's ", byte_count(bytes_of(per_block)), " do not fit in shared memory");
+      }
+    }
+    if (memory == Memory::Shared) shared_left_ -= bytes_of(per_block);
+    plan_.memory = memory;
+    run_.near = layout_in(memory);
+    if (memory == Memory::Local) run_.near.swizzle = run_.near.panel = 0;
+    plan_.elements = elements_in(run_.near);
+    // Where each element has one place in global memory, that place serves all readers.
+    const bool in_one_place = memory == Memory::Global && run_.domain.exactly_once() &&
+                              run_.pipeline_depth == 1 && !((used_ & Dimensions::blocks()) - run_.iterated) &&
+                              !overwrites_input() &&
+                              (stage_.storage.layout.empty() || run_.domain.depth == 0);
+    if (!in_one_place) run_.memory = memory;
+  }
+
+  [[nodiscard]] bool overwrites_input() const {
+    return std::ranges::any_of(near_, [&](TensorId tensor) {
+      const ir::BufferId far = lowering_.buffers[tensor].far;
+      return far && lowering_.program.buffers[far].role == ir::Role::InOut;
+    });
+  }
+
+  void check_async() {
+    if (stage_.via != CopyVia::CpAsync) return;
+    const std::vector<Read>& reads = lowering_.nest.stages[id_].reads.reads;
+    const auto is_global = [&](const Read& read) {
+      const StageId producer = lowering_.schedule.tensors[read.tensor].stage;
+      return read.kind != Read::Kind::Stored || !producer || lowering_.stages[producer].kernel != run_.kernel;
+    };
+    std::string cause;
+    if (run_.memory != Memory::Shared || !far_.empty() || lowering_.schedule.is_output(id_))
+      cause = "it is not stored in shared memory alone";
+    if (!std::ranges::all_of(reads, is_global)) cause = "what it copies is computed in the same kernel";
+    if (!lowering_.target.has_async_copies()) cause = cat(lowering_.target.name, " has no such instruction");
+    run_.async = cause.empty();
+    if (run_.async) return;
+    std::vector<Fix> fixes = {{cat("inline_most ", lowering_.word(id_)), "copies one tile at a time"},
+                              auto_fix()};
+    for (const Read& read : reads) {
+      if (!is_global(read))
+        fixes.push_back({cat("cut ", lowering_.word(lowering_.schedule.tensors[read.tensor].stage)),
+                         "puts that in global memory first"});
+    }
+    fixes.push_back({cat("fold ", lowering_.word(id_)), "does without the copy"});
+    lowering_.problem(
+        "async-impossible",
+        cat(lowering_.quoted(id_), " is copied by cp.async, from global to shared memory, but ", cause),
+        {lowering_.origin_of(id_)}, fixes);
+  }
+
+  [[nodiscard]] ir::Sharing sharing() const {
+    if (crossing_ & Dimensions::blocks()) return ir::Sharing::Grid;
+    // Where a stage has no loop for a thread dimension, the first thread stores for all.
+    return crossing_ || ((used_ & Dimensions::threads()) - run_.iterated) ? ir::Sharing::Block
+                                                                          : ir::Sharing::Thread;
+  }
+
+  void add_buffers(TensorId id) {
+    const ScheduledTensor& tensor = lowering_.schedule.tensors[id];
+    TensorBuffers& buffers = lowering_.buffers[id];
+    Origin origin = lowering_.origin_of(id_);
+    origin.tensor = id;
+    origin.step = std::max({origin.step, stage_.storage.step, stage_.placement.step});
+    const auto add = [&](Memory memory, const Expr& size) {
+      return lowering_.program.buffers.add({.name = tensor.name,
+                                            .type = tensor.dtype,
+                                            .memory = memory,
+                                            .size = max(size, 1),
+                                            .tensor = id,
+                                            .origin = origin});
+    };
+    const bool is_near = std::ranges::contains(near_, id);
+    const bool is_far =
+        tensor.output || std::ranges::contains(far_, id) || (is_near && run_.memory == Memory::Auto);
+    if (is_far && !buffers.far) {
+      const bool has_layout = !stage_.storage.layout.empty() && !tensor.output && !tensor.shape.empty();
+      if (has_layout) run_.far = choose_layout(lowering_, id_, 0, {}, {});
+      if (!has_layout) buffers.strides = row_major_strides(run_.domain.shape);
+      buffers.far = add(Memory::Global, has_layout ? place_in(lowering_, id_, run_.far, run_.indices.of).size
+                                                   : product(run_.domain.shape));
+      if (!has_layout) lowering_.program.buffers[buffers.far].shape = run_.domain.shape;
+    }
+    if (is_near && run_.memory != Memory::Auto) {
+      buffers.near = add(run_.memory, plan_.elements);
+      lowering_.program.buffers[buffers.near].shape = near_shape(lowering_, id_);
+    }
+    if (buffers.near && buffers.far) lowering_.program.buffers[buffers.near].name += "_value";
+    if (is_near && run_.memory != Memory::Local)
+      lowering_.program.buffers[buffers.near ? buffers.near : buffers.far].sharing = sharing();
+
+    TensorPlan& plan = lowering_.result.tensors[id];
+    if (is_near) plan = plan_;
+    if (!buffers.near && buffers.far) plan.elements = lowering_.program.buffers[buffers.far].size;
+    if (!is_near && is_far) {
+      plan.memory = Memory::Global;
+      plan.reason =
+          tensor.output ? "an output" : cat(lowering_.quoted(later_reader_), " reads it in a later kernel");
+    } else if (is_near && (tensor.output || std::ranges::contains(far_, id))) {
+      plan.reason +=
+          tensor.output ? "; it is also stored as an output" : "; it is also stored for a later kernel";
+    } else if (!is_near) {
+      plan.reason = "nothing reads it";
+    }
+    plan.kernel = run_.kernel;
+    if (is_near) plan.swizzled_row_bytes = swizzled_row_bytes(lowering_, id_);
+  }
+
+  Lowering& lowering_;
+  StageId id_;
+  const Stage& stage_;
+  StageRun& run_;
+  Dimensions used_;
+  int64_t& shared_left_;
+  std::vector<TensorId> near_;  ///< The results that its own kernel reads, and those that a later one does.
+  std::vector<TensorId> far_;
+  Dimensions crossing_;
+  StageId crossing_reader_;
+  StageId later_reader_;
+  TensorPlan plan_;
+};
+
+}  // namespace
+
+void place_tensors(Lowering& lowering) {
+  const Schedule& schedule = lowering.schedule;
+  lowering.buffers.resize(schedule.tensors.size());
+  lowering.result.tensors.resize(schedule.tensors.size());
+  for (const TensorId tensor : schedule.tensors.ids()) {
+    const StageId stage = schedule.tensors[tensor].stage;
+    lowering.result.tensors[tensor].reason = !stage ? "a run-time scalar"
+                                             : schedule.stages[stage].placement.folded
+                                                 ? "folded into its readers"
+                                                 : "no output needs it";
+  }
+  add_arguments(lowering);
+  for (const KernelRun& kernel : lowering.kernels) {
+    const bool reduces = std::ranges::any_of(
+        kernel.stages, [&](StageId stage) { return bool(lowering.stages[stage].reduced); });
+    int64_t shared_left = lowering.target.max_shared_per_block - (reduces ? reduction_scratch_bytes : 0);
+    // What the user put in shared memory comes first.
+    for (const bool by_hand : {true, false}) {
+      for (const StageId stage : kernel.stages) {
+        if ((schedule.stages[stage].storage.memory == Memory::Shared) == by_hand)
+          TensorPlacer(lowering, stage, shared_left).place();
+      }
+    }
+  }
+}
+
+}  // namespace fusescope::lowering

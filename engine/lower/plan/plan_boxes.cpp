@@ -1,0 +1,411 @@
+// A copy `via tma` moves its last two loops as boxes, one for each panel of its tile. One that the copy
+// engine cannot make gets a problem, and stays plain loops.
+#include <algorithm>
+#include <numeric>
+
+#include "algebra/print.h"
+#include "base/text.h"
+#include "lower/emit/box_copies.h"
+#include "lower/emit/cluster_reduction.h"
+#include "lower/emit/stage_values.h"
+#include "lower/passes.h"
+#include "lower/plan/storage_layout.h"
+#include "lower/plan/unfit.h"
+#include "lower/rewriting.h"
+#include "schedule/plan.h"
+#include "schedule/tensorized.h"
+
+namespace fusescope::lowering {
+namespace {
+
+constexpr int64_t longest_box_side = 256;
+constexpr size_t highest_rank = 5;
+
+class BoxPlanner {
+ public:
+  BoxPlanner(Lowering& lowering, StageId stage)
+      : lowering_(lowering),
+        id_(stage),
+        stage_(lowering.schedule.stages[stage]),
+        run_(lowering.stages[stage]),
+        planned_(lowering.nest.stages[stage]),
+        kernel_(lowering.program.kernels[run_.kernel]) {}
+
+  void plan() {
+    check_loops();
+    find_ends();
+    lay_out_box();
+    map_global_end();
+    if (loads_) check_tile_is_boxes();
+    if (loads_) share_among_cluster();
+    if (!loads_) guard_store();
+    if (loads_) join_ring();
+    commit();
+  }
+
+ private:
+  [[nodiscard]] int depth() const { return lowering_.loop_count(id_) - 2; }
+  [[nodiscard]] std::string name(TensorId tensor) const {
+    return cat('`', lowering_.schedule.tensors[tensor].name, '`');
+  }
+
+  void check_loops() {
+    if (!lowering_.target.has_box_copies()) throw Unfit{cat(lowering_.target.name, " has no such engine")};
+    const Expr threads = product(std::span(kernel_.launch).last(3));
+    if (!threads.is_constant() || threads.constant() % warp_size != 0)
+      throw Unfit{cat("its mbarriers count whole warps, and the block has ", to_string(threads), " threads")};
+    int shared = run_.ready_depth;
+    for (const Link& link : planned_.links) shared = std::max(shared, link.depth);
+    if (depth() < shared) throw Unfit{"a box is two loops, and it has fewer of its own"};
+    for (int k = 0; k < lowering_.loop_count(id_); ++k) {
+      const Parallel type = lowering_.loop(id_, k).parallel;
+      const AxisId axis = run_.domain.own[run_.domain.loops[k]];
+      const std::string loop = axis_text(lowering_.schedule, id_, axis);
+      if (is_thread(type) || is_vector(type) || (is_block(type) && k >= depth())) {
+        throw Unfit{
+            cat("one thread copies whole boxes for its block, and ", loop, " is ", name_of(type)),
+            {{cat("parallelize ", lowering_.word(id_), ' ', stage_.domain.position_of(axis), " serial"),
+              "leaves that loop to the engine"}}};
+      }
+      const Expr& extent = run_.domain.loop(k).extent;
+      if (k >= depth() && (!extent.is_constant() || extent.constant() < 2))
+        throw Unfit{cat("its last two loops are the box, and ", loop, " has the extent ", to_string(extent),
+                        "; `inline` it in a tiled reader")};
+    }
+    row_ = run_.indices.loops[depth()];
+    column_ = run_.indices.loops.back();
+    rows_ = run_.domain.loop(depth()).extent.constant();
+    if (!lowering_.refine(planned_.reads.computed).is(1)) throw Unfit{"it has margins"};
+  }
+
+  void find_ends() {
+    const Schedule& schedule = lowering_.schedule;
+    const TensorId own = stage_.tensor();
+    const std::vector<Read>& reads = planned_.reads.reads;
+    for (const Read& read : std::span(reads).subspan(reads.empty() ? 0 : 1)) {
+      const StageId folded = schedule.tensors[read.tensor].stage;
+      const auto is = [&](bool (*kind)(OpKind)) {
+        return read.kind == Read::Kind::Folded && kind(schedule.stages[folded].parts.front().op.kind);
+      };
+      is_reshaped_ |= is(is_reshape);
+      if (!is(suits_box_copy) && !is(is_reshape))
+        throw Unfit{cat("it only moves bytes, and cannot work out ", name(reads.back().tensor))};
+    }
+    if (reads.empty() || reads.front().kind != Read::Kind::Stored || !reads.front().guard.is(1) ||
+        schedule.tensors[reads.front().tensor].dtype != schedule.tensors[own].dtype ||
+        size_of(schedule.tensors[own].dtype) > 8)
+      throw Unfit{"it only moves stored elements of up to 8 bytes"};
+    const Read& source = reads.front();
+    const StageId producer = schedule.tensors[source.tensor].stage;
+    loads_ = !producer || lowering_.stages[producer].kernel != run_.kernel;
+    if (is_reshaped_ && !loads_) throw Unfit{"a store cannot reshape its tile"};
+    tile_ = loads_ ? own : source.tensor;
+    global_ = loads_ ? source.tensor : own;
+    const StageRun& tile = lowering_.stages[schedule.tensors[tile_].stage];
+    if (tile.memory != Memory::Shared || (loads_ && lowering_.buffers[own].far))
+      throw Unfit{cat(name(tile_), " is not stored in shared memory", loads_ ? " alone" : "")};
+    if (!loads_ && std::ranges::any_of(planned_.uses, [&](const Use& use) {
+          return lowering_.stages[use.reader].kernel == run_.kernel;
+        }))
+      throw Unfit{"it stores to global memory in the background, and its own kernel reads it"};
+    if (!loads_ && (tile.pipeline_depth > 1 || tile.ring >= 0))
+      throw Unfit{cat("it stores from ", name(tile_), ", which is itself filled in the background")};
+    if (loads_ && run_.after_last) throw Unfit{"only the last block of a reduction would need it"};
+    coordinates_ = loads_ ? lowering_.refine(source.index, run_.indices.roots) : run_.indices.logical;
+  }
+
+  /// Before the swizzle.
+  [[nodiscard]] Expr tile_index() const {
+    return near_element(lowering_, tile_, loads_ ? run_.indices.of : run_.located.front(), false).index;
+  }
+
+  [[nodiscard]] Expr at_corner(const Expr& expr) const {
+    return substitute(substitute(expr, row_, first_row_), column_, (first_panel_ + plan_.panel) * length_);
+  }
+
+  void set_panels(int64_t count) {
+    plan_.panels = count;
+    plan_.panel = count > 1 ? lowering_.new_index("panel", count) : 0;
+  }
+
+  void lay_out_box() {
+    const StageId tile = lowering_.schedule.tensors[tile_].stage;
+    const std::optional<TileRows> rows = tile_rows(lowering_, tile);
+    bytes_ = lowering_.stages[tile].near.element_bytes;
+    if (!rows) {
+      throw Unfit{
+          cat("a box has unpadded rows, with no swizzle or one by 16 bytes of rows up to 128 bytes, and ",
+              name(tile_), " is not stored so"),
+          {swizzle_fix(lowering_, tile)}};
+    }
+    length_ = rows->length;
+    is_swizzled_ = rows->is_swizzled;
+    const int64_t columns = run_.domain.loop(depth() + 1).extent.constant();
+    set_panels(columns / length_);
+    const Expr within = lowering_.new_index("within", length_);
+    const Expr start = at_corner(tile_index());
+    if (columns % length_ != 0 ||
+        substitute(tile_index(), column_, plan_.panel * length_ + within) - start != row_ * length_ + within)
+      throw Unfit{cat("its last two loops are not the rows and columns of ", name(tile_),
+                      "; give that a `layout` of them before they are split")};
+    if (is_swizzled_ && start.multiple() % (8 * length_) != 0)
+      throw Unfit{cat("a swizzle repeats every 8 rows, and its boxes start elsewhere in ", name(tile_))};
+    if (std::max(rows_, length_) > longest_box_side || length_ * bytes_ % 16 != 0 ||
+        start.multiple() * bytes_ % 128 != 0 || rows_ * length_ * bytes_ % 128 != 0) {
+      throw Unfit{cat(
+          "a box has at most ", longest_box_side,
+          " rows and columns, rows of a multiple of 16 bytes and a size that is one of 128, and its own is ",
+          rows_, " by ", length_, " of ", name_of(lowering_.schedule.tensors[tile_].dtype))};
+    }
+  }
+
+  /// An mbarrier expects a constant number of bytes, and boxes are never cut short.
+  void check_tile_is_boxes() const {
+    Expr loaded = run_.pipeline_depth;
+    for (int k = run_.storage_depth; k < lowering_.loop_count(id_); ++k) {
+      if (!is_launched(lowering_.loop(id_, k).parallel)) loaded = loaded * run_.domain.loop(k).extent;
+    }
+    if (!loaded.is_constant() || loaded != lowering_.program.buffers[lowering_.buffers[tile_].near].size) {
+      throw Unfit{"its tile must be a constant number of whole boxes",
+                  specialize_fix(loaded, "makes the number a constant")};
+    }
+  }
+
+  /// Of the tile's own axes, in the memory that a reshape reads.
+  [[nodiscard]] std::vector<Expr> reshaped_strides(std::span<const Expr> shape,
+                                                   std::span<const Expr> stored) const {
+    std::vector<Expr> at;
+    at.reserve(shape.size());
+    for (const Expr& extent : shape) at.push_back(extent.is(1) ? 0 : lowering_.new_index("at", extent));
+    const std::vector<Expr> index = lowering_.refine(planned_.reads.reads.front().index, at);
+    Expr rest;
+    for (size_t axis = 0; axis < index.size(); ++axis) rest = rest + index[axis] * stored[axis];
+    std::vector<Expr> strides;
+    for (const Expr& own : at) {
+      strides.push_back(own.is(0) ? 0 : substitute(rest, own, 1) - substitute(rest, own, 0));
+      rest = rest - own * strides.back();
+    }
+    const SymbolFilter is_place = is_one_of(at);
+    if (!rest.is(0) ||
+        std::ranges::any_of(strides, [&](const Expr& stride) { return mentions(stride, is_place); }))
+      throw Unfit{cat("it reshapes ", name(global_), " into axes that are not evenly strided in memory")};
+    return strides;
+  }
+
+  void map_global_end() {
+    const TensorBuffers& buffers = lowering_.buffers[global_];
+    std::vector<Expr> shape = lowering_.refine(lowering_.schedule.tensors[global_].shape);
+    std::vector<Expr> strides = buffers.strides;
+    if (strides.size() != shape.size() || lowering_.program.buffers[buffers.far].role == ir::Role::InOut)
+      throw Unfit{cat(name(global_), " has a layout of its own, or is overwritten in place")};
+    if (is_reshaped_) {
+      shape = lowering_.refine(lowering_.schedule.tensors[tile_].shape);
+      strides = reshaped_strides(shape, strides);
+      coordinates_ = run_.indices.roots;
+    }
+    const auto axis_along = [&](const Expr& loop) {
+      const auto moves = [&](const Expr& index) { return mentions(index, loop); };
+      const auto found = std::ranges::find_if(coordinates_, moves);
+      if (std::ranges::count_if(coordinates_, moves) != 1 ||
+          mentions(*found - loop, is_one_of({row_, column_})))
+        throw Unfit{cat("each of its last two loops must step through one axis of ", name(global_))};
+      return static_cast<size_t>(found - coordinates_.begin());
+    };
+    std::vector<size_t> axes{axis_along(column_), axis_along(row_)};
+    if (!strides[axes[0]].is(1)) {
+      std::vector<int> order(stage_.domain.loops.size());
+      std::ranges::iota(order, 0);
+      std::swap(order.back(), order[order.size() - 2]);
+      throw Unfit{
+          cat("its last loop must run along the contiguous axis of ", name(global_)),
+          {{cat("reorder ", lowering_.word(id_), ' ', join(order, " ")), "swaps its last two loops"}}};
+    }
+    for (size_t axis = shape.size(); axis-- > 0;) {
+      if (!shape[axis].is(1) && !std::ranges::contains(axes, axis)) axes.push_back(axis);
+    }
+    if (axes.size() > highest_rank) throw Unfit{cat(name(global_), " has more than ", highest_rank, " axes")};
+    map_ = {.buffer = buffers.far, .swizzle_bytes = is_swizzled_ ? static_cast<int>(length_ * bytes_) : 0};
+    std::vector<Expr> ordered;
+    for (const size_t axis : axes) {
+      map_.extents.push_back(shape[axis]);
+      map_.strides.push_back(strides[axis]);
+      ordered.push_back(coordinates_[axis]);
+      demand(less(shape[axis], int64_t{1} << 31), "has an axis too long for a box's coordinates");
+      // A stored row's end is cut off in whole pieces.
+      const Expr step = (axis != axes[0] ? strides[axis] : loads_ ? 16 : shape[axis]) * bytes_;
+      demand(both(less(0, step), equal(step % 16, 0)),
+             cat("has rows ", lowering_.value_of(step), " bytes apart, which is no multiple of 16"));
+    }
+    coordinates_ = std::move(ordered);
+    if (at_corner(coordinates_.front()).multiple() * bytes_ % 16 != 0)
+      throw Unfit{cat("a box must start at a multiple of 16 bytes in a row of ", name(global_))};
+  }
+
+  void demand(const Expr& condition, const std::string& otherwise) {
+    if (lowering_.value_of(condition) == 0) throw Unfit{cat(name(global_), ' ', otherwise)};
+    needs_.push_back(condition);
+  }
+
+  /// Why the blocks along these dimensions cannot each load some of its panels or rows, for all; empty if
+  /// they can.
+  [[nodiscard]] std::string obstacle_to_sharing(Dimensions among) const {
+    const Expr all = position_in(lowering_, run_.kernel, among | cluster_dimensions(kernel_)).size;
+    const int most = lowering_.target.max_cluster_blocks;
+    if (!less_equal(all, most).is(1) || !all.is_constant())
+      return cat("that takes a cluster of ", to_string(all), " blocks, which must be a constant of at most ",
+                 most);
+    const int64_t blocks = position_in(lowering_, run_.kernel, among).size.constant();
+    return plan_.panels % blocks == 0 || rows_ % (8 * blocks) == 0
+               ? ""
+               : cat("its ", rows_, " rows cannot be shared among ", blocks, " blocks in eights");
+  }
+
+  /// Takes as many as fit of the grid's dimensions that it does not depend on, the last first.
+  void share_among_cluster() {
+    if (stage_.multicast_step < 0) return;
+    const KernelRun& kernel = lowering_.kernels[run_.kernel];
+    std::string obstacle = "it differs along every dimension of the grid";
+    for (const Parallel type : {Parallel::BIDz, Parallel::BIDy, Parallel::BIDx}) {
+      const auto depends = [&](const Expr& index) { return mentions(index, kernel.index[index_of(type)]); };
+      if (!kernel.used.has(type) || std::ranges::any_of(coordinates_, depends)) continue;
+      obstacle = obstacle_to_sharing(sharing_ | Dimensions::of(type));
+      if (obstacle.empty()) sharing_ = sharing_ | Dimensions::of(type);
+    }
+    const bool reduces =
+        std::ranges::any_of(kernel.stages, [&](StageId stage) { return lowering_.stages[stage].in_cluster; });
+    if (!sharing_ || reduces) {
+      throw Unfit{
+          cat("it is multicast, and ", reduces ? "its kernel's cluster serves a reduction" : obstacle),
+          {{cat("multicast ", lowering_.word(id_), " off"), "lets each block load its own"}}};
+    }
+    const Flat block = position_in(lowering_, run_.kernel, sharing_);
+    const int64_t blocks = block.size.constant();
+    // Fewer, larger boxes are faster.
+    if (plan_.panels % blocks == 0) {
+      set_panels(plan_.panels / blocks);
+      first_panel_ = block.index * plan_.panels;
+    } else {
+      rows_ /= blocks;
+      first_row_ = block.index * rows_;
+    }
+  }
+
+  /// The engine leaves out what lies beyond the tensor. All other tests must hold for whole boxes.
+  void guard_store() {
+    std::vector<Expr> edges;
+    edges.reserve(run_.indices.logical.size());
+    for (size_t k = 0; k < run_.indices.logical.size(); ++k)
+      edges.push_back(less(run_.indices.logical[k], run_.domain.shape[k]));
+    for (const Expr& test : conjuncts(stage_predicate(lowering_, id_, false))) {
+      if (!mentions(test, is_one_of({row_, column_}))) {
+        plan_.guard = both(plan_.guard, test);
+      } else if (!std::ranges::contains(edges, test)) {
+        throw Unfit{"a box would reach past its tile; split by factors that divide"};
+      }
+    }
+    const Dimensions repeated = lowering_.kernels[run_.kernel].used - run_.iterated;
+    if (run_.after_last) throw Unfit{"only the last block of a reduction has it"};
+    plan_.guard = both(plan_.guard, equal(position_in(lowering_, run_.kernel, repeated).index, 0));
+  }
+
+  void join_ring() {
+    Ring wanted{.kernel = run_.kernel, .depth = run_.pipeline_depth};
+    for (int k = 0; k < run_.storage_depth; ++k) {
+      if (is_launched(lowering_.loop(id_, k).parallel) || run_.indices.loops[k].is_constant()) continue;
+      wanted.loop = run_.indices.loops[k];
+      wanted.turn = wanted.turn * run_.domain.loop(k).extent + wanted.loop;
+    }
+    lowering_.large_values.push_back(upper_bound(wanted.turn, varies).value_or(0) + wanted.depth);
+    auto ring = std::ranges::find_if(lowering_.rings, [&](const Ring& other) {
+      return other.kernel == wanted.kernel && other.loop == wanted.loop && other.depth == wanted.depth;
+    });
+    if (ring == lowering_.rings.end()) {
+      for (const auto& [buffer, suffix] :
+           {std::pair(&wanted.filled, "_filled"), {&wanted.released, "_released"}}) {
+        *buffer = lowering_.program.buffers.add({.name = cat(lowering_.schedule.name_of(id_), suffix),
+                                                 .type = DType::I64,
+                                                 .memory = Memory::Shared,
+                                                 .size = wanted.depth,
+                                                 .origin = lowering_.origin_of(id_),
+                                                 .box_use = ir::BoxUse::Mbarriers});
+      }
+      ring = lowering_.rings.insert(ring, std::move(wanted));
+    }
+    ring->stages.push_back(id_);
+    ring->multicast |= bool(sharing_);
+    run_.ring = static_cast<int>(ring - lowering_.rings.begin());
+  }
+
+  void commit() {
+    using Kind = ir::Intrinsic::Kind;
+    for (const Expr& condition : needs_) lowering_.require(condition, "the copy engine needs aligned rows");
+    ir::Intrinsic& copy = plan_.copy;
+    copy.number = static_cast<int>(kernel_.maps.size());
+    map_.box = {static_cast<int>(length_), static_cast<int>(rows_)};
+    kernel_.maps.push_back(map_);
+    for (const Expr& index : coordinates_) copy.values.push_back(at_corner(index));
+    const ir::Element box{lowering_.buffers[tile_].near, at_corner(tile_index())};
+    ir::Buffer& tile = lowering_.program.buffers[box.buffer];
+    tile.alignment = std::max(tile.alignment, is_swizzled_ ? ir::swizzle_alignment : 128);
+    tile.box_use = loads_ ? ir::BoxUse::Filled : ir::BoxUse::Drained;
+    lowering_.program.buffers[map_.buffer].alignment = 16;
+    copy.kind = loads_ ? Kind::LoadBox : Kind::StoreBox;
+    copy.places = {{map_.buffer, 0}, box};
+    if (loads_) {
+      const Ring& ring = lowering_.rings[run_.ring];
+      copy.places = {box, {map_.buffer, 0}, {ring.filled, ring.turn % ring.depth}};
+    } else {
+      lowering_.stages[lowering_.schedule.tensors[tile_].stage].needs_fence = true;
+    }
+    for (size_t axis = 0; axis < kernel_.cluster.size(); ++axis) {
+      if (sharing_.has(launch_dimensions[axis]))
+        kernel_.cluster[axis] = static_cast<int>(kernel_.launch[axis].constant());
+    }
+    plan_.sharing = sharing_;
+    run_.box = std::move(plan_);
+  }
+
+  Lowering& lowering_;
+  StageId id_;
+  const Stage& stage_;
+  StageRun& run_;
+  const StageNest& planned_;
+  ir::Kernel& kernel_;
+  bool loads_ = false;
+  bool is_reshaped_ = false;
+  TensorId tile_;
+  TensorId global_;
+  Expr row_;
+  Expr column_;
+  Expr first_row_;
+  Expr first_panel_;
+  int64_t rows_ = 0;
+  int64_t length_ = 0;
+  int bytes_ = 0;
+  bool is_swizzled_ = false;
+  Dimensions sharing_;
+  std::vector<Expr> coordinates_;
+  std::vector<Expr> needs_;
+  ir::TensorMap map_;
+  BoxPlan plan_;
+};
+
+}  // namespace
+
+void plan_boxes(Lowering& lowering) {
+  for (const StageId stage : lowering.nest.sequence) {
+    const Stage& declared = lowering.schedule.stages[stage];
+    if (declared.via != CopyVia::Tma || lowering.stages[stage].empty) continue;
+    try {
+      BoxPlanner(lowering, stage).plan();
+    } catch (Unfit& unfit) {
+      unfit.fixes.push_back({cat("fold ", lowering.word(stage)), "does without the copy"});
+      lowering.problem("tma-impossible",
+                       cat(lowering.quoted(stage), " is copied by the copy engine (TMA), but ", unfit.cause),
+                       {lowering.origin_of(stage)}, std::move(unfit.fixes));
+    }
+  }
+  plan_producer_warps(lowering);
+}
+
+}  // namespace fusescope::lowering

@@ -1,0 +1,337 @@
+// A tensorized stage whose operands an instruction cannot reach gets a problem, and stays plain loops.
+#include <algorithm>
+
+#include "algebra/print.h"
+#include "base/text.h"
+#include "lower/emit/product_nest.h"
+#include "lower/emit/stage_values.h"
+#include "lower/passes.h"
+#include "lower/plan/storage_layout.h"
+#include "lower/plan/unfit.h"
+#include "lower/rewriting.h"
+#include "schedule/plan.h"
+#include "schedule/tensorized.h"
+
+namespace fusescope::lowering {
+namespace {
+
+using Source = OperandPlan::Source;
+
+class ProductPlanner {
+ public:
+  ProductPlanner(Lowering& lowering, StageId stage)
+      : lowering_(lowering),
+        id_(stage),
+        stage_(lowering.schedule.stages[stage]),
+        run_(lowering.stages[stage]),
+        planned_(lowering.nest.stages[stage]),
+        plan_{.instruction = stage_.tensorized->instruction,
+              .depth = instruction_depth(run_.domain, *stage_.tensorized)} {}
+
+  ProductPlan plan() {
+    check_instruction();
+    index_instruction();
+    for (size_t k = 0; k < 2; ++k) plan_operand(k);
+    find_predicates();
+    find_depths();
+    return std::move(plan_);
+  }
+
+ private:
+  [[nodiscard]] bool is_wgmma() const { return plan_.instruction.family == MatrixFamily::Wgmma; }
+  [[nodiscard]] std::string_view reader_name() const { return is_wgmma() ? "wgmma" : "ldmatrix"; }
+
+  void check_instruction() const {
+    const MatrixInstruction& wanted = plan_.instruction;
+    if (!wanted.runs_on(lowering_.target.name)) {
+      Unfit unfit{cat("that needs ", wanted.least_arch(), ", and the target is ", lowering_.target.name)};
+      if (const auto nearest =
+              nearest_instruction(lowering_.target.name, MatrixFamily::MmaSync, wanted.types, wanted.shape);
+          nearest && nearest->family == MatrixFamily::MmaSync) {
+        unfit.cause += cat(", whose nearest is mma.sync ", to_string(nearest->shape));
+        unfit.fixes.push_back(
+            {cat("tensorize ", lowering_.word(id_), ' ', instruction_words(*nearest)), "takes that one"});
+      }
+      throw unfit;
+    }
+    const Expr& width = lowering_.program.kernels[run_.kernel].launch[index_of(Parallel::TIDx)];
+    const Expr& lanes = run_.domain.loop(plan_.depth + 1).extent;
+    if (width != lanes) {
+      throw Unfit{cat("that needs exactly ", to_string(lanes),
+                      " threads along TIDx, and another tensor of its kernel has ", lowering_.value_of(width),
+                      "; put further warps on TIDy")};
+    }
+    const auto is_lookup = [](const Read& read) {
+      return read.kind == Read::Kind::Lookup && !read.at_finish;
+    };
+    if (const auto lookup = std::ranges::find_if(planned_.reads.reads, is_lookup);
+        lookup != planned_.reads.reads.end()) {
+      const StageId folded = lowering_.schedule.tensors[lookup->tensor].stage;
+      throw Unfit{cat("its operand looks elements up, in ", lowering_.quoted(folded)),
+                  {{cat("inline ", lowering_.word(folded), " 0"), "stores that first"}}};
+    }
+  }
+
+  /// Indexes the stage as if the instruction's three axes had been left as loops.
+  void index_instruction() {
+    RunDomain domain = run_.domain;
+    const InstructionAxes axes = instruction_axes(domain, *stage_.tensorized);
+    const Table<AxisId, bool> below = domain.descent(std::array{axes.m, axes.n});
+    std::erase_if(domain.transforms, [&](const Transform& one) { return below[one.inputs().front()]; });
+    domain.loops.resize(plan_.depth);
+    domain.loops.insert(domain.loops.end(), {axes.m, axes.n, axes.k});
+    const MatrixShape shape = plan_.instruction.shape;
+    plan_.rows = {lowering_.new_index("m", shape.m), lowering_.new_index("n", shape.n)};
+    plan_.term = lowering_.new_index("k", shape.k);
+    std::vector<Expr> loops(run_.indices.loops.begin(), run_.indices.loops.begin() + plan_.depth);
+    loops.insert(loops.end(), {plan_.rows[0], plan_.rows[1], plan_.term});
+    plan_.indices = index_axes(domain, std::move(loops));
+    plan_.located.resize(planned_.reads.reads.size());
+    for (size_t k = 0; k < planned_.reads.reads.size(); ++k) {
+      const Read& read = planned_.reads.reads[k];
+      const StageId producer = lowering_.schedule.tensors[read.tensor].stage;
+      if (!producer || read.kind != Read::Kind::Stored || read.at_finish) continue;
+      plan_.located[k] = locate(lowering_.stages[producer].domain, planned_.links[k], plan_.indices,
+                                lowering_.refine(read.index, plan_.indices.roots));
+    }
+  }
+
+  void plan_operand(size_t k) {
+    OperandPlan& operand = plan_.operands[k];
+    int number = planned_.reads.parts.front()[k].read;
+    const auto stage_of = [&](int read) {
+      return lowering_.schedule.tensors[planned_.reads.reads[read].tensor].stage;
+    };
+    const bool is_folded = planned_.reads.reads[number].kind == Read::Kind::Folded;
+    if (is_wgmma()) {
+      operand.source = Source::Descriptor;
+    } else if (is_folded && lowering_.schedule.stages[stage_of(number)].via == CopyVia::Ldmatrix) {
+      operand.source = Source::Matrices;
+      number = planned_.reads.reads[number].operands.front().read;
+    } else {
+      return;
+    }
+    const Read& read = planned_.reads.reads[number];
+    const ScheduledTensor& tensor = lowering_.schedule.tensors[read.tensor];
+    const StageId tile = operand.tile = tensor.stage;
+    if (!tile || read.kind != Read::Kind::Stored || lowering_.stages[tile].kernel != run_.kernel ||
+        lowering_.stages[tile].memory != Memory::Shared) {
+      throw Unfit{cat(reader_name(), " reads shared memory, and `", tensor.name,
+                      "` is not there; give it a tile with `cache_after` and `inline`")};
+    }
+    if (const DType type = stage_.parts.front().op.promoted; tensor.dtype != type)
+      throw Unfit{cat(reader_name(), " cannot convert `", tensor.name, "` from ", name_of(tensor.dtype),
+                      " to ", name_of(type))};
+    check_within_tile(tile, number);
+    operand.element = near_element(lowering_, read.tensor, plan_.located[number], !is_wgmma());
+    if (is_wgmma()) describe(k);
+    if (!is_wgmma()) find_matrix_rows(k);
+  }
+
+  /// Whole instructions are read with no test, so the tile must cover them, and be written throughout.
+  void check_within_tile(StageId tile, int read) const {
+    const StageRun& made = lowering_.stages[tile];
+    std::vector<AxisId> axes = made.domain.tile_axes(planned_.links[read].depth);
+    axes.insert(axes.end(), made.near.axes.begin(), made.near.axes.end());
+    for (const AxisId axis : axes) {
+      const Expr& index = plan_.located[read][axis];
+      const Expr& extent = made.domain.axes[axis].extent;
+      if (made.domain.ghost[axis] || (is_nonnegative(index) && is_nonnegative(extent - 1 - index))) continue;
+      throw Unfit{cat(reader_name(), " reads whole instructions, which may reach past ",
+                      axis_text(lowering_.schedule, tile, made.domain.own[axis]), ", of ", to_string(extent),
+                      "; make the tile a multiple of ", to_string(plan_.instruction.shape))};
+    }
+    if (lowering_.schedule.stages[tile].is_reduction() && !tile_predicates(lowering_, tile).has_element.is(1))
+      throw Unfit{cat(reader_name(), " needs zeros around the ragged edge of ", lowering_.quoted(tile),
+                      ", which is a reduction; copy it with `cache_after`")};
+  }
+
+  void find_matrix_rows(size_t k) {
+    OperandPlan& operand = plan_.operands[k];
+    const int bytes = lowering_.stages[operand.tile].near.element_bytes;
+    const int length = 16 / bytes;
+    const auto has_rows_along = [&](const Expr& axis) {
+      const int64_t extent = axis.range().max + 1;
+      const Expr within = lowering_.new_index("within", length);
+      const Expr piece = extent == length ? 0 : lowering_.new_index("piece", extent / length);
+      const Expr start = substitute(operand.element.index, axis, piece * length + within) - within;
+      return extent % length == 0 && !mentions(start, within) && start.multiple() % length == 0;
+    };
+    if (bytes > 4) throw Unfit{"ldmatrix gives each lane 4 bytes, and no f64"};
+    if (has_rows_along(plan_.term)) return;
+    operand.matrix.transposed = true;
+    if (!has_rows_along(plan_.rows[k]))
+      throw Unfit{cat("ldmatrix reads aligned rows of 16 bytes, and ", lowering_.quoted(operand.tile),
+                      " has none along K or ", k == 0 ? 'M' : 'N')};
+    if (bytes != 2) throw Unfit{transposition_text(operand.tile)};
+  }
+
+  [[nodiscard]] std::string transposition_text(StageId tile) const {
+    return cat(reader_name(), " transposes only 16-bit elements, and the rows of ", lowering_.quoted(tile),
+               " do not run along K; change its `layout`");
+  }
+
+  void describe(size_t k) {
+    OperandPlan& operand = plan_.operands[k];
+    const std::optional<TileRows> rows = tile_rows(lowering_, operand.tile);
+    if (!rows || !rows->is_swizzled) {
+      throw Unfit{
+          cat("wgmma reads unpadded rows of 32, 64 or 128 bytes, in eights and swizzled by 16 bytes, and ",
+              lowering_.quoted(operand.tile), " is not stored so"),
+          {swizzle_fix(lowering_, operand.tile)}};
+    }
+    const int bytes = lowering_.stages[operand.tile].near.element_bytes;
+    const Expr& row = plan_.rows[k];
+    const Expr whole = operand.element.index;
+    const auto at = [&](int64_t own_row) {
+      return substitute(substitute(whole, row, own_row), plan_.term, 0);
+    };
+    const Expr start = operand.element.index = at(0);
+    ir::SharedMatrix& matrix = operand.matrix;
+    matrix.row_bytes = static_cast<int>(rows->length * bytes);
+    matrix.transposed = (at(1) - start).is(1);
+    if (matrix.transposed && bytes != 2) throw Unfit{transposition_text(operand.tile)};
+    if (matrix.transposed && row.range().max >= rows->length && (at(rows->length) - start).is_constant())
+      matrix.panel_bytes = static_cast<int>((at(rows->length) - start).constant() * bytes);
+    // The swizzle repeats every 8 rows, and a matrix starts in the first of them.
+    const int64_t reach = std::min(rows->length, (matrix.transposed ? row : plan_.term).range().max + 1);
+    if (whole - start != matrix.offset(row, plan_.term, bytes) ||
+        matrix.panel_bytes % (8 * matrix.row_bytes) != 0 ||
+        !is_nonnegative(rows->length - reach - start % (8 * rows->length)) ||
+        start.multiple() * bytes % 16 != 0) {
+      throw Unfit{cat("an instruction's part of ", lowering_.quoted(operand.tile),
+                      " is not a block of its rows and columns; "
+                      "give it a `layout` whose last two axes run along K and ",
+                      k == 0 ? 'M' : 'N')};
+    }
+  }
+
+  void find_predicates() {
+    if (run_.after_last && run_.after_last != id_)
+      plan_.guard = less(0, is_last_block(lowering_, run_.after_last));
+    for (int depth = 0; depth < plan_.depth; ++depth) {
+      const Parallel type = lowering_.loop(id_, depth).parallel;
+      if (is_launched(type))
+        plan_.guard = both(plan_.guard, less(lowering_.kernels[run_.kernel].index[index_of(type)],
+                                             run_.domain.loop(depth).extent));
+    }
+    const Expr reduced = lowering_.refine(planned_.reads.reduced, plan_.indices.roots);
+    plan_.inside = both(reduced, lowering_.refine(planned_.reads.computed, plan_.indices.roots));
+    for (const RangeTest& test : plan_.indices.tests) plan_.inside = both(plan_.inside, test.holds);
+    if (!plan_.operands[0].tile && !plan_.operands[1].tile) return;
+    // Tiles hold zeros past the operands' ends. Any other term must be left out with its whole instruction.
+    std::vector<Expr> tests = conjuncts(reduced);
+    for (const RangeTest& test : plan_.indices.tests) {
+      if (run_.domain.axes[test.axis].is_reduction() && !std::ranges::contains(run_.domain.roots, test.axis))
+        tests.push_back(test.holds);
+    }
+    for (const Expr& test : tests) {
+      if (mentions(test, plan_.term)) {
+        throw Unfit{
+            cat("its terms end within an instruction, elsewhere than at the operands' end; split K by "
+                "multiples of ",
+                plan_.instruction.shape.k)};
+      }
+      plan_.guard = both(plan_.guard, test);
+    }
+  }
+
+  void find_depths() {
+    constexpr int64_t most_staged_instructions = 64;
+    plan_.batch_depth = planned_.reduction_depth();
+    for (size_t k = 0; k < planned_.links.size(); ++k) {
+      if (!planned_.reads.reads[k].at_finish)
+        plan_.batch_depth = std::max(plan_.batch_depth, planned_.links[k].depth);
+    }
+    Expr results =
+        plan_.instruction.shape.m * plan_.instruction.shape.n / run_.domain.loop(plan_.depth + 1).extent;
+    for (int depth = planned_.reduction_depth(); depth < plan_.depth; ++depth) {
+      if (!run_.domain.loop(depth).is_reduction() && !is_launched(lowering_.loop(id_, depth).parallel))
+        results = results * run_.domain.loop(depth).extent;
+    }
+    if (!less_equal(results, 256).is(1))
+      throw Unfit{
+          cat("a thread would keep ", to_string(results),
+              " sums, and has registers for 256 at most; move loops over results outside those over K")};
+    int64_t instructions = 1;
+    int& depth = plan_.fragment_depth = plan_.depth;
+    for (; depth > plan_.batch_depth && !run_.domain.loop(depth - 1).is_reduction(); --depth) {
+      if (!is_launched(lowering_.loop(id_, depth - 1).parallel))
+        instructions *= run_.domain.loop(depth - 1).extent.constant();
+      if (instructions > most_staged_instructions) break;
+    }
+  }
+
+  Lowering& lowering_;
+  StageId id_;
+  const Stage& stage_;
+  const StageRun& run_;
+  const StageNest& planned_;
+  ProductPlan plan_;
+};
+
+void prepare_tiles(Lowering& lowering, const ProductPlan& plan) {
+  for (const OperandPlan& operand : plan.operands) {
+    if (!operand.tile) continue;
+    StageRun& tile = lowering.stages[operand.tile];
+    const bool is_described = operand.source == Source::Descriptor;
+    int& alignment = lowering.program.buffers[operand.element.buffer].alignment;
+    alignment = std::max(alignment, is_described ? ir::swizzle_alignment : 16);
+    tile.fills_tile = !tile.box && !tile_predicates(lowering, operand.tile).has_element.is(1);
+    tile.needs_fence |= is_described && !tile.box;
+  }
+}
+
+/// Reports the copies `via ldmatrix` that no instruction takes, and that would be plain ones.
+void check_matrix_loads(Lowering& lowering) {
+  const Schedule& schedule = lowering.schedule;
+  const auto report = [&](StageId copy, const std::string& cause, std::vector<Fix> fixes) {
+    lowering.problem("ldmatrix-impossible", cat(lowering.quoted(copy), " is copied by ldmatrix, but ", cause),
+                     {{.tensor = schedule.stages[copy].tensor(), .step = schedule.stages[copy].step}},
+                     std::move(fixes));
+  };
+  for (const StageId stage : lowering.nest.sequence) {
+    const Stage& reader = schedule.stages[stage];
+    if (reader.via == CopyVia::Ldmatrix)
+      report(stage, "it is stored, and only an instruction's registers can hold it",
+             {{cat("fold ", lowering.word(stage)), "leaves it to the instruction"}});
+    if (reader.tensorized && reader.tensorized->instruction.family == MatrixFamily::MmaSync) continue;
+    for (const Read& read : lowering.nest.stages[stage].reads.reads) {
+      const StageId copy = schedule.tensors[read.tensor].stage;
+      if (read.kind != Read::Kind::Folded || schedule.stages[copy].via != CopyVia::Ldmatrix) continue;
+      report(copy, cat("its reader ", lowering.quoted(stage), " does not use mma.sync"),
+             {{cat("tensorize ", lowering.word(stage), " mma"), "makes it do so"}});
+      break;
+    }
+  }
+}
+
+}  // namespace
+
+void plan_products(Lowering& lowering) {
+  check_matrix_loads(lowering);
+  for (const StageId stage : lowering.nest.sequence) {
+    const std::optional<Tensorized>& tensorized = lowering.schedule.stages[stage].tensorized;
+    StageRun& run = lowering.stages[stage];
+    const auto is_empty = [&](AxisId root) { return root && run.domain.axes[root].extent.is(0); };
+    const auto is_unread = [](const OperandRead& operand) { return operand.read < 0; };
+    if (!tensorized || std::ranges::any_of(run.domain.roots, is_empty) ||
+        std::ranges::any_of(std::span(lowering.nest.stages[stage].reads.parts.front()).first(2), is_unread))
+      continue;
+    try {
+      run.product = ProductPlanner(lowering, stage).plan();
+      prepare_tiles(lowering, *run.product);
+    } catch (Unfit& unfit) {
+      Origin origin = lowering.origin_of(stage);
+      origin.step = tensorized->step;
+      unfit.fixes.push_back({cat("tensorize ", lowering.word(stage), " off"), "makes its loops plain ones"});
+      const MatrixInstruction& wanted = tensorized->instruction;
+      lowering.problem("tensorize-impossible",
+                       cat(lowering.quoted(stage), " uses ", name_of(wanted.family), ' ',
+                           to_string(wanted.shape), ", but ", unfit.cause),
+                       {origin}, std::move(unfit.fixes));
+    }
+  }
+}
+
+}  // namespace fusescope::lowering

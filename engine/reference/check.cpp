@@ -1,0 +1,180 @@
+#include "reference/check.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "base/text.h"
+#include "reference/bounds.h"
+#include "reference/value_text.h"
+
+namespace fusescope {
+namespace {
+
+/// Elements that hold poison are looked up in the reference too, since it may be the right value.
+constexpr size_t most_poison_looked_up = 256;
+constexpr size_t most_examples = 4;
+
+bool allowed_by(const Bounds& expected, const Bounds& found, DType type) {
+  if (reference::is_whole(type)) return found.integer >= expected.least && found.integer <= expected.most;
+  if (is_complex(type)) {
+    return std::isinf(expected.radius) ||
+           std::abs(reference::center_of(found) - reference::center_of(expected)) <= expected.radius;
+  }
+  return std::isnan(found.value) ? expected.maybe_nan
+                                 : found.value >= expected.low && found.value <= expected.high;
+}
+
+std::string expectation_text(const Bounds& expected, DType type) {
+  std::string estimate = element_text(expected, type);
+  if (is_complex(type))
+    return cat(estimate, " within ", element_text({.value = expected.radius}, DType::F32));
+  if (expected.least == expected.most && expected.low >= expected.high) return estimate;
+  return cat(estimate, " (rounding allows ",
+             element_text({.value = expected.low, .integer = expected.least}, type), " to ",
+             element_text({.value = expected.high, .integer = expected.most}, type), ")");
+}
+
+class OutputChecker {
+ public:
+  OutputChecker(const Tensor& declared, TensorId id, const HostTensor& found)
+      : name_(declared.name), found_(found), dense_(found.strides == dense_strides(found.shape)) {
+    result_.tensor = id;
+    result_.elements = found.element_count();
+    poison_.fill(poison_byte(found.dtype));
+  }
+
+  void compare(std::span<const int64_t> indices, std::span<const Bounds> expected) {
+    result_.compared += std::ssize(indices);
+    for (size_t i = 0; i < indices.size(); ++i) compare(indices[i], expected[i]);
+  }
+
+  /// Those that hold poison and are not among `compared`, spread evenly if there are many.
+  [[nodiscard]] std::vector<int64_t> poisoned_beyond(std::vector<int64_t> compared) const {
+    std::ranges::sort(compared);
+    std::vector<int64_t> indices;
+    int64_t seen = 0;
+    int64_t every = 1;
+    for (int64_t index = 0; index < result_.elements; ++index) {
+      if (!holds_poison(index) || seen++ % every != 0 || std::ranges::binary_search(compared, index))
+        continue;
+      indices.push_back(index);
+      if (indices.size() < most_poison_looked_up) continue;
+      for (size_t i = 0; i < most_poison_looked_up / 2; ++i) indices[i] = indices[2 * i];
+      indices.resize(most_poison_looked_up / 2);
+      every *= 2;
+    }
+    return indices;
+  }
+
+  void report(CheckReport& report, Evidence evidence) const {
+    report.outputs.push_back(result_);
+    report.outputs.back().evidence = std::move(evidence);
+    if (result_.wrong == 0) return;
+    const bool unwritten = result_.unwritten == result_.wrong;
+    Diagnostic& fault = report.faults.emplace_back(Diagnostic{
+        .severity = Severity::Fault,
+        .code = unwritten ? "never-written" : "wrong-value",
+        .message = cat("`", name_, "` ", unwritten ? "was never written" : "is wrong", " in ", result_.wrong,
+                       " of ", count_of(result_.compared, "element"),
+                       result_.compared < result_.elements ? " compared" : "", ": ", examples_.front()),
+        .highlights = {{.tensor = result_.tensor}},
+        .notes = {examples_.begin() + 1, examples_.end()}});
+    if (!unwritten && result_.unwritten > 0)
+      fault.notes.push_back(cat(result_.unwritten, " of them were never written"));
+  }
+
+ private:
+  [[nodiscard]] int64_t offset_of(int64_t index) const { return dense_ ? index : found_.offset_of(index); }
+
+  [[nodiscard]] bool holds_poison(int64_t index) const {
+    const size_t size = size_of(found_.dtype);
+    const std::byte* bytes = &found_.bytes[offset_of(index) * size];
+    return *bytes == poison_.front() && std::memcmp(bytes, poison_.data(), size) == 0;
+  }
+
+  void compare(int64_t index, const Bounds& expected) {
+    const DType type = found_.dtype;
+    const Bounds found = reference::of_element(found_, offset_of(index));
+    const double error =
+        reference::is_whole(type) ? static_cast<double>(found.integer) - static_cast<double>(expected.integer)
+        : is_complex(type)        ? std::abs(reference::center_of(found) - reference::center_of(expected))
+                                  : found.value - expected.value;
+    if (std::isfinite(error)) result_.max_error = std::max(result_.max_error, std::abs(error));
+    if (allowed_by(expected, found, type)) return;
+    ++result_.wrong;
+    if (holds_poison(index)) ++result_.unwritten;
+    if (examples_.size() == most_examples) return;
+    examples_.push_back(cat(name_, "[", join(coordinates_of(index, found_.shape), ", "), "] ",
+                            holds_poison(index) ? "" : cat("is ", element_text(found, type), " but "),
+                            "should be ", expectation_text(expected, type)));
+  }
+
+  std::string name_;
+  const HostTensor& found_;
+  bool dense_;
+  std::array<std::byte, 16> poison_ = {};
+  OutputCheck result_;
+  std::vector<std::string> examples_;
+};
+
+}  // namespace
+
+CheckSummary CheckReport::summary() const {
+  CheckSummary all;
+  int64_t wrong = 0;
+  std::optional<std::string> doubt;
+  for (const OutputCheck& output : outputs) {
+    all.elements += output.elements;
+    all.compared += output.compared;
+    all.undecided += output.evidence.undecided;
+    wrong += output.wrong;
+    if (!doubt) doubt = output.evidence.doubt;
+  }
+  const bool is_sample = all.compared < all.elements;
+  all.verdict = wrong > 0 ? CheckVerdict::Wrong : doubt ? CheckVerdict::Unchecked : CheckVerdict::Right;
+  if (wrong > 0) {
+    all.text = cat(wrong, " of ", count_of(all.compared, "element"), is_sample ? " compared" : "",
+                   wrong == 1 ? " differs" : " differ", " from the reference");
+  } else if (doubt) {
+    all.text = *doubt;
+  } else if (is_sample) {
+    all.text = cat("a sample of ", all.compared, " of ", all.elements,
+                   " elements matches the reference, and all were scanned for missing writes");
+  } else {
+    all.text = all.elements == 0   ? "the outputs are empty, as they should be"
+               : all.elements == 1 ? "the one element matches the reference"
+                                   : cat("all ", all.elements, " elements match the reference");
+  }
+  if (all.verdict == CheckVerdict::Right && all.undecided > 0)
+    all.text += cat("; for ", all.undecided, ", rounding allows too much for that to say anything");
+  return all;
+}
+
+Result<CheckReport> check_outputs(const Fusion& fusion, Reference& reference,
+                                  std::span<const HostTensor> outputs, const std::stop_token& stop) {
+  ensure(outputs.size() == fusion.outputs.size(), "every output is checked");
+  const auto samples = reference.samples(stop);
+  if (!samples) return std::unexpected(samples.error());
+  const SizeValues sizes = fusion.size_values();
+  CheckReport report;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const TensorId id = fusion.outputs[i].tensor;
+    const Tensor& declared = fusion.tensors[id];
+    ensure(outputs[i].dtype == declared.dtype && outputs[i].shape == evaluate(declared.shape, sizes),
+           "a checked output has its declared type and shape");
+    const OutputSample& sample = (**samples)[i];
+    OutputChecker checker(declared, id, outputs[i]);
+    checker.compare(sample.indices, sample.expected);
+    if (std::ssize(sample.indices) < outputs[i].element_count()) {
+      const std::vector<int64_t> poisoned = checker.poisoned_beyond(sample.indices);
+      const Result<std::vector<Bounds>> expected = reference.elements(id, poisoned, stop);
+      if (!expected) return std::unexpected(expected.error());
+      checker.compare(poisoned, *expected);
+    }
+    checker.report(report, evidence_of(fusion, id, sample.expected));
+  }
+  return report;
+}
+
+}  // namespace fusescope

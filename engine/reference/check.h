@@ -1,0 +1,36 @@
+// Compares a run's outputs with the reference.
+#pragma once
+#include <span>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "reference/evidence.h"
+#include "reference/verdict.h"
+
+namespace fusescope {
+
+struct OutputCheck {
+  TensorId tensor;
+  int64_t elements = 0;
+  int64_t compared = 0;   ///< All of them, unless the run is large.
+  int64_t wrong = 0;      ///< Of those compared; includes `unwritten`.
+  int64_t unwritten = 0;  ///< Still poison.
+  double max_error = 0;   ///< The largest finite distance from the reference's value.
+  Evidence evidence;
+};
+
+struct CheckReport {
+  std::vector<OutputCheck> outputs;
+  std::vector<Diagnostic> faults;  ///< One for each output that is wrong: `wrong-value` or `never-written`.
+
+  [[nodiscard]] bool ok() const { return faults.empty(); }
+  [[nodiscard]] CheckSummary summary() const;
+};
+
+/// `outputs` are those of `fusion`, in order, with any strides. Messages use the names in `fusion`, which
+/// has the same structure as the reference's. Fails only when cancelled.
+Result<CheckReport> check_outputs(const Fusion& fusion, Reference& reference,
+                                  std::span<const HostTensor> outputs, const std::stop_token& stop = {});
+
+}  // namespace fusescope

@@ -1,0 +1,75 @@
+// The ops that are defined through others.
+#include "reference/elementwise.h"
+
+#include <numbers>
+
+namespace fusescope::reference {
+namespace {
+
+Bounds choose(const Bounds& condition, const Bounds& then, const Bounds& otherwise, DType type) {
+  const Bounds& likely = condition.integer != 0 ? then : otherwise;
+  if (condition.least == condition.most) return likely;
+  return hull(likely, condition.integer != 0 ? otherwise : then, type);
+}
+
+uint64_t split_mix(uint64_t bits) {
+  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9ULL;
+  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111ebULL;
+  return bits ^ (bits >> 31);
+}
+
+double uniform_draw(int64_t seed, int64_t counter, DType type) {
+  const int digits = type == DType::BF16 ? 8 : type == DType::F16 ? 11 : type == DType::F32 ? 24 : 53;
+  const uint64_t bits =
+      split_mix(split_mix(seed) + (static_cast<uint64_t>(counter) + 1) * 0x9e3779b97f4a7c15ULL);
+  return std::ldexp(static_cast<double>(bits >> (64 - digits)), -digits);
+}
+
+}  // namespace
+
+Bounds compute(OpKind kind, const Bounds& a, const Bounds& b, DType type) {
+  using enum OpKind;
+  const auto number = [type](int64_t value) { return of_number(value, type); };
+  switch (kind) {
+    case Set: return a;
+    case Relu: return compute(Maximum, a, number(0), type);
+    case Reciprocal: return compute(Div, number(1), a, type);
+    case Gt: return compute(Lt, b, a, type);
+    case Ge: return compute(Le, b, a, type);
+    case Ne: return compute(LogicalNot, compute(Eq, a, b, type), {}, DType::Bool);
+    case Sigmoid: {
+      const Bounds power = compute(Exp, compute(Neg, a, {}, type), {}, type);
+      return compute(Reciprocal, compute(Add, number(1), power, type), {}, type);
+    }
+    default:
+      if (is_whole(type)) return compute_whole(kind, a, b, type);
+      return is_complex(type) ? compute_complex(kind, a, b, type) : compute_real(kind, a, b, type);
+  }
+}
+
+Bounds compute(OpKind kind, std::span<const Bounds> operands, DType type) {
+  using enum OpKind;
+  const Bounds& a = operands.front();
+  if (operands.size() < 3) return compute(kind, a, operands.back(), type);
+  const Bounds& b = operands[1];
+  const Bounds& c = operands[2];
+  switch (kind) {
+    case Where: return choose(a, b, c, type);
+    case Clamp: return compute(Minimum, compute(Maximum, a, b, type), c, type);
+    case Lerp: return compute(Add, a, compute(Mul, c, compute(Sub, b, a, type), type), type);
+    default: return choose(compute(Le, a, b, type), c, a, type);
+  }
+}
+
+Bounds random_element(OpKind kind, int64_t seed, int64_t index, DType type) {
+  using enum OpKind;
+  if (kind == Uniform) return exact_real(uniform_draw(seed, index, type));
+  const DType wide = arithmetic_type(type);
+  const Bounds logarithm = compute(Log, exact_real(1 - uniform_draw(seed, 2 * index, wide)), {}, wide);
+  const Bounds length = compute(Sqrt, compute(Mul, exact_real(-2), logarithm, wide), {}, wide);
+  const Bounds angle = compute(Mul, of_number(2 * std::numbers::pi, wide),
+                               exact_real(uniform_draw(seed, 2 * index + 1, wide)), wide);
+  return rounded(compute(Mul, length, compute(Cos, angle, {}, wide), wide), type);
+}
+
+}  // namespace fusescope::reference

@@ -1,0 +1,316 @@
+#include "reference/evaluator.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "reference/elementwise.h"
+#include "reference/inexact_ops.h"
+#include "reference/reductions.h"
+
+namespace fusescope::reference {
+
+Bounds Evaluator::element(TensorId tensor, int64_t index) {
+  if ((++work_ & 0xffff) == 0 && stop.stop_requested()) throw Stopped();
+  const Node& node = nodes_[tensor];
+  if (node.data != nullptr) {
+    if (reads_ != nullptr) reads_->emplace_back(tensor, index);
+    return of_element(*node.data, node.dense ? index : node.data->offset_of(index));
+  }
+  if (!node.memory.empty()) {
+    const Remembered& slot = node.memory[index & (node.memory_slots - 1)];
+    if (slot.index == index) return slot.bounds;
+  }
+  const Bounds bounds = evaluate_element(tensor, index);
+  remember(tensor, index, bounds);
+  return bounds;
+}
+
+void Evaluator::pin(TensorId tensor, const HostTensor& data) {
+  Node& node = nodes_[tensor];
+  node.data = &data;
+  node.dense = data.strides == node.strides;
+  node.memory_slots = 0;
+}
+
+Bounds Evaluator::apply_op(TensorId tensor, int64_t index, Reads* reads) {
+  reads_ = reads;
+  const Bounds bounds = evaluate_element(tensor, index);
+  reads_ = nullptr;
+  return bounds;
+}
+
+void Evaluator::remember(TensorId tensor, int64_t index, const Bounds& bounds) {
+  Node& node = nodes_[tensor];
+  if (node.memory_slots == 0) return;
+  node.memory.resize(node.memory_slots);
+  node.memory[index & (node.memory_slots - 1)] = {index, bounds};
+}
+
+Bounds Evaluator::evaluate_element(TensorId tensor, int64_t index) {
+  const Tensor& declared = fusion_.tensors[tensor];
+  const Node& node = nodes_[tensor];
+  Coordinates at;
+  int64_t rest = index;
+  for (size_t axis = node.needs_coordinates ? node.shape.size() : 0; axis-- > 0; rest /= node.shape[axis]) {
+    at[axis] = rest % node.shape[axis];
+    const Margin margin = declared.margins[axis];
+    if (at[axis] < margin.start || at[axis] >= node.shape[axis] - margin.stop) return {};
+  }
+  const Op& op = fusion_.ops[declared.producer];
+  const Attributes& attributes = op.attributes;
+  switch (op.kind) {
+    case OpKind::VarMean:
+    case OpKind::Welford: return moment(op, tensor, index, at);
+    case OpKind::IndexSelect:
+    case OpKind::Gather:
+    case OpKind::TakeAlongAxis: return looked_up(op, tensor, at);
+    case OpKind::Select:
+      return attributes.start.empty() ? looked_up(op, tensor, at) : moved(op, tensor, index, at);
+    case OpKind::Scatter:
+    case OpKind::ScatterAdd: return scattered(op, tensor, index, at);
+    case OpKind::Full: return of_number(*attributes.value, declared.dtype);
+    case OpKind::Iota: {
+      const auto of = [&](const std::vector<Expr>& one) {
+        return static_cast<uint64_t>(evaluate(one.front(), sizes_));
+      };
+      return of_number(static_cast<int64_t>(of(attributes.start) + index * of(attributes.step)),
+                       declared.dtype);
+    }
+    case OpKind::Uniform:
+    case OpKind::Normal: return random_element(op.kind, attributes.seed, index, declared.dtype);
+    default:
+      if (is_elementwise(op.kind)) return elementwise(op, tensor, index, at);
+      return is_reduction(op.kind) ? reduced(op, tensor, index, at) : moved(op, tensor, index, at);
+  }
+}
+
+int64_t Evaluator::index_in(const Source& source, int64_t index, const Coordinates& at) {
+  if (source.same_index) return index;
+  int64_t found = source.offset;
+  for (size_t axis = 0; axis < source.steps.size(); ++axis) found += at[axis] * source.steps[axis];
+  return found;
+}
+
+Bounds Evaluator::read(const Source& source, int64_t index, DType promoted) {
+  if (!source.tensor) return convert(source.constant, source.constant_type, arithmetic_type(promoted));
+  return convert(element(source.tensor, index), fusion_.tensors[source.tensor].dtype, promoted);
+}
+
+Bounds Evaluator::elementwise(const Op& op, TensorId tensor, int64_t index, const Coordinates& at) {
+  const std::vector<Source>& sources = nodes_[tensor].sources;
+  const DType result = fusion_.tensors[tensor].dtype;
+  std::array<Bounds, 3> operands;
+  for (size_t i = 0; i < sources.size(); ++i) {
+    const DType type = op.kind == OpKind::Where && i == 0 ? DType::Bool : op.promoted;
+    operands[i] = read(sources[i], index_in(sources[i], index, at), type);
+    if (is_comparison(op.kind) && is_narrow_float(type)) operands[i] = rounded(operands[i], type);
+  }
+  if (op.kind == OpKind::Bitcast) return reinterpret(operands[0], op.promoted, result);
+  if (op.kind == OpKind::Cast) return convert(operands[0], op.promoted, result);
+  if (op.kind == OpKind::Set && sources[0].tensor) return operands[0];
+  const std::span<const Bounds> given(operands.data(), sources.size());
+  const std::optional<InexactOp>& inexact = nodes_[tensor].inexact;
+  const Bounds computed = inexact ? approximately(op.kind, inexact->by_exp, given)
+                                  : compute(op.kind, given, arithmetic_type(op.promoted));
+  return is_narrow_float(result) ? rounded(computed, result) : computed;
+}
+
+Bounds Evaluator::moved(const Op& op, TensorId tensor, int64_t index, const Coordinates& at) {
+  const Attributes& attributes = op.attributes;
+  const std::vector<Source>& sources = nodes_[tensor].sources;
+  const auto at_or = [&](const Source& source, const Number& outside, auto coordinate) {
+    const Node& operand = nodes_[source.tensor];
+    int64_t found = 0;
+    for (size_t axis = 0; axis < operand.shape.size(); ++axis) {
+      const int64_t place = coordinate(axis);
+      if (place < 0 || place >= operand.shape[axis]) return of_number(outside, op.promoted);
+      found += place * operand.strides[axis];
+    }
+    return read(source, found, op.promoted);
+  };
+  const auto before = [&](size_t axis) { return evaluate(attributes.widths[axis].first, sizes_); };
+  constexpr Number zero = int64_t{0};
+  switch (op.kind) {
+    case OpKind::Pad:
+      return at_or(sources[0], *attributes.value, [&](size_t axis) { return at[axis] - before(axis); });
+    case OpKind::Shift:
+      return at_or(sources[0], zero, [&](size_t axis) { return at[axis] - attributes.offsets[axis]; });
+    case OpKind::GatherWindow:
+      return at_or(sources[0], zero, [&](size_t axis) {
+        return at[axis] * attributes.strides[axis] + at[attributes.window.size() + axis] - before(axis);
+      });
+    case OpKind::Cat: {
+      const Source* part = sources.data();
+      int64_t place = at[attributes.axis];
+      for (; place >= nodes_[part->tensor].shape[attributes.axis]; ++part)
+        place -= nodes_[part->tensor].shape[attributes.axis];
+      return at_or(*part, zero,
+                   [&](size_t axis) { return std::cmp_equal(axis, attributes.axis) ? place : at[axis]; });
+    }
+    case OpKind::Triu:
+    case OpKind::Tril: {
+      const size_t last = nodes_[tensor].shape.size() - 1;
+      const int64_t above = at[last] - at[last - 1];
+      const int64_t diagonal = evaluate(attributes.diagonal, sizes_);
+      const bool kept = op.kind == OpKind::Triu ? above >= diagonal : above <= diagonal;
+      return kept ? element(sources[0].tensor, index) : of_number(zero, op.promoted);
+    }
+    case OpKind::ViewAsReal:
+      return compute(index % 2 == 0 ? OpKind::Real : OpKind::Imag, element(sources[0].tensor, index / 2), {},
+                     op.promoted);
+    default: return element(sources[0].tensor, index_in(sources[0], index, at));
+  }
+}
+
+Bounds Evaluator::checked_index(TensorId result, int64_t element, int64_t extent) {
+  const Bounds place = read(nodes_[result].sources[1], element, DType::I64);
+  if (place.most < 0 || place.least >= extent)
+    bad_indices_.emplace(fusion_.tensors[result].producer, BadIndex{element, place.integer, extent});
+  return place;
+}
+
+Bounds Evaluator::looked_up(const Op& op, TensorId tensor, const Coordinates& at) {
+  const Source& data = nodes_[tensor].sources[0];
+  const Source& indices = nodes_[tensor].sources[1];
+  const Node& table = nodes_[data.tensor];
+  const int64_t extent = table.shape[op.attributes.axis];
+  const auto entry = [&](int64_t place) {
+    if (place < 0 || place >= extent) return Bounds();
+    return element(data.tensor, index_in(data, 0, at) + place * table.strides[op.attributes.axis]);
+  };
+  const Bounds place = checked_index(tensor, index_in(indices, 0, at), extent);
+  Bounds result = entry(place.integer);
+  if (place.least == place.most) return result;
+  const int64_t first = std::clamp<int64_t>(place.least, -1, extent);
+  const int64_t last = std::clamp<int64_t>(place.most, -1, extent);
+  if (last - first > 8) return anything_like(result, op.promoted);
+  for (int64_t other = first; other <= last; ++other) result = hull(result, entry(other), op.promoted);
+  return result;
+}
+
+Bounds Evaluator::scattered(const Op& op, TensorId tensor, int64_t index, const Coordinates& at) {
+  const Node& node = nodes_[tensor];
+  const int axis = op.attributes.axis;
+  const DType type = arithmetic_type(op.promoted);
+  const auto operand = [&](size_t i, int64_t where) {
+    return convert(read(node.sources[i], where, op.promoted), op.promoted, type);
+  };
+  int64_t count = node.reduced_count;
+  for (int other = 0; other < std::ssize(node.shape); ++other) {
+    if (other != axis && at[other] >= nodes_[node.sources[1].tensor].shape[other]) count = 0;
+  }
+  Bounds last = operand(0, index);
+  Sum sum(type, {count + 1, worst_case});
+  sum.add(last);
+  bool in_doubt = false;
+  for (int64_t term = 0; term < count; ++term) {
+    const auto element_of = [&](size_t i) {
+      return index_in(node.sources[i], 0, at) + term * node.reduced.front().steps[i - 1];
+    };
+    const Bounds place = checked_index(tensor, element_of(1), node.shape[axis]);
+    in_doubt |= place.least < place.most && place.least <= at[axis] && at[axis] <= place.most;
+    if (place.integer != at[axis]) continue;
+    last = operand(2, element_of(2));
+    if (op.kind == OpKind::ScatterAdd) sum.add(last);
+  }
+  const Bounds result = convert(op.kind == OpKind::ScatterAdd ? sum.total() : last, type, op.promoted);
+  return in_doubt ? anything_like(result, op.promoted) : result;
+}
+
+template <class Visit>
+void Evaluator::for_each_term(const Node& node, const Coordinates& at, int64_t count, Visit visit) {
+  std::array<int64_t, 2> indices = {index_in(node.sources.front(), 0, at),
+                                    node.sources.size() > 1 ? index_in(node.sources[1], 0, at) : 0};
+  Coordinates place = {};
+  for (int64_t term = 0; term < count; ++term) {
+    visit(indices[0], indices[1]);
+    for (size_t axis = node.reduced.size(); axis-- > 0;) {
+      const ReducedAxis& reduced = node.reduced[axis];
+      const bool carries = ++place[axis] == reduced.extent;
+      for (size_t i = 0; i < 2; ++i) indices[i] += (carries ? 1 - reduced.extent : 1) * reduced.steps[i];
+      if (!carries) break;
+      place[axis] = 0;
+    }
+  }
+}
+
+Bounds Evaluator::reduced(const Op& op, TensorId tensor, int64_t index, const Coordinates& at) {
+  using enum OpKind;
+  const Node& node = nodes_[tensor];
+  const DType result = fusion_.tensors[tensor].dtype;
+  DType type = op.kind == Mma ? result : arithmetic_type(op.promoted);
+  if ((op.kind == Matmul || op.kind == Linear) && is_integer(type) && size_of(result) > size_of(type))
+    type = is_integer(result) ? result : DType::I64;
+  const OpKind kind = joining_kind(op.kind);
+  const int64_t count = is_scan(op.kind) ? at[op.attributes.axis] + 1 : node.reduced_count;
+  const auto operand = [&](size_t i, int64_t where) {
+    return convert(read(node.sources[i], where, op.promoted), op.promoted, type);
+  };
+  const auto gather = [&](auto take) {
+    if (op.attributes.init) take(of_number(*op.attributes.init, type));
+    for_each_term(node, at, count, [&](int64_t left, int64_t right) {
+      take(op.kind >= Mma ? compute(Mul, operand(0, left), operand(1, right), type) : operand(0, left));
+    });
+    if (node.sources.size() == 3) take(operand(2, index_in(node.sources[2], index, at)));
+  };
+  const auto fold = [&](OpKind combine, const Number& identity) {
+    Bounds total = of_number(identity, type);
+    gather([&](const Bounds& term) { total = compute(combine, total, term, type); });
+    return total;
+  };
+  const auto [least, most] = integer_limits(type);
+  Bounds total;
+  if (kind == Max) {
+    total = fold(Maximum, is_whole(type) ? Number(least) : Number(-infinity));
+  } else if (kind == Min) {
+    total = fold(Minimum, is_whole(type) ? Number(most) : Number(infinity));
+  } else if (kind == Prod && is_whole(type)) {
+    total = fold(Mul, int64_t{1});
+  } else if (kind == Prod) {
+    InexactProduct product(type);
+    gather([&](const Bounds& factor) { product.multiply(factor); });
+    total = product.total();
+  } else {
+    reference::Sum sum(type, {count, worst_case});
+    double magnitude = 0;
+    gather([&](const Bounds& term) {
+      sum.add(term);
+      magnitude += largest_magnitude(term);
+    });
+    if (node.inexact && op.kind >= Mma && op.kind <= Linear)
+      return convert(summed_on_tensor_cores(sum.total(), magnitude, count, op.promoted), type, result);
+    total = op.kind == Mean ? scaled_down(sum.total(), static_cast<double>(node.reduced_count), type)
+                            : sum.total();
+  }
+  return convert(node.inexact ? summed_online(total, type) : total, type, result);
+}
+
+Bounds Evaluator::moment(const Op& op, TensorId tensor, int64_t index, const Coordinates& at) {
+  const Node& node = nodes_[tensor];
+  const DType type = arithmetic_type(op.promoted);
+  Moments moments(type, {node.reduced_count, worst_case});
+  Bounds initial_count = exact_whole(0);
+  if (node.sources.size() == 4) {
+    initial_count = read(node.sources[3], index, DType::I64);
+    moments.merge(read(node.sources[1], index, op.promoted), read(node.sources[2], index, op.promoted),
+                  initial_count.integer);
+  }
+  for_each_term(node, at, node.reduced_count,
+                [&](int64_t term, int64_t) { moments.add(element(node.sources[0].tensor, term)); });
+
+  std::array<Bounds, 3> results = {moments.mean(), moments.m2(), exact_whole(moments.count())};
+  if (op.kind == OpKind::VarMean) {
+    const double divisor = std::max(static_cast<double>(moments.count()) - op.attributes.correction, 0.0);
+    results = {scaled_down(moments.m2(), divisor, type),
+               moments.count() == 0 ? exact_real(not_a_number) : moments.mean()};
+  }
+  for (size_t i = 0; i < op.out.size(); ++i) {
+    const DType result = fusion_.tensors[op.out[i]].dtype;
+    if (initial_count.least != initial_count.most) results[i] = anything_like(results[i], result);
+    if (is_narrow_float(result)) results[i] = rounded(results[i], result);
+    remember(op.out[i], index, results[i]);
+  }
+  return results[std::ranges::find(op.out, tensor) - op.out.begin()];
+}
+
+}  // namespace fusescope::reference

@@ -1,0 +1,125 @@
+// Works out one element at a time from the elements that it needs. Private to the reference.
+#pragma once
+#include <array>
+#include <map>
+#include <optional>
+#include <stop_token>
+#include <vector>
+
+#include "base/inexact_op.h"
+#include "reference/bounds.h"
+#include "tensor/inputs.h"
+
+namespace fusescope::reference {
+
+/// Leaves an evaluation when its token asks for a stop.
+struct Stopped : std::exception {};
+
+struct BadIndex {
+  int64_t element;  ///< Of the index operand.
+  int64_t value;
+  int64_t extent;
+};
+
+class Evaluator {
+ public:
+  /// Both must outlive it.
+  Evaluator(const Fusion& fusion, const Inputs& inputs);
+
+  /// By row-major index. It recurses through the ops, and needs `stack_bytes` for that.
+  Bounds element(TensorId tensor, int64_t index);
+
+  /// From now on the tensor's elements are taken from `data`, which must outlive the evaluator.
+  void pin(TensorId tensor, const HostTensor& data);
+  /// Allows the op what `approximate` or `online` may do to it. Before any element is asked for.
+  void loosen(const InexactOp& inexact) { nodes_[fusion_.ops[inexact.op].out.front()].inexact = inexact; }
+  /// Applies the tensor's op once, even if the tensor is pinned. Its operands must be pinned or inputs, and
+  /// the elements of theirs that it reads are added to `reads`, if that is given.
+  using Reads = std::vector<std::pair<TensorId, int64_t>>;
+  Bounds apply_op(TensorId tensor, int64_t index, Reads* reads = nullptr);
+
+  [[nodiscard]] const std::vector<int64_t>& shape(TensorId tensor) const { return nodes_[tensor].shape; }
+  [[nodiscard]] size_t stack_bytes() const;
+  /// The elements visited so far, and about how many visits all outputs would take.
+  [[nodiscard]] int64_t work() const { return work_; }
+  [[nodiscard]] double total_work() const { return total_work_; }
+  /// The first of each index op.
+  [[nodiscard]] const std::map<OpId, BadIndex>& bad_indices() const { return bad_indices_; }
+
+  std::stop_token stop;
+  bool worst_case = false;  ///< See `Terms`. Before any element is asked for.
+
+ private:
+  using Coordinates = std::array<int64_t, max_rank>;
+
+  /// An operand, and where it is read for each element of the result.
+  struct Source {
+    TensorId tensor;  ///< None for a literal, a size or a run-time scalar.
+    Bounds constant;
+    DType constant_type = DType::F64;
+    bool same_index = false;
+    int64_t offset = 0;
+    std::vector<int64_t> steps;  ///< For each axis of the result.
+  };
+
+  struct ReducedAxis {
+    int64_t extent = 0;
+    std::array<int64_t, 2> steps = {};  ///< In the first two operands.
+  };
+
+  struct Remembered {
+    int64_t index = -1;
+    Bounds bounds;
+  };
+
+  struct Node {
+    std::vector<int64_t> shape;
+    std::vector<int64_t> strides;  ///< Row-major.
+    const HostTensor* data = nullptr;
+    bool dense = false;
+    bool has_margin = false;
+    std::optional<InexactOp> inexact;
+    bool needs_coordinates = true;
+    std::vector<Source> sources;
+    std::vector<ReducedAxis> reduced;
+    int64_t reduced_count = 1;
+    size_t memory_slots = 0;  ///< A power of 2, or 0 where each element is only asked for once.
+    std::vector<Remembered> memory;
+  };
+
+  // evaluator_plan.cpp
+  void plan(const Op& op, Node& node) const;
+  [[nodiscard]] Source source_of(const Operand& operand) const;
+  [[nodiscard]] std::vector<int64_t> broadcast_steps(TensorId operand, size_t rank) const;
+  void plan_movement(const Op& op, Node& node) const;
+  void plan_reduction(const Op& op, Node& node) const;
+  void plan_terms_along_axis(const Op& op, Node& node) const;
+  void plan_matrix_product(const Op& op, Node& node) const;
+  void plan_memory();
+
+  // evaluator.cpp
+  Bounds evaluate_element(TensorId tensor, int64_t index);
+  Bounds read(const Source& source, int64_t index, DType promoted);
+  Bounds elementwise(const Op& op, TensorId tensor, int64_t index, const Coordinates& at);
+  Bounds moved(const Op& op, TensorId tensor, int64_t index, const Coordinates& at);
+  Bounds looked_up(const Op& op, TensorId tensor, const Coordinates& at);
+  Bounds reduced(const Op& op, TensorId tensor, int64_t index, const Coordinates& at);
+  Bounds scattered(const Op& op, TensorId tensor, int64_t index, const Coordinates& at);
+  Bounds moment(const Op& op, TensorId tensor, int64_t index, const Coordinates& at);
+  template <class Visit>
+  void for_each_term(const Node& node, const Coordinates& at, int64_t count, Visit visit);
+  /// The value of an index op's index, which is noted if it lies outside `extent`.
+  Bounds checked_index(TensorId result, int64_t element, int64_t extent);
+  void remember(TensorId tensor, int64_t index, const Bounds& bounds);
+  static int64_t index_in(const Source& source, int64_t index, const Coordinates& at);
+
+  const Fusion& fusion_;
+  SizeValues sizes_;
+  Table<TensorId, Node> nodes_;
+  std::map<OpId, BadIndex> bad_indices_;
+  Reads* reads_ = nullptr;
+  int64_t work_ = 0;
+  double total_work_ = 0;
+};
+
+}  // namespace fusescope::reference

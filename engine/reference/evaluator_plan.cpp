@@ -1,0 +1,213 @@
+// Turns each op's attributes into steps through its operands, once, at the sizes in use.
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "reference/evaluator.h"
+
+namespace fusescope::reference {
+
+Evaluator::Evaluator(const Fusion& fusion, const Inputs& inputs)
+    : fusion_(fusion), sizes_(fusion.size_values()), nodes_(fusion.tensors.size()) {
+  for (const TensorId id : fusion.tensors.ids()) {
+    Node& node = nodes_[id];
+    node.shape = evaluate(fusion.tensors[id].shape, sizes_);
+    node.strides = dense_strides(node.shape);
+    node.has_margin =
+        std::ranges::any_of(fusion.tensors[id].margins, [](Margin margin) { return margin != Margin(); });
+  }
+  ensure(inputs.size() == fusion.inputs.size(), "the reference has data for every input");
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    Node& node = nodes_[fusion.inputs[i]];
+    ensure(inputs[i].shape == node.shape && inputs[i].dtype == fusion.tensors[fusion.inputs[i]].dtype,
+           "the reference's inputs have their declared shapes and types");
+    node.data = &inputs[i];
+    node.dense = inputs[i].strides == node.strides;
+  }
+  for (const Op& op : fusion.ops) {
+    for (const TensorId result : op.out) plan(op, nodes_[result]);
+  }
+  plan_memory();
+}
+
+size_t Evaluator::stack_bytes() const { return (size_t{1} << 20) + fusion_.ops.size() * (size_t{8} << 10); }
+
+Evaluator::Source Evaluator::source_of(const Operand& operand) const {
+  if (const TensorId* id = std::get_if<TensorId>(&operand)) {
+    if (!fusion_.tensors[*id].is_scalar()) return {.tensor = *id};
+    return {.constant = of_element(*nodes_[*id].data, 0), .constant_type = fusion_.tensors[*id].dtype};
+  }
+  const Expr* size = std::get_if<Expr>(&operand);
+  const Number number = size != nullptr ? Number(evaluate(*size, sizes_)) : std::get<Number>(operand);
+  const DType type = std::holds_alternative<double>(number) ? DType::F64 : DType::I64;
+  return {.constant = of_number(number, type), .constant_type = type};
+}
+
+std::vector<int64_t> Evaluator::broadcast_steps(TensorId operand, size_t rank) const {
+  std::vector<int64_t> steps(rank);
+  const Node& node = nodes_[operand];
+  for (size_t axis = 0; axis < node.shape.size(); ++axis) {
+    if (node.shape[axis] != 1) steps[rank - node.shape.size() + axis] = node.strides[axis];
+  }
+  return steps;
+}
+
+void Evaluator::plan(const Op& op, Node& node) const {
+  for (const Operand& operand : op.in) node.sources.push_back(source_of(operand));
+  if (op.kind == OpKind::Matmul || op.kind == OpKind::Linear) return plan_matrix_product(op, node);
+  if (is_scan(op.kind) || is_scatter(op.kind)) return plan_terms_along_axis(op, node);
+  if (is_reduction(op.kind)) return plan_reduction(op, node);
+  if (!is_elementwise(op.kind) && !op.in.empty()) return plan_movement(op, node);
+  node.needs_coordinates = node.has_margin;
+  for (Source& source : node.sources) {
+    if (!source.tensor) continue;
+    source.same_index = nodes_[source.tensor].shape == node.shape;
+    source.steps = broadcast_steps(source.tensor, node.shape.size());
+    node.needs_coordinates |= !source.same_index;
+  }
+}
+
+void Evaluator::plan_movement(const Op& op, Node& node) const {
+  const Attributes& attributes = op.attributes;
+  Source& source = node.sources.front();
+  const Node& operand = nodes_[source.tensor];
+  switch (op.kind) {
+    case OpKind::Broadcast:
+    case OpKind::Squeeze:
+    case OpKind::Reshape:
+    case OpKind::Flatten:
+      source.same_index = true;
+      node.needs_coordinates = node.has_margin;
+      break;
+    case OpKind::Permute:
+      for (const int axis : attributes.axes) source.steps.push_back(operand.strides[axis]);
+      break;
+    case OpKind::Expand: source.steps = broadcast_steps(source.tensor, node.shape.size()); break;
+    case OpKind::Slice:
+      for (size_t axis = 0; axis < node.shape.size(); ++axis) {
+        source.offset += evaluate(attributes.start[axis], sizes_) * operand.strides[axis];
+        source.steps.push_back(
+            node.shape[axis] > 1 ? evaluate(attributes.step[axis], sizes_) * operand.strides[axis] : 0);
+      }
+      break;
+    case OpKind::Flip:
+      source.steps = operand.strides;
+      for (const int axis : attributes.axes) {
+        source.offset += (operand.shape[axis] - 1) * operand.strides[axis];
+        source.steps[axis] = -operand.strides[axis];
+      }
+      break;
+    case OpKind::Select:
+      source.steps = operand.strides;
+      source.steps.erase(source.steps.begin() + attributes.axis);
+      if (!attributes.start.empty())
+        source.offset = evaluate(attributes.start.front(), sizes_) * operand.strides[attributes.axis];
+      break;
+    case OpKind::Gather:
+    case OpKind::IndexSelect:
+    case OpKind::TakeAlongAxis: {
+      source.steps = broadcast_steps(source.tensor, node.shape.size());
+      source.steps[attributes.axis] = 0;
+      Source& index = node.sources.back();
+      index.steps = broadcast_steps(index.tensor, node.shape.size());
+      if (op.kind == OpKind::IndexSelect) std::swap(index.steps.back(), index.steps[attributes.axis]);
+      break;
+    }
+    default: break;
+  }
+}
+
+void Evaluator::plan_reduction(const Op& op, Node& node) const {
+  const size_t factors = op.kind == OpKind::Mma ? 2 : 1;
+  const TensorId first = node.sources.front().tensor;
+  const size_t rank = nodes_[first].shape.size();
+  for (size_t axis = 0; axis < rank; ++axis) {
+    ReducedAxis reduced = {.extent = 1};
+    const bool is_reduced = std::ranges::contains(op.attributes.axes, static_cast<int>(axis));
+    for (size_t i = 0; i < factors; ++i) {
+      Source& source = node.sources[i];
+      reduced.steps[i] = broadcast_steps(source.tensor, rank)[axis];
+      if (nodes_[source.tensor].shape[axis] != 1) reduced.extent = nodes_[source.tensor].shape[axis];
+      if (!is_reduced || op.attributes.keepdim) source.steps.push_back(reduced.steps[i]);
+    }
+    if (!is_reduced) continue;
+    if (op.kind != OpKind::Mma) {
+      const Margin margin = fusion_.tensors[first].margins[axis];
+      node.sources.front().offset += margin.start * reduced.steps[0];
+      reduced.extent = std::max<int64_t>(reduced.extent - margin.start - margin.stop, 0);
+    }
+    node.reduced.push_back(reduced);
+    node.reduced_count *= reduced.extent;
+  }
+  for (size_t i = factors; i < node.sources.size(); ++i) node.sources[i].same_index = true;
+}
+
+void Evaluator::plan_terms_along_axis(const Op& op, Node& node) const {
+  const int axis = op.attributes.axis;
+  const std::span<Source> terms = std::span(node.sources).subspan(is_scan(op.kind) ? 0 : 1);
+  node.reduced_count = nodes_[terms.front().tensor].shape[axis];
+  node.reduced = {{.extent = node.reduced_count}};
+  for (size_t i = 0; i < terms.size(); ++i) {
+    if (!terms[i].tensor) continue;
+    terms[i].steps = broadcast_steps(terms[i].tensor, node.shape.size());
+    node.reduced.front().steps[i] = std::exchange(terms[i].steps[axis], 0);
+  }
+}
+
+void Evaluator::plan_matrix_product(const Op& op, Node& node) const {
+  Source& left = node.sources[0];
+  Source& right = node.sources[1];
+  const size_t rank = node.shape.size();
+  const bool has_rows = nodes_[left.tensor].shape.size() > 1;
+  const bool has_columns = nodes_[right.tensor].shape.size() > 1;
+  node.reduced_count = nodes_[left.tensor].shape.back();
+
+  // Both are first seen as [batch..., row, k] and [batch..., k, column].
+  const size_t full_rank = rank + (has_rows ? 0 : 1) + (has_columns ? 0 : 1);
+  left.steps = broadcast_steps(left.tensor, full_rank);
+  right.steps = broadcast_steps(right.tensor, has_columns ? full_rank : full_rank - 1);
+  right.steps.resize(full_rank);
+  if (op.kind == OpKind::Linear) std::swap(right.steps[full_rank - 2], right.steps[full_rank - 1]);
+  node.reduced = {
+      {node.reduced_count,
+       {std::exchange(left.steps[full_rank - 1], 0), std::exchange(right.steps[full_rank - 2], 0)}}};
+  for (std::vector<int64_t>* steps : {&left.steps, &right.steps}) {
+    if (!has_rows) steps->erase(steps->end() - 2);
+    if (!has_columns) steps->pop_back();
+  }
+  if (node.sources.size() == 3) node.sources[2].steps = broadcast_steps(node.sources[2].tensor, rank);
+}
+
+void Evaluator::plan_memory() {
+  const auto count = [&](TensorId id) { return static_cast<double>(element_count(nodes_[id].shape)); };
+  Table<TensorId, double> reads(nodes_.size());
+  Table<TensorId, int> readers(nodes_.size());
+  for (const Output& output : fusion_.outputs) ++readers[output.tensor];
+  for (const Op& op : fusion_.ops) {
+    const Node& node = nodes_[op.out.front()];
+    const double visits =
+        count(op.out.front()) * static_cast<double>(std::max<int64_t>(node.reduced_count, 1));
+    total_work_ += visits;
+    for (const Source& source : node.sources) {
+      if (!source.tensor) continue;
+      reads[source.tensor] += visits;
+      ++readers[source.tensor];
+    }
+  }
+  std::vector<TensorId> reread;
+  for (const TensorId id : nodes_.ids()) {
+    const Node& node = nodes_[id];
+    if (node.data == nullptr && (readers[id] > 1 || reads[id] > count(id) || !node.reduced.empty()))
+      reread.push_back(id);
+  }
+  constexpr size_t slots_in_all = size_t{1} << 21;
+  for (const TensorId id : reread) {
+    // A tensor that is only read by several ops at the same place needs little more than the present row.
+    const bool local = nodes_[id].reduced.empty() && reads[id] <= count(id) * readers[id];
+    const size_t share =
+        std::min(std::max<size_t>(slots_in_all / reread.size(), 64), local ? size_t{1} << 14 : slots_in_all);
+    nodes_[id].memory_slots = std::min(std::bit_ceil(static_cast<size_t>(count(id))), std::bit_floor(share));
+  }
+}
+
+}  // namespace fusescope::reference

@@ -1,0 +1,140 @@
+#include "reference/evidence.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/rounding.h"
+#include "base/text.h"
+#include "reference/bounds.h"
+
+namespace fusescope {
+namespace {
+
+/// Bounds tell only if they are narrower than this part of the value, or of the output's typical one.
+constexpr double widest_share = 0.25;
+/// With more undecided elements, the bounds of the rest are seldom much narrower.
+constexpr int64_t telling_per_undecided = 7;
+
+double magnitude_of(const Bounds& expected, DType type) {
+  return reference::is_whole(type) ? std::abs(static_cast<double>(expected.integer))
+                                   : std::abs(reference::center_of(expected));
+}
+
+double width_of(const Bounds& expected, DType type) {
+  if (reference::is_whole(type))
+    return static_cast<double>(static_cast<uint64_t>(expected.most) - static_cast<uint64_t>(expected.least));
+  if (is_complex(type)) return 2 * expected.radius;
+  if (expected.maybe_nan) return reference::infinity;
+  return expected.low == expected.high ? 0 : expected.high - expected.low;
+}
+
+/// The median of the magnitudes that are neither 0 nor infinite; 0 if there is none.
+double typical_magnitude(std::span<const Bounds> expected, DType type) {
+  std::vector<double> magnitudes;
+  for (const Bounds& one : expected) {
+    const double magnitude = magnitude_of(one, type);
+    if (magnitude > 0 && std::isfinite(magnitude)) magnitudes.push_back(magnitude);
+  }
+  if (magnitudes.empty()) return 0;
+  const auto middle = magnitudes.begin() + std::ssize(magnitudes) / 2;
+  std::ranges::nth_element(magnitudes, middle);
+  return *middle;
+}
+
+/// `x - x` and `x * 0`, whose zeros are no accident of the data.
+bool is_zero_by_construction(const Op& op) {
+  const auto is_zero = [](const Operand& operand) {
+    return std::holds_alternative<Number>(operand) && as_double(std::get<Number>(operand)) == 0;
+  };
+  if (op.kind == OpKind::Mul) return std::ranges::any_of(op.in, is_zero);
+  return op.kind == OpKind::Sub && op.in[0] == op.in[1];
+}
+
+/// Whether some element of a tensor input can reach it.
+bool depends_on_data(const Fusion& fusion, TensorId output) {
+  Table<TensorId, bool> depends(fusion.tensors.size());
+  const SizeValues sizes = fusion.size_values();
+  for (const TensorId input : fusion.inputs) {
+    const Tensor& declared = fusion.tensors[input];
+    depends[input] = !declared.is_scalar() && element_count(evaluate(declared.shape, sizes)) > 0;
+  }
+  const auto is_data = [&](const Operand& operand) {
+    const TensorId* const tensor = std::get_if<TensorId>(&operand);
+    return tensor != nullptr && depends[*tensor];
+  };
+  for (const Op& op : fusion.ops) {
+    for (const TensorId result : op.out)
+      depends[result] = std::ranges::any_of(op.in, is_data) && !is_zero_by_construction(op);
+  }
+  return depends[output];
+}
+
+struct ElementKinds {
+  int64_t nans = 0;
+  int64_t undecided = 0;
+  int64_t blank = 0;  ///< Zeros and infinities: what masks give, but also what many wrong sums come to.
+  int64_t telling = 0;
+};
+
+ElementKinds kinds_of(std::span<const Bounds> expected, DType type) {
+  const double typical = typical_magnitude(expected, type);
+  ElementKinds kinds;
+  for (const Bounds& one : expected) {
+    const double magnitude = magnitude_of(one, type);
+    const double width = width_of(one, type);
+    if (is_float(type) && reference::only_nan(one)) {
+      ++kinds.nans;
+    } else if (width != 0 && !(width < widest_share * std::max(magnitude, typical))) {
+      ++kinds.undecided;
+    } else {
+      ++(magnitude == 0 || std::isinf(magnitude) ? kinds.blank : kinds.telling);
+    }
+  }
+  // One truth value says as much as the other, as long as both occur.
+  if (type == DType::Bool) {
+    const int64_t decided = kinds.blank + kinds.telling;
+    kinds.telling = kinds.blank > 0 && kinds.telling > 0 ? decided : 0;
+    kinds.blank = decided - kinds.telling;
+  }
+  return kinds;
+}
+
+}  // namespace
+
+Evidence evidence_of(const Fusion& fusion, TensorId output, std::span<const Bounds> expected) {
+  const Tensor& declared = fusion.tensors[output];
+  const int64_t elements = element_count(evaluate(declared.shape, fusion.size_values()));
+  const int64_t compared = std::ssize(expected);
+  ElementKinds kinds = kinds_of(expected, declared.dtype);
+  if (kinds.nans == 0 && !depends_on_data(fusion, output))
+    kinds = {.undecided = kinds.undecided, .telling = compared - kinds.undecided};
+
+  const int64_t needed = compared < elements
+                             ? std::min(enough_elements, divide_up(elements, 4))
+                             : std::clamp<int64_t>(divide_up(elements - kinds.blank, 4), 1, enough_elements);
+  Evidence evidence{.undecided = kinds.undecided};
+  if (elements == 0 || (kinds.telling >= needed && kinds.telling >= telling_per_undecided * kinds.undecided))
+    return evidence;
+
+  const std::string name = cat('`', declared.name, '`');
+  const auto share = [&](int64_t count) {
+    if (elements == 1) return name;
+    return cat(count < compared ? cat(count, " of the ") : "all ", count_of(compared, "element"), " of ",
+               name, compared < elements ? " that were compared" : "");
+  };
+  if (kinds.undecided > 0 && kinds.undecided >= kinds.nans) {
+    evidence.doubt = cat("rounding allows too wide a range for ", share(kinds.undecided));
+  } else if (kinds.nans > 0) {
+    evidence.doubt =
+        cat("these inputs give NaN for ", share(kinds.nans), ", as they would in a wrong kernel");
+  } else if (compared >= needed) {
+    evidence.doubt = cat("these inputs give ", declared.dtype == DType::Bool ? "one answer" : "0 or infinity",
+                         " for ", share(kinds.blank), ", as they may in a wrong kernel");
+  } else {
+    evidence.doubt =
+        cat("the reference had time for only ", compared, " of the ", elements, " elements of ", name);
+  }
+  return evidence;
+}
+
+}  // namespace fusescope

@@ -1,0 +1,245 @@
+// Interval arithmetic in f32 and f64.
+#include <algorithm>
+#include <numbers>
+
+#include "reference/elementwise.h"
+
+namespace fusescope::reference {
+namespace {
+
+/// CUDA documents at most 5 ulps for its library functions, and the host's library errs by as much.
+constexpr double library_ulps = 10;
+
+/// Each is one number, though a zero may have either sign.
+bool are_single(const Bounds& a, const Bounds& b) { return a.low == a.high && b.low == b.high; }
+
+/// For a function that is monotonic in each operand within their bounds, and never makes a NaN inside them.
+template <class Function>
+Bounds at_corners(const Bounds& a, const Bounds& b, Function function) {
+  Bounds result = exact_real(function(a.value, b.value));
+  result.maybe_nan |= a.maybe_nan || b.maybe_nan;
+  if (is_point(a) && is_point(b) && !result.maybe_nan) return result;
+  if (only_nan(a) || only_nan(b)) return exact_real(not_a_number);
+  for (const double x : {a.low, a.high}) {
+    for (const double y : {b.low, b.high}) {
+      const double corner = function(x, y);
+      if (std::isnan(corner) && !are_single(a, b)) return any_real(result.value);
+      allow(result, corner);
+    }
+  }
+  return result;
+}
+
+/// For a monotonic function that is NaN outside [from, to].
+Bounds at_ends(const Bounds& x, double (*function)(double), double from = -infinity, double to = infinity) {
+  Bounds result = exact_real(function(x.value));
+  if (is_point(x) && !x.maybe_nan) return result;
+  result.maybe_nan |= x.maybe_nan || x.low < from || x.high > to;
+  if (only_nan(x) || x.high < from || x.low > to) return result;
+  allow(result, function(std::max(x.low, from)));
+  allow(result, function(std::min(x.high, to)));
+  return result;
+}
+
+/// Allows for the error of a library function, which never changes the sign.
+Bounds inexact(Bounds x, DType type) {
+  if (only_nan(x)) return x;
+  const Precision precision = precision_of(type);
+  const auto moved = [&](double end, double direction) {
+    if (std::isinf(end)) return end;
+    const double step = 2 * library_ulps * precision.unit * std::max(std::abs(end), precision.smallest);
+    return std::copysign(std::max(0.0, std::abs(end) + (std::signbit(end) ? -direction : direction) * step),
+                         end);
+  };
+  x.low = moved(x.low, -1);
+  x.high = moved(x.high, 1);
+  return rounded(x, type);
+}
+
+Bounds magnitude_of(const Bounds& x) {
+  Bounds result = at_ends(x, std::fabs);
+  if (has_zero(x)) result.low = 0;
+  return result;
+}
+
+/// A product may be fused into a sum unrounded, so it lies between the neighbours of the exact product.
+Bounds product_of(const Bounds& a, const Bounds& b, DType type) {
+  Bounds result = rounded(at_corners(a, b, std::multiplies<>()), type);
+  if (only_nan(result)) return result;
+  if ((has_zero(a) && std::isinf(largest_magnitude(b))) ||
+      (has_zero(b) && std::isinf(largest_magnitude(a)))) {
+    return any_real(result.value);
+  }
+  const auto allow_unrounded = [&](double x, double y) {
+    const double near = round_to(x * y, type);
+    const double excess = type == DType::F64 ? std::fma(x, y, -near) : x * y - near;
+    if (excess == 0 || std::isnan(excess)) return;
+    const double direction = std::copysign(infinity, excess);
+    allow(result, type == DType::F64
+                      ? std::nextafter(near, direction)
+                      : std::nextafter(static_cast<float>(near), static_cast<float>(direction)));
+  };
+  allow_unrounded(a.low, b.low);
+  if (a.low != a.high) allow_unrounded(a.high, b.low);
+  if (b.low != b.high) allow_unrounded(a.low, b.high);
+  if (a.low != a.high && b.low != b.high) allow_unrounded(a.high, b.high);
+  return result;
+}
+
+Bounds quotient_of(const Bounds& a, const Bounds& b, DType type) {
+  const bool singular = !are_single(a, b) && (has_both_signs(b) || (has_zero(a) && has_zero(b)));
+  const Bounds result = at_corners(a, b, std::divides<>());
+  return rounded(singular && !only_nan(a) ? any_real(result.value) : result, type);
+}
+
+/// Sine or cosine, which stray from a chord by at most an eighth of its squared width.
+Bounds wave(const Bounds& x, double (*function)(double), DType type) {
+  Bounds result = at_ends(x, function);
+  if (!only_nan(x) && !is_point(x)) {
+    const double width = x.high - x.low;
+    const double bulge = width * width / 8;
+    result.low = width < 2 ? std::max(result.low - bulge, -1.0) : -1;
+    result.high = width < 2 ? std::min(result.high + bulge, 1.0) : 1;
+  }
+  return inexact(result, type);
+}
+
+Bounds tangent_of(const Bounds& x, DType type) {
+  const bool no_pole =
+      only_nan(x) || is_point(x) || (x.high - x.low < 1 && std::tan(x.low) <= std::tan(x.high));
+  return inexact(no_pole ? at_ends(x, std::tan) : any_real(std::tan(x.value)), type);
+}
+
+Bounds power_of(const Bounds& base, const Bounds& exponent, DType type) {
+  const auto power = [](double x, double y) { return std::pow(x, y); };
+  const Bounds estimate = exact_real(power(base.value, exponent.value));
+  const auto certain = [](const Bounds& x) { return only_nan(x) || (is_point(x) && !x.maybe_nan); };
+  if (certain(base) && certain(exponent)) return inexact(estimate, type);
+  if (!is_finite(base) || !is_finite(exponent)) return inexact(any_real(estimate.value), type);
+  if (base.high < 0 && std::ceil(exponent.low) > exponent.high) return estimate;
+  if (!std::signbit(base.low) || (is_point(exponent) && base.high < 0)) {
+    return inexact(at_corners(base, exponent, power), type);
+  }
+  if (!is_point(exponent) || exponent.low < 0) return inexact(any_real(estimate.value), type);
+  Bounds result = at_corners(base, exponent, power);
+  allow(result, power(0, exponent.low));
+  return inexact(with_either_zero(result), type);
+}
+
+Bounds angle_of(const Bounds& y, const Bounds& x, DType type) {
+  Bounds result = at_corners(y, x, [](double a, double b) { return std::atan2(a, b); });
+  if (has_both_signs(y) && x.low <= 0 && !only_nan(x)) {
+    allow(result, -std::numbers::pi);
+    allow(result, std::numbers::pi);
+  }
+  return inexact(result, type);
+}
+
+Bounds remainder_of(const Bounds& a, const Bounds& b, bool divisor_sign, DType type) {
+  const auto remainder = [divisor_sign](double x, double y) {
+    const double rest = std::fmod(x, y);
+    return divisor_sign && rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;
+  };
+  Bounds result = at_corners(a, b, remainder);
+  if (!only_nan(result) && !(is_point(a) && is_point(b))) {
+    // Between two jumps it is linear.
+    const Bounds ratio = inexact(quotient_of(a, b, DType::F64), DType::F64);
+    if (!is_finite(ratio) || std::ceil(ratio.low) <= ratio.high) {
+      result.maybe_nan |= has_zero(b);
+      allow(result, -largest_magnitude(b));
+      allow(result, largest_magnitude(b));
+    }
+  }
+  return with_either_zero(rounded(result, type));
+}
+
+Bounds compared(OpKind kind, const Bounds& a, const Bounds& b) {
+  if (only_nan(a) || only_nan(b)) return exact_whole(0);
+  const bool unordered = a.maybe_nan || b.maybe_nan;
+  if (kind == OpKind::Lt) return truth(a.value < b.value, unordered || a.high >= b.low, a.low < b.high);
+  if (kind == OpKind::Le) return truth(a.value <= b.value, unordered || a.high > b.low, a.low <= b.high);
+  return truth(a.value == b.value, unordered || a.low != b.high || a.high != b.low,
+               a.low <= b.high && b.low <= a.high);
+}
+
+Bounds sign_of(const Bounds& x) {
+  Bounds result = at_ends(x, [](double real) { return real > 0 ? 1.0 : real < 0 ? -1.0 : 0.0; });
+  if (x.maybe_nan) allow(result, 0);
+  result.maybe_nan = false;
+  return with_either_zero(result);
+}
+
+Bounds classified(OpKind kind, const Bounds& x) {
+  const bool maybe_infinite = !only_nan(x) && std::isinf(largest_magnitude(x));
+  const bool maybe_finite = !only_nan(x) && !(maybe_infinite && is_point(x));
+  switch (kind) {
+    case OpKind::Isnan: return truth(std::isnan(x.value), !only_nan(x), x.maybe_nan);
+    case OpKind::Isinf: return truth(std::isinf(x.value), x.maybe_nan || maybe_finite, maybe_infinite);
+    case OpKind::Isfinite: return truth(std::isfinite(x.value), x.maybe_nan || maybe_infinite, maybe_finite);
+    default:  // The sign of a NaN differs between machines.
+      return truth(std::signbit(x.value), x.maybe_nan || !std::signbit(x.high),
+                   x.maybe_nan || std::signbit(x.low));
+  }
+}
+
+}  // namespace
+
+Bounds compute_real(OpKind kind, const Bounds& a, const Bounds& b, DType type) {
+  using enum OpKind;
+  const auto library = [&](double (*function)(double), double from = -infinity, double to = infinity) {
+    return inexact(at_ends(a, function, from, to), type);
+  };
+  const auto larger = [](double x, double y) { return x > y || std::isnan(x) ? x : y; };
+  const auto smaller = [](double x, double y) { return x < y || std::isnan(x) ? x : y; };
+  switch (kind) {
+    case Real: return a;
+    case Neg: return at_ends(a, [](double x) { return -x; });
+    case Abs: return magnitude_of(a);
+    case Sign: return sign_of(a);
+    case Exp: return library(std::exp);
+    case Exp2: return library(std::exp2);
+    case Expm1: return library(std::expm1);
+    case Log: return library(std::log, 0);
+    case Log2: return library(std::log2, 0);
+    case Log10: return library(std::log10, 0);
+    case Log1p: return library(std::log1p, -1);
+    case Sqrt: return rounded(at_ends(a, std::sqrt, -0.0), type);
+    case Rsqrt: return inexact(quotient_of(exact_real(1), at_ends(a, std::sqrt, -0.0), DType::F64), type);
+    case Sin: return wave(a, std::sin, type);
+    case Cos: return wave(a, std::cos, type);
+    case Tan: return tangent_of(a, type);
+    case Asin: return library(std::asin, -1, 1);
+    case Acos: return library(std::acos, -1, 1);
+    case Atan: return library(std::atan);
+    case Sinh: return library(std::sinh);
+    case Cosh: return inexact(at_ends(magnitude_of(a), std::cosh), type);
+    case Tanh: return library(std::tanh);
+    case Erf: return library(std::erf);
+    case Erfc: return library(std::erfc);
+    case Floor: return at_ends(a, std::floor);
+    case Ceil: return at_ends(a, std::ceil);
+    case Round: return at_ends(a, std::nearbyint);
+    case Trunc: return at_ends(a, std::trunc);
+    case Signbit:
+    case Isnan:
+    case Isinf:
+    case Isfinite: return classified(kind, a);
+    case Add: return rounded(at_corners(a, b, std::plus<>()), type);
+    case Sub: return rounded(at_corners(a, b, std::minus<>()), type);
+    case Mul: return product_of(a, b, type);
+    case Div: return quotient_of(a, b, type);
+    case TruncDiv: return at_ends(quotient_of(a, b, type), std::trunc);
+    case Pow: return power_of(a, b, type);
+    case Atan2: return angle_of(a, b, type);
+    case Fmod: return remainder_of(a, b, false, type);
+    case Remainder: return remainder_of(a, b, true, type);
+    case Maximum: return with_either_zero(at_corners(a, b, larger));
+    case Minimum: return with_either_zero(at_corners(a, b, smaller));
+    case Eq:
+    case Lt:
+    case Le: return compared(kind, a, b);
+    default: throw InternalError(std::string(name_of(kind)) + " has no meaning on floats");
+  }
+}
+
+}  // namespace fusescope::reference

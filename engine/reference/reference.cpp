@@ -1,0 +1,273 @@
+#include "reference/reference.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <functional>
+#include <list>
+#include <mutex>
+#include <set>
+
+#include "base/hash.h"
+#include "base/text.h"
+#include "reference/evaluator.h"
+
+namespace fusescope {
+namespace {
+
+/// Visits to elements that take about a second.
+constexpr int64_t reference_work_budget = 16'000'000;
+/// Each element of a sample is kept with its bounds.
+constexpr int64_t most_sampled_elements = int64_t{1} << 21;
+
+/// A long chain of ops recurses deeper than a thread's usual stack allows.
+void call_with_stack(size_t bytes, const std::function<void()>& body) {
+  if (bytes <= size_t{4} << 20) return body();
+  std::exception_ptr failure;
+  std::function<void()> guarded = [&] {
+    try {
+      body();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+  };
+  const auto start = [](void* call) -> void* {
+    (*static_cast<std::function<void()>*>(call))();
+    return nullptr;
+  };
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, bytes);
+  pthread_t thread;
+  const int error = pthread_create(&thread, &attributes, start, &guarded);
+  pthread_attr_destroy(&attributes);
+  ensure(error == 0, "the reference can start a thread");
+  pthread_join(thread, nullptr);
+  if (failure) std::rethrow_exception(failure);
+}
+
+/// The tiles at the corners of a tensor, where predicates and remainders go wrong. The corners themselves
+/// come first, then their neighbours along the last axis, then those along the one before.
+std::vector<int64_t> corner_tiles(std::span<const int64_t> shape) {
+  const std::vector<int64_t> strides = dense_strides(shape);
+  const int64_t count = element_count(shape);
+  const size_t rank = shape.size();
+  std::vector<int64_t> indices;
+  for (int64_t row = 0; row < (rank > 1 ? std::min<int64_t>(shape[rank - 2], 4) : 1); ++row) {
+    for (int64_t column = 0; column < (rank > 0 ? std::min<int64_t>(shape.back(), 40) : 1); ++column) {
+      const int64_t start = rank > 1 ? row * strides[rank - 2] : 0;
+      const int64_t mirrored = rank > 0 ? shape.back() - 1 - column : 0;
+      for (const int64_t index : {start + column, start + mirrored}) {
+        indices.push_back(index);
+        indices.push_back(count - 1 - index);
+      }
+    }
+  }
+  return indices;
+}
+
+OutputSample sample_of(reference::Evaluator& evaluator, TensorId tensor, bool whole, int64_t budget) {
+  const int64_t count = element_count(evaluator.shape(tensor));
+  OutputSample sample;
+  const auto take = [&](int64_t index) {
+    sample.indices.push_back(index);
+    sample.expected.push_back(evaluator.element(tensor, index));
+  };
+  if (whole || count == 0) {
+    sample.expected.reserve(count);
+    for (int64_t index = 0; index < count; ++index) take(index);
+    return sample;
+  }
+  const int64_t most = std::min(count, most_sampled_elements / 8);
+  std::set<int64_t> taken;
+  const auto take_if_new = [&](int64_t index) {
+    if (taken.insert(index).second) take(index);
+  };
+  const std::vector<int64_t> corners = corner_tiles(evaluator.shape(tensor));
+  // The first elements also pay for what all the others share.
+  for (const int64_t index : std::span(corners).first(4)) take_if_new(index);
+  const int64_t start = evaluator.work();
+  const auto spent = [&](int64_t limit) {
+    // Masks and NaNs leave part of a sample with nothing to tell.
+    const bool is_too_small = std::ssize(taken) < 3 * enough_elements;
+    return evaluator.work() - start > (is_too_small ? 6 * limit : limit);
+  };
+  for (const int64_t index : corners) {
+    if (spent(budget / 2)) break;
+    take_if_new(index);
+  }
+  // Neighbours share their reductions, and a run covers every lane of a vector.
+  constexpr int64_t run = 32;
+  for (uint64_t draw = 0;
+       std::ssize(taken) < most && draw < uint64_t{1} << 16 && (draw < 2 || !spent(budget)); ++draw) {
+    const auto first = static_cast<int64_t>(hash_mix(tensor.index(), draw) % ((count + run - 1) / run)) * run;
+    for (int64_t index = first; index < std::min(first + run, count); ++index) {
+      take_if_new(index);
+      if (spent(budget)) break;
+    }
+  }
+  return sample;
+}
+
+}  // namespace
+
+struct Reference::State {
+  State(Fusion given_fusion, Inputs given_inputs)
+      : fusion(std::move(given_fusion)), inputs(std::move(given_inputs)), evaluator(fusion, inputs) {}
+
+  Result<void> evaluate(const std::stop_token& stop, const std::function<void()>& body) {
+    const std::scoped_lock lock(mutex);
+    if (stop.stop_requested()) return std::unexpected(cancelled());
+    evaluator.stop = stop;
+    try {
+      call_with_stack(evaluator.stack_bytes(), body);
+    } catch (const reference::Stopped&) {
+      return std::unexpected(cancelled());
+    }
+    return {};
+  }
+
+  const Fusion fusion;
+  const Inputs inputs;
+  std::mutex mutex;
+  reference::Evaluator evaluator;
+  std::shared_ptr<const std::vector<OutputSample>> samples;
+};
+
+Reference::Reference(Fusion fusion, Inputs inputs, std::span<const InexactOp> inexact, bool worst_case)
+    : state_(std::make_unique<State>(std::move(fusion), std::move(inputs))) {
+  state_->evaluator.worst_case = worst_case;
+  for (const InexactOp& op : inexact) state_->evaluator.loosen(op);
+}
+Reference::~Reference() = default;
+
+const Fusion& Reference::fusion() const { return state_->fusion; }
+const Inputs& Reference::inputs() const { return state_->inputs; }
+
+Result<std::vector<Bounds>> Reference::elements(TensorId tensor, std::span<const int64_t> indices,
+                                                const std::stop_token& stop) {
+  std::vector<Bounds> bounds;
+  const auto body = [&] {
+    const int64_t count = element_count(state_->evaluator.shape(tensor));
+    for (const int64_t index : indices) {
+      ensure(index >= 0 && index < count, "the reference is asked for elements that exist");
+      bounds.push_back(state_->evaluator.element(tensor, index));
+    }
+  };
+  return state_->evaluate(stop, body).transform([&] { return std::move(bounds); });
+}
+
+Result<HostTensor> Reference::tensor(TensorId tensor, const std::stop_token& stop) {
+  HostTensor whole = HostTensor::zeros(fusion().tensors[tensor].dtype, state_->evaluator.shape(tensor));
+  const auto body = [&] {
+    for (int64_t index = 0, count = whole.element_count(); index < count; ++index) {
+      reference::store(state_->evaluator.element(tensor, index), whole, index);
+    }
+  };
+  return state_->evaluate(stop, body).transform([&] { return std::move(whole); });
+}
+
+Result<std::shared_ptr<const std::vector<OutputSample>>> Reference::samples(const std::stop_token& stop) {
+  std::shared_ptr<const std::vector<OutputSample>> result;
+  const auto body = [&] {
+    if (!state_->samples) {
+      reference::Evaluator& evaluator = state_->evaluator;
+      const std::vector<Output>& outputs = fusion().outputs;
+      int64_t elements = 0;
+      for (const Output& output : outputs) elements += element_count(evaluator.shape(output.tensor));
+      const bool whole = evaluator.total_work() <= reference_work_budget && elements <= most_sampled_elements;
+      std::vector<OutputSample> samples;
+      samples.reserve(outputs.size());
+      for (const Output& output : outputs) {
+        samples.push_back(
+            sample_of(evaluator, output.tensor, whole, reference_work_budget / std::ssize(outputs)));
+      }
+      state_->samples = std::make_shared<const std::vector<OutputSample>>(std::move(samples));
+    }
+    result = state_->samples;
+  };
+  return state_->evaluate(stop, body).transform([&] { return result; });
+}
+
+std::vector<Diagnostic> Reference::index_faults() const { return index_faults(fusion()); }
+
+std::vector<Diagnostic> Reference::index_faults(const Fusion& names) const {
+  const std::scoped_lock lock(state_->mutex);
+  std::vector<Diagnostic> faults;
+  for (const auto& [id, bad] : state_->evaluator.bad_indices()) {
+    const Op& op = names.ops[id];
+    const auto index = std::get<TensorId>(op.in[1]);
+    faults.push_back(
+        {.severity = Severity::Fault,
+         .code = "index-out-of-range",
+         .message =
+             cat("`", names.tensors[op.out.front()].name, "`: ", names.tensors[index].name, "[",
+                 join(coordinates_of(bad.element, state_->evaluator.shape(index)), ", "), "] is ", bad.value,
+                 ", but axis ", op.attributes.axis, " of `", names.tensors[std::get<TensorId>(op.in[0])].name,
+                 "` has ", count_of(bad.extent, "element")),
+         .highlights = {{.tensor = op.out.front()}, {.tensor = index}}});
+  }
+  return faults;
+}
+
+struct ReferenceCache::State {
+  struct Entry {
+    uint64_t seed;
+    int64_t bytes;
+    std::shared_ptr<Reference> reference;
+    std::vector<InexactOp> inexact;
+  };
+
+  static bool same_data(const Fusion& a, const Fusion& b) {
+    const auto same_input = [&](TensorId left, TensorId right) {
+      const auto text = [](const Tensor& input) { return input.value ? to_string(*input.value) : ""; };
+      return a.tensors[left].range == b.tensors[right].range &&
+             text(a.tensors[left]) == text(b.tensors[right]);
+    };
+    return std::ranges::equal(a.sizes, b.sizes, {}, &Size::value, &Size::value) &&
+           std::ranges::equal(a.inputs, b.inputs, same_input) && same_structure(a, b);
+  }
+
+  int64_t max_bytes;
+  std::mutex mutex;
+  std::list<Entry> entries;  ///< The most recently used first.
+};
+
+ReferenceCache::ReferenceCache(int64_t max_bytes) : state_(std::make_unique<State>(max_bytes)) {}
+ReferenceCache::~ReferenceCache() = default;
+
+Result<std::shared_ptr<Reference>> ReferenceCache::get(const Fusion& fusion, uint64_t seed,
+                                                       const std::stop_token& stop,
+                                                       const std::vector<InexactOp>& inexact) {
+  std::list<State::Entry>& entries = state_->entries;
+  {
+    const std::scoped_lock lock(state_->mutex);
+    const auto found = std::ranges::find_if(entries, [&](const State::Entry& entry) {
+      return entry.seed == seed && entry.inexact == inexact &&
+             State::same_data(entry.reference->fusion(), fusion);
+    });
+    if (found != entries.end()) {
+      entries.splice(entries.begin(), entries, found);
+      return found->reference;
+    }
+  }
+  Result<Inputs> inputs = generate_inputs(fusion, seed, stop);
+  if (!inputs) return std::unexpected(std::move(inputs.error()));
+  const SizeValues sizes = fusion.size_values();
+  int64_t bytes = int64_t{1} << 20;  // So that small entries do not pile up without end.
+  for (const HostTensor& input : *inputs) bytes += std::ssize(input.bytes);
+  for (const Output& output : fusion.outputs) {
+    const int64_t count = element_count(evaluate(fusion.tensors[output.tensor].shape, sizes));
+    bytes += std::min(count, most_sampled_elements) * static_cast<int64_t>(sizeof(Bounds));
+  }
+  auto reference = std::make_shared<Reference>(fusion, std::move(*inputs), inexact);
+
+  const std::scoped_lock lock(state_->mutex);
+  entries.push_front({seed, bytes, reference, inexact});
+  auto end = std::next(entries.begin());
+  while (end != entries.end() && (bytes += end->bytes) <= state_->max_bytes) ++end;
+  entries.erase(end, entries.end());
+  return reference;
+}
+
+}  // namespace fusescope

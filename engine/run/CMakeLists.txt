@@ -1,1 +1,0 @@
-fusescope_library(run PUBLIC fusescope_analysis fusescope_lower fusescope_cuda Threads::Threads)

@@ -1,1 +1,0 @@
-fusescope_library(search PUBLIC fusescope_lower fusescope_analysis fusescope_run)

@@ -1,0 +1,1 @@
+fusescope_library(sim PUBLIC fusescope_kernel fusescope_tensor)

@@ -1,0 +1,171 @@
+// The copy engine: boxes of a tensor, to and from dense or swizzled rows in shared memory.
+#include <algorithm>
+#include <cstring>
+
+#include "sim/intrinsics.h"
+
+namespace fusescope::sim {
+namespace {
+
+/// The part of a box's operation that loads and stores share.
+class Box {
+ public:
+  Box(const Instruction& instruction, Warp& warp, size_t shared_place)
+      : operation_(*instruction.operation),
+        tile(*operation_.arrays[shared_place]),
+        first(warp.index(operation_.elements[shared_place], warp.begin)),
+        count(int64_t{operation_.map->box[0]} * operation_.map->box[1]) {
+    ensure(std::has_single_bit(warp.active), "several lanes copy one box");
+    const int64_t alignment = std::max(8 * operation_.map->swizzle_bytes, 128);
+    ensure(first * tile.element_bytes % alignment == 0 && tile.alignment >= alignment,
+           "a box is not aligned");
+    for (const int64_t end : {first, first + count - 1}) {
+      if (end < 0 || end >= tile.size)
+        fail_address({warp, warp.begin, instruction, tile, end, shared_place == 0}, 1);
+    }
+    for (size_t axis = 0; axis < operation_.extents.size(); ++axis)
+      corner_.push_back(warp.index(operation_.values[axis], warp.begin));
+  }
+
+  /// Calls `visit` with each element's place in the tile, and in the tensor or -1.
+  template <class Visit>
+  void for_each_element(Visit visit) const {
+    const auto is_inside = [&](size_t axis, int64_t step) {
+      return corner_[axis] + step >= 0 && corner_[axis] + step < operation_.extents[axis];
+    };
+    bool plane_exists = true;
+    int64_t start = 0;
+    for (size_t axis = 0; axis < corner_.size(); ++axis) {
+      plane_exists &= axis < 2 || is_inside(axis, 0);
+      start += corner_[axis] * operation_.strides[axis];
+    }
+    const auto [columns, rows] = operation_.map->box;
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t column = 0; column < columns; ++column) {
+        const int64_t offset = ir::swizzled_offset((first + row * columns + column) * tile.element_bytes,
+                                                   operation_.map->swizzle_bytes);
+        const bool exists = plane_exists && is_inside(1, row) && is_inside(0, column);
+        visit(offset / tile.element_bytes, exists ? start + row * operation_.strides[1] + column : -1);
+      }
+    }
+  }
+
+ private:
+  const Operation& operation_;
+  std::vector<int64_t> corner_;
+
+ public:
+  const Array& tile;
+  const int64_t first;
+  const int64_t count;
+};
+
+template <class Visit>
+void for_each_own_store(Warp& warp, Visit visit) {
+  for (Region& region : warp.block->shared) {
+    std::erase_if(region.outgoing, [&](OutgoingBox& box) {
+      const int lane = static_cast<int>(box.store.thread()) - warp.first_thread;
+      return lane >= 0 && lane < warp_size && (warp.active >> lane & 1) != 0 && visit(region, box);
+    });
+  }
+}
+
+}  // namespace
+
+const Instruction* load_box(const Instruction& instruction, Warp& warp) {
+  const Operation& operation = *instruction.operation;
+  const Box box(instruction, warp, 0);
+  const int bytes = box.tile.element_bytes;
+  const auto fill = [&](ThreadBlock& owner) {
+    land_box(instruction, warp, owner, box.first, box.count);
+    Port source(instruction, warp, *operation.arrays[1], instruction.site + 1);
+    source.set_count(1);
+    std::byte* const tile = owner.shared[box.tile.region].data;
+    box.for_each_element([&](int64_t place, int64_t element) {
+      if (element < 0) std::memset(tile + place * bytes, 0, bytes);
+      if (element >= 0) std::memcpy(tile + place * bytes, source.read(warp.begin, element), bytes);
+    });
+  };
+  if (!operation.intrinsic->multicast) fill(*warp.block);
+  for_each_lane(operation.intrinsic->multicast ? warp.index(operation.values.back(), warp.begin) : 0,
+                [&](int rank) { fill(*warp.block->launch->cluster.at(rank)); });
+  return after(instruction);
+}
+
+const Instruction* store_box(const Instruction& instruction, Warp& warp) {
+  const Box box(instruction, warp, 1);
+  Port target(instruction, warp, *instruction.operation->arrays[0], instruction.site);
+  Port source(instruction, warp, box.tile, instruction.site + 1);
+  target.set_count(1);
+  source.set_count(1);
+  box.for_each_element([&](int64_t place, int64_t element) {
+    if (element < 0) return;
+    const std::byte* const from = read_in_background(source, instruction, warp, box.tile, place);
+    std::memcpy(target.write(warp.begin, element, target.tag()), from, box.tile.element_bytes);
+  });
+  const Access store{warp.block->clock.now,
+                     (instruction.site + 1) * max_block_threads + warp.first_thread + warp.begin};
+  source.region().outgoing.push_back({box.first, box.first + box.count, store});
+  return after(instruction);
+}
+
+void for_each_stored_element(const Instruction& instruction, Warp& warp,
+                             const std::function<void(int64_t)>& visit) {
+  Box(instruction, warp, 1).for_each_element([&](int64_t /*place*/, int64_t element) {
+    if (element >= 0) visit(element);
+  });
+}
+
+const Instruction* commit_box_stores(const Instruction& instruction, Warp& warp) {
+  for_each_own_store(warp, [](Region& /*region*/, OutgoingBox& box) { return !(box.committed = true); });
+  return after(instruction);
+}
+
+// The engine may read up to the wait, so that counts as a read too.
+const Instruction* await_box_stores(const Instruction& instruction, Warp& warp) {
+  const Clock& clock = warp.block->clock;
+  for_each_own_store(warp, [&](Region& region, const OutgoingBox& box) {
+    for (int64_t cell = box.first; box.committed && cell < box.end; ++cell)
+      region.shadow.read(cell, {clock.now, box.store.who}, clock);
+    return box.committed;
+  });
+  return after(instruction);
+}
+
+const Instruction* fence_proxy(const Instruction& instruction, Warp& warp) {
+  if (warp.fences[0] != warp.block->clock.now) warp.fences = {warp.block->clock.now, warp.fences[0]};
+  return after(instruction);
+}
+
+const std::byte* read_in_background(Port& port, const Instruction& instruction, Warp& warp,
+                                    const Array& array, int64_t element) {
+  const std::byte* const data = port.read(warp.begin, element);
+  if (array.is_filled_by_boxes) return data;
+  const ThreadBlock& block = *warp.block;
+  const Access write = port.region().shadow.last_write(element * array.cells_per_element);
+  // One thread stores a box, and needs no barrier for what it wrote itself.
+  const bool is_own =
+      instruction.run == store_box && std::cmp_equal(write.thread(), warp.first_thread + warp.begin);
+  const auto lets_it_out = [&](uint32_t fence) {
+    return fence >= write.interval && (is_own || fence < block.clock.now);
+  };
+  if (write.interval != 0 && !block.launch->suspicion &&
+      std::ranges::none_of(block.warps[write.thread() / warp_size].fences, lets_it_out)) {
+    fail_unordered({warp, warp.begin, instruction, array, element}, "race",
+                   " in the background, and the thread that wrote it", write.site(),
+                   " has had no proxy_fence and barrier since");
+  }
+  return data;
+}
+
+void check_boxes_stored(const ThreadBlock& block) {
+  for (const Region& region : block.shared) {
+    if (region.outgoing.empty()) continue;
+    const Access store = region.outgoing.front().store;
+    fail_operation(
+        block.warps[store.thread() / warp_size], {.site = store.site()}, "race", "stores a box",
+        ", and its block ends with no store_wait, while the copy engine may still read its shared memory");
+  }
+}
+
+}  // namespace fusescope::sim

@@ -1,0 +1,1 @@
+fusescope_library(tensor PUBLIC fusescope_fusion Threads::Threads)

@@ -1,0 +1,1 @@
+fusescope_library(tune PUBLIC fusescope_autoschedule fusescope_driver)

@@ -1,0 +1,63 @@
+// What tells Tune how fast a schedule is, and whether it is right.
+#pragma once
+#include <memory>
+#include <optional>
+#include <stop_token>
+
+#include "driver/run.h"
+#include "tune/variations.h"
+
+namespace fusescope {
+
+/// A schedule that can be launched.
+struct Candidate {
+  NotedSteps steps;
+  Schedule schedule;
+  ir::Program program;
+  std::string cuda;
+};
+
+struct Score {
+  double time_us = 0;
+  std::shared_ptr<const RunReport> run;  ///< Null where the time is an estimate.
+};
+
+/// How long one candidate may take.
+struct Allowance {
+  double limit_seconds = 10;  ///< For one run of its kernels.
+  double timing_seconds = 1;
+  std::stop_token stop;
+};
+
+/// One GPU, or something that stands in for one. Only `prepare` is called from several threads at once.
+/// A failure that is Unavailable counts against the judge, and any other against the candidate.
+class Judge {
+ public:
+  virtual ~Judge() = default;
+
+  /// The card's name. Only judges of one name are comparable.
+  virtual Result<std::string> name(const std::stop_token& stop) = 0;
+  /// Whether the same candidate can get different times.
+  [[nodiscard]] virtual bool is_noisy() const { return true; }
+  /// Does what needs no GPU, for all the judges.
+  virtual Result<void> prepare(const Candidate& candidate, const std::stop_token& stop) = 0;
+  virtual Result<Score> time(const Candidate& candidate, const Allowance& allowance) = 0;
+  /// Compares its outputs with the reference, and fails if they are wrong.
+  virtual Result<CheckSummary> check(const Candidate& candidate, const Allowance& allowance) = 0;
+};
+
+/// Judges for several GPUs, as `tune` takes them.
+class GpuJudges {
+ public:
+  void add(RunSession& session, const Target& target, uint64_t seed = 0);
+  [[nodiscard]] std::span<Judge* const> all() const { return pointers_; }
+
+ private:
+  std::vector<std::unique_ptr<Judge>> owned_;
+  std::vector<Judge*> pointers_;
+};
+
+/// For the session's GPU. Further sessions should share the caches of the first.
+std::unique_ptr<Judge> gpu_judge(RunSession& session, const Target& target, uint64_t seed = 0);
+
+}  // namespace fusescope

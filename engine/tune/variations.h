@@ -1,0 +1,34 @@
+// The small changes that Tune tries on a list of steps. They come from the steps and their loops, so it
+// does not matter who wrote the list.
+#pragma once
+#include <optional>
+#include <span>
+
+#include "autoschedule/auto_schedule.h"
+
+namespace fusescope {
+
+using NotedSteps = std::vector<NotedStep>;
+
+struct Variation {
+  std::string what;  ///< The same for the same change of another list.
+  /// By position, rising. An empty line drops the step.
+  std::vector<std::pair<size_t, std::string>> replaced;
+  std::vector<std::string> added;  ///< At the end.
+  double promise = 1;              ///< A guess at the new time over the old, for one that was never tried.
+
+  /// The notes say what Tune did.
+  [[nodiscard]] NotedSteps applied_to(NotedSteps steps) const;
+};
+
+/// `steps` must apply to `start`. A variation may be refused, or make no difference. None adds a step that
+/// changes numerics.
+std::vector<Variation> variations_of(const Schedule& start, std::span<const NotedStep> steps,
+                                     const Target& target);
+
+/// The first literal factor or count of a step that applies to `before`.
+std::optional<int64_t> number_in_step(const Schedule& before, std::string_view step);
+/// The step with another value for that one.
+std::string with_number(const Schedule& before, std::string_view step, int64_t value);
+
+}  // namespace fusescope

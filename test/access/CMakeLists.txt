@@ -1,2 +1,0 @@
-find_package(nlohmann_json 3.12 REQUIRED)
-fusescope_test(access fusescope_search fusescope_fuzz nlohmann_json::nlohmann_json)

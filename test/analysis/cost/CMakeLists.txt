@@ -1,0 +1,1 @@
+fusescope_test(cost fusescope_engine)

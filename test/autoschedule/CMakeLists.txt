@@ -1,0 +1,1 @@
+fusescope_test(autoschedule fusescope_engine)

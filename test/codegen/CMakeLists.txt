@@ -1,0 +1,1 @@
+fusescope_test(codegen fusescope_codegen)

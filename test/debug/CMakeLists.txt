@@ -1,0 +1,1 @@
+fusescope_test(debug fusescope_engine)

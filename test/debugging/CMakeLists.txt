@@ -1,1 +1,0 @@
-fusescope_test(debugging fusescope_io)

@@ -1,0 +1,1 @@
+fusescope_test(formats fusescope_formats)

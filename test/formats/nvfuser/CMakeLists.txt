@@ -1,0 +1,1 @@
+fusescope_test(nvfuser fusescope_engine)

@@ -1,1 +1,0 @@
-fusescope_test(nvfuser fusescope_io)

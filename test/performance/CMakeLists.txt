@@ -1,1 +1,0 @@
-fusescope_test(performance fusescope_run)

@@ -1,1 +1,0 @@
-fusescope_test(search fusescope_search fusescope_io)

@@ -1,0 +1,1 @@
+fusescope_test(tensor fusescope_tensor)

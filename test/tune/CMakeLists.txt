@@ -1,0 +1,1 @@
+fusescope_test(tune fusescope_engine)
