@@ -19,7 +19,7 @@ from fusescope.fusion import BackwardFusion
 from fusescope.rehearsal import fake_like
 from fusescope.replacement import Replacement
 from fusescope.trace import TRACING, Trace
-from fusescope.tracing import Symbolic
+from fusescope.tracing import Symbolic, shielded
 
 
 def example_sizes(trace: Trace, symbolic: Symbolic) -> Sizes:
@@ -142,7 +142,7 @@ class Captured:
         for name in set(names).difference(self.general.names):
             raise CaptureError(f"there is no tensor `{name}`, only {', '.join(self.general.names)}")
         wanted, modes = frozenset(names), self.general.modes
-        with TRACING, torch.inference_mode(False), torch.enable_grad():
+        with TRACING, shielded(), torch.inference_mode(False), torch.enable_grad():
             if wanted not in self.backwards:
                 with autocast(modes.cpu_autocast, modes.cuda_autocast):
                     trace = self._trace(wanted)
@@ -188,5 +188,5 @@ def capture(
     """
     call = Call(function, arguments, dict(keywords or {})).without_repeats()
     own_name = getattr(function, "__name__", type(function).__name__).strip("<>")
-    with TRACING:
+    with TRACING, shielded():
         return Captured(call, symbolic or {}, name or own_name)

@@ -6,14 +6,17 @@ from typing import TYPE_CHECKING, Any, Self
 
 import torch
 
-from fusescope.binding import own_binding
-from fusescope.call import Call, Modes, unused_name
+from fusescope.call import Call, Modes, autocast, unused_name
 from fusescope.documents import File
 from fusescope.errors import CaptureError
+from fusescope.fusion import BackwardFusion, Fusion
 from fusescope.rehearsal import fake_like
 from fusescope.runner import Runner
 from fusescope.schedules import Schedules
+from fusescope.source_lines import explaining
 from fusescope.trace import TRACING, Match, Trace
+from fusescope.tracing import shielded
+from fusescope.views import ResultView
 
 if TYPE_CHECKING:
     from fusescope.captured import Captured
@@ -21,28 +24,62 @@ if TYPE_CHECKING:
 MOST_TRACES = 32
 
 
+def read_by(fusion: Fusion, count: int) -> set[int]:
+    """Those of its first `count` tensors whose values it needs."""
+    needed = set(fusion.draft.outputs)
+    for op in reversed(fusion.draft.ops.values()):
+        if needed.intersection(op.results):
+            needed.update(op.tensors())
+    return {k for k in range(count) if fusion.given[k] in needed}
+
+
 class Compiled:
     def __init__(self, trace: Trace, forward: Runner, backward: Runner | None, backwards: Schedules) -> None:
         self.trace, self.forward, self.backward, self.backwards = trace, forward, backward, backwards
-        self.changed = {*trace.fusion.changed, *(view.place for view in trace.outcome.reshaped)}
-        self.saved: set[int] = set()
-        if backward and trace.backward:
-            self.saved = {*backward.binding.places, *own_binding(trace.backward).places}
-        self.partial: dict[frozenset[int], Runner] = {}
+        self.views = trace.outcome.result_views
+        self.partial: dict[tuple[frozenset[int], tuple[int, ...]], Runner] = {}
         self.is_in_graph = False  # A CUDA graph has the addresses of its constants.
+        if not (backward and trace.backward):
+            return
+        topology, count = trace.derivative.topology, len(trace.names)
+        self.read = sorted(read_by(backward.fusion, count) | read_by(trace.backward, count))
+        # Only of what eager's backward reads too can it be taken for granted that it stays as it is.
+        late = {k for k, place in enumerate(trace.places) if place in trace.derivative.late_reads.tensors}
+        self.copied = set(self.read) - topology.saved - late
+        self.copied |= {*trace.fusion.changed, *(view.place for view in trace.outcome.reshaped)}
+        self.has_cut_at_view = any(view.place - count in topology.cuts for view in self.views)
+        self.views_by_level: list[list[ResultView]] = [[] for _ in topology.levels]
+        for view in self.views:
+            depth = topology.depths.get(view.place - count, len(topology.levels) - 1)
+            self.views_by_level[depth].append(view)
 
-    def backward_without(self, missing: frozenset[int]) -> Runner:
-        """For when these of the arriving gradients are not there. Zeros would not do: 0 times infinity is NaN."""
+    def backward_without(self, missing: frozenset[int], cuts: tuple[int, ...]) -> Runner:
+        """For when these of the arriving gradients are not there. Zeros would not do: 0 times infinity is NaN.
+
+        It stops at the results in `cuts`, and gives their gradients too.
+        """
         assert self.backward
-        if not missing:
+        if not missing and not cuts:
             return self.backward
-        if missing not in self.partial:
-            with TRACING:
-                fusion = self.trace.backward_without(missing)
-                self.partial[missing] = self.backwards.runner(
-                    fusion, self.trace.device, "which results have a gradient", self.trace.positions
+        if (missing, cuts) not in self.partial:
+            trace = self.trace
+            with TRACING, shielded(), explaining(), autocast(None, None):
+                wanted = [*trace.wanted, *(trace.wanted[0] for _ in cuts)]  # Only for the outputs' names.
+                fusion = BackwardFusion(
+                    trace.derivative.without(missing, cuts), trace.fusion, trace.names, wanted
                 )
-        return self.partial[missing]
+                is_saved = read_by(fusion, len(trace.names)).issubset(self.read)
+                if cuts and not (is_saved and trace.derivative.topology.is_divisible):
+                    raise CaptureError(
+                        f"`{trace.fusion.document['name']}` has a hook or a custom backward that keeps a replacement "
+                        "from giving the gradient of a result that others depend on; use `backward()` with "
+                        "no hook or `retain_grad` on that result, or call the function itself"
+                    )
+                change = "which results' gradients are asked for" if cuts else "which results have a gradient"
+                self.partial[missing, cuts] = self.backwards.runner(
+                    fusion, trace.device, change, trace.positions
+                )
+        return self.partial[missing, cuts]
 
 
 class Dispatcher:
@@ -75,7 +112,7 @@ class Dispatcher:
             if not isinstance(match := compiled.trace.match(call, modes), str):
                 break
         else:
-            with TRACING:
+            with TRACING, shielded():
                 compiled, match = self._find_or_trace(captured, call, modes)
                 self._put_first(compiled)
             return compiled, match

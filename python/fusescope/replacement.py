@@ -1,5 +1,6 @@
 """What is called in place of a captured function."""
 
+import contextlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
@@ -7,54 +8,19 @@ import torch
 from torch.autograd import forward_ad
 
 from fusescope.call import Call
-from fusescope.dispatch import Compiled, Dispatcher
+from fusescope.dispatch import Dispatcher
 from fusescope.documents import File
 from fusescope.errors import CaptureError
-from fusescope.extents import Sizes
+from fusescope.gradients import Record
 from fusescope.overlap import refuse_overlaps
 from fusescope.stand_ins import RUNNING
+from fusescope.views import check_views
 
 if TYPE_CHECKING:
     from fusescope.captured import Captured
 
 # Where a module keeps what a replacement has in common with it.
 SHARED = ("_parameters", "_buffers", "_non_persistent_buffers_set", "_modules", "_load_state_dict_post_hooks")
-
-
-class Differentiable(torch.autograd.Function):  # type: ignore[misc]
-    """It saves only inputs: the backward computes the rest again."""
-
-    @staticmethod
-    def forward(context: Any, compiled: Compiled, sizes: Sizes, *tensors: torch.Tensor) -> Any:
-        backward = compiled.backward
-        assert backward
-        context.compiled, context.sizes = compiled, sizes
-        context.set_materialize_grads(False)
-        context.save_for_backward(
-            *(
-                None if k not in compiled.saved else one.clone() if k in compiled.changed else one
-                for k, one in enumerate(tensors)
-            )
-        )
-        results = compiled.forward(tensors, sizes)
-        context.mark_non_differentiable(
-            *(one for k, one in enumerate(results) if k not in backward.fusion.differentiable)
-        )
-        return tuple(results)
-
-    @staticmethod
-    def backward(context: Any, *gradients: torch.Tensor) -> Any:
-        # `once_differentiable` would let these gradients pass for constants of the inputs.
-        if torch.is_grad_enabled():
-            raise CaptureError(
-                "a replacement has no second derivatives; call the function itself for `create_graph=True`"
-            )
-        compiled = context.compiled
-        arriving = [gradients[k] for k in compiled.backward.fusion.differentiable]
-        backward = compiled.backward_without(frozenset(k for k, one in enumerate(arriving) if one is None))
-        computed = backward([*context.saved_tensors, *arriving], context.sizes)
-        leaving = dict(zip(compiled.trace.wanted, computed, strict=True))
-        return None, None, *map(leaving.get, range(len(compiled.trace.names)))
 
 
 def replaced(captured: "Captured", dispatcher: Dispatcher, call: Call) -> Any:
@@ -70,16 +36,20 @@ def replaced(captured: "Captured", dispatcher: Dispatcher, call: Call) -> Any:
         refuse_overlaps(tensors, trace.names, trace.fusion.changed)
     if trace.device.type == "cuda" and torch.cuda.is_current_stream_capturing():
         compiled.is_in_graph = True
-    if compiled.backward:
-        results = Differentiable.apply(compiled, sizes, *tensors)
-    elif trace.wanted:
-        with torch.no_grad():
-            results = compiled.forward(tensors, sizes)
-    else:
-        results = compiled.forward(tensors, sizes)
+    with torch.no_grad() if trace.wanted else contextlib.nullcontext():
+        record = Record(compiled, tensors, sizes) if compiled.backward else None
+        made = [*tensors, *compiled.forward(tensors, sizes)]
     if dispatcher.simulates:
-        trace.outcome.check_views(tensors, results, numbers)
-    return trace.outcome.repeat(tensors, results, parts, numbers)
+        check_views(compiled.views, made, numbers)
+    if record:
+        record.attach(made, numbers)
+    else:
+        for view in compiled.views:
+            view.make(made, numbers)
+    returned = trace.outcome.repeat(tensors, made[len(tensors) :], parts, numbers)
+    if record and trace.derivative.late_reads.reads:
+        record.check_state = trace.derivative.late_reads.check_from_now(parts)
+    return returned
 
 
 outside_dynamo = torch._disable_dynamo(replaced)

@@ -1,23 +1,48 @@
 """Graphs of ATen ops for a call and for its backward, by PyTorch's own tracers and decompositions."""
 
+import contextlib
 import copy
 import warnings
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import sympy
 import torch
 from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing, make_fx
+from torch.utils._python_dispatch import _disable_current_modes
 
 from fusescope.call import autocast, unused_name
+from fusescope.cuts import erase_marks, leave_out, mark_cuts
 from fusescope.decompositions import decompositions
 from fusescope.errors import CaptureError
 from fusescope.extents import Extents, expression
+from fusescope.late_reads import LateReads
 from fusescope.outcome import Outcome
 from fusescope.rehearsal import Rehearsal, fake_like, gradients_of
 from fusescope.source_lines import NotingBackwardLines, NotingLines, explaining, note_derivatives
+from fusescope.topology import NotingHooks, Topology
+from fusescope.views import ResultView, find_views
 
 Symbolic = Mapping[str, Mapping[int, str]]
+
+
+@contextlib.contextmanager
+def shielded() -> Iterator[None]:
+    """From the caller's saved-tensor hooks and dispatch modes, such as a checkpoint's: a trace is not part of its work."""
+    autograd, hooks = torch._C._autograd, []
+    while pair := autograd._top_saved_tensors_default_hooks(True):
+        hooks.append(pair)
+        autograd._pop_saved_tensors_default_hooks()
+    try:
+        with _disable_current_modes():
+            yield
+    finally:
+        for pair in reversed(hooks):
+            autograd._push_saved_tensors_default_hooks(*pair)
+
+
+class OutcomeWithViews(Outcome):
+    result_views: list[ResultView]
 
 
 def chosen_axes(rehearsal: Rehearsal, symbolic: Symbolic) -> dict[tuple[int, int], str]:
@@ -36,16 +61,16 @@ def chosen_axes(rehearsal: Rehearsal, symbolic: Symbolic) -> dict[tuple[int, int
     return chosen
 
 
-def outcome_of(rehearsal: Rehearsal, tensors: Sequence[torch.Tensor]) -> Outcome:
+def outcome_of(rehearsal: Rehearsal, tensors: Sequence[torch.Tensor]) -> OutcomeWithViews:
     # A tracer's input keeps its shape, so `t_` gets a view of it.
     fakes = [torch.ops.aten.alias(one) if k in rehearsal.reshaped else one for k, one in enumerate(tensors)]
     returned, changes = rehearsal.perform(fakes)
     with torch._C.DisableTorchFunction():
-        outcome = Outcome(
+        outcome = OutcomeWithViews(
             returned, changes, rehearsal.state, list(zip(rehearsal.tensors, fakes, strict=True))
         )
         with disable_proxy_modes_tracing():
-            outcome.find_views(tensors, rehearsal.has_own_gradients)
+            outcome.result_views = find_views(outcome, tensors, rehearsal.has_own_gradients)
             outcome.reshaped = [outcome.view(k, fakes[k], k) for k in rehearsal.reshaped]
     return outcome
 
@@ -56,7 +81,7 @@ class Forward:
     `unheld` says, for each name in `symbolic` that did not become a size of its own, why not.
     """
 
-    outcome: Outcome
+    outcome: OutcomeWithViews
 
     def __init__(self, rehearsal: Rehearsal, symbolic: Symbolic) -> None:
         flagged = [
@@ -174,6 +199,7 @@ class Backward:
         examples = [node.meta["val"] for node in forward.placeholders]
         mode = examples[0].fake_mode
         self.results: list[int] = []
+        self.late_reads = LateReads()
 
         def run(tensors: Sequence[torch.Tensor]) -> tuple[list[Any], list[Any], list[Any]]:
             leaves = [tensor.detach().requires_grad_(k in wanted) for k, tensor in enumerate(tensors)]
@@ -188,14 +214,21 @@ class Backward:
                     raise CaptureError(
                         f"`{rehearsal.names[k]}` is changed in place, which no gradient can follow"
                     )
-            return [leaves[k] for k in wanted], copies, results
+            return leaves, copies, results
 
         def gradients(*tensors: torch.Tensor) -> Any:
             leaves, copies, results = run(tensors[: len(examples)])
+            leaves = [leaves[k] for k in wanted]
             if not self.results:
                 return [None] * len(leaves)
+            mark_cuts(results, self.topology.cuts)
             pairs = list(zip(rehearsal.tensors, copies, strict=True))
-            with rehearsal.placed(pairs), rehearsal.stand_ins(copies).active():
+            watching = (
+                self.late_reads.watching(rehearsal.state)
+                if rehearsal.has_own_gradients
+                else contextlib.nullcontext()
+            )
+            with rehearsal.placed(pairs), rehearsal.stand_ins(copies).active(), watching:
                 return gradients_of([results[k] for k in self.results], leaves, tensors[len(examples) :])
 
         with (
@@ -205,8 +238,10 @@ class Backward:
             mode,
             torch._dispatch.python.enable_python_dispatcher(),
         ):
-            with rehearsal.restoring():
-                results = run(examples)[2]
+            with rehearsal.restoring(), NotingHooks() as hooks:
+                leaves, _, results = run(examples)
+            views = {one.place - len(examples) for one in forward.outcome.result_views if one.is_plain}
+            self.topology = Topology(results, leaves, views, hooks.nodes)
             self.results = [k for k, result in enumerate(results) if result.requires_grad]
             given = [*examples, *(results[k].new_empty(results[k].shape) for k in self.results)]
             with rehearsal.restoring():
@@ -220,32 +255,20 @@ class Backward:
                     "symbolic",
                     _allow_non_fake_inputs=True,
                 )(*given)
-        self._take(self.module.graph)
+        self._take(copy.deepcopy(self.module.graph) if self.topology.cuts else self.module.graph)
 
     def _take(self, graph: torch.fx.Graph) -> None:
+        erase_marks(graph)
         self.graph = graph
         self.placeholders = graph.find_nodes(op="placeholder")
         self.constants = {node: getattr(self.module, node.target) for node in graph.find_nodes(op="get_attr")}
 
-    def without(self, missing: Collection[int]) -> "Backward":
-        """Autograd runs nothing that only these arriving gradients lead to, so that is zero here."""
-        if not missing:
+    def without(self, missing: Collection[int], cuts: Sequence[int] = ()) -> "Backward":
+        """With none of these arriving gradients, and only as far as the results in `cuts`."""
+        if not missing and not cuts:
             return self
-        other = copy.copy(self)
-        other._take(copy.deepcopy(self.graph))
-        arriving = other.placeholders[len(other.placeholders) - len(self.results) :]
-        sources = {node: {k} for k, node in enumerate(arriving)}
-        for node in other.graph.nodes:
-            reads_values = not any(part in str(node.target) for part in ("_like.", ".new_", ".sym_"))
-            if node.op == "call_function" and reads_values:
-                sources[node] = set().union(*(sources.get(one, ()) for one in node.all_input_nodes))
-        absent = {node for node, own in sources.items() if own and own.issubset(missing)}
-        output = other.graph.output_node()
-        output.args = ([None if one in absent else one for one in output.args[0]],)
-        for node in [one for one in other.graph.nodes if one in absent]:
-            if isinstance(node.meta.get("val"), torch.Tensor):
-                with other.graph.inserting_before(min(node.users, default=output)):
-                    zeros = other.graph.call_function(torch.ops.aten.full_like.default, (node, 0))
-                zeros.meta["val"] = node.meta["val"]
-                node.replace_all_uses_with(zeros, lambda user, zeros=zeros: user is not zeros)
+        other, graph = copy.copy(self), copy.deepcopy(self.module.graph)
+        arriving = graph.find_nodes(op="placeholder")[-len(self.results) :]
+        leave_out(graph, {arriving[k] for k in missing}, cuts, len(arriving))
+        other._take(graph)
         return other

@@ -137,6 +137,37 @@ class Replacements(unittest.TestCase):
         assert_close(ours.state_dict(), theirs.state_dict())
         self.assertGreater(ours.running_mean._version, 0)
 
+    def test_give_the_gradient_of_a_result_that_another_depends_on(self):
+        def function(x, weight):
+            hidden = x.tanh()
+            return hidden, norm(hidden, weight)
+
+        x, weight = randn(64, 256).requires_grad_(), randn(256).requires_grad_()
+        ours = fast(function, x, weight)
+        for is_retained in (False, True):
+            results = []
+            for one in (ours, function):
+                x.grad = weight.grad = None
+                hidden, y = one(x, weight)
+                if is_retained:
+                    hidden.retain_grad()
+                (y.sin().sum() + hidden.sum()).backward()
+                results.append((x.grad, weight.grad, hidden.grad if is_retained else None))
+            assert_close(*results, rtol=1e-4, atol=1e-4)
+
+    def test_let_an_input_change_that_eager_does_not_save(self):
+        for x in (randn(64, 256), randn(256, 64).T, randn(64, 512)[:, ::2]):
+            y = fast(torch.sigmoid, x.requires_grad_())(x)
+            x.data.add_(1)
+            assert_close(torch.autograd.grad(y.sum(), x)[0], y * (1 - y))
+
+    def test_return_views_of_a_result_in_any_order_of_axes(self):
+        x = randn(32, 64).T
+        y, row = fast(lambda x: ((y := x * 2), y[1]), x)(x)
+        assert_close(row, x[1] * 2)
+        row.zero_()
+        self.assertEqual(y[1].count_nonzero(), 0)
+
     def test_need_no_input_and_no_rows(self):
         assert_close(fast(torch.zeros_like, randn(3))(randn(3)), torch.zeros(3, device="cuda"))
         ours = fast(lambda x: x.sum(0), randn(4, 8), symbolic=ROWS)

@@ -191,7 +191,7 @@ class Replacements(WithFolder):
         self.file.write_text(json.dumps(self.saved(captured) | {"schedule": ["split y 9 2"]}))
         with self.assertRaisesRegex(fusescope.ProgramError, "split y 9 2"):
             captured.compile(self.file)
-        fusescope.capture(centre, torch.randn(4, 9)).save(self.file)
+        fusescope.capture(centre, torch.randn(4, 9)).save(self.file, force=True)
         with self.assertRaisesRegex(fusescope.CaptureError, "other inputs or outputs"):
             captured.compile(self.file)
 
@@ -202,7 +202,7 @@ class Replacements(WithFolder):
         self.file.write_text(self.file.read_text().replace('"centred"', '"renamed"'))
         fusescope.kernels.program("export", self.file, "--auto", "--as=json", "-o", self.file)
         assert_close(captured.compile(self.file, simulate=True)(x), centre(x))
-        fusescope.capture(centre, x, 3.0).save(self.file)
+        fusescope.capture(centre, x, 3.0).save(self.file, force=True)
         with self.assertRaisesRegex(fusescope.CaptureError, "computes something else.*3.*where.*2"):
             captured.compile(self.file)
 

@@ -1,0 +1,230 @@
+"""A call's place in autograd's graph.
+
+The whole backward is one fusion, behind a `Fused` node. A result that was computed from others also has a `Cut` node,
+with edges to those. It hands its gradient on to the whole backward, unless someone can see theirs.
+"""
+
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from fusescope.dispatch import Compiled
+from fusescope.errors import CaptureError
+from fusescope.extents import Sizes
+from fusescope.topology import Group
+
+
+def copy_of(tensor: torch.Tensor) -> torch.Tensor:
+    """With the same strides, for which the kernels were made."""
+    if tensor.is_contiguous():
+        return tensor.clone()
+    copy = tensor.new_empty_strided(tensor.shape, tensor.stride())
+    once = tuple(slice(None if stride else 1) for stride in tensor.stride())
+    copy[once] = tensor[once]
+    return copy
+
+
+@dataclass
+class Pass:
+    """One run of autograd's engine through the call. The gradients are by result and by input."""
+
+    saved: Sequence[torch.Tensor] | None = None
+    arrived: dict[int, torch.Tensor] = field(default_factory=dict)
+    leaving: dict[int, torch.Tensor] = field(default_factory=dict)
+
+
+class Record:
+    """What the nodes of one call share. It is made before the forward, which may change inputs."""
+
+    def __init__(self, compiled: Compiled, tensors: Sequence[torch.Tensor], sizes: Sizes) -> None:
+        self.compiled, self.sizes, self.topology = compiled, sizes, compiled.trace.derivative.topology
+        self.saving = [copy_of(tensors[k]) if k in compiled.copied else tensors[k] for k in compiled.read]
+        self.layouts = [(one.shape, one.stride()) for one in tensors]
+        self.keeper: torch.Tensor | None = None
+        self.unserved = set(self.topology.whole.results)
+        self.passes: dict[int, Pass] = {}
+        self.watched: list[weakref.ref[torch.Tensor]] = []  # The results that others depend on.
+        self.may_have_hooks = compiled.has_cut_at_view  # PyTorch's own nodes do not tell of theirs.
+        self.check_state: Callable[[], None] = lambda: None
+
+    def attach(self, tensors: list[Any], numbers: Sequence[Any]) -> None:
+        """Gives the results, which follow the inputs in `tensors`, their nodes and makes the views among them."""
+        topology, first = self.topology, len(self.layouts)
+
+        def renew(group: Group, results: Sequence[torch.Tensor]) -> None:
+            for k, result in zip(group.results, results, strict=True):
+                tensors[first + k] = result
+
+        if (len(topology.whole.results) > 1 or topology.cuts) and self.saving:
+            self.keeper = Keeper.apply(torch.empty(0, device="cpu", requires_grad=True), self.saving)
+            self.saving = []
+        # The engine runs, and frees, all that a node has edges to. Another loss may still need it.
+        is_apart = any(tensors[k].grad_fn or tensors[k]._backward_hooks for k in topology.unshared)
+        groups = topology.families if is_apart else [topology.whole] if topology.whole.results else []
+        for group in groups:
+            results = [tensors[first + k] for k in group.results]
+            renew(group, Fused.apply(self, group, results, *(tensors[k] for k in group.inputs)))
+        for group in groups if is_apart else ():
+            renew(group, Collect.apply(self, group, *(tensors[first + k] for k in group.results)))
+        self.saving = []
+        for level, views in zip(topology.levels, self.compiled.views_by_level, strict=True):
+            if level.cuts:
+                places = [
+                    *(first + k for k in level.results),
+                    *level.inputs,
+                    *(first + k for k in level.cuts),
+                ]
+                renew(level, Cut.apply(self, level, *(tensors[k] for k in places)))
+            for view in views:
+                view.make(tensors, numbers)
+        self.watched = [weakref.ref(tensors[first + k]) for k in topology.cuts]
+
+    def is_observed(self) -> bool:
+        """Whether the gradient of a result that others depend on can be seen. `torch.autograd.grad` may ask for it."""
+        return (
+            self.may_have_hooks
+            or not torch.autograd._is_checkpoint_valid()
+            or any(getattr(result(), "retains_grad", False) for result in self.watched)
+        )
+
+    def current_pass(self) -> Pass:
+        # `once_differentiable` would let these gradients pass for constants of the inputs.
+        if torch.is_grad_enabled():
+            raise CaptureError(
+                "a replacement has no second derivatives; call the function itself for `create_graph=True`"
+            )
+        return self.passes.setdefault(torch._C._current_graph_task_id(), Pass())
+
+    def compute(
+        self, context: Any, arrived: dict[int, torch.Tensor], cuts: Sequence[int] = ()
+    ) -> dict[int, Any]:
+        """The gradients of the inputs, and then of `cuts`, by their places."""
+        compiled, now = self.compiled, self.current_pass()
+        self.check_state()
+        if now.saved is None:  # A checkpoint gives them only once.
+            now.saved = (
+                (self.keeper.grad_fn if self.keeper is not None else context).saved_tensors
+                if compiled.read
+                else ()
+            )
+        arriving = [arrived.get(k) for k in compiled.trace.derivative.results]
+        backward = compiled.backward_without(
+            frozenset(k for k, one in enumerate(arriving) if one is None), tuple(cuts)
+        )
+        given: list[Any] = [None] * len(self.layouts) + arriving
+        for k, tensor in zip(compiled.read, now.saved, strict=True):
+            given[k] = tensor
+        for k in backward.binding.places:
+            if k < len(given) and given[k] is None:  # The kernels take only sizes from it.
+                given[k] = self._blank(k, backward.fusion.given[k].example, backward.device)
+        self.unserved -= arrived.keys()
+        places = [*compiled.trace.wanted, *(len(self.layouts) + k for k in cuts)]
+        return {k: one for k, one in zip(places, backward(given, self.sizes), strict=True) if one is not None}
+
+    def _blank(self, k: int, example: torch.Tensor, device: torch.device) -> torch.Tensor:
+        if k < len(self.layouts):
+            return torch.empty_strided(*self.layouts[k], dtype=example.dtype, device=device)
+        extents = self.compiled.trace.extents
+        shape = [extents.at(one, self.sizes) for one in extents.shape(example)]
+        return torch.empty(shape, dtype=example.dtype, device=device)
+
+    def end_pass(self) -> None:
+        del self.passes[torch._C._current_graph_task_id()]
+        if (
+            not self.unserved
+            and self.keeper is not None
+            and not torch._C._autograd._get_current_graph_task_keep_graph()
+        ):
+            # From now on `saved_tensors` raises autograd's own error about a second backward.
+            self.keeper.grad_fn.maybe_clear_saved_tensors()
+
+
+def present(group: Group, gradients: Sequence[Any]) -> dict[int, torch.Tensor]:
+    return {k: one for k, one in zip(group.results, gradients, strict=True) if one is not None}
+
+
+class Keeper(torch.autograd.Function):  # type: ignore[misc]
+    """It is in no graph, so what it saves outlasts the backward of one result among several."""
+
+    @staticmethod
+    def forward(context: Any, _: torch.Tensor, tensors: list[torch.Tensor]) -> torch.Tensor:
+        context.save_for_backward(*tensors)
+        return torch.empty(0, device="cpu")
+
+
+def begin(context: Any, record: Record, group: Group) -> None:
+    context.record, context.group = record, group
+    context.set_materialize_grads(False)
+
+
+class Fused(torch.autograd.Function):  # type: ignore[misc]
+    """It saves only inputs: the backward computes the rest again."""
+
+    @staticmethod
+    def forward(context: Any, record: Record, group: Group, results: list[Any], *_: torch.Tensor) -> Any:
+        begin(context, record, group)
+        context.save_for_backward(*record.saving)
+        return tuple(results)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Any) -> Any:
+        record, group = context.record, context.group
+        now = record.current_pass()
+        if arrived := now.arrived | present(group, gradients):
+            now.arrived = {}
+            for k, one in record.compute(context, arrived).items():
+                now.leaving[k] = now.leaving[k] + one if k in now.leaving else one
+        leaving = [now.leaving.pop(k, None) for k in group.inputs]
+        if not now.leaving:
+            record.end_pass()
+        return None, None, None, *leaving
+
+
+class Collect(torch.autograd.Function):  # type: ignore[misc]
+    """The engine runs younger nodes first, so the first `Fused` finds every family's gradients, for one launch."""
+
+    @staticmethod
+    def forward(context: Any, record: Record, group: Group, *results: torch.Tensor) -> Any:
+        begin(context, record, group)
+        return tuple(one.detach() for one in results)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Any) -> Any:
+        context.record.current_pass().arrived |= present(context.group, gradients)
+        return (None,) * (2 + len(gradients))
+
+
+class Cut(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(context: Any, record: Record, group: Group, *tensors: torch.Tensor) -> Any:
+        begin(context, record, group)
+        return tuple(one.detach() for one in tensors[: len(group.results)])
+
+    @staticmethod
+    def backward(context: Any, *gradients: Any) -> Any:
+        record, group = context.record, context.group
+        places = [*group.inputs, *(len(record.layouts) + k for k in group.cuts)]
+        if not (arrived := present(group, gradients)) or not record.is_observed():
+            return None, None, *gradients, *(None for _ in places)
+        leaving = record.compute(context, arrived, group.cuts)
+        return None, None, *(None for _ in gradients), *map(leaving.get, places)
+
+
+def noting_hooks(method: str) -> Callable[[Any, Any], Any]:
+    """A hook outlives its tensor, so it is noted when it is added to the node."""
+
+    def register(context: Any, what: Any) -> Any:
+        record, results = context.record, context.group.results
+        hooked = [results[what.output_nr]] if isinstance(what, torch.Tensor) else results
+        record.may_have_hooks |= not record.topology.cuts.isdisjoint(hooked)
+        return getattr(torch._C._FunctionBase, method)(context, what)
+
+    return register
+
+
+for kind in (Fused, Collect, Cut):
+    for method in ("_register_hook_dict", "register_prehook", "register_hook"):
+        setattr(kind._backward_cls, method, noting_hooks(method))
