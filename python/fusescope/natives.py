@@ -26,6 +26,7 @@ HARMLESS = (
     "__exit__",
 )
 PRINTING = ("write", "flush", "isatty", "getvalue")
+UNFORESEEN = "whose answer a replacement cannot foresee; pass the value"
 OPERATORS = ("__call__", "__getitem__", "__iter__", "__len__", "__contains__", "__float__", "__index__")
 
 
@@ -46,6 +47,10 @@ def is_known(function: Any) -> bool:
     maker = next((base for base in kind.__mro__ if is_native(vars(base).get(function.__name__))), type)
     package = package_of(maker.__module__)
     return package in KNOWN or (package == "io" and function.__name__ in PRINTING)
+
+
+def is_unknown_function(value: Any) -> bool:
+    return isinstance(value, types.BuiltinFunctionType) and not is_known(value)
 
 
 def is_native(member: Any) -> bool:

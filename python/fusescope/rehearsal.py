@@ -4,11 +4,11 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import numpy
 import torch
 from torch._subclasses import FakeTensor, FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
+from fusescope.arrays import SharedArrays
 from fusescope.call import Call, Modes, autocast, unused_name
 from fusescope.errors import CaptureError
 from fusescope.outcome import Outcome
@@ -25,37 +25,23 @@ HOOKS = ("register_hook", "register_post_accumulate_grad_hook")
 NEED_MEMORY = ("numpy", "__array__", "data_ptr", "__dlpack__")
 
 
-class SparingArrays(FakeTensorMode):  # type: ignore[misc]
-    """A trace has a copy of the array behind `from_numpy`, so a change to the tensor would not reach that."""
-
+class RehearsalMode(FakeTensorMode):  # type: ignore[misc]
     def __init__(self, state: State) -> None:
         super().__init__(shape_env=ShapeEnv(), static_shapes=True)
-        self.parts = state.parts
+        self.arrays: SharedArrays | None = SharedArrays(state)
         self.has_met_real = False  # A real tensor has passed by the stand-ins.
-        self.arrays: dict[Any, str] = {}  # By the fake tensor's storage.
 
-    def dispatch(self, function: Any, kinds: Any, arguments: Any = (), keywords: Any = None) -> Any:
-        if self.arrays and getattr(getattr(function, "_schema", None), "is_mutable", False):
-            for target in torch.utils._pytree.tree_leaves((keywords or {}).get("out", arguments[:1])):
-                if isinstance(target, torch.Tensor) and (name := self.arrays.get(target.untyped_storage())):
-                    raise refusal(f"a tensor changes the NumPy array `{name}`; pass the tensor instead")
+    def dispatch(self, op: Any, kinds: Any, arguments: Any = (), keywords: Any = None) -> Any:
+        if self.arrays:
+            self.arrays.check(op, arguments, keywords or {})
         try:
-            result = super().dispatch(function, kinds, arguments, keywords or {})
+            result = super().dispatch(op, kinds, arguments, keywords or {})
         except AssertionError as error:  # TorchScript would drop its text.
             self.has_met_real |= "convert all Tensors to FakeTensors" in str(error)
             raise
-        if function is torch.ops.aten.lift_fresh.default and is_real(arguments[0]):
-            for part in self.parts:
-                if isinstance(part.value, numpy.ndarray):
-                    low, high = byte_bounds(part.value)
-                    if low <= arguments[0].data_ptr() < high:
-                        self.arrays[result.untyped_storage()] = ".".join(part.path)
+        if self.arrays:
+            self.arrays.note(op, arguments, result)
         return result
-
-
-def byte_bounds(array: Any) -> tuple[int, int]:
-    low, high = getattr(numpy.lib, "array_utils", numpy).byte_bounds(array)  # NumPy 2 has moved it.
-    return low, high
 
 
 def fake_like(tensor: torch.Tensor, mode: FakeTensorMode, **changes: Any) -> torch.Tensor:
@@ -65,6 +51,14 @@ def fake_like(tensor: torch.Tensor, mode: FakeTensorMode, **changes: Any) -> tor
     with mode, torch._C.DisableTorchFunction(), torch.inference_mode(False):
         fake = torch.empty_strided(shape, strides, dtype=tensor.dtype, device=device)
         return fake.requires_grad_(changes.get("requires_grad", tensor.requires_grad))
+
+
+def erratic_call(one: Any, other: Any) -> str:
+    """Its name, if two logged calls differ in nothing but the constants that they were given."""
+    if one is None or one[0] != other[0]:
+        return ""
+    shapes = [torch.utils._pytree.tree_map_only(str, lambda _: "", call) for call in (one, other)]
+    return str(one[0]) if shapes[0] == shapes[1] else ""
 
 
 def layout_of(tensor: torch.Tensor) -> Any:
@@ -160,7 +154,7 @@ class Rehearsal:
         self.values = [*call.arguments, *call.keywords.values()]
         self.state = State([call.function, *self.values], call.labels())
         self.state.add_names(call.field_names())
-        self.mode = SparingArrays(self.state)
+        self.mode = RehearsalMode(self.state)
         self.tensors: list[torch.Tensor] = []
         self.parts: list[Part] = []
         self.examples: list[torch.Tensor] = []
@@ -171,13 +165,14 @@ class Rehearsal:
             self.positions[name] = self.position_of(tensor, name)
         self.differentiates = self.has_own_gradients = False
         self.has_strayed = False  # A later run has called other functions than this one.
+        self.erratic_call = ""  # The first that the latest run gave other numbers than this one did.
         self.gradient_refusal: CaptureError | None = None
         # Scripted functions and `vmap` pass by the stand-ins, so for them these must take the tensors' places.
         self.exchanges = False
         self.watch = Watch(self.state)
         while not self._rehearse():
             self.exchanges = True
-        self.mode.parts = []  # The mode outlives the call's tensors.
+        self.mode.arrays = None  # The mode outlives the call's tensors.
 
     def position_of(self, tensor: torch.Tensor, name: str = "") -> int:
         if id(tensor) not in self.by_id:
@@ -315,5 +310,9 @@ class Rehearsal:
             tracers = self.state.changes()  # Export has hooks of its own.
         returned = self._run(mode, pairs, contextlib.nullcontext())
         self.has_strayed |= mode.log.calls != self.forward_log
+        differing = (
+            pair for pair in zip(mode.log.calls, self.forward_log, strict=False) if pair[0] != pair[1]
+        )
+        self.erratic_call = erratic_call(*next(differing, (None, None)))
         with torch._C.DisableTorchFunction():
             return returned, [change for key, change in self.state.changes().items() if key not in tracers]

@@ -38,7 +38,7 @@ from fusescope.holders import (
     snapshot,
     write_attributes,
 )
-from fusescope.natives import has_unseen_operators
+from fusescope.natives import UNFORESEEN, has_unseen_operators, is_unknown_function
 from fusescope.questions import Question
 from fusescope.way import ASKING
 
@@ -147,6 +147,8 @@ class State:
             if wrapped := wrapped_by(value):
                 self._read_contents(part, wrapped)
                 continue
+            if isinstance(value, functools.partial) and is_unknown_function(value.func):
+                self.refusal = f"`{'.'.join(part.path)}` calls `{value.func.__name__}`, {UNFORESEEN}"
             if isinstance(value, operator.attrgetter):
                 self._name(".".join(value.__reduce__()[1]).split("."))
             if not part.is_unique:
@@ -171,7 +173,7 @@ class State:
 
     def _read_opaque(self, part: Part) -> None:
         """As much of an object in C as can be read again. The watch refuses its methods."""
-        if has_bytes(part.value):
+        if has_bytes(part.value) and not callable(part.value):
             self._read_contents(part, BYTES)
         elif has_unseen_operators(part.value):
             self.refusal = (

@@ -85,6 +85,11 @@ class Trace:
             self.needs_constant_sizes = rehearsal.has_strayed and bool(forward.extents.names)
             if self.needs_constant_sizes:
                 forward = Forward(rehearsal, {})
+            if rehearsal.erratic_call and not rehearsal.refusal:
+                rehearsal.refusal = (
+                    f"two runs of `{name}` gave `{rehearsal.erratic_call}` different numbers, "
+                    "from a source that a replacement cannot follow; pass the value"
+                )
             self.fusion = translated(name, forward, rehearsal)
             self.required = [k for k, one in enumerate(rehearsal.examples) if one.requires_grad]
             self.wanted = self.required if self.modes.grad_mode else []

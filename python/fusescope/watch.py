@@ -15,7 +15,7 @@ import torch
 
 from fusescope.errors import CaptureError
 from fusescope.holders import Spy, fields_in
-from fusescope.natives import is_known, package_of
+from fusescope.natives import UNFORESEEN, is_known, package_of
 from fusescope.questions import Question, is_question, question_in, setting_of
 from fusescope.source_lines import ON_VALUES, users_place
 from fusescope.state import State, is_library
@@ -207,9 +207,7 @@ class Watch:
             called = f"the function calls `{callee.__qualname__}`"
             if id(owner) in self.state.by_id and not isinstance(owner, types.ModuleType | type):
                 self._stop(f"{called}, which may change what a replacement cannot see")
-            self.refusal = self.refusal or (
-                f"{users_place()}{called}, whose answer a replacement cannot foresee; pass the value"
-            )
+            self.refusal = self.refusal or f"{users_place()}{called}, {UNFORESEEN}"
 
     def _on_pytorchs_call(self, frame: types.FrameType) -> None:
         name, caller = frame.f_code.co_name, frame.f_back

@@ -11,7 +11,9 @@ import io
 import logging
 import multiprocessing
 import operator
+import os
 import queue
+import random
 import sqlite3
 import tempfile
 import threading
@@ -178,7 +180,25 @@ class Effects(Case):
         flag = Path(self.enterContext(tempfile.TemporaryDirectory())) / "flag"
         pool = self.enterContext(ThreadPoolExecutor(1))
         database = self.enterContext(closing(sqlite3.connect(":memory:")))
+        exists = functools.partial(os.access, flag, os.F_OK)
+        callback = ctypes.CFUNCTYPE(ctypes.c_int)(lambda: 1)
+
+        def through_tensor(x):
+            local = numpy.ones(2, "f")
+            torch.from_numpy(local).add_(x)
+
+        def through_array(x):
+            local = numpy.ones(2, "f")
+            tensor = torch.from_numpy(local)
+            local *= 2
+            return x * tensor
+
         for effect, message in [
+            (through_tensor, LINE + "a tensor changes the NumPy array `local`"),
+            (through_array, LINE + "a NumPy array has changed"),
+            (lambda x: exists(), "calls `access`"),
+            (lambda x: callback(), "callback` is a CFunctionType"),
+            (lambda x: x * random.Random().random(), "gave `mul` different numbers"),
             (lambda x: waiting.put(x), LINE + "the function calls `SimpleQueue.put`"),
             (lambda x: database.execute("create table t (a)"), "calls `Connection.execute`"),
             (lambda x: flag.exists(), LINE + "the function calls `stat`"),
@@ -195,6 +215,10 @@ class Effects(Case):
                 fast(lambda x, effect=effect: (effect(x), x * 2)[1], randn(2))(randn(2))
         self.assertEqual((waiting.qsize(), notes, array.tolist(), torch.initial_seed()), (0, [], [1, 1], 0))
         self.assertFalse(torch.are_deterministic_algorithms_enabled())
+
+    def test_on_a_temporary_array_are_no_refusal(self):
+        ours = fast(lambda x: torch.from_numpy(numpy.ones(1, "f")).mul_(3) * x, randn(1))
+        assert_close(ours(torch.ones(1)), torch.full((1,), 3.0))
 
     def test_of_logging_are_no_refusal(self):
         logger = logging.getLogger(__name__)
