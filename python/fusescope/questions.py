@@ -34,7 +34,7 @@ class Question(NamedTuple):
 
     def __str__(self) -> str:
         name = self.function.__name__
-        return f"PyTorch's `{self.arguments[-1] if name == '__getattr__' else name}`"
+        return f"the answer of `{self.arguments[-1] if name == '__getattr__' else name}`"
 
 
 def is_question(name: str) -> bool:

@@ -5,6 +5,7 @@ import contextlib
 import dis
 import functools
 import inspect
+import logging
 import sys
 import threading
 import types
@@ -28,6 +29,7 @@ STATEFUL = ("torch.nn.modules.", "torch.nn.utils.", "os.")
 SPIED = ("getattr", "hasattr", "setattr", "delattr")
 CONCURRENT = ("concurrent.", "multiprocessing.pool.", "multiprocessing.queues.", "queue.", "subprocess.")
 SEEDING = ("manual_seed", "manual_seed_all", "seed", "set_state", "set_rng_state", "get_rng_state")
+LEVELS = (logging.Logger.isEnabledFor.__code__, logging.Logger.getEffectiveLevel.__code__)
 CONVERSIONS = ("__bool__", "__int__", "__float__", "__index__", "__hash__")
 
 
@@ -170,11 +172,14 @@ class Watch:
 
     def _spy(self, builtin: Any, holder: Any, name: str, *rest: Any) -> Any:
         if not self.is_paused and threading.get_ident() == self.thread:
-            with self.paused():
+            self.is_paused = True  # Not with `paused`, since `contextlib` may be spied on.
+            try:
                 if id(holder) in self.state.by_id:
                     self.state.add_names([name])
                 elif builtin is setattr and isinstance(holder, torch.Tensor):
                     self.state.add_assigned([name])
+            finally:
+                self.is_paused = False
         return builtin(holder, name, *rest)
 
     def _on_event(self, frame: types.FrameType, event: str, callee: Any) -> None:
@@ -187,6 +192,9 @@ class Watch:
             module = module_of(frame)
             if module.partition(".")[0] == "torch":
                 self._on_pytorchs_call(frame)
+            elif frame.f_code in LEVELS and frame.f_back and not is_library(module_of(frame.f_back)):
+                logger = frame.f_locals["self"]
+                self.state.questions[logger] = Question(logger.getEffectiveLevel)
             if (frame.f_code, id(frame.f_globals)) not in self.seen:
                 self._on_call(frame, module)
         elif event == "c_call" and isinstance(callee, types.BuiltinFunctionType):

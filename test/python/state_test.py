@@ -28,6 +28,7 @@ import numpy
 import torch
 from retracing_test import Case, fast
 from torch import distributed, nn, randn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.testing import assert_close
 
 LINE = r"state_test.py:\d+: "
@@ -46,6 +47,14 @@ class Reads(Case):
             lambda: setattr(matmul, "allow_tf32", True),
             lambda: torch.use_deterministic_algorithms(True),
             lambda: torch.manual_seed(3),
+        )
+
+    def test_of_a_loggers_level_are_too(self):
+        logger = logging.getLogger("level")
+        self.assert_follows(
+            lambda x: x + logger.isEnabledFor(logging.DEBUG),
+            (torch.ones(1),),
+            lambda: logger.setLevel(logging.DEBUG),
         )
 
     def test_of_the_worlds_size_are_too(self):
@@ -219,6 +228,13 @@ class Effects(Case):
     def test_on_a_temporary_array_are_no_refusal(self):
         ours = fast(lambda x: torch.from_numpy(numpy.ones(1, "f")).mul_(3) * x, randn(1))
         assert_close(ours(torch.ones(1)), torch.full((1,), 3.0))
+
+    def test_on_settings_that_are_undone_are_no_refusal(self):
+        def function(x):
+            with sdpa_kernel(SDPBackend.MATH), torch.random.fork_rng([]):
+                return x * 2
+
+        assert_close(fast(function, randn(1))(torch.ones(1)), torch.full((1,), 2.0))
 
     def test_of_logging_are_no_refusal(self):
         logger = logging.getLogger(__name__)
