@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import torch
 from torch._subclasses import FakeTensor
-from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols, statically_known_true
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
-from fusescope.errors import CaptureError, ProgramError
+from fusescope.errors import CaptureError
 from fusescope.extents import expression, is_symbolic
 from fusescope.holders import is_transparent, read_cell, write_attributes
 from fusescope.state import Change, State
@@ -36,16 +36,6 @@ def laid_over(base: torch.Tensor, layout: Sequence[int]) -> tuple[Sequence[int],
     return layout[1 : rank + 1], layout[rank + 1 :], base.storage_offset() + layout[0]
 
 
-def fills_its_memory(tensor: torch.Tensor) -> bool:
-    """Row-major and with no gaps, as a kernel will write it."""
-    step = 1
-    for extent, stride in reversed(list(zip(tensor.shape, tensor.stride(), strict=True))):
-        if not statically_known_true(stride == step) and not statically_known_true(extent == 1):
-            return False
-        step *= extent
-    return bool(statically_known_true(tensor.untyped_storage().nbytes() == step * tensor.element_size()))
-
-
 class Outcome:
     """A pickle, in which tensors, sizes and the objects that were there before are left to be filled in."""
 
@@ -53,7 +43,6 @@ class Outcome:
         """`given` has each of the call's tensors with its stand-in."""
         self.results: list[torch.Tensor] = []  # The new tensors. The tracer takes them away.
         self.numbers: list[Number] = []
-        self.views: list[View] = []
         self.reshaped: list[View] = []
         self.leaves: list[int] = []  # The results that the function has made require a gradient.
         self.recorded: list[int] = []  # Those that have a gradient, if only for a leaf within the function.
@@ -121,33 +110,6 @@ class Outcome:
         layout = self._add_numbers([tensor.storage_offset(), *tensor.shape, *tensor.stride()])
         return View(place, base, layout, not tensor.requires_grad)
 
-    def find_views(self, inputs: Sequence[torch.Tensor], has_own_gradients: bool) -> None:
-        """With `has_own_gradients`, a view may have another gradient than PyTorch would give it."""
-        tensors = [*inputs, *self.results]
-        bases: dict[Any, int] = {}
-        for k, tensor in enumerate(tensors):
-            if k < len(inputs) or fills_its_memory(tensor):
-                bases.setdefault(tensor.untyped_storage(), k)
-        for k, tensor in list(enumerate(tensors))[len(inputs) :]:
-            base = bases.get(tensor.untyped_storage(), k)
-            is_plain = tensor.dtype == tensors[base].dtype and not tensor.is_conj() and not tensor.is_neg()
-            if tensor.requires_grad:
-                is_expanded = any(statically_known_true(step == 0) for step in tensors[base].stride())
-                is_plain &= tensors[base].requires_grad and not has_own_gradients and not is_expanded
-            if base != k and is_plain:
-                self.views.append(self.view(k, tensor, base))
-
-    def check_views(self, inputs: Sequence[torch.Tensor], results: Sequence[Any], numbers: list[Any]) -> None:
-        """The fusion has a copy of each view as an output. Only its exports use that, but it must be right."""
-        tensors = [*inputs, *results]
-        for place, base, layout, _ in self.views:
-            source = tensors[base] if base < len(inputs) else tensors[base].contiguous()
-            view, copy = source.as_strided(*laid_over(source, numbers[layout])), tensors[place]
-            if view.shape != copy.shape or not ((view == copy) | (view.isnan() & copy.isnan())).all():
-                raise ProgramError(
-                    f"the fusion's result {place - len(inputs)} is not the view that PyTorch gives"
-                )
-
     def repeat(
         self, inputs: list[torch.Tensor], results: Sequence[Any], parts: list[Any], numbers: list[Any]
     ) -> Any:
@@ -155,11 +117,6 @@ class Outcome:
         for place in self.recorded:
             if not tensors[place].requires_grad:
                 tensors[place] = tensors[place].detach().requires_grad_().clone()
-        for place, base, layout, is_detached in self.views:
-            if base >= len(inputs):
-                tensors[base] = tensors[base].contiguous()
-            source = tensors[base].detach() if is_detached else tensors[base]
-            tensors[place] = source.as_strided(*laid_over(source, numbers[layout]))
         for place in self.leaves:
             tensors[place] = tensors[place].detach().requires_grad_()
         for place, _, layout, _ in self.reshaped:
