@@ -18,6 +18,7 @@ from fusescope.rules.precision import common_type, computed, converted
 from fusescope.source_lines import source_of
 
 aten = torch.ops.aten
+AFTER_PLACE = "\x1f"  # In a message that starts with its `file:line`.
 ITEMS = (aten._local_scalar_dense.default, aten.item.default)
 # The types of Python's numbers.
 NUMBERS = {BOOL: torch.bool, INTEGER: torch.int64, FLOAT: torch.float64}
@@ -56,14 +57,15 @@ class Checks:
     def note(self, node: torch.fx.Node) -> None:
         """Of a node that gives no tensor. What it asserts of sizes alone is checked before each call."""
         first: Any = node.args[0] if node.args else None
-        message = ""
+        place = message = ""
         if getattr(first, "target", None) is aten.full_like.default and not source_of(first)[0]:
             return  # It stands for a part of a backward that no gradient reaches, and that is not run.
         if node.target in ITEMS:
             self.items[node] = first.meta["val"]
             return
         if node.target is aten._assert_async.msg:
-            self.example, message = first.meta["val"], node.args[1]
+            self.example = first.meta["val"]
+            place, _, message = node.args[1].rpartition(AFTER_PLACE)
             condition = self.site.reshaped(self.operand(first), [])
         elif node.target is aten._assert_scalar.default and first in self.items:
             try:
@@ -76,7 +78,7 @@ class Checks:
             for source in self.items.keys() & node.all_input_nodes:
                 self.items[node] = self.items[source]
             return
-        key = source_of(node)[0], message
+        key = place or source_of(node)[0], message
         self.conditions.setdefault(key, []).append(converted(self.site, condition, torch.bool))
 
     def _number(self, node: Any) -> Any:

@@ -10,7 +10,9 @@ import torch
 import torch.nn.functional as F
 from torch._prims_common import suggest_memory_format
 
+from fusescope.checks import AFTER_PLACE
 from fusescope.decompositions import in_targets_type
+from fusescope.source_lines import users_line
 
 Function = Callable[..., Any]
 
@@ -37,8 +39,24 @@ def logits_loss(theirs: Function, input: torch.Tensor, *rest: Any, **named: Any)
 
 
 def asserted(_theirs: Function, input: torch.Tensor, assert_msg: str = "") -> None:
-    """Export drops an assertion that has no message."""
-    torch.ops.aten._assert_async.msg(input, assert_msg)
+    """Export drops an assertion that has no message, and the lines of ops under `no_grad` or autocast."""
+    file, line, _ = users_line()
+    torch.ops.aten._assert_async.msg(input, f"{file and f'{file}:{line}'}{AFTER_PLACE}{assert_msg}")
+
+
+def traceable_assert(theirs: Function, condition: Any, message: str) -> None:
+    if isinstance(condition, torch.Tensor):
+        asserted(theirs, condition, message)
+    else:
+        theirs(condition, message)
+
+
+def probability_loss(
+    theirs: Function, input: torch.Tensor, target: torch.Tensor, *rest: Any, **named: Any
+) -> Any:
+    inside = (input >= 0) & (input <= 1) & (target >= 0) & (target <= 1)
+    asserted(theirs, inside.all(), "binary_cross_entropy needs an input and a target between 0 and 1")
+    return in_inputs_type(theirs, input, target, *rest, **named)
 
 
 def all_true(theirs: Function, input: torch.Tensor) -> Any:
@@ -55,7 +73,7 @@ def one_hot(theirs: Function, input: torch.Tensor, num_classes: int = -1) -> Any
     if input.dtype != torch.int64 or num_classes < 1:
         return theirs(input, num_classes)
     inside = (input >= 0) & (input < num_classes)
-    torch._assert_async(inside.all(), "one_hot needs classes from 0 to num_classes - 1")
+    asserted(theirs, inside.all(), "one_hot needs classes from 0 to num_classes - 1")
     return (input[..., None] == torch.arange(num_classes, device=input.device)).long()
 
 
@@ -144,11 +162,14 @@ CORRECTIONS: dict[Function, Function] = {
     F.nll_loss: with_long_labels,
     F.huber_loss: in_inputs_type,
     F.soft_margin_loss: in_inputs_type,
-    F.binary_cross_entropy: in_inputs_type,
+    F.binary_cross_entropy: probability_loss,
+    torch._C._nn.binary_cross_entropy: probability_loss,
+    torch.ops.aten.binary_cross_entropy: probability_loss,
+    torch.ops.aten.binary_cross_entropy.default: probability_loss,
     F.binary_cross_entropy_with_logits: logits_loss,
     F.one_hot: one_hot,
     torch.Tensor._is_all_true: all_true,
-    torch._assert: asserted,
+    torch._assert: traceable_assert,
     torch._assert_async: asserted,
     torch.ops.aten._assert_async: asserted,
     torch.ops.aten._assert_async.default: asserted,

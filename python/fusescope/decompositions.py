@@ -34,14 +34,6 @@ def in_targets_type(
     return loss.to(target.dtype) if target.is_floating_point() else loss
 
 
-def of_probabilities(
-    theirs: Decomposition, x: torch.Tensor, target: torch.Tensor, *rest: Any, **named: Any
-) -> Any:
-    inside = (x >= 0) & (x <= 1) & (target >= 0) & (target <= 1)
-    torch._assert_async(inside.all(), "binary_cross_entropy needs an input and a target between 0 and 1")
-    return in_first_type(theirs, x, target, *rest, **named)
-
-
 def with_no_negative_index(
     theirs: Decomposition, x: torch.Tensor, dim: int, index: torch.Tensor, *rest: Any, **named: Any
 ) -> Any:
@@ -81,7 +73,7 @@ def logit_gradient(theirs: Decomposition, gradient: torch.Tensor, x: torch.Tenso
 CORRECTED: dict[str, Decomposition] = {
     "huber_loss.default": in_first_type,
     "soft_margin_loss.default": in_first_type,
-    "binary_cross_entropy.default": of_probabilities,
+    "binary_cross_entropy.default": in_first_type,
     "binary_cross_entropy_with_logits.default": in_targets_type,
     "index_add.default": with_no_negative_index,
     "index_copy.default": with_no_negative_index,

@@ -73,6 +73,21 @@ class Checks(Case):
 
         self.rejects(function, [ones(2)], [ones(2) * 9], text="too high")
 
+    def test_the_line_is_known_under_no_grad(self):
+        def function(x):
+            with torch.no_grad():
+                torch._assert_async((x > 0).all(), "too low")
+            return x * 2
+
+        self.rejects(function, [ones(2)], [-ones(2)], text="too low")
+
+    def test_an_assertion_of_sizes_needs_no_lookup(self):
+        function = checking(lambda x: torch._assert(x.dim() == 1 and x.shape[0] < 5, "too long"))
+        fast = compiled(function, ones(2), symbolic=ROWS)
+        self.assertFalse(fast.captured.fusion.draft.checks)
+        with self.assertRaisesRegex(fusescope.CaptureError, "too long"):
+            fast(*placed([ones(6)]))
+
     def test_classes(self):
         x, good = randn(2, 3), tensor([1, 2])
         for bad in (tensor([1, 3]), tensor([-1, 0])):
