@@ -26,10 +26,7 @@ MOST_TRACES = 32
 
 def read_by(fusion: Fusion, count: int) -> set[int]:
     """Those of its first `count` tensors whose values it needs."""
-    needed = set(fusion.draft.outputs)
-    for op in reversed(fusion.draft.ops.values()):
-        if needed.intersection(op.results):
-            needed.update(op.tensors())
+    needed = {one for op in fusion.draft.written for one in op.tensors()}
     return {k for k in range(count) if fusion.given[k] in needed}
 
 

@@ -27,6 +27,19 @@ def copy_of(tensor: torch.Tensor) -> torch.Tensor:
     return copy
 
 
+def with_no_backward(result: torch.Tensor, name: str) -> torch.Tensor:
+    def refuse(gradient: torch.Tensor | None) -> None:
+        if gradient is not None:
+            raise CaptureError(
+                f"`{name}` returns a tensor that it made require a gradient, and a replacement cannot give it one; "
+                "make that tensor before the call"
+            )
+
+    result = result if result.requires_grad else result.detach().requires_grad_().clone()
+    result.register_hook(refuse)
+    return result
+
+
 @dataclass
 class Pass:
     """One run of autograd's engine through the call. The gradients are by result and by input."""

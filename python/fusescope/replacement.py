@@ -11,7 +11,7 @@ from fusescope.call import Call
 from fusescope.dispatch import Dispatcher
 from fusescope.documents import File
 from fusescope.errors import CaptureError
-from fusescope.gradients import Record
+from fusescope.gradients import Record, with_no_backward
 from fusescope.overlap import refuse_overlaps
 from fusescope.stand_ins import RUNNING
 from fusescope.views import check_views
@@ -46,6 +46,8 @@ def replaced(captured: "Captured", dispatcher: Dispatcher, call: Call) -> Any:
     else:
         for view in compiled.views:
             view.make(made, numbers)
+    for k in trace.outcome.stranded:
+        made[len(tensors) + k] = with_no_backward(made[len(tensors) + k], captured.name)
     returned = trace.outcome.repeat(tensors, made[len(tensors) :], parts, numbers)
     if record and trace.derivative.late_reads.reads:
         record.check_state = trace.derivative.late_reads.check_from_now(parts)

@@ -6,8 +6,6 @@ from typing import Any, NamedTuple
 import torch
 from torch.autograd.function import BackwardCFunction
 
-from fusescope.errors import CaptureError
-
 
 class Group(NamedTuple):
     """Results that share a node in a replacement's graph, with the inputs and the other results that they reach."""
@@ -70,6 +68,17 @@ def regions_of(results: Sequence[torch.Tensor], inputs: Sequence[torch.Tensor]) 
     return {k: Region(node, edges, leaves) for (node, _), k in edges.items()}
 
 
+def reaching_own_leaves(results: Sequence[torch.Tensor]) -> list[int]:
+    """The results with a gradient for another, which the function has made require one."""
+    if not any(one.is_leaf and one.requires_grad for one in results):
+        return []
+    regions = regions_of(results, results)
+    found = [k for k, region in regions.items() if region.inputs]
+    for k in found:
+        found += [other for other, region in regions.items() if k in region.cuts and other not in found]
+    return found
+
+
 class Topology:
     """`levels[n]` has the results with a chain of n others behind them. `families` have no node in common.
 
@@ -85,12 +94,6 @@ class Topology:
     ) -> None:
         regions = regions_of(results, inputs)
         nodes = {node for region in regions.values() for node in region.nodes}
-        reached = {id(node.variable) for node in nodes if hasattr(node, "variable")}
-        if any(id(one) in reached for one in results):
-            raise CaptureError(
-                "the function returns a tensor that it made require a gradient, and a result of it; "
-                "make that tensor before the call"
-            )
         kept = {
             one.untyped_storage() for node in nodes for one in saved_by(node) if isinstance(one, torch.Tensor)
         }

@@ -20,7 +20,7 @@ from fusescope.late_reads import LateReads
 from fusescope.outcome import Outcome
 from fusescope.rehearsal import Rehearsal, fake_like, gradients_of
 from fusescope.source_lines import NotingBackwardLines, NotingLines, explaining, note_derivatives
-from fusescope.topology import NotingHooks, Topology
+from fusescope.topology import NotingHooks, Topology, reaching_own_leaves
 from fusescope.views import ResultView, find_views
 
 Symbolic = Mapping[str, Mapping[int, str]]
@@ -41,8 +41,9 @@ def shielded() -> Iterator[None]:
             autograd._push_saved_tensors_default_hooks(*pair)
 
 
-class OutcomeWithViews(Outcome):
+class TracedOutcome(Outcome):
     result_views: list[ResultView]
+    stranded: list[int]  # The results whose gradients a replacement cannot take where eager's go.
 
 
 def chosen_axes(rehearsal: Rehearsal, symbolic: Symbolic) -> dict[tuple[int, int], str]:
@@ -61,16 +62,17 @@ def chosen_axes(rehearsal: Rehearsal, symbolic: Symbolic) -> dict[tuple[int, int
     return chosen
 
 
-def outcome_of(rehearsal: Rehearsal, tensors: Sequence[torch.Tensor]) -> OutcomeWithViews:
+def outcome_of(rehearsal: Rehearsal, tensors: Sequence[torch.Tensor]) -> TracedOutcome:
     # A tracer's input keeps its shape, so `t_` gets a view of it.
     fakes = [torch.ops.aten.alias(one) if k in rehearsal.reshaped else one for k, one in enumerate(tensors)]
     returned, changes = rehearsal.perform(fakes)
     with torch._C.DisableTorchFunction():
-        outcome = OutcomeWithViews(
+        outcome = TracedOutcome(
             returned, changes, rehearsal.state, list(zip(rehearsal.tensors, fakes, strict=True))
         )
         with disable_proxy_modes_tracing():
             outcome.result_views = find_views(outcome, tensors, rehearsal.has_own_gradients)
+            outcome.stranded = reaching_own_leaves(outcome.results)
             outcome.reshaped = [outcome.view(k, fakes[k], k) for k in rehearsal.reshaped]
     return outcome
 
@@ -81,7 +83,7 @@ class Forward:
     `unheld` says, for each name in `symbolic` that did not become a size of its own, why not.
     """
 
-    outcome: OutcomeWithViews
+    outcome: TracedOutcome
 
     def __init__(self, rehearsal: Rehearsal, symbolic: Symbolic) -> None:
         flagged = [

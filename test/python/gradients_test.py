@@ -148,8 +148,10 @@ class Intermediates(Case):
             free = x.detach().requires_grad_()
             return free, free * x
 
-        with self.assertRaisesRegex(fusescope.CaptureError, "made require a gradient"), torch.enable_grad():
-            fusescope.capture(function, leaf(3)).backward()
+        for x in (leaf(3), randn(3)):
+            _, y = fast(function)(x)
+            assert_close(y, x * x)
+            self.assertRaisesRegex(fusescope.CaptureError, "made require a gradient", y.sum().backward)
 
 
 class Inputs(Case):
