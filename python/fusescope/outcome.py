@@ -27,7 +27,6 @@ class View(NamedTuple):
     place: int
     base: int
     layout: slice  # Of the numbers: the offset, the shape and the strides.
-    is_detached: bool
 
 
 def laid_over(base: torch.Tensor, layout: Sequence[int]) -> tuple[Sequence[int], Sequence[int], int]:
@@ -108,7 +107,7 @@ class Outcome:
 
     def view(self, place: int, tensor: torch.Tensor, base: int) -> View:
         layout = self._add_numbers([tensor.storage_offset(), *tensor.shape, *tensor.stride()])
-        return View(place, base, layout, not tensor.requires_grad)
+        return View(place, base, layout)
 
     def repeat(
         self, inputs: list[torch.Tensor], results: Sequence[Any], parts: list[Any], numbers: list[Any]
@@ -119,7 +118,7 @@ class Outcome:
                 tensors[place] = tensors[place].detach().requires_grad_().clone()
         for place in self.leaves:
             tensors[place] = tensors[place].detach().requires_grad_()
-        for place, _, layout, _ in self.reshaped:
+        for place, _, layout in self.reshaped:
             tensors[place].as_strided_(*laid_over(tensors[place], numbers[layout]))
         reader = Reader(io.BytesIO(self.pickled))
         reader.sources = tensors, parts, numbers, self.kept
