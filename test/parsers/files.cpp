@@ -172,7 +172,7 @@ bool feed_profile(const std::string& input) {
 }
 
 Texts profile_seeds() {
-  const Texts pages = files_below({"test/analysis/cost/recorded"}, ".csv");
+  const Texts pages = files_below({"test/gpu/recorded"}, ".csv");
   const std::vector<std::string_view> lines = lines_of(pages.at(1));
   return {cat(pages.at(0), "\f\n", join(std::span(lines).first(8), "\n"))};
 }

@@ -9,7 +9,7 @@ namespace fusescope {
 class RecordedNcu {
  public:
   explicit RecordedNcu(const std::filesystem::path& root) {
-    setenv("PATH", ((root / "test/analysis/cost/recorded").string() + ':' + path_).c_str(), 1);
+    setenv("PATH", ((root / "test/gpu/recorded").string() + ':' + path_).c_str(), 1);
   }
   RecordedNcu(const RecordedNcu&) = delete;
   RecordedNcu& operator=(const RecordedNcu&) = delete;
