@@ -174,8 +174,9 @@ Result<std::string> cuda_main(const Fusion& fusion, const ir::Program& best, con
                          {poison}});
     }
     HarnessTensor& checked = output.overwrites ? tensors[positions.at(output.overwrites)] : tensors.back();
+    const OutputSample& sample = (**samples)[at];
     checked.doubt =
-        evidence_of(fusion, output.tensor, add_expected(checked, outputs[at], (**samples)[at])).doubt;
+        evidence_of(fusion, output.tensor, add_expected(checked, outputs[at], sample), sample.unchosen).doubt;
   }
 
   const CudaLauncher launcher = launcher_of(best, general);

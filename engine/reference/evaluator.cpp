@@ -105,6 +105,7 @@ Bounds Evaluator::elementwise(const Op& op, TensorId tensor, int64_t index, cons
     operands[i] = read(sources[i], index_in(sources[i], index, at), type);
     if (is_comparison(op.kind) && is_narrow_float(type)) operands[i] = rounded(operands[i], type);
   }
+  if (op.kind == OpKind::Where) nodes_[tensor].choices[operands[0].integer != 0 ? 0 : 1] = true;
   if (op.kind == OpKind::Bitcast) return reinterpret(operands[0], op.promoted, result);
   if (op.kind == OpKind::Cast) return convert(operands[0], op.promoted, result);
   if (op.kind == OpKind::Set && sources[0].tensor) return operands[0];

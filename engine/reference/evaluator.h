@@ -46,6 +46,9 @@ class Evaluator {
   /// The first of each index op.
   [[nodiscard]] const std::map<OpId, BadIndex>& bad_indices() const { return bad_indices_; }
 
+  /// Whether a `where` has so far found its condition true, and whether false.
+  [[nodiscard]] std::array<bool, 2> choices(TensorId result) const { return nodes_[result].choices; }
+
   std::stop_token stop;
   bool worst_case = false;  ///< See `Terms`. Before any element is asked for.
 
@@ -85,6 +88,7 @@ class Evaluator {
     int64_t reduced_count = 1;
     size_t memory_slots = 0;  ///< A power of 2, or 0 where each element is only asked for once.
     std::vector<Remembered> memory;
+    std::array<bool, 2> choices = {};
   };
 
   // evaluator_plan.cpp

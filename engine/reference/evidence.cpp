@@ -50,8 +50,8 @@ bool is_zero_by_construction(const Op& op) {
   return op.kind == OpKind::Sub && op.in[0] == op.in[1];
 }
 
-/// Whether some element of a tensor input can reach it.
-bool depends_on_data(const Fusion& fusion, TensorId output) {
+/// The tensors that some element of a tensor input can reach.
+Table<TensorId, bool> dependent_on_data(const Fusion& fusion) {
   Table<TensorId, bool> depends(fusion.tensors.size());
   const SizeValues sizes = fusion.size_values();
   for (const TensorId input : fusion.inputs) {
@@ -66,7 +66,44 @@ bool depends_on_data(const Fusion& fusion, TensorId output) {
     for (const TensorId result : op.out)
       depends[result] = std::ranges::any_of(op.in, is_data) && !is_zero_by_construction(op);
   }
-  return depends[output];
+  return depends;
+}
+
+/// The tensors that `output` is made from, other than through `skipped`.
+Table<TensorId, bool> sources_of(const Fusion& fusion, TensorId output, std::span<const Arm> skipped) {
+  Table<TensorId, bool> used(fusion.tensors.size());
+  used[output] = true;
+  for (auto op = fusion.ops.rbegin(); op != fusion.ops.rend(); ++op) {
+    if (std::ranges::none_of(op->out, [&](TensorId result) { return used[result]; })) continue;
+    const OpId id = fusion.tensors[op->out.front()].producer;
+    for (size_t at = 0; at < op->in.size(); ++at) {
+      const TensorId* const operand = std::get_if<TensorId>(&op->in[at]);
+      if (operand == nullptr || (op->kind == OpKind::Where && std::ranges::contains(skipped, Arm{id, at})))
+        continue;
+      used[*operand] = true;
+    }
+  }
+  return used;
+}
+
+/// An input or a reduction that other data would let reach `output`. Both have indices and loops of their own
+/// to get wrong, which an arm of mere arithmetic has not.
+TensorId hidden_by_data(const Fusion& fusion, TensorId output, const Table<TensorId, bool>& depends,
+                        std::span<const Arm> unchosen) {
+  std::vector<Arm> skipped;
+  std::ranges::copy_if(unchosen, std::back_inserter(skipped), [&](Arm arm) {
+    const TensorId* const condition = std::get_if<TensorId>(&fusion.ops[arm.op].in.front());
+    return condition != nullptr && depends[*condition];
+  });
+  if (skipped.empty()) return {};
+  const Table<TensorId, bool> used = sources_of(fusion, output, {});
+  const Table<TensorId, bool> seen = sources_of(fusion, output, skipped);
+  for (const TensorId id : fusion.tensors.ids()) {
+    const OpId producer = fusion.tensors[id].producer;
+    if (used[id] && !seen[id] && depends[id] && (!producer || is_reduction(fusion.ops[producer].kind)))
+      return id;
+  }
+  return {};
 }
 
 struct ElementKinds {
@@ -82,7 +119,7 @@ ElementKinds kinds_of(std::span<const Bounds> expected, DType type) {
   for (const Bounds& one : expected) {
     const double magnitude = magnitude_of(one, type);
     const double width = width_of(one, type);
-    if (is_float(type) && reference::only_nan(one)) {
+    if (is_float(type) && one.maybe_nan && std::isnan(one.value)) {
       ++kinds.nans;
     } else if (width != 0 && !(width < widest_share * std::max(magnitude, typical))) {
       ++kinds.undecided;
@@ -101,22 +138,31 @@ ElementKinds kinds_of(std::span<const Bounds> expected, DType type) {
 
 }  // namespace
 
-Evidence evidence_of(const Fusion& fusion, TensorId output, std::span<const Bounds> expected) {
+Evidence evidence_of(const Fusion& fusion, TensorId output, std::span<const Bounds> expected,
+                     std::span<const Arm> unchosen) {
   const Tensor& declared = fusion.tensors[output];
   const int64_t elements = element_count(evaluate(declared.shape, fusion.size_values()));
   const int64_t compared = std::ssize(expected);
   ElementKinds kinds = kinds_of(expected, declared.dtype);
-  if (kinds.nans == 0 && !depends_on_data(fusion, output))
+  const Table<TensorId, bool> depends = dependent_on_data(fusion);
+  if (kinds.nans == 0 && !depends[output])
     kinds = {.undecided = kinds.undecided, .telling = compared - kinds.undecided};
 
   const int64_t needed = compared < elements
                              ? std::min(enough_elements, divide_up(elements, 4))
                              : std::clamp<int64_t>(divide_up(elements - kinds.blank, 4), 1, enough_elements);
   Evidence evidence{.undecided = kinds.undecided};
-  if (elements == 0 || (kinds.telling >= needed && kinds.telling >= telling_per_undecided * kinds.undecided))
-    return evidence;
-
+  if (elements == 0) return evidence;
   const std::string name = cat('`', declared.name, '`');
+  if (kinds.telling >= needed && kinds.telling >= telling_per_undecided * kinds.undecided) {
+    if (const TensorId hidden = hidden_by_data(fusion, output, depends, unchosen)) {
+      evidence.doubt =
+          cat("with these inputs a `where` always goes one way, so `", fusion.tensors[hidden].name,
+              "` plays no part in ", compared < elements ? "what was compared of " : "", name);
+    }
+    return evidence;
+  }
+
   const auto share = [&](int64_t count) {
     if (elements == 1) return name;
     return cat(count < compared ? cat(count, " of the ") : "all ", count_of(compared, "element"), " of ",

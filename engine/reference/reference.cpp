@@ -109,6 +109,15 @@ OutputSample sample_of(reference::Evaluator& evaluator, TensorId tensor, bool wh
   return sample;
 }
 
+std::vector<Arm> unchosen_arms(const Fusion& fusion, const reference::Evaluator& evaluator) {
+  std::vector<Arm> arms;
+  for (const OpId id : fusion.ops.ids()) {
+    const auto [was_true, was_false] = evaluator.choices(fusion.ops[id].out.front());
+    if (was_true != was_false) arms.push_back({id, was_true ? size_t{2} : size_t{1}});
+  }
+  return arms;
+}
+
 }  // namespace
 
 struct Reference::State {
@@ -182,6 +191,7 @@ Result<std::shared_ptr<const std::vector<OutputSample>>> Reference::samples(cons
         samples.push_back(
             sample_of(evaluator, output.tensor, whole, reference_work_budget / std::ssize(outputs)));
       }
+      for (OutputSample& sample : samples) sample.unchosen = unchosen_arms(fusion(), evaluator);
       state_->samples = std::make_shared<const std::vector<OutputSample>>(std::move(samples));
     }
     result = state_->samples;

@@ -14,10 +14,18 @@ namespace fusescope {
 /// With fewer elements of a large output compared, nothing is said of the rest.
 inline constexpr int64_t enough_elements = 128;
 
+/// One of the two values of a `where`.
+struct Arm {
+  OpId op;
+  size_t operand = 1;
+  bool operator==(const Arm&) const = default;
+};
+
 /// Some elements of one output, with their bounds.
 struct OutputSample {
   std::vector<int64_t> indices;  ///< Row-major.
   std::vector<Bounds> expected;
+  std::vector<Arm> unchosen;  ///< Those that no element of any output's sample took.
 };
 
 /// Remembers what it has computed. Several threads may share one; they take turns.

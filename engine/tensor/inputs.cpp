@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "tensor/indexed_extents.h"
 #include "tensor/narrow_float.h"
+#include "tensor/sought_values.h"
 #include "tensor/unit_inputs.h"
 
 namespace fusescope {
@@ -135,6 +136,21 @@ void fill_storage(HostTensor& tensor, uint64_t stream, std::optional<Interval> r
   work();
 }
 
+/// Puts those of `values` that the tensor may hold into an eighth of its elements.
+void plant(HostTensor& tensor, std::vector<int64_t> values, int64_t indexed_extent, uint64_t stream) {
+  if (values.empty()) return;
+  const auto [least, most] = integer_limits(tensor.dtype);
+  std::erase_if(values, [&](int64_t value) {
+    return value < least || value > most ||
+           (indexed_extent != Range::highest && (value < 0 || value >= indexed_extent));
+  });
+  for (int64_t slot = 0, size = storage_size(tensor.shape, tensor.strides); !values.empty() && slot < size;
+       ++slot) {
+    const uint64_t draw = hash_mix(~stream, slot) % (8 * values.size());
+    if (draw < values.size()) tensor.set(slot, values[draw]);
+  }
+}
+
 HostTensor zeros_for(const Fusion& fusion, TensorId id, const SizeValues& sizes) {
   const Tensor& tensor = fusion.tensors[id];
   return HostTensor::zeros(tensor.dtype, evaluate(tensor.shape, sizes),
@@ -187,6 +203,7 @@ Result<Inputs> generate_inputs(const Fusion& fusion, uint64_t seed, const std::s
   if (!fits) return std::unexpected(fits.error());
   const Table<TensorId, int64_t> indexed = indexed_extents(fusion);
   const Table<TensorId, bool> is_unit = wanted_in_unit_interval(fusion);
+  const Table<TensorId, std::vector<int64_t>> sought = sought_values(fusion);
   Inputs inputs;
   for (const TensorId id : fusion.inputs) {
     const Tensor& declared = fusion.tensors[id];
@@ -198,6 +215,7 @@ Result<Inputs> generate_inputs(const Fusion& fusion, uint64_t seed, const std::s
     }
     // The gaps between strided elements get data too, so that reading one gives a wrong answer.
     fill_storage(tensor, stream, range_of(declared, indexed[id], is_unit[id]), stop);
+    if (!declared.range) plant(tensor, sought[id], indexed[id], stream);
     if (stop.stop_requested()) return std::unexpected(cancelled());
   }
   return inputs;

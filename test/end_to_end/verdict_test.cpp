@@ -59,6 +59,17 @@ TEST_F(Verdicts, ResultsThatAnyKernelWouldGiveDecideNothing) {
   EXPECT_THAT(doubt("t = gt(x, 0)"), HasSubstr("one answer"));
 }
 
+TEST_F(Verdicts, AnInputThatTheDataNeverChooseIsNotChecked) {
+  const auto choosing = [](std::string_view condition, std::string_view arm) {
+    return cat("input x f32[600]; input z f32[600]; input ids i64[600]; c = ", condition, "; y = where(c, ",
+               arm, ", x); output y");
+  };
+  EXPECT_THAT(doubt_about(scheduled(choosing("gt(x, 20)", "z"))), HasSubstr("`z` plays no part in `y`"));
+  expect_right(choosing("gt(x, 20)", "20.0"));
+  expect_right(choosing("gt(x, 0)", "z"));
+  expect_right(choosing("eq(ids, 32000)", "z"));
+}
+
 TEST_F(Verdicts, MasksAndConstantsAreStillRight) {
   expect_right("input x f32[64, 64]; y = triu(x, diagonal=56); output y");
   expect_right("input x f32[64]; y = full(shape=[64], value=0, dtype=f32); output y");
@@ -80,7 +91,7 @@ TEST_F(Verdicts, AHandfulOfElementsDecidesNothing) {
   const Fusion& fusion = *schedule.fusion;
   const auto doubt = [&](size_t compared) {
     const std::vector<Bounds> exact(compared, {.value = 1, .low = 1, .high = 1});
-    return evidence_of(fusion, fusion.find("y"), exact).doubt;
+    return evidence_of(fusion, fusion.find("y"), exact, {}).doubt;
   };
   EXPECT_THAT(doubt(6), testing::Optional(HasSubstr("only 6 of the 100000")));
   EXPECT_EQ(doubt(enough_elements), std::nullopt);
