@@ -124,9 +124,9 @@ std::string report_text(const RunReport& report) {
   if (!report.broken.empty()) {
     text += report.broken;
     if (report.check && report.device == Device::Sim) {
-      text += report.check->verdict == CheckVerdict::Unchecked
-                  ? cat("; ", verdict_line(report))
-                  : cat(report.ok ? "; no fault " : "; it fails ", where_it_ran(report));
+      text += report.ok ? cat("; no fault ", where_it_ran(report), ", but ", report.check->text)
+              : report.check->verdict == CheckVerdict::Unchecked ? cat("; ", verdict_line(report))
+                                                                 : cat("; it fails ", where_it_ran(report));
     }
     text += '\n';
   } else if (report.check && report.device != Device::Auto) {

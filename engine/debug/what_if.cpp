@@ -59,7 +59,7 @@ RunReport run_what_if(const ir::Program& broken, const Fusion& fusion, const Tar
                            sizes_text(ragged.sizes), ", which the same kernels take"));
       return other;
     }
-    if (other.is_right()) harmless.push_back(sizes_text(ragged.sizes));
+    if (other.ok) harmless.push_back(sizes_text(ragged.sizes));
   }
   if (harmless.size() > 1) {
     add_what_if_note(report, "other-sizes",

@@ -1,11 +1,13 @@
 #include "driver/run.h"
 
 #include <algorithm>
+#include <ranges>
 #include <thread>
 
 #include "base/text.h"
 #include "codegen/edited.h"
 #include "codegen/print.h"
+#include "driver/generated_indices.h"
 #include "driver/long_simulation.h"
 #include "driver/reduce_sizes.h"
 #include "driver/session.h"
@@ -58,11 +60,7 @@ class Runner {
       take_inputs();
       note_boundaries();
       choose_device();
-      if (report_.device == Device::Reference) {
-        evaluate_reference();
-      } else {
-        kernels();
-      }
+      minding_indices(report_.device == Device::Reference ? [this] { evaluate_reference(); } : kernels);
     } catch (const RunEnded& ended) {
       add(ended.why);
     } catch (const std::bad_alloc&) {
@@ -105,7 +103,7 @@ class Runner {
     }
     publish();
 
-    const std::shared_ptr<Reference> reference = make_reference(program.inexact_ops);
+    const std::shared_ptr<Reference> reference = reference_ = make_reference(program.inexact_ops);
     const bool on_gpu = report_.device == Device::Gpu;
     // Whoever watches gets the time before the outputs, which take far longer to fetch than to compute.
     const bool times_first = on_gpu && options_.time && (options_.progress || !options_.check);
@@ -141,6 +139,18 @@ class Runner {
  private:
   void add(const std::vector<Diagnostic>& found) {
     report_.diagnostics.insert(report_.diagnostics.end(), found.begin(), found.end());
+  }
+
+  void minding_indices(const std::function<void()>& body) {
+    try {
+      body();
+    } catch (RunEnded& ended) {
+      if (!reference_ || !std::ranges::contains(ended.why, "index-out-of-range", &Diagnostic::code)) throw;
+      const auto given = given_ | std::views::keys | std::ranges::to<std::set>();
+      if (auto unfit = unfit_generated_index(fusion_, *reference_, given, options_.stop))
+        ended.why = {std::move(*unfit)};
+      throw;
+    }
   }
 
   /// A run that ended early has a verdict too, unless it was given nothing that can be launched.
@@ -380,6 +390,8 @@ class Runner {
       }
     }
     report_.check = checked.summary();
+    if (!gap_ && !report_.broken.empty() && report_.is_right())
+      gap_ = "other sizes or data may need what is switched off";
     if (gap_ && checked.ok()) {
       report_.check->verdict = CheckVerdict::Unchecked;
       report_.check->text = *gap_;
@@ -388,14 +400,15 @@ class Runner {
   }
 
   void evaluate_reference() {
-    const std::shared_ptr<Reference> reference = make_reference();
+    reference_ = make_reference();
     report_.bytes_moved = least_bytes_moved(fusion_);
     std::vector<HostTensor> outputs;
     outputs.reserve(fusion_.outputs.size());
     for (const Output& output : fusion_.outputs)
-      outputs.push_back(or_end_run(reference->tensor(output.tensor, options_.stop)));
-    add(reference->index_faults(fusion_));
+      outputs.push_back(or_end_run(reference_->tensor(output.tensor, options_.stop)));
     keep(std::move(outputs));
+    if (std::vector<Diagnostic> faults = reference_->index_faults(fusion_); !faults.empty())
+      throw RunEnded{std::move(faults)};
   }
 
   void keep(std::vector<HostTensor> outputs) {
@@ -411,6 +424,7 @@ class Runner {
   bool scalars_given_ = false;
   std::optional<ir::Program> remade_;  ///< For reduced sizes that the user's kernels do not take.
   std::optional<std::string> gap_;     ///< Why matching the reference does not make the kernels right.
+  std::shared_ptr<Reference> reference_;
   std::optional<CudaSource> source_;
   std::shared_ptr<const Compiled> compiled_;
   RunReport report_;

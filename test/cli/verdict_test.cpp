@@ -28,6 +28,31 @@ TEST_F(CliVerdicts, RightAndWrongAreInTheJsonAndTheXml) {
   EXPECT_THAT(read("results.xml"), HasSubstr(R"(<property name="verdict" value="right"/>)"));
 }
 
+TEST_F(CliVerdicts, ABrokenKernelIsNeverRight) {
+  write("f.json",
+        R"({"format": 1, "sizes": {"N": 512}, "inputs": [{"name": "x", "dtype": "f32", "shape": ["N"]}],
+    "ops": [{"out": "y", "op": "neg", "in": ["x"]}], "outputs": ["y"], "schedule": ["split y 0 64"]})");
+  const nlohmann::json check = check_of("--device sim --without 17", 0);
+  EXPECT_EQ(check["verdict"], "unchecked");
+  EXPECT_THAT(check["summary"].get<std::string>(), HasSubstr("may need what is switched off"));
+}
+
+TEST_F(CliVerdicts, AnIndexFromGeneratedDataIsNotTheKernelsFault) {
+  const auto with_mask = [&](std::string_view range) {
+    write("f.json", cat(R"({"format": 1, "inputs": [{"name": "mask", "dtype": "i64", "shape": [40])", range,
+                        R"(}, {"name": "table", "dtype": "f32", "shape": [41, 8]}], "outputs": ["y"],
+      "ops": [{"out": "at", "op": "cumsum", "in": ["mask"], "axis": 0},
+              {"out": "y", "op": "index_select", "in": ["table", "at"], "axis": 0}]})"));
+  };
+  with_mask("");
+  EXPECT_EQ(check_of("", 3)["verdict"], "unchecked");
+  EXPECT_THAT(fusescope("run f.json --device reference").err, HasSubstr("give `mask` a `range`"));
+  with_mask(R"(, "range": [0, 1])");
+  EXPECT_EQ(check_of("", 0)["verdict"], "right");
+  with_mask(R"(, "range": [1, 2])");
+  EXPECT_EQ(check_of("", 1)["verdict"], "wrong");
+}
+
 TEST_F(CliVerdicts, WhatIsNotCheckedSaysWhyAndDoesNotPassTest) {
   take("six_layers");
   const std::string flags = " --auto --size M=16";

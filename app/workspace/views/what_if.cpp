@@ -62,11 +62,11 @@ WhatIf with_outcome(WhatIf what_if, const RunReport& report) {
   const std::string at = report.sizes.empty() ? "" : cat(" at ", sizes_text(what_if.sizes));
   what_if.simulated = true;
   what_if.faulted = worst != report.diagnostics.end() && worst->severity == Severity::Fault;
-  what_if.outcome = what_if.faulted ? cat("Simulated", at, ": ", worst->message, " [", worst->code, "]")
-                    : worst != report.diagnostics.end() ? cat("It could not be simulated: ", worst->message)
-                    : report.check && !report.is_right()
-                        ? cat("Not checked", at, ": ", report.check->text, '.')
-                        : cat("The simulator finds no fault", at, ". Other sizes or data may need it.");
+  what_if.outcome =
+      what_if.faulted ? cat("Simulated", at, ": ", worst->message, " [", worst->code, "]")
+      : worst != report.diagnostics.end()
+          ? cat("It could not be simulated: ", worst->message)
+          : cat("The simulator finds no fault", at, report.check ? ", but " + report.check->text : "", '.');
   what_if.fault_lines = report.fault_lines;
   what_if.facts = std::make_shared<const NodeFacts>(std::move(facts));
   return what_if;
