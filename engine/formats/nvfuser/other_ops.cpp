@@ -136,8 +136,11 @@ std::optional<Value> Definition::index_op(const Call& call) {
   }
   const OpSpec* spec = find_op(call.name);
   if (spec == nullptr || (!is_lookup(spec->kind) && spec->kind != Scatter)) return std::nullopt;
-  const std::vector<Value> given =
+  std::vector<Value> given =
       call.bind(spec->kind == Scatter ? "arg|arg1 index src dim" : "arg|arg1 index dim");
+  // A `where` with a float scalar promotes an index, and nvFuser converts it back.
+  if (given[1].is<TensorId>() && is_float(recording_.dtype(given[1].tensor())))
+    given[1] = cast(given[1], DType::I64);
   const TensorId data = given[0].tensor();
   const std::vector<Expr> own = recording_.shape(data);
   const size_t along = position_among(given.back().integer(), own.size());

@@ -43,6 +43,10 @@ TEST(NvfuserOps, AScalarOfAHigherCategoryBringsItsOwnType) {
   EXPECT_EQ(op_result("o.add_alpha(i, i, 2.5)"), "i32[3] 3 6 9");
 }
 
+TEST(NvfuserOps, AnIndexThatWasPromotedToFloatStillIndexes) {
+  EXPECT_EQ(op_result("o.take_along_axis(row, o.where(o.lt(i, 3), i, 0.0), 0)"), "f32[3] 2 3 1");
+}
+
 TEST(NvfuserOps, AReductionCountsAsATensorWithAxes) {
   EXPECT_EQ(op_result("o.mul(row, o.sum(row, dtype=DataType.Double))"), "f64[3] 6 12 18");
   EXPECT_EQ(op_result("o.mul(row, o.full([], 6, DataType.Double))"), "f32[3] 6 12 18");
