@@ -1,8 +1,7 @@
 #include "api/state.h"
 #include "autoschedule/auto_schedule.h"
 #include "codegen/print.h"
-#include "export/cuda_export.h"
-#include "export/torch_export.h"
+#include "export/standalone.h"
 #include "formats/saved_edit.h"
 #include "formats/step_notes.h"
 #include "fusion/text.h"
@@ -118,14 +117,16 @@ std::string Fusion::export_cuda() const {
   const auto& [file, target, schedule] = *state_;
   if (const auto edit = hand_edit_of(file)) return *edit;
   const ir::Program best = launchable(schedule, target);
-  return fusescope::export_cuda(best, launchable(schedule, target, true), target);
+  return or_throw(
+      export_standalone(Standalone::Cuda, file.fusion, best, launchable(schedule, target, true), target));
 }
 
 std::string Fusion::export_torch() const {
   const auto& [file, target, schedule] = *state_;
   if (hand_edit_of(file)) throw error_of(needs_generated_kernels());
   const ir::Program best = launchable(schedule, target);
-  return fusescope::export_torch(file.fusion, best, launchable(schedule, target, true), target);
+  return or_throw(
+      export_standalone(Standalone::Torch, file.fusion, best, launchable(schedule, target, true), target));
 }
 
 }  // namespace fusescope::v1

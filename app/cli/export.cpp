@@ -1,12 +1,9 @@
 // fusescope export
-#include "export/cuda_export.h"
-
+#include "formats/nvfuser/export.h"
 #include "cli/overwriting.h"
 #include "cli/source.h"
 #include "cli/terminal.h"
-#include "export/cuda_main.h"
-#include "export/torch_export.h"
-#include "formats/nvfuser/export.h"
+#include "export/standalone.h"
 
 namespace fusescope::cli {
 
@@ -16,27 +13,27 @@ int execute(const ExportCommand& command) {
     fail({.code = "bad-argument", .message = "a fusion file cannot hold what `--without` switches off"});
   if (command.with_main && format != "cuda")
     fail({.code = "bad-argument", .message = "`--main` is for `--as cuda`"});
-  if (format != "json") {
-    refuse_to_replace(command.source.file, command.output);
-    refuse_to_replace_work(command.output, command.force);
-  }
+  if (format != "json") refuse_to_replace(command.source.file, command.output);
   RunSession session;
-  const HandEdit hand_edit = format == "json" || format == "nvfuser"  ? HandEdit::Ignore
-                             : format == "cuda" && !command.with_main ? HandEdit::Use
-                                                                      : HandEdit::Refuse;
+  const HandEdit hand_edit = format == "nvfuser"                      ? HandEdit::Ignore
+                             : format == "torch" || command.with_main ? HandEdit::Refuse
+                                                                      : HandEdit::Use;
   const Source source = load_source(command.source, session, hand_edit);
   const Lowered best = lower_launchable(source);
   if (format == "json") {
     FusionOutput({command.source.file}, command.output, command.force).write(source.file);
     return 0;
   }
-  const auto general = [&] { return lower_launchable(source, {.general = true}).program; };
-  std::string text = source.cuda        ? *source.cuda
-                     : format == "cuda" ? export_cuda(best.program, general(), source.target)
-                     : format == "torch"
-                         ? export_torch(source.file.fusion, best.program, general(), source.target)
-                         : or_fail(nvfuser::export_script(source.file));
-  if (command.with_main) text += or_fail(cuda_main(source.file.fusion, best.program, general()));
+  const Standalone kind = format == "torch"   ? Standalone::Torch
+                          : command.with_main ? Standalone::CudaWithMain
+                                              : Standalone::Cuda;
+  const std::string text =
+      source.cuda ? *source.cuda
+      : format == "nvfuser"
+          ? or_fail(nvfuser::export_script(source.file))
+          : or_fail(export_standalone(kind, source.file.fusion, best.program,
+                                      lower_launchable(source, {.general = true}).program, source.target));
+  refuse_to_replace_source(command.output, text, command.force);
   print_or_write(command.output, text);
   return 0;
 }

@@ -7,6 +7,8 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "cli/terminal.h"
+#include "driver/sizing.h"
+#include "export/standalone.h"
 #include "formats/loops_file.h"
 #include "formats/nvfuser/import.h"
 #include "formats/step_notes.h"
@@ -93,6 +95,15 @@ bool has_grown_from(Json history, Json earlier) {
   return history == earlier;
 }
 
+/// A file has one set of sizes, so a branch tells of its own in its last note.
+FusionFile with_sizes_noted(FusionFile old, const Fusion& next) {
+  if (std::ranges::equal(old.fusion.sizes, next.sizes, {}, &Size::value, &Size::value)) return old;
+  const std::string had = step_note(old, old.schedule.size());
+  set_step_note(old, old.schedule.size(),
+                cat(had, had.empty() ? "" : "\n", "Saved at ", sizes_text(old.fusion.sizes), '.'));
+  return old;
+}
+
 /// Gives `file` all that `old`, a file of the same fusion, holds besides. Returns what it has no room for.
 std::optional<std::string> take_over(FusionFile& file, const FusionFile& old) {
   for (const ExtraKey& theirs : old.extra) {
@@ -117,7 +128,7 @@ std::optional<std::string> take_over(FusionFile& file, const FusionFile& old) {
   const std::string first = step_note(file, 0);
   if (const std::string had = step_note(old, 0); !first.contains(had))
     set_step_note(file, 0, first.empty() || had.contains(first) ? had : cat(had, '\n', first));
-  if (!extends(file, old)) keep_in_history(file, old);
+  if (!extends(file, old)) keep_in_history(file, with_sizes_noted(old, file.fusion));
   return std::nullopt;
 }
 
@@ -156,6 +167,15 @@ void refuse_to_replace_work(const std::string& output, bool force) {
   if (looks_like_fusion_file(text)) refuse_loss(output, "this fusion file");
   if (text.contains("FusionDefinition") && !nvfuser::is_unedited_export(text))
     refuse_loss(output, "this nvFuser script");
+}
+
+void refuse_to_replace_source(const std::string& output, std::string_view text, bool force) {
+  refuse_to_replace_work(output, force);
+  const std::string present = force ? "" : present_text(output);
+  if (present.empty() || present == text || is_unedited_standalone(present) ||
+      nvfuser::is_unedited_export(present))
+    return;
+  refuse_loss(output, "what was written or changed by hand in this file");
 }
 
 FusionOutput::FusionOutput(const std::vector<std::string>& inputs, std::string output, bool force)

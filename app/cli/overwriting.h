@@ -17,6 +17,9 @@ void refuse_to_replace(const SourceOptions& source, const std::vector<std::strin
 /// nvFuser script that is no unedited export.
 void refuse_to_replace_work(const std::string& output, bool force);
 
+/// For source code. Fails if `output` holds something other than `text` or an unedited export.
+void refuse_to_replace_source(const std::string& output, std::string_view text, bool force);
+
 /// Writes a fusion file. A file of the same fusion in its place hands on all that it holds.
 class FusionOutput {
  public:

@@ -47,6 +47,28 @@ TEST_F(Overwriting, AFusionFileKeepsTheStepsThatAreReplaced) {
   EXPECT_THAT(complaint("export f.json --as json --auto -o f.json"), HasSubstr("would be lost"));
 }
 
+TEST_F(Overwriting, ReplacedStepsKeepTheirSizes) {
+  output("export f.json --as json --size M=8 -o g.json");
+  output("export f.json --as json --auto -o g.json");
+  EXPECT_THAT(read("g.json"),
+              AllOf(HasSubstr(R"("inline_most","note":"Saved at M=8, N=64.")"), HasSubstr(R"("M": 4)")));
+}
+
+TEST_F(Overwriting, AnExportReplacesOnlyAnUneditedExport) {
+  for (const char* format : {"cuda", "cuda --main", "torch"}) {
+    const std::string line = cat("export f.json --as ", format, " -o k.txt");
+    output(line);
+    output(line + " --auto");
+    const std::string exported = read("k.txt");
+    for (const std::string& mine : {"mine\n" + exported, exported + "mine\n", std::string("mine")}) {
+      write("k.txt", mine);
+      EXPECT_THAT(complaint(line), HasSubstr("by hand")) << format;
+      EXPECT_EQ(read("k.txt"), mine);
+    }
+    output(line + " --force");
+  }
+}
+
 TEST_F(Overwriting, ACopyIsStrictJsonThatListsTheComments) {
   change("\"name\"", "// Why.\n\"name\"");
   output("export f.json --as json -o g.json");

@@ -15,7 +15,7 @@ namespace fusescope {
 namespace {
 
 std::string recorded(const std::string& name) {
-  return (std::ostringstream() << std::ifstream("test/analysis/cost/recorded/" + name).rdbuf()).str();
+  return (std::ostringstream() << std::ifstream("test/gpu/recorded/" + name).rdbuf()).str();
 }
 
 std::vector<KernelProfile> recorded_kernels() {

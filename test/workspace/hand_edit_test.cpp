@@ -32,6 +32,8 @@ TEST_F(HandEdit, IsTimedAndSavedAsALeaf) {
   EXPECT_EQ(row(3).standing, Standing::Edited);
   type({"export cuda " + path("a.cu")});
   EXPECT_EQ(text_of("a.cu"), *row(3).cuda);
+  type({"export json " + path("b.json")});
+  EXPECT_THAT(text_of("b.json"), HasSubstr("changed"));
 }
 
 TEST_F(HandEdit, OpeningAFileNeitherCompilesNorRunsIt) {

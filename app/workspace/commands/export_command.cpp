@@ -1,7 +1,5 @@
 #include "base/files.h"
-#include "export/cuda_export.h"
-#include "export/cuda_main.h"
-#include "export/torch_export.h"
+#include "export/standalone.h"
 #include "formats/nvfuser/export.h"
 #include "kernel/what_if.h"
 #include "viz/export.h"
@@ -23,13 +21,11 @@ Result<std::string> standalone_kernels(const Translation& translation, std::stri
     return std::unexpected(problems.front());
   const Result<Lowered> general = lower(*translation.schedule, translation.target, {.general = true});
   if (!general) return std::unexpected(general.error());
-  if (what == "torch")
-    return export_torch(*translation.schedule->fusion, translation.lowered->program, general->program,
-                        translation.target);
-  std::string text = export_cuda(translation.lowered->program, general->program, translation.target);
-  if (what == "cuda") return text;
-  return cuda_main(*translation.schedule->fusion, translation.lowered->program, general->program)
-      .transform([&](const std::string& main) { return text + main; });
+  const Standalone kind = what == "torch"  ? Standalone::Torch
+                          : what == "cuda" ? Standalone::Cuda
+                                           : Standalone::CudaWithMain;
+  return export_standalone(kind, *translation.schedule->fusion, translation.lowered->program,
+                           general->program, translation.target);
 }
 
 /// Takes from the session all that it needs, so that it can run as a job.
@@ -53,6 +49,9 @@ Result<Contents> plan_export(Session& session, const std::string& what, const st
     if (!mark.empty())
       return bad_command("broken-kernel",
                          "a fusion file cannot hold what is switched off; `restore` it first");
+    // Only a history has room for an edit.
+    if (what == "json" && session.hand_edit())
+      return [text = document_text(session.document, session.replay.refused())] { return text; };
     return [file = branch_file(session.document, session.replay.refused()), what] {
       return what == "json" ? to_json(file) : nvfuser::export_script(file);
     };

@@ -1,0 +1,51 @@
+#include "export/standalone.h"
+
+#include <format>
+
+#include "base/hash.h"
+#include "base/text.h"
+#include "export/cuda_export.h"
+#include "export/cuda_main.h"
+#include "export/torch_export.h"
+
+namespace fusescope {
+namespace {
+
+constexpr std::string_view checksum_label = "fusescope's checksum, to spare this file if it is edited: ";
+
+/// White space is left out, since checkouts and editors change line ends.
+std::string visible_part(std::string_view text) {
+  std::string visible(text);
+  std::erase_if(visible, [](char letter) { return std::string_view(" \t\r\n").contains(letter); });
+  return visible;
+}
+
+std::string checksum_of(std::string_view text) {
+  return std::format("{:016x}", hash_text(visible_part(text)));
+}
+
+std::string with_checksum(std::string text, std::string_view comment) {
+  text += cat('\n', comment, ' ', checksum_label);
+  return cat(text, checksum_of(text), '\n');
+}
+
+}  // namespace
+
+Result<std::string> export_standalone(Standalone kind, const Fusion& fusion, const ir::Program& best,
+                                      const ir::Program& general, const Target& target) {
+  if (kind == Standalone::Torch) return with_checksum(export_torch(fusion, best, general, target), "#");
+  const Result<std::string> main =
+      kind == Standalone::Cuda ? std::string() : cuda_main(fusion, best, general);
+  return main.transform([&](const std::string& rest) {
+    return with_checksum(export_cuda(best, general, target) + rest, "//");
+  });
+}
+
+bool is_unedited_standalone(std::string_view text) {
+  const size_t label = text.rfind(checksum_label);
+  if (label == std::string_view::npos) return text.contains("exported by fusescope");
+  const size_t end = label + checksum_label.size();
+  return visible_part(text.substr(end)) == checksum_of(text.substr(0, end));
+}
+
+}  // namespace fusescope
