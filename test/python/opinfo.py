@@ -40,7 +40,7 @@ RIGHT, REFUSED, WRONG, RAW = VERDICTS = "right", "refused", "silently wrong", "r
 AS_CPU = "as on the CPU only"
 # Of the others, eager's own result is not defined.
 OPS = sorted(
-    (op for op in op_db if not op.has_nondeterministic_output and "empty" not in op.name),
+    (op for op in op_db if not re.search("empty|_(flash|efficient)_attention_forward", op.name)),
     key=lambda op: op.full_name,
 )
 WEIGHTS = {torch.float32: 4, torch.bfloat16: 4, torch.float16: 3, torch.float64: 2}
