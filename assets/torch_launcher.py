@@ -7,6 +7,8 @@ import torch
 
 Sizes = dict[str, int]
 Extents = Callable[[Sizes], Sequence[int]]
+# A status before a kernel raises a report. That clears its top byte, which a graph can assert in a single launch.
+NO_REPORT = 1 << 24
 
 
 class Tensor(NamedTuple):
@@ -229,10 +231,12 @@ class Fusion(NamedTuple):
         """On the current device and stream. Each call has workspaces of its own, and a graph zeroes them anew."""
         device = torch.cuda.current_device()
         workspaces = [
-            (torch.zeros if space.zeroed else torch.empty)(
+            torch.full((1,), NO_REPORT, dtype=torch.int32, device=device)
+            if k == variant.status
+            else (torch.zeros if space.zeroed else torch.empty)(
                 space.size(sizes), dtype=torch.uint8, device=device
             )
-            for space in variant.workspaces
+            for k, space in enumerate(variant.workspaces)
         ]
         addresses = [ctypes.c_void_p(tensor.data_ptr()) for tensor in tensors + workspaces]
         ensure_context(device)
@@ -246,7 +250,7 @@ class Fusion(NamedTuple):
                 f"(sm_{card.major}{card.minor}, {card.multi_processor_count} multiprocessors): {error}"
             ) from None
         if variant.status is not None:
-            check_status(workspaces[variant.status].view(torch.int32), variant.reports)
+            check_status(workspaces[variant.status], variant.reports)
 
     def fake(self, *inputs: Any) -> Any:
         return returned(self.new_outputs(self.checked_sizes(inputs), device_of(inputs)))
@@ -305,8 +309,8 @@ def check_status(status: torch.Tensor, reports: list[str]) -> None:
     if torch.cuda.is_current_stream_capturing():
         # A graph cannot wait for the answer. PyTorch's messages hold 255 bytes.
         message = "; or ".join(reports).encode()[:250].decode(errors="ignore")
-        torch._assert_async(status == 0, message)
-    elif raised := status.item():
+        torch._assert_async(status.view(torch.uint8)[3], message)
+    elif (raised := status.item()) != NO_REPORT:
         raise IndexError(reports[raised - 1])
 
 
