@@ -9,6 +9,7 @@ import numpy
 import torch
 import torch.nn.functional as F
 from torch._prims_common import suggest_memory_format
+from torch.distributions import Distribution
 
 from fusescope.checks import AFTER_PLACE
 from fusescope.decompositions import in_targets_type
@@ -66,6 +67,15 @@ def all_true(theirs: Function, input: torch.Tensor) -> Any:
         return theirs(input)
     asserted(theirs, input.all())
     return numpy.True_
+
+
+def valid_for_distribution(theirs: Function, input: torch.Tensor) -> Any:
+    """`torch.distributions` asks only in order to raise."""
+    validators = (Distribution.__init__.__code__, Distribution._validate_sample.__code__)
+    if not any(frame.f_code in validators for frame, _ in traceback.walk_stack(sys._getframe())):
+        return theirs(input)
+    asserted(theirs, input.all(), "a parameter or a value is not valid for its distribution")
+    return True
 
 
 def one_hot(theirs: Function, input: torch.Tensor, num_classes: int = -1) -> Any:
@@ -169,6 +179,7 @@ CORRECTIONS: dict[Function, Function] = {
     F.binary_cross_entropy_with_logits: logits_loss,
     F.one_hot: one_hot,
     torch.Tensor._is_all_true: all_true,
+    torch._is_all_true: valid_for_distribution,
     torch._assert: traceable_assert,
     torch._assert_async: asserted,
     torch.ops.aten._assert_async: asserted,

@@ -127,7 +127,8 @@ class Discovering(StandIns):
             raise refusal(
                 "`backward` adds to the `grad` of tensors; use `torch.autograd.grad`, or call it outside"
             )
-        if name in ("data=", "set_") or (real is not None and name in ("resize_", "resize_as_")):
+        is_set = name == "set_" or (name == "data=" and arguments[0] is not arguments[1])
+        if is_set or (real is not None and name in ("resize_", "resize_as_")):
             raise refusal(f"`{name}` gives a tensor other memory; use `copy_`, or return the new tensor")
         if name in HOOKS:
             self.on_own_gradient()

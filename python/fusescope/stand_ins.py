@@ -135,6 +135,8 @@ class StandIns(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             return True
         if name in ("__repr__", "__format__") and isinstance(swapped[0], torch.Tensor):
             return UNKNOWN_TEXT.format(users_place())
+        if name == "data=" and swapped[0] is swapped[1]:  # As `to` does in a module that has the type.
+            return None
         swapped, named = with_tensor_factor(name, swapped, named)
         # No tracer follows `data`.
         result = swapped[0].detach() if name == "data" else call_corrected(function, *swapped, **named)

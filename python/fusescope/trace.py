@@ -68,6 +68,10 @@ class Trace:
         try:
             self._trace(call, name, symbolic, adjust, eager)
         except CaptureError as error:
+            if isinstance(getattr(call.function, "__self__", None), torch.optim.Optimizer):
+                raise CaptureError(
+                    f"{error}\nAn optimizer needs `foreach=False`, no `fused`, and an update that does not branch on its step."
+                ) from error
             if not eager.asked_at or "a tensor's values" not in str(error):
                 raise
             self._trace(call, name, symbolic, adjust, Way(True))

@@ -214,7 +214,8 @@ class Backward:
                 is_recorded = copies[k].grad_fn is not None and copies[k].grad_fn.name() != "CloneBackward0"
                 if is_recorded or (k in wanted and k in rehearsal.reshaped):
                     raise CaptureError(
-                        f"`{rehearsal.names[k]}` is changed in place, which no gradient can follow"
+                        f"`{rehearsal.names[k]}` is changed in place, which no gradient of a replacement can follow; "
+                        "write it under `no_grad`, or return its new value"
                     )
             return leaves, copies, results
 
@@ -238,6 +239,7 @@ class Backward:
             warnings.catch_warnings(action="ignore"),
             torch.fx.traceback.preserve_node_meta(),
             mode,
+            mode.shape_env.ignore_fresh_unbacked_symbols(),  # Numbers from `item` are the forward's matter.
             torch._dispatch.python.enable_python_dispatcher(),
         ):
             with rehearsal.restoring(), NotingHooks() as hooks:

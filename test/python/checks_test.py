@@ -52,6 +52,15 @@ class Checks(Case):
             fast(*placed(bad))
         assert_close(fast(*placed(good)), function(*good), check_device=False)
 
+    def test_the_arguments_of_distributions(self):
+        def log_prob(x, scale):
+            return torch.distributions.Normal(0, scale, validate_args=True).log_prob(x)
+
+        x, scale = torch.randn(5), torch.rand(5) + 0.1
+        fast = compiled(log_prob, x, scale)
+        assert_close(fast(*placed([x, scale])), log_prob(x, scale), check_device=False)
+        self.assertRaisesRegex(CheckError, "distribution", fast, *placed([x, -scale]))
+
     def test_assertions(self):
         checks = {
             "not positive": lambda x: torch._assert_async((x > 0).all(), "not positive"),

@@ -169,6 +169,25 @@ class Effects(Case):
             y, place = fast(function, randn(2))(torch.tensor([1.0, 3.0]))
         self.assertEqual((y.scale.item(), place, losses), (3, 1, [8]))
 
+    def test_from_item_leave_the_gradients_alone(self):
+        losses, x = [], randn(4, requires_grad=True)
+
+        def function(x):
+            loss = x.square().sum()
+            losses.append(loss.item())
+            return loss, x.tolist()
+
+        loss, listed = fast(function, x)(x)
+        assert_close(torch.autograd.grad(loss, x)[0], 2 * x)
+        self.assertEqual((losses, listed), ([loss.item()], x.tolist()))
+
+    def test_of_a_module_to_its_own_type_are_none(self):
+        layer, x = torch.nn.Linear(4, 3), randn(2, 4)
+        ours = fast(lambda x: layer.to(torch.float32)(x), x)
+        for _ in range(2):
+            ours(x).sum().backward()
+        assert_close(layer.bias.grad, torch.full((3,), 4.0))
+
     def test_of_a_copied_module_leave_a_result_with_a_gradient(self):
         module, x = nn.Linear(2, 2), randn(1, 2)
         y = fast(lambda x: copy.deepcopy(module)(x), x)(x)
