@@ -93,16 +93,25 @@ Result<void> write_export(const std::string& path, std::optional<int64_t> stamp,
   return bad_command("would-replace", cat(path, " was changed by something else meanwhile; export again"));
 }
 
+/// A fusion file keeps its own sizes, and all else is exported as it is shown.
+std::string borrowed_sizes_text(const Document& document, std::string_view what) {
+  if (document.own_sizes.empty() || what == "json" || what == "nvfuser") return "";
+  return cat(" at the loaded data's sizes, ", sizes_text(document.fusion->size_values()),
+             "; `unload` returns to ", sizes_text(document.own_sizes));
+}
+
 void start_writing(Session& session, const std::string& what, const std::string& path, Contents contents) {
   session.jobs.start(
       JobKind::Export, "Exporting " + what,
-      [&session, path, stamp = file_stamp(path), contents = std::move(contents)](const JobContext& job) {
+      [&session, path, stamp = file_stamp(path), sizes = borrowed_sizes_text(session.document, what),
+       contents = std::move(contents)](const JobContext& job) {
         const Result<std::string> text = contents();
         if (job.stop.stop_requested()) return;
-        job.deliver([&session, path, written = text.and_then(std::bind_front(write_export, path, stamp))] {
-          if (!written) return session.fail(written.error());
-          session.say("Exported " + path);
-        });
+        job.deliver(
+            [&session, path, sizes, written = text.and_then(std::bind_front(write_export, path, stamp))] {
+              if (!written) return session.fail(written.error());
+              session.say(cat("Exported ", path, sizes));
+            });
       });
 }
 
