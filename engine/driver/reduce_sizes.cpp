@@ -141,7 +141,9 @@ class SizeReducer {
   }
 
   [[nodiscard]] std::optional<std::string> gap() const {
-    if (result_.program) return "only other kernels, made anew for these sizes, are quick enough to simulate";
+    if (result_.program)
+      return "these kernels fix a size, as `specialize` does, so only other kernels, made anew for smaller "
+             "sizes, are quick enough to simulate";
     return missed_at(result_.fusion, 2).transform([](const std::string& missed) {
       return cat("at these sizes ", missed, ", and larger ones take too long to simulate");
     });

@@ -176,7 +176,7 @@ Result<std::string> cuda_main(const Fusion& fusion, const ir::Program& best, con
     HarnessTensor& checked = output.overwrites ? tensors[positions.at(output.overwrites)] : tensors.back();
     const OutputSample& sample = (**samples)[at];
     checked.doubt =
-        evidence_of(fusion, output.tensor, add_expected(checked, outputs[at], sample), sample.unchosen).doubt;
+        evidence_of(fusion, output.tensor, add_expected(checked, outputs[at], sample), sample.blind).doubt;
   }
 
   const CudaLauncher launcher = launcher_of(best, general);

@@ -172,7 +172,7 @@ Result<CheckReport> check_outputs(const Fusion& fusion, Reference& reference,
       if (!expected) return std::unexpected(expected.error());
       checker.compare(poisoned, *expected);
     }
-    checker.report(report, evidence_of(fusion, id, sample.expected, sample.unchosen));
+    checker.report(report, evidence_of(fusion, id, sample.expected, sample.blind));
   }
   return report;
 }

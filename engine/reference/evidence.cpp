@@ -139,7 +139,7 @@ ElementKinds kinds_of(std::span<const Bounds> expected, DType type) {
 }  // namespace
 
 Evidence evidence_of(const Fusion& fusion, TensorId output, std::span<const Bounds> expected,
-                     std::span<const Arm> unchosen) {
+                     const BlindSpots& blind) {
   const Tensor& declared = fusion.tensors[output];
   const int64_t elements = element_count(evaluate(declared.shape, fusion.size_values()));
   const int64_t compared = std::ssize(expected);
@@ -153,12 +153,14 @@ Evidence evidence_of(const Fusion& fusion, TensorId output, std::span<const Boun
                              : std::clamp<int64_t>(divide_up(elements - kinds.blank, 4), 1, enough_elements);
   Evidence evidence{.undecided = kinds.undecided};
   if (elements == 0) return evidence;
-  const std::string name = cat('`', declared.name, '`');
+  std::string name = cat('`', declared.name, '`');
   if (kinds.telling >= needed && kinds.telling >= telling_per_undecided * kinds.undecided) {
-    if (const TensorId hidden = hidden_by_data(fusion, output, depends, unchosen)) {
-      evidence.doubt =
-          cat("with these inputs a `where` always goes one way, so `", fusion.tensors[hidden].name,
-              "` plays no part in ", compared < elements ? "what was compared of " : "", name);
+    const std::string part = cat(compared < elements ? "what was compared of " : "", name);
+    if (const TensorId hidden = hidden_by_data(fusion, output, depends, blind.unchosen)) {
+      evidence.doubt = cat("with these inputs a `where` always goes one way, so `",
+                           fusion.tensors[hidden].name, "` plays no part in ", part);
+    } else if (blind.is_unchanged) {
+      evidence.doubt = cat("with these inputs ", part, " is what it overwrites, as if no kernel had run");
     }
     return evidence;
   }

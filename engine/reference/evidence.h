@@ -14,6 +14,6 @@ struct Evidence {
 
 /// `expected` are the bounds of those elements of `output` that are compared.
 Evidence evidence_of(const Fusion& fusion, TensorId output, std::span<const Bounds> expected,
-                     std::span<const Arm> unchosen);
+                     const BlindSpots& blind);
 
 }  // namespace fusescope

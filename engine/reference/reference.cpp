@@ -7,6 +7,7 @@
 #include <list>
 #include <mutex>
 #include <set>
+#include <tuple>
 
 #include "base/hash.h"
 #include "base/text.h"
@@ -118,6 +119,14 @@ std::vector<Arm> unchosen_arms(const Fusion& fusion, const reference::Evaluator&
   return arms;
 }
 
+bool is_unchanged(reference::Evaluator& evaluator, const Output& output, const OutputSample& sample) {
+  const auto was_there = [&](int64_t index, const Bounds& now) {
+    const Bounds before = evaluator.element(output.overwrites, index);
+    return std::tie(before.value, before.imag, before.integer) == std::tie(now.value, now.imag, now.integer);
+  };
+  return output.overwrites && std::ranges::equal(sample.indices, sample.expected, was_there);
+}
+
 }  // namespace
 
 struct Reference::State {
@@ -191,7 +200,9 @@ Result<std::shared_ptr<const std::vector<OutputSample>>> Reference::samples(cons
         samples.push_back(
             sample_of(evaluator, output.tensor, whole, reference_work_budget / std::ssize(outputs)));
       }
-      for (OutputSample& sample : samples) sample.unchosen = unchosen_arms(fusion(), evaluator);
+      for (size_t at = 0; at < samples.size(); ++at)
+        samples[at].blind = {unchosen_arms(fusion(), evaluator),
+                             is_unchanged(evaluator, outputs[at], samples[at])};
       state_->samples = std::make_shared<const std::vector<OutputSample>>(std::move(samples));
     }
     result = state_->samples;

@@ -21,11 +21,17 @@ struct Arm {
   bool operator==(const Arm&) const = default;
 };
 
+/// What the data keep a sample from showing.
+struct BlindSpots {
+  std::vector<Arm> unchosen;  ///< Those that no element of any output's sample took.
+  bool is_unchanged = false;  ///< It overwrites an input with the values that are there.
+};
+
 /// Some elements of one output, with their bounds.
 struct OutputSample {
   std::vector<int64_t> indices;  ///< Row-major.
   std::vector<Bounds> expected;
-  std::vector<Arm> unchosen;  ///< Those that no element of any output's sample took.
+  BlindSpots blind;
 };
 
 /// Remembers what it has computed. Several threads may share one; they take turns.

@@ -70,6 +70,14 @@ TEST_F(Verdicts, AnInputThatTheDataNeverChooseIsNotChecked) {
   expect_right(choosing("eq(ids, 32000)", "z"));
 }
 
+TEST_F(Verdicts, AnUpdateThatRoundsAwayIsNotChecked) {
+  const auto update = [](std::string_view rate) {
+    return cat("input p bf16[600]; q = mul(p, ", rate, "); output q overwrites=p");
+  };
+  EXPECT_THAT(doubt_about(scheduled(update("1.0001"))), HasSubstr("as if no kernel had run"));
+  expect_right(update("1.1"));
+}
+
 TEST_F(Verdicts, MasksAndConstantsAreStillRight) {
   expect_right("input x f32[64, 64]; y = triu(x, diagonal=56); output y");
   expect_right("input x f32[64]; y = full(shape=[64], value=0, dtype=f32); output y");
