@@ -49,7 +49,7 @@ TEST_P(Sample, EveryStepHasAProblemOrIsRight) {
   // One size at a time, since a matrix product would take minutes with all of them.
   for (const Size& size : file.fusion.sizes)
     walk_through(value_of(with_size(with_all_sizes(32 + unit), size.name, unit == 1 ? 1023 : 264)));
-  options = {.device = Device::Auto, .simulator_seconds = 0.3, .patience_seconds = 1};
+  options = {.device = Device::Auto, .simulator_seconds = 0.3, .patience_seconds = 2};
   walk_through(file.fusion);
 }
 

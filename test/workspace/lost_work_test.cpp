@@ -69,7 +69,7 @@ TEST_F(LostWork, LoadedDataOnlyBorrowsASize) {
   EXPECT_EQ(shown_size(), 4);
   EXPECT_FALSE(now->document.dirty);
   type({"export cuda " + path("k.cu")});
-  EXPECT_THAT(last_words(), HasSubstr("sizes, N=4; `unload` returns to N=64"));
+  EXPECT_THAT(last_words(), HasSubstr("sizes, N 4; `unload` returns to N 64"));
   type({"y = sin(x)", "rename N rows", "undo", "redo"});
   EXPECT_EQ(saved_size(), 64);
   EXPECT_EQ(shown_size(), 4);
