@@ -3,7 +3,7 @@
 usage: nvfuser_corpus.py CHECKOUT [--program build/bin/fusescope] [--only REGEX] [--let NAME=VALUE]...
 
 Python's own parser finds the straight-line definitions, so the count does not depend on the importer.
-Exits 1 if fewer than 90% of those with no attention or quantized op run right.
+Exits 1 if fewer than 90% of those with no attention or quantized op run with no fault.
 """
 
 import argparse
