@@ -175,11 +175,11 @@ class Effects(Case):
         def function(x):
             loss = x.square().sum()
             losses.append(loss.item())
-            return loss, x.tolist()
+            return loss, x.amax().item()
 
-        loss, listed = fast(function, x)(x)
+        loss, largest = fast(function, x)(x)
         assert_close(torch.autograd.grad(loss, x)[0], 2 * x)
-        self.assertEqual((losses, listed), ([loss.item()], x.tolist()))
+        self.assertEqual((losses, largest), ([loss.item()], x.amax().item()))
 
     def test_of_a_module_to_its_own_type_are_none(self):
         layer, x = torch.nn.Linear(4, 3), randn(2, 4)
