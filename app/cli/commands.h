@@ -50,6 +50,11 @@ struct RunCommand {
   bool profile = false;
 };
 
+struct EstimateCommand {
+  SourceOptions source;
+  bool json = false;
+};
+
 struct ShowCommand {
   SourceOptions source;
   std::string view;
@@ -178,6 +183,7 @@ struct OpsCommand {
 };
 
 int execute(const RunCommand& command);
+int execute(const EstimateCommand& command);
 int execute(const ShowCommand& command);
 int execute(const DepsCommand& command);
 int execute(const GraphCommand& command);

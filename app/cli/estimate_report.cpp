@@ -23,10 +23,25 @@ std::string estimate_text(const TimeEstimate& estimate, const std::vector<Size>&
   return text;
 }
 
+std::string floor_text(const TimeEstimate& estimate) {
+  const auto line = [](const auto& part) {
+    if (part.floor_us == 0) return std::string("none\n");
+    return cat(fixed(part.floor_us, part.floor_us < 1 ? 3 : 1), " us; the estimate is ",
+               fixed(part.time_us / part.floor_us, 1), " times that\n");
+  };
+  std::string text = "floor, at the card's published rates: " + line(estimate);
+  for (size_t k = 0; estimate.kernels.size() > 1 && k < estimate.kernels.size(); ++k)
+    text += cat("  kernel ", k + 1, ": ", line(estimate.kernels[k]));
+  return text;
+}
+
 nlohmann::ordered_json estimate_json(const TimeEstimate& estimate, const std::vector<Size>& sizes) {
   using Json = nlohmann::ordered_json;
   const auto part_json = [](const auto& part) {
-    return Json{{"estimated_us", part.time_us}, {"bottleneck", name_of(part.bottleneck)}, {"why", part.why}};
+    return Json{{"estimated_us", part.time_us},
+                {"bottleneck", name_of(part.bottleneck)},
+                {"why", part.why},
+                {"floor_us", part.floor_us}};
   };
   Json json = part_json(estimate);
   json["card"] = estimate.card;

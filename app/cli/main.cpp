@@ -170,6 +170,13 @@ class CommandLine {
     run.add_flag("--profile", run_.profile, "Run once more under Nsight Compute, and say where warps wait")
         ->excludes("--without");
 
+    CLI::App& estimate =
+        add("estimate", "Estimate each kernel's time at the real sizes, and run nothing", estimate_,
+            {"estimate samples/matmul.json", "estimate samples/softmax.json --auto --arch sm_80 --json"});
+    estimate.add_option("FILE", estimate_.source.file, "A fusion file or an nvFuser script")->required();
+    add_source_flags(estimate, estimate_.source);
+    estimate.add_flag("--json", estimate_.json, "Print the report as JSON");
+
     CLI::App& show = add("show", "Print a view of a fusion or its kernels", show_,
                          {"show samples/softmax.json cuda --arch sm_80",
                           R"(show samples/transpose.json loops --step "swizzle tile 1")"});
@@ -431,6 +438,7 @@ class CommandLine {
   std::vector<std::string> names_;
   std::function<int()> action_;
   RunCommand run_;
+  EstimateCommand estimate_;
   ShowCommand show_;
   GraphCommand graph_;
   DepsCommand deps_;

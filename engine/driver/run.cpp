@@ -87,14 +87,18 @@ class Runner {
     run_kernels(lowered.program, &schedule);
   }
 
-  /// `schedule` is the program's, or null.
-  void run_kernels(const ir::Program& own, const Schedule* schedule) {
+  void describe_kernels(const ir::Program& own) {
     report_.sizes = fusion_.sizes;
     report_.bytes_moved = least_bytes_moved(fusion_);
     report_.numerics = own.numerics;
     for (const ir::Kernel& kernel : own.kernels)
       report_.kernels.push_back(describe_kernel(own, kernel, fusion_.size_values()));
     if (options_.compile || report_.device == Device::Gpu) compile(own);
+  }
+
+  /// `schedule` is the program's, or null.
+  void run_kernels(const ir::Program& own, const Schedule* schedule) {
+    describe_kernels(own);
     if (options_.device == Device::Auto && report_.device == Device::Sim && given_.empty())
       reduce_if_slow(own, schedule);
     const ir::Program& program = remade_ ? *remade_ : own;
@@ -443,6 +447,15 @@ RunReport run(const Schedule& schedule, const Target& target, const RunOptions& 
               RunSession& session) {
   Runner runner(*schedule.fusion, target, options, session);
   return runner.finish([&] { runner.run_schedule(schedule); });
+}
+
+RunReport describe_program(const ir::Program& program, const Fusion& fusion, const Target& target,
+                           RunSession& session) {
+  const RunOptions options{.device = Device::Sim, .check = false};
+  Runner runner(fusion, target, options, session);
+  RunReport report = runner.finish([&] { runner.describe_kernels(program); });
+  report.device = Device::Auto;
+  return report;
 }
 
 RunReport run_program(const ir::Program& program, const std::shared_ptr<const Fusion>& fusion,

@@ -140,4 +140,8 @@ RunReport run(const Schedule& schedule, const Target& target, const RunOptions& 
 RunReport run_program(const ir::Program& program, const std::shared_ptr<const Fusion>& fusion,
                       const Target& target, const RunOptions& options, RunSession& session);
 
+/// What a run would report of the kernels before it starts them. They are compiled, and nothing runs.
+RunReport describe_program(const ir::Program& program, const Fusion& fusion, const Target& target,
+                           RunSession& session);
+
 }  // namespace fusescope

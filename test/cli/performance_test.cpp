@@ -22,6 +22,29 @@ TEST_F(Performance, AnEstimateIsLabelledAndIsNoTime) {
   EXPECT_TRUE(nlohmann::json::parse(output("run f.json --json --device reference"))["estimate"].is_null());
 }
 
+TEST_F(Performance, EstimateGivesWhatARunDoesAtSizesThatCouldNotRun) {
+  const auto ran = nlohmann::json::parse(output("run f.json --json"));
+  const auto estimated = nlohmann::json::parse(output("estimate f.json --json"));
+  EXPECT_EQ(estimated["estimate"], ran["estimate"]);
+  EXPECT_EQ(estimated["kernels"], ran["kernels"]);
+  EXPECT_TRUE(estimated["check"].is_null());
+  // 2^33 elements are read and written, at the H100's 3.35 TB/s.
+  const auto huge = nlohmann::json::parse(output("estimate f.json --size M=134217728 --json"));
+  EXPECT_NEAR(huge["estimate"]["floor_us"].get<double>(), 0x1p36 / 3.35e6, 30);
+  EXPECT_THAT(complaint("estimate f.json --size N=4096"), HasSubstr("threads"));
+}
+
+TEST_F(Performance, TheFloorOfTheWholeLeavesOutWhatPassesBetweenKernels) {
+  write("f.json",
+        R"({"format": 1, "inputs": [{"name": "x", "dtype": "f32", "shape": [8192, 8192]}], "outputs": ["y"],
+    "ops": [{"out": "e", "op": "exp", "in": ["x"]}, {"out": "y", "op": "neg", "in": ["e"]}],
+    "schedule": ["parallelize e 0 BIDx", "parallelize y 1 BIDx"]})");
+  const auto estimate = nlohmann::json::parse(output("estimate f.json --json"))["estimate"];
+  ASSERT_EQ(estimate["kernels"].size(), 2);
+  for (const auto& kernel : estimate["kernels"]) EXPECT_NEAR(kernel["floor_us"].get<double>(), 160, 1);
+  EXPECT_THAT(output("estimate f.json"), HasSubstr("published rates: 160."));
+}
+
 TEST_F(Performance, AProfileNeedsAGpu) {
   EXPECT_THAT(complaint("run f.json --profile", 3), HasSubstr("[no-gpu]"));
   EXPECT_THAT(complaint("run f.json --profile --device sim"), HasSubstr("--profile"));

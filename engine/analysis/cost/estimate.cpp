@@ -49,6 +49,18 @@ std::string reason_for(Bottleneck bottleneck, const estimate::KernelWork& work,
              work.blocks == 1 ? " block" : " blocks");
 }
 
+/// If each is read or written once. An input that is overwritten is both.
+double tensor_bytes(const ir::Program& program, std::span<const ir::BufferId> buffers,
+                    const SizeValues& sizes) {
+  double bytes = 0;
+  for (const ir::BufferId id : buffers) {
+    const ir::Buffer& buffer = program.buffers[id];
+    const int passes = buffer.role == ir::Role::InOut ? 2 : buffer.tensor ? 1 : 0;
+    bytes += static_cast<double>(evaluate(buffer.size, sizes)) * size_of(buffer.type) * passes;
+  }
+  return bytes;
+}
+
 }  // namespace
 
 std::string_view words_for(Bottleneck bottleneck) {
@@ -76,17 +88,27 @@ TimeEstimate estimate_time(const ir::Program& program, const SizeValues& sizes, 
   const estimate::Card card = estimate::card_of(target);
   TimeEstimate whole{.card = card.target->card, .why = "there is no kernel"};
   double slowest = 0;
+  double all_bytes = 0;
+  double all_products_us = 0;
   for (const estimate::KernelWork& work : estimate::count_work(program, sizes, *card.target, compiled)) {
     const estimate::Prediction predicted = predict(work, card, {});
     const Bottleneck bottleneck = predicted.bottleneck();
-    whole.kernels.push_back(
-        {predicted.time_us, bottleneck, reason_for(bottleneck, work, predicted, card), predicted.limits_us});
+    // A slice or a lookup reads only a part of its tensor, and L2 may still hold another.
+    const double bytes = std::min(tensor_bytes(program, program.kernels[whole.kernels.size()].globals, sizes),
+                                  predicted.memory_bytes);
+    all_bytes += bytes;
+    all_products_us += predicted.tensor_floor_us;
+    whole.kernels.push_back({predicted.time_us, bottleneck, reason_for(bottleneck, work, predicted, card),
+                             predicted.limits_us,
+                             std::max(bytes / card.bytes_per_us, predicted.tensor_floor_us)});
     whole.time_us += predicted.time_us;
     if (predicted.time_us <= slowest) continue;
     slowest = predicted.time_us;
     whole.bottleneck = bottleneck;
     whole.why = whole.kernels.back().why;
   }
+  all_bytes = std::min(all_bytes, tensor_bytes(program, program.arguments, sizes));
+  whole.floor_us = std::max(all_bytes / card.bytes_per_us, all_products_us);
   return whole;
 }
 

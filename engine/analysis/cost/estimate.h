@@ -24,6 +24,8 @@ struct KernelEstimate {
   std::string why;  ///< The figures behind the bottleneck: `256 MB to and from memory`.
   /// By Bottleneck: the time that each alone would take. The time is at least the largest.
   std::array<double, bottleneck_names.size()> limits_us = {};
+  /// The time of moving each of its tensors once, or of its tensor-core operations, at the published rates.
+  double floor_us = 0;
 };
 
 struct TimeEstimate {
@@ -32,6 +34,7 @@ struct TimeEstimate {
   Bottleneck bottleneck = Bottleneck::Launch;  ///< That of the slowest kernel, as is `why`.
   std::string why;
   std::vector<KernelEstimate> kernels;
+  double floor_us = 0;  ///< As if one kernel did it all, and moved only the inputs and outputs.
 };
 
 /// Rounded to two significant digits, which is more than an estimate can claim.

@@ -171,6 +171,7 @@ Prediction predict(const KernelWork& work, const Card& card, const Constants& co
     const double operations = work.warp.tensor_operations[width] * warps;
     if (operations == 0) continue;
     result.tensor_operations += operations;
+    result.tensor_floor_us += operations / card.tensor_operations_per_us[width];
     tensor += operations * busiest / work.blocks * multiprocessors / card.tensor_operations_per_us[width];
   }
   tensor *= work.warp.operand_bytes > 0 ? with.wgmma_cost : with.mma_cost;

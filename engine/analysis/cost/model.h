@@ -81,6 +81,7 @@ struct Prediction {
   double instructions = 0;  ///< Of all warps.
   double waits = 0;         ///< Of one warp.
   double tensor_operations = 0;
+  double tensor_floor_us = 0;  ///< Those operations, spread evenly, at the published rate.
 
   [[nodiscard]] Bottleneck bottleneck() const {
     return static_cast<Bottleneck>(std::ranges::max_element(limits_us) - limits_us.begin());

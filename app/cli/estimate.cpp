@@ -1,0 +1,37 @@
+// fusescope estimate
+#include <nlohmann/json.hpp>
+
+#include "cli/estimate_report.h"
+#include "cli/run_report.h"
+#include "cli/source.h"
+#include "cli/terminal.h"
+#include "driver/compiled_estimate.h"
+
+namespace fusescope::cli {
+
+int execute(const EstimateCommand& command) {
+  RunReport report;
+  nlohmann::ordered_json more = {{"estimate", nullptr}};
+  std::string more_text;
+  try {
+    RunSession session;
+    const Source source = load_source(command.source, session, HandEdit::Refuse);
+    const Fusion& fusion = *source.schedule.fusion;
+    const Lowered lowered = lower_launchable(source);
+    report = describe_program(lowered.program, fusion, source.target, session);
+    if (report.ok) {
+      const TimeEstimate estimate = or_fail(
+          compiled_estimate(lowered.program, fusion.size_values(), source.target, session.compile_cache()));
+      more["estimate"] = estimate_json(estimate, fusion.sizes);
+      more_text = estimate_text(estimate, fusion.sizes) + floor_text(estimate);
+    }
+  } catch (const Failure& failure) {
+    report.ok = false;
+    report.diagnostics.insert(report.diagnostics.end(), failure.why.begin(), failure.why.end());
+  }
+  tell(report.diagnostics);
+  print(command.json ? report_json(report, more) : report_text(report) + more_text);
+  return report.exit_status();
+}
+
+}  // namespace fusescope::cli
