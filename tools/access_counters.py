@@ -1,4 +1,4 @@
-"""Prints the tables of docs/access.md: fusescope's access counts against Nsight Compute's counters.
+"""Prints the tables of docs/measurements.md on access counts against Nsight Compute's counters.
 
 The counters are kept in test/analysis/access. Recording them anew needs a GPU, `ncu` and `nvcc`.
 """

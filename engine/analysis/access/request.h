@@ -1,4 +1,4 @@
-// What one load or store of one warp costs. docs/access.md gives the rules and how they were measured.
+// What one load or store of one warp costs. docs/access.md gives the rules.
 #pragma once
 #include <array>
 #include <cstdint>

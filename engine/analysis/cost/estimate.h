@@ -1,5 +1,5 @@
-// How long a program would take, worked out from its code and never measured. docs/estimate.md has the model
-// and its accuracy. Whatever shows one of these numbers must call it an estimate.
+// How long a program would take, worked out from its code and never measured. docs/estimate.md has the model.
+// Whatever shows one of these numbers must call it an estimate.
 #pragma once
 #include <array>
 #include <span>

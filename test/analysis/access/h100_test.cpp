@@ -34,7 +34,7 @@ TEST(H100, SingleRequestsTakeTheRecordedWavefronts) {
 
 TEST(H100, KernelsAreWithinFivePercentOfTheRecordedCounters) {
   const auto recorded = nlohmann::json::parse(std::ifstream("test/analysis/access/h100_kernels.json"));
-  // Their wavefronts differ for the reasons in docs/access.md. Their sectors and conflicts do not.
+  // Their wavefronts differ for the reasons in docs/measurements.md. Sectors and conflicts do not.
   const std::vector<std::string> overcounted = {"column_sum_2", "grid_sum", "sgemm_tails"};
   size_t compared = 0;
   for (const auto& file : std::filesystem::directory_iterator("test/analysis/access/kernels")) {
