@@ -26,12 +26,9 @@ int execute(const EstimateCommand& command) {
       more_text = estimate_text(estimate, fusion.sizes) + floor_text(estimate);
     }
   } catch (const Failure& failure) {
-    report.ok = false;
-    report.diagnostics.insert(report.diagnostics.end(), failure.why.begin(), failure.why.end());
+    return print_report(std::move(report), failure.why, command.json, more, more_text);
   }
-  tell(report.diagnostics);
-  print(command.json ? report_json(report, more) : report_text(report) + more_text);
-  return report.exit_status();
+  return print_report(std::move(report), {}, command.json, more, more_text);
 }
 
 }  // namespace fusescope::cli

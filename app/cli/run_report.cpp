@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "cli/terminal.h"
 #include "driver/sizing.h"
 
 namespace fusescope::cli {
@@ -173,6 +174,15 @@ std::string report_json(const RunReport& report, const Json& more) {
   for (const Diagnostic& diagnostic : report.diagnostics)
     json["diagnostics"].push_back(diagnostic_json(diagnostic));
   return json_text(json);
+}
+
+int print_report(RunReport report, std::span<const Diagnostic> failure, bool as_json, const Json& more,
+                 const std::string& more_text) {
+  report.ok &= failure.empty();
+  report.diagnostics.insert(report.diagnostics.end(), failure.begin(), failure.end());
+  tell(report.diagnostics);
+  print(as_json ? report_json(report, more) : report_text(report) + more_text);
+  return report.exit_status();
 }
 
 std::string json_text(const Json& json) {

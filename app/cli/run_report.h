@@ -1,5 +1,6 @@
 // A run's report, for people and for scripts.
 #pragma once
+#include <span>
 #include <string>
 
 #include <nlohmann/json_fwd.hpp>
@@ -18,6 +19,10 @@ nlohmann::ordered_json check_json(const std::optional<CheckSummary>& check);
 std::string report_text(const RunReport& report);
 /// `more` is an object of further keys.
 std::string report_json(const RunReport& report, const nlohmann::ordered_json& more);
+/// Prints it in either form, each with its further part, and returns the exit status. A failure that ended
+/// the command early is part of the report, so that JSON is still printed.
+int print_report(RunReport report, std::span<const Diagnostic> failure, bool as_json,
+                 const nlohmann::ordered_json& more, const std::string& more_text);
 nlohmann::ordered_json diagnostic_json(const Diagnostic& diagnostic);
 /// `92.80 us`
 std::string microseconds(double time);
