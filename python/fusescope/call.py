@@ -60,11 +60,6 @@ class Call(NamedTuple):
                 tensors[unused_name(name, tensors)] = leaf
         return tensors
 
-    def is_passed(self, tensor: torch.Tensor) -> bool:
-        """As data, and not as a parameter or something else that lives on between calls."""
-        leaves = pytree.tree_leaves((self.arguments, self.keywords))
-        return any(tensor is one for one in leaves) and not isinstance(tensor, torch.nn.Parameter)
-
     def mapped(self, change: Callable[[torch.Tensor], torch.Tensor]) -> "Call":
         """With other tensors among the arguments, and in plain lists, tuples and dicts there."""
         arguments, keywords = pytree.tree_map_only(

@@ -40,10 +40,9 @@ class Compiled:
             return
         topology, count = trace.derivative.topology, len(trace.names)
         self.read = sorted(read_by(backward.fusion, count) | read_by(trace.backward, count))
-        # State that eager does not save may be updated before the backward, often through `.data`. Activations are
-        # too large to copy, so autograd's version check guards those.
+        # Only of what eager's backward reads too can it be taken for granted that it stays as it is.
         late = {k for k, place in enumerate(trace.places) if place in trace.derivative.late_reads.tensors}
-        self.copied = set(self.read) - topology.saved - late - trace.passed
+        self.copied = set(self.read) - topology.saved - late
         self.copied |= {*trace.fusion.changed, *(view.place for view in trace.outcome.reshaped)}
         self.has_cut_at_view = any(view.place - count in topology.cuts for view in self.views)
         self.views_by_level: list[list[ResultView]] = [[] for _ in topology.levels]

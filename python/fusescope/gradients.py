@@ -111,21 +111,6 @@ class Record:
             )
         return self.passes.setdefault(torch._C._current_graph_task_id(), Pass())
 
-    def _saved(self, context: Any) -> Any:
-        try:
-            return (self.keeper.grad_fn if self.keeper is not None else context).saved_tensors
-        except RuntimeError as error:
-            if "modified by an inplace operation" not in str(error):
-                raise
-            trace = self.compiled.trace
-            read = ", ".join(
-                f"`{trace.names[k]}`" for k in self.compiled.read if k not in self.compiled.copied
-            )
-            raise RuntimeError(
-                f"the backward of `{trace.fusion.document['name']}` computes again from {read}, and one was changed "
-                f"in place after the call; write `x = x + y` for `x += y`, or pass a clone ({error})"
-            ) from error
-
     def compute(
         self, context: Any, arrived: dict[int, torch.Tensor], cuts: Sequence[int] = ()
     ) -> dict[int, Any]:
@@ -133,7 +118,11 @@ class Record:
         compiled, now = self.compiled, self.current_pass()
         self.check_state()
         if now.saved is None:  # A checkpoint gives them only once.
-            now.saved = self._saved(context) if compiled.read else ()
+            now.saved = (
+                (self.keeper.grad_fn if self.keeper is not None else context).saved_tensors
+                if compiled.read
+                else ()
+            )
         arriving = [arrived.get(k) for k in compiled.trace.derivative.results]
         backward = compiled.backward_without(
             frozenset(k for k, one in enumerate(arriving) if one is None), tuple(cuts)

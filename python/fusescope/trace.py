@@ -104,7 +104,6 @@ class Trace:
         self.guards = Guards(rehearsal.state)
         self.names, self.positions, self.log = rehearsal.names, rehearsal.positions, rehearsal.log
         self.places = [part.place for part in rehearsal.parts]
-        self.passed = {k for k, one in enumerate(rehearsal.tensors) if call.is_passed(one)}
         self.refusal, self.unheld = rehearsal.refusal, forward.unheld
         self.outcome, self.extents, self.conditions = forward.outcome, forward.extents, forward.conditions()
         self.example = [Signature(*one) for one in signatures_of(rehearsal.tensors)]

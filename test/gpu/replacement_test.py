@@ -155,9 +155,9 @@ class Replacements(unittest.TestCase):
                 results.append((x.grad, weight.grad, hidden.grad if is_retained else None))
             assert_close(*results, rtol=1e-4, atol=1e-4)
 
-    def test_let_a_parameter_change_that_eager_does_not_save(self):
-        for x in map(torch.nn.Parameter, (randn(64, 256), randn(256, 64).T, randn(64, 512)[:, ::2])):
-            y = fast(torch.sigmoid, x)(x)
+    def test_let_an_input_change_that_eager_does_not_save(self):
+        for x in (randn(64, 256), randn(256, 64).T, randn(64, 512)[:, ::2]):
+            y = fast(torch.sigmoid, x.requires_grad_())(x)
             x.data.add_(1)
             assert_close(torch.autograd.grad(y.sum(), x)[0], y * (1 - y))
 

@@ -155,26 +155,20 @@ class Intermediates(Case):
 
 
 class Inputs(Case):
-    def test_that_are_state_and_that_eager_does_not_save_may_change(self):
-        queue = torch.empty(8)[::2].expand(3, 4)
-
+    def test_that_eager_does_not_save_may_change(self):
         def through_data(function):
-            queue[0].normal_()
-            weight = nn.Parameter(randn(3, 4))
-            y = function(weight)
-            weight.data.add_(1), queue[0].zero_()
-            return torch.autograd.grad(y.sum(), weight)
+            x, queue = leaf(3, 4), randn(8)[::2].expand(3, 4)
+            y = function(x, queue)
+            x.data.add_(1), queue[0].zero_()
+            return torch.autograd.grad(y.sum(), x)
 
-        self.assert_as_eager(lambda weight: weight.sigmoid() * queue.clone(), through_data)
+        def as_a_residual(function):
+            x = leaf(3, 4)
+            hidden = x * 1
+            hidden += function(hidden, randn(8)[::2].expand(3, 4))
+            return torch.autograd.grad(hidden.sum(), x)
 
-    def test_that_are_activations_are_not_copied_and_a_change_is_explained(self):
-        hidden, saved = leaf(3, 4) * 1, []
-        ours = fast(lambda x: x.sigmoid())
-        with torch.autograd.graph.saved_tensors_hooks(lambda one: saved.append(one.data_ptr()), id):
-            ours(hidden)
-        self.assertEqual(saved, [hidden.data_ptr()])
-        hidden += ours(hidden)
-        self.assertRaisesRegex(RuntimeError, "again from `x`.*changed in place", hidden.sum().backward)
+        self.assert_as_eager(lambda x, queue: x.sigmoid() * queue.clone(), through_data, as_a_residual)
 
     def test_that_eager_saves_are_not_copied_and_may_not(self):
         x, saved = leaf(3), []
