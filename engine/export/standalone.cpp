@@ -43,7 +43,7 @@ Result<std::string> export_standalone(Standalone kind, const Fusion& fusion, con
 
 bool is_unedited_standalone(std::string_view text) {
   const size_t label = text.rfind(checksum_label);
-  if (label == std::string_view::npos) return text.contains("exported by fusescope");
+  if (label == std::string_view::npos) return false;
   const size_t end = label + checksum_label.size();
   return visible_part(text.substr(end)) == checksum_of(text.substr(0, end));
 }

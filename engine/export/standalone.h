@@ -15,7 +15,7 @@ enum class Standalone : uint8_t { Cuda, CudaWithMain, Torch };
 Result<std::string> export_standalone(Standalone kind, const Fusion& fusion, const ir::Program& best,
                                       const ir::Program& general, const Target& target);
 
-/// Whether `text` is an export, and nothing shows that it was changed since.
+/// Whether `text` is an export whose checksum still holds.
 bool is_unedited_standalone(std::string_view text);
 
 }  // namespace fusescope

@@ -60,7 +60,8 @@ TEST_F(Overwriting, AnExportReplacesOnlyAnUneditedExport) {
     output(line);
     output(line + " --auto");
     const std::string exported = read("k.txt");
-    for (const std::string& mine : {"mine\n" + exported, exported + "mine\n", std::string("mine")}) {
+    for (const std::string& mine : {"mine\n" + exported, exported + "mine\n", std::string("mine"),
+                                    exported.substr(0, exported.size() / 2)}) {
       write("k.txt", mine);
       EXPECT_THAT(complaint(line), HasSubstr("by hand")) << format;
       EXPECT_EQ(read("k.txt"), mine);
