@@ -86,8 +86,7 @@ Table<TensorId, bool> sources_of(const Fusion& fusion, TensorId output, std::spa
   return used;
 }
 
-/// An input or a reduction that other data would let reach `output`. Both have indices and loops of their own
-/// to get wrong, which an arm of mere arithmetic has not.
+/// A tensor that only other data would let reach `output`.
 TensorId hidden_by_data(const Fusion& fusion, TensorId output, const Table<TensorId, bool>& depends,
                         std::span<const Arm> unchosen) {
   std::vector<Arm> skipped;
@@ -99,9 +98,7 @@ TensorId hidden_by_data(const Fusion& fusion, TensorId output, const Table<Tenso
   const Table<TensorId, bool> used = sources_of(fusion, output, {});
   const Table<TensorId, bool> seen = sources_of(fusion, output, skipped);
   for (const TensorId id : fusion.tensors.ids()) {
-    const OpId producer = fusion.tensors[id].producer;
-    if (used[id] && !seen[id] && depends[id] && (!producer || is_reduction(fusion.ops[producer].kind)))
-      return id;
+    if (used[id] && !seen[id] && depends[id]) return id;
   }
   return {};
 }

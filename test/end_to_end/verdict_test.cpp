@@ -65,6 +65,7 @@ TEST_F(Verdicts, AnInputThatTheDataNeverChooseIsNotChecked) {
                arm, ", x); output y");
   };
   EXPECT_THAT(doubt_about(scheduled(choosing("gt(x, 20)", "z"))), HasSubstr("`z` plays no part in `y`"));
+  EXPECT_THAT(doubt_about(scheduled(choosing("gt(x, 20); e = exp(x)", "e"))), HasSubstr("`e` plays no part"));
   expect_right(choosing("gt(x, 20)", "20.0"));
   expect_right(choosing("gt(x, 0)", "z"));
   expect_right(choosing("eq(ids, 32000)", "z"));
