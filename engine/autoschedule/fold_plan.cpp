@@ -5,9 +5,12 @@
 #include <ranges>
 #include <set>
 
+#include "analysis/cost/estimate.h"
+#include "autoschedule/recipes/matmul_tiles.h"
 #include "autoschedule/recipes/updates.h"
 #include "base/hash.h"
 #include "fusion/op_table.h"
+#include "schedule/tensorized.h"
 
 namespace fusescope::autoschedule {
 namespace {
@@ -15,6 +18,10 @@ namespace {
 // In rough instructions for one element.
 constexpr int64_t most_repeated_cost = 24;
 constexpr int64_t most_folded_cost = 1000;
+/// In values behind one element. So many are a convolution, which wants loops of its own.
+constexpr int64_t least_stored_window = 100;
+/// The time that a matmul loses if threads compute its tiles, in times of its work at the published rate.
+constexpr double slowdown_without_tma = 2;
 
 /// All that one element of a tensor takes, by a key for each value and the index that it is needed at.
 using Work = std::map<uint64_t, int64_t>;
@@ -43,6 +50,7 @@ struct Readers {
   /// Stored stages that it reaches, and movements on the way: each means computing it once more. Two at most.
   std::set<StageId> purposes;
   bool feeds_matmul = false;
+  bool leaves_elementwise = false;  ///< A reduction or a movement reads it.
 };
 
 Table<StageId, Readers> find_readers(const Schedule& schedule) {
@@ -54,6 +62,7 @@ Table<StageId, Readers> find_readers(const Schedule& schedule) {
       if (!schedule.tensors[operand].stage) continue;
       Readers& readers = all[schedule.tensors[operand].stage];
       ++readers.count;
+      readers.leaves_elementwise |= !is_elementwise(kind) || (all[id].leaves_elementwise && kind == OpKind::Cast);
       readers.feeds_matmul |= is_matmul(kind) || kind == OpKind::GatherWindow;
       for (const StageId purpose : is_purpose ? std::set{id} : all[id].purposes) {
         if (readers.purposes.size() < 2) readers.purposes.insert(purpose);
@@ -61,6 +70,32 @@ Table<StageId, Readers> find_readers(const Schedule& schedule) {
     }
   }
   return all;
+}
+
+/// Tensor cores read their tiles straight from memory only if no arithmetic is in the way. For each tensor that
+/// such an operand is a view of: the time that its matmuls take at the published rate.
+std::map<StageId, double> find_matmul_operands(const StepWriter& writer) {
+  const Schedule& schedule = writer.now();
+  std::map<StageId, double> operands;
+  for (const StageId id : schedule.order) {
+    const Op& op = schedule.stages[id].parts.front().op;
+    if (!is_matmul(op.kind) || !schedule.nest->stages[id].runs || !is_tiled_matmul(writer, id)) continue;
+    const Matmul matmul = axes_of(writer, id);
+    if (!suits_tensor_cores(writer, matmul)) continue;
+    const double time = time_on_tensor_cores(2 * static_cast<double>(term_count(writer, id)), matmul.type, writer.target);
+    for (const Operand& operand : std::span(op.in).first(2)) {
+      StageId stage = schedule.tensors[std::get<TensorId>(operand)].stage;
+      while (stage && (suits_tma(schedule.stages[stage].kind()) || is_strided_view(schedule.stages[stage].kind())))
+        stage = schedule.tensors[schedule.stages[stage].operands().front()].stage;
+      if (stage) operands[stage] += time;
+    }
+  }
+  return operands;
+}
+
+double time_to_store(const StepWriter& writer, StageId stage) {
+  const int bytes = size_of(writer.now().tensors[writer.now().stages[stage].tensor()].dtype);
+  return time_of_cut(static_cast<double>(term_count(writer, stage)) * bytes, writer.target);
 }
 
 }  // namespace
@@ -79,6 +114,7 @@ void fold_cheap_tensors(StepWriter& writer) {
   Table<StageId, bool> follows_matmul(schedule.stages.size());
   Table<StageId, bool> is_positional(schedule.stages.size());
   const std::set<StageId> from_bases = operands_from_bases(schedule);
+  const std::map<StageId, double> matmul_operands = find_matmul_operands(writer);
   std::vector<StageId> folded;
   for (const StageId id : schedule.order) {
     const Stage& stage = schedule.stages[id];
@@ -112,7 +148,20 @@ void fold_cheap_tensors(StepWriter& writer) {
     const bool is_repeated =
         (readers[id].count > 1 && readers[id].purposes.size() > 1) || readers[id].feeds_matmul;
     const int64_t cost = std::max<int64_t>(total_cost(own), std::ssize(own) / 2);
-    if (!stage.placement.folded && cost > (is_repeated ? most_repeated_cost : most_folded_cost)) continue;
+    if (!stage.placement.folded) {
+      const int64_t most = is_repeated ? most_repeated_cost : most_folded_cost;
+      const auto operand = matmul_operands.find(id);
+      const bool is_operand = operand != matmul_operands.end();
+      const bool is_wide_window = std::ssize(own) > least_stored_window && readers[id].leaves_elementwise;
+      const bool is_usual = cost > most || is_wide_window ||
+                            (is_operand && slowdown_without_tma * operand->second > time_to_store(writer, id));
+      const bool is_close = is_operand || is_wide_window || (cost > most && cost < 8 * most);
+      const std::string name = cat('`', writer.name(id), '`');
+      if (is_close ? writer.decide(Decision::Kind::Partition, {writer.name(id), "stored"}, is_usual, name + " stored",
+                                   name + " computed again by its readers")
+                   : is_usual)
+        continue;
+    }
     work[id] = std::move(own);
     if (!stage.placement.folded) folded.push_back(id);
   }

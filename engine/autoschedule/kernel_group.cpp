@@ -5,6 +5,7 @@
 #include <ranges>
 #include <set>
 
+#include "autoschedule/downstream.h"
 #include "autoschedule/recipes/updates.h"
 #include "autoschedule/traffic.h"
 #include "schedule/find_uses.h"
@@ -17,41 +18,13 @@ namespace {
 /// For each root of a stage or axis of a tensor, the lead's root that it is; -1 for none.
 using Places = std::vector<int>;
 
-/// Finds the stages that need a member's result by way of a stage that is no member. It sweeps downstream, no
-/// further than it is asked.
-class Downstream {
- public:
-  Downstream(const Schedule& schedule, const std::map<StageId, Places>& members)
-      : schedule_(&schedule), members_(&members) {
-    for (const auto& [member, places] : members) pending_.emplace(schedule.order.rank(member), member);
-  }
-
-  bool is_beyond(StageId stage) {
-    while (!pending_.empty() && pending_.begin()->first < schedule_->order.rank(stage)) {
-      const StageId reached = pending_.extract(pending_.begin()).value().second;
-      const bool is_outside = beyond_.contains(reached) || !members_->contains(reached);
-      for (const Use& use : schedule_->nest->stages[reached].uses) {
-        pending_.emplace(schedule_->order.rank(use.reader), use.reader);
-        if (is_outside) beyond_.insert(use.reader);
-      }
-    }
-    return beyond_.contains(stage);
-  }
-
- private:
-  const Schedule* schedule_;
-  const std::map<StageId, Places>* members_;
-  std::set<std::pair<int64_t, StageId>> pending_;
-  std::set<StageId> beyond_;
-};
-
 class Gatherer {
  public:
-  Gatherer(const Schedule& schedule, StageId lead, bool may_reread)
+  Gatherer(const Schedule& schedule, StageId lead, Reach reach)
       : schedule_(schedule),
         nest_(*schedule.nest),
         lead_(schedule.stages[lead].domain),
-        may_reread_(may_reread),
+        reach_(reach),
         group_{lead} {
     Places own;
     for (const AxisId root : lead_.roots) {
@@ -219,14 +192,12 @@ class Gatherer {
     const std::optional<Places> places = places_of(stage);
     if (!places || (schedule_.stages[stage].is_running_scan() && !suits_scan(stage, *places))) return false;
     const auto [kept, reduced] = by_kind(stage, *places);
-    const bool is_whole = may_reread_ && reduced.empty() && kept.size() == kept_.size() + reduced_.size();
+    const bool is_whole = reach_ != Reach::Results && reduced.empty() && kept.size() == kept_.size() + reduced_.size();
     if (!is_whole && (kept != kept_ || (!reduced.empty() && reduced != reduced_))) return false;
     if (downstream_->is_beyond(stage) || !suits_updates(stage)) return false;
     places_[stage] = *places;
-    Downstream with_it(schedule_, places_);
     const bool now_rereads = rereads();
-    if ((now_rereads && !may_reread_) ||
-        std::ranges::any_of(places_, [&](const auto& member) { return with_it.is_beyond(member.first); })) {
+    if ((now_rereads && reach_ != Reach::Rereads) || Downstream(schedule_, members_in_order()).returns()) {
       places_.erase(stage);
       return false;
     }
@@ -237,7 +208,7 @@ class Gatherer {
 
   /// An update joins only rows, or another update.
   [[nodiscard]] bool suits_updates(StageId stage) const {
-    if (schedule_.stages[stage].loops_over_source() && !may_reread_ &&
+    if (schedule_.stages[stage].loops_over_source() && reach_ != Reach::Rereads &&
         !schedule_.stages[group_.lead].loops_over_source())
       return false;
     return std::ranges::all_of(std::views::keys(places_),
@@ -250,7 +221,7 @@ class Gatherer {
     if (declared.is_running_scan()) course_ = course_of(stage, places);
     if (!places.empty() && places.back() == std::ssize(extents_))
       extents_.push_back(declared.domain.axes[declared.domain.roots.back()].extent);
-    downstream_.emplace(schedule_, places_);
+    downstream_.emplace(schedule_, members_in_order());
     std::vector<TensorId> fresh = schedule_.stages[stage].results();
     for (const TensorId result : fresh) tensors_[result] = result_places(stage, places);
     for (const Read& read : nest_.stages[stage].reads.reads) {
@@ -268,7 +239,7 @@ class Gatherer {
   const Schedule& schedule_;
   const Nest& nest_;
   const Domain& lead_;
-  bool may_reread_;
+  Reach reach_;
   KernelGroup group_;
   std::vector<Expr> extents_;  ///< By place: of the lead's roots, then of the ranks that members bring.
   int64_t first_rank_ = 0;
@@ -303,8 +274,13 @@ std::vector<StageId> KernelGroup::members() const {
 }
 
 KernelGroup gather_group(const Schedule& schedule, StageId lead, const std::function<bool(StageId)>& is_open,
-                         bool may_reread) {
-  return Gatherer(schedule, lead, may_reread).gather(is_open);
+                         Reach reach) {
+  return Gatherer(schedule, lead, reach).gather(is_open);
+}
+
+bool is_read_only_by(const Schedule& schedule, TensorId tensor, std::span<const StageId> members) {
+  return std::ranges::all_of(reads_of(schedule, tensor),
+                             [&](const Use& use) { return std::ranges::contains(members, use.reader); });
 }
 
 std::vector<TensorId> shared_operands(const StepWriter& writer, std::span<const StageId> members,
@@ -325,9 +301,7 @@ std::vector<TensorId> shared_operands(const StepWriter& writer, std::span<const 
   }
   std::vector<TensorId> shared;
   for (const auto& [tensor, count] : readers) {
-    const auto is_member = [&](const Use& use) { return std::ranges::contains(members, use.reader); };
-    if ((count > 1 || or_one) && !unfit.contains(tensor) &&
-        std::ranges::all_of(reads_of(schedule, tensor), is_member))
+    if ((count > 1 || or_one) && !unfit.contains(tensor) && is_read_only_by(schedule, tensor, members))
       shared.push_back(tensor);
   }
   return shared;
@@ -353,7 +327,7 @@ void group_reductions(StepWriter& writer, std::vector<StageId>& stages) {
   std::erase_if(stages, [&](StageId stage) { return writer.now().stages[stage].parts.empty(); });
 }
 
-void close_kernel(StepWriter& writer, std::span<const StageId> members, std::string_view why_cut) {
+std::vector<StageId> end_kernel(StepWriter& writer, std::span<const StageId> members, std::string_view why_cut) {
   std::vector<StageId> inner;
   std::vector<StageId> last;
   for (const StageId stage : members) {
@@ -367,7 +341,11 @@ void close_kernel(StepWriter& writer, std::span<const StageId> members, std::str
   for (const StageId stage : last)
     writer.add(steps::Cut{writer.name(stage)},
                why_cut.empty() ? reason_to_cut(writer, stage) : std::string(why_cut));
-  if (!inner.empty())
+  return inner;
+}
+
+void close_kernel(StepWriter& writer, std::span<const StageId> members, std::string_view why_cut) {
+  if (const std::vector<StageId> inner = end_kernel(writer, members, why_cut); !inner.empty())
     writer.add(steps::InlineMost{writer.names(inner)},
                "Each is made where it is needed, and stays in registers.");
 }

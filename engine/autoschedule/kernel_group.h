@@ -14,16 +14,22 @@ struct KernelGroup {
   [[nodiscard]] std::vector<StageId> members() const;
 };
 
-/// Takes from the open stages those that have all the lead's axes, or just its kept ones, and that read
-/// each other element for element. Scans join along the lead's one reduced or scanned axis, and the ranks of
-/// a `topk` count as no axis. Unless `may_reread`, the reduced axes are walked only once.
+/// Which stages may join a reduction.
+enum class Reach : uint8_t {
+  Results,  ///< Those that have just its kept axes, or reduce as it does.
+  OnePass,  ///< Also those with all its axes, if the reduced ones are still walked only once.
+  Rereads,
+};
+
+/// Takes from the open stages those that read each other element for element. Scans join along the lead's one
+/// reduced or scanned axis, and the ranks of a `topk` count as no axis.
 KernelGroup gather_group(const Schedule& schedule, StageId lead, const std::function<bool(StageId)>& is_open,
-                         bool may_reread);
+                         Reach reach = Reach::Results);
 
 inline KernelGroup gather_group(const Schedule& schedule, StageId lead, const Table<StageId, bool>& open,
-                                bool may_reread) {
+                                Reach reach = Reach::Results) {
   return gather_group(
-      schedule, lead, [&](StageId stage) { return stage.index() < open.size() && open[stage]; }, may_reread);
+      schedule, lead, [&](StageId stage) { return stage.index() < open.size() && open[stage]; }, reach);
 }
 
 /// The tensors that come from outside, that several members read element for element, and that nothing else
@@ -32,10 +38,14 @@ inline KernelGroup gather_group(const Schedule& schedule, StageId lead, const Ta
 std::vector<TensorId> shared_operands(const StepWriter& writer, std::span<const StageId> members,
                                       int64_t size = 0, bool or_one = false);
 
+bool is_read_only_by(const Schedule& schedule, TensorId tensor, std::span<const StageId> members);
+
 /// Joins the reductions among these that do not depend on each other, and drops the emptied stages.
 void group_reductions(StepWriter& writer, std::vector<StageId>& stages);
 
-/// Inlines the members that only other members read, and ends the kernel after those that none does.
+/// Cuts after the members that no other member reads. Returns those that only members read.
+std::vector<StageId> end_kernel(StepWriter& writer, std::span<const StageId> members, std::string_view why_cut = {});
+/// The same, and inlines those as deep as they go.
 void close_kernel(StepWriter& writer, std::span<const StageId> members, std::string_view why_cut = {});
 
 }  // namespace fusescope::autoschedule

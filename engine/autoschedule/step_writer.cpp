@@ -39,6 +39,40 @@ std::vector<LoopRef> StepWriter::loops(StageId stage, std::span<const AxisId> ax
   return all;
 }
 
+std::optional<int64_t> StepWriter::chosen(const ChoiceKey& key) const {
+  const auto found = written_.choices.find(key);
+  return found == written_.choices.end() ? std::nullopt : std::optional(found->second);
+}
+
+void StepWriter::record(Decision decision, size_t step) {
+  decision.step = step;
+  if (!decision.others.empty()) written_.decisions.push_back(std::move(decision));
+}
+
+int64_t StepWriter::choose(std::string_view knob, int64_t usual, std::vector<int64_t> others) {
+  Decision decision{.key = {subject, std::string(knob)}};
+  others.insert(others.begin(), usual);
+  const int64_t wanted = chosen(decision.key).value_or(usual);
+  const int64_t value = std::ranges::contains(others, wanted) ? wanted : usual;
+  const auto option = [&](int64_t of) {
+    return Decision::Option{of, cat(knob, " = ", of, " for `", subject, '`')};
+  };
+  decision.taken = option(value);
+  for (const int64_t other : others) {
+    if (other > 0 && other != value && !std::ranges::contains(decision.others, other, &Decision::Option::value))
+      decision.others.push_back(option(other));
+  }
+  record(std::move(decision), written_.steps.size());
+  return value;
+}
+
+bool StepWriter::decide(Decision::Kind kind, ChoiceKey key, bool usual, std::string yes, std::string no) {
+  const bool answer = chosen(key).value_or(usual ? 1 : 0) != 0;
+  std::array options = {Decision::Option{1, std::move(yes)}, Decision::Option{0, std::move(no)}};
+  record({kind, std::move(key), options[answer ? 0 : 1], {options[answer ? 1 : 0]}}, written_.steps.size());
+  return answer;
+}
+
 void StepWriter::add(Step step, std::string note) {
   Result<Applied> applied = apply_step(now(), step);
   if (!applied) fail(std::move(applied.error()));
@@ -53,6 +87,7 @@ void StepWriter::preface(size_t step, std::string_view text) {
 bool StepWriter::attempt(const std::function<void()>& write) {
   Schedule before = now();
   const size_t count = written_.steps.size();
+  const size_t decided = written_.decisions.size();
   try {
     write();
     return true;
@@ -61,6 +96,7 @@ bool StepWriter::attempt(const std::function<void()>& write) {
     if (refusal.severity == Severity::Bug) throw;
     written_.schedule = std::move(before);
     written_.steps.erase(written_.steps.begin() + static_cast<ptrdiff_t>(count), written_.steps.end());
+    written_.decisions.resize(decided);
     return false;
   }
 }

@@ -25,8 +25,10 @@ struct HalfNames {
 /// A step that is refused throws its Diagnostic, for `attempt` to catch. A missing axis makes no step.
 class StepWriter {
  public:
-  StepWriter(const Schedule& begun, const Target& target)
-      : target(target), sizes(begun.fusion->size_values()), written_{begun} {}
+  StepWriter(const Schedule& begun, const Target& target, Choices choices = {})
+      : target(target),
+        sizes(begun.fusion->size_values()),
+        written_{.schedule = begun, .choices = std::move(choices)} {}
 
   [[nodiscard]] const Schedule& now() const { return written_.schedule; }
   [[nodiscard]] const AutoSchedule& written() const { return written_; }
@@ -38,6 +40,13 @@ class StepWriter {
   [[nodiscard]] steps::Names names(std::span<const StageId> stages) const;
   /// By name where the loop has one that means something: a step's, or a size's.
   [[nodiscard]] LoopRef loop(StageId stage, AxisId axis) const;
+
+  /// A knob of the subject's kernel: `usual`, unless one of the others has been chosen.
+  int64_t choose(std::string_view knob, int64_t usual, std::vector<int64_t> others);
+  /// Whether `tensor` is as `yes` says. The words follow "with".
+  bool decide(Decision::Kind kind, ChoiceKey key, bool usual, std::string yes, std::string no);
+  [[nodiscard]] std::optional<int64_t> chosen(const ChoiceKey& key) const;
+  void record(Decision decision, size_t step);
 
   void add(Step step, std::string note);
   /// Puts `text` before the note of the step with this index, if there is one.
@@ -79,6 +88,7 @@ class StepWriter {
 
   const Target& target;
   const SizeValues sizes;
+  std::string subject;  ///< The tensor that leads the kernel being written.
   bool exact = false;  ///< No step may change numerics.
 
  private:

@@ -172,19 +172,6 @@ bool yields_element(const RunDomain& producer, const Link& link, const AxisIndic
                              [&](const RangeTest& test) { return implies(facts, test.holds); });
 }
 
-/// Whether the element's own way down through the producer's transforms ends at the shared loops.
-bool arrives_at_loops(const RunDomain& producer, const AxisIndices& reader, std::span<const Expr> element,
-                      int depth) {
-  if (!producer.covers_all) return false;
-  PartialIndices at = from_element(producer, reader, element);
-  index_downwards(producer, reader.splits, at);
-  for (int k = 0; k < depth; ++k) {
-    const AxisId loop = producer.loops[k];
-    if (!producer.ghost[loop] && (!at.known[loop] || at.of[loop] != reader.loops[k])) return false;
-  }
-  return true;
-}
-
 }  // namespace
 
 AxisIndices index_axes(const RunDomain& domain, std::vector<Expr> loops) {
@@ -243,6 +230,18 @@ Table<AxisId, Expr> locate(const RunDomain& producer, const Link& link, const Ax
   PartialIndices at = from_link(producer, link, reader, element);
   index_downwards(producer, reader.splits, at);
   return std::move(at.of);
+}
+
+bool arrives_at_loops(const RunDomain& producer, const AxisIndices& reader, std::span<const Expr> element,
+                      int depth) {
+  if (!producer.covers_all) return false;
+  PartialIndices at = from_element(producer, reader, element);
+  index_downwards(producer, reader.splits, at);
+  for (int k = 0; k < depth; ++k) {
+    const AxisId loop = producer.loops[k];
+    if (!producer.ghost[loop] && (!at.known[loop] || at.of[loop] != reader.loops[k])) return false;
+  }
+  return true;
 }
 
 std::optional<Link> prove_link(const RunDomain& producer, const RunDomain& reader, const AxisIndices& indices,

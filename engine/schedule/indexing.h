@@ -36,6 +36,10 @@ std::vector<Expr> index_roots_by_tile(const RunDomain& domain, int depth);
 Table<AxisId, Expr> locate(const RunDomain& producer, const Link& link, const AxisIndices& reader,
                            std::span<const Expr> element);
 
+/// Whether the element's own place in the producer's first `depth` loops is the reader's present iteration.
+bool arrives_at_loops(const RunDomain& producer, const AxisIndices& reader, std::span<const Expr> element,
+                      int depth);
+
 /// Proves that whenever the reader needs `element`, the producer computes it within the same iteration
 /// of the `depth` loops that they share. `known` holds where the element is needed.
 std::optional<Link> prove_link(const RunDomain& producer, const RunDomain& reader, const AxisIndices& indices,

@@ -319,7 +319,14 @@ std::optional<Obstacle> Inliner::link(const Attempt& attempt, StageId producer, 
     if (!read.at_finish || !reader.domain.axes[test.axis].is_reduction()) known = both(known, test.holds);
   }
   auto proven = prove_link(made.domain, reader.domain, indices, element, known, depth);
-  if (!proven) return why.other_iteration(producer, use.reader, depth);
+  if (!proven) {
+    // Where an inner split does not divide, only the range of what it cuts shows that a read stays in its tile.
+    const std::vector<Expr> by_tile = index_roots_by_tile(reader.domain, depth);
+    for (size_t k = 0; k < element.size(); ++k) element[k] = substitute(read.index[k], SymbolUse::Root, by_tile);
+    if (!arrives_at_loops(made.domain, indices, element, depth))
+      return why.other_iteration(producer, use.reader, depth);
+    proven = Link{depth};
+  }
   links.emplace_back(use, *std::move(proven));
   return std::nullopt;
 }

@@ -88,6 +88,15 @@ double tensor_core_gain(const Target& target, DType operands) {
   return card.tensor_operations_per_us[estimate::width_class(operands)] / card.f32_operations_per_us;
 }
 
+double time_of_cut(double bytes, const Target& target) {
+  const estimate::Constants with;
+  return with.launch_us + bytes * (with.read_cost + with.write_cost) / estimate::card_of(target).bytes_per_us;
+}
+
+double time_on_tensor_cores(double operations, DType operands, const Target& target) {
+  return operations / estimate::card_of(target).tensor_operations_per_us[estimate::width_class(operands)];
+}
+
 double two_digits(double estimated) {
   if (estimated <= 0) return 0;
   const double unit = std::pow(10.0, std::floor(std::log10(estimated)) - 1);

@@ -55,6 +55,11 @@ double two_digits(double estimated);
 /// that of its f32 arithmetic.
 double tensor_core_gain(const Target& target, DType operands);
 
+/// Of one more launch, and of storing and loading these bytes.
+double time_of_cut(double bytes, const Target& target);
+/// Of so many multiplications and additions, at the tensor cores' published rate.
+double time_on_tensor_cores(double operations, DType operands, const Target& target);
+
 /// What ptxas says of a thread.
 struct RegisterUse {
   int registers = 0;

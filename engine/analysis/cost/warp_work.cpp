@@ -235,7 +235,8 @@ class WorkCounter {
 
   Loops access(const ir::Element& element, bool writes, bool async = false) {
     const ir::Buffer& buffer = program_.buffers[element.buffer];
-    Loops loops = pay(element.index) | at_run_time;
+    const Loops of_index = pay(element.index);
+    Loops loops = of_index | at_run_time;
     if (writes) {
       if (buffer.memory == Memory::Global) work.bursts[statement_] = burst();
       written_[element.buffer.value] = loops_begun_;
@@ -249,7 +250,7 @@ class WorkCounter {
     if (buffer.memory != Memory::Local) {
       add(&WarpWork::accesses, times(loops));
       if (buffer.memory == Memory::Global && !writes && !async) wait_for_a_load(loops);
-    } else if (buffer.size.is_constant() && buffer.size.constant() > most_in_registers) {
+    } else if (buffer.size.is_constant() && (buffer.size.constant() > most_in_registers || (of_index & at_run_time) != 0)) {
       add(&WarpWork::stack_accesses, times(loops));
     }
     return loops;

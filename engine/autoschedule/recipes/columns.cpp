@@ -91,8 +91,41 @@ StageId split_reduction(StepWriter& writer, StageId stage, std::span<const AxisI
   return writer.rfactor(stage, part.inner, "Each part is reduced on its own first.");
 }
 
+bool has_short_runs(const StepWriter& writer, StageId stage, const Traffic& traffic) {
+  constexpr int64_t line_in_vectors = 8;
+  constexpr int64_t fewest_runs = 64;
+  if (!traffic.reduces_innermost || traffic.reduced.size() < 2 || traffic.kept.empty()) return false;
+  const Stream& terms = *std::ranges::max_element(traffic.streams, {}, &Stream::bytes);
+  const int64_t run = writer.extent(stage, traffic.reduced.back());
+  return run < line_in_vectors * traffic.lanes && terms.stride[traffic.kept.back()] == run &&
+         writer.extent(stage, traffic.reduced) >= fewest_runs * run;
+}
+
+std::vector<StageId> schedule_interleaved_rows(StepWriter& writer, StageId lead, const Table<StageId, bool>& open) {
+  const Traffic traffic = traffic_of(writer, lead);
+  if (!has_short_runs(writer, lead, traffic) || !can_be_factored(writer, lead)) return {};
+  std::vector<StageId> members = gather_group(writer.now(), lead, open).members();
+  group_reductions(writer, members);
+  const std::span<const AxisId> across = std::span(traffic.reduced).first(traffic.reduced.size() - 1);
+  const int64_t columns = writer.extent(lead, traffic.kept) * writer.extent(lead, traffic.reduced.back());
+  const int64_t row = writer.extent(lead, traffic.kept.back()) * writer.extent(lead, traffic.reduced.back());
+  ColumnShape shape{.lanes = std::gcd(traffic.lanes, row), .width = 8, .height = column_threads / 8};
+  shape.lanes = writer.choose("lanes", shape.lanes, {shape.lanes / 2});
+  shape.blocks = divide_up(columns, shape.lanes * shape.width);
+  const int64_t run = shape.height * rows_in_flight;
+  const int64_t resident = writer.choose("resident", column_blocks_per_multiprocessor, {2, 8});
+  const int64_t parts = std::clamp<int64_t>(resident * writer.target.multiprocessors / shape.blocks, 1,
+                                            divide_up(writer.extent(lead, across), run));
+  writer.specialize(lead, traffic.reduced, "Indices then divide by constants.");
+  writer.specialize(lead, inner_axes(traffic.kept), "Indices then divide by constants.");
+  const StageId first = deal_reduction(writer, lead, across, parts, run);
+  lay_out_columns(writer, first, traffic_of(writer, first), shape);
+  close_kernel(writer, {&first, 1}, "A row's short runs are columns of whole lines, and a small kernel joins them.");
+  return {first};
+}
+
 std::vector<StageId> schedule_columns(StepWriter& writer, StageId lead, const Table<StageId, bool>& open) {
-  std::vector<StageId> members = gather_group(writer.now(), lead, open, false).members();
+  std::vector<StageId> members = gather_group(writer.now(), lead, without_transposes(writer, open), Reach::OnePass).members();
   group_reductions(writer, members);
   const Traffic traffic = traffic_of(writer, lead);
   // Each lane of a `topk` has a list in registers.
@@ -106,7 +139,8 @@ std::vector<StageId> schedule_columns(StepWriter& writer, StageId lead, const Ta
     shape = column_shape(writer, lead, traffic, shape.lanes / 2);
   // Wide loads keep enough bytes in flight from few blocks, whose partial results are then few too.
   const bool is_wide = shape.lanes == traffic.lanes;
-  const int64_t resident = column_blocks_per_multiprocessor / (is_wide ? 2 : 1);
+  const int64_t usual_resident = column_blocks_per_multiprocessor / (is_wide ? 2 : 1);
+  const int64_t resident = writer.choose("resident", usual_resident, {2 * usual_resident});
   const int64_t run = shape.height * 2 * rows_in_flight;
   const int64_t parts = std::min(resident * writer.target.multiprocessors / shape.blocks, rows / run);
   const bool is_small =
@@ -114,14 +148,20 @@ std::vector<StageId> schedule_columns(StepWriter& writer, StageId lead, const Ta
   writer.specialize(lead, inner_axes(traffic.reduced), "Indices then divide by constants.");
   if (parts > 2 && !is_small && can_be_factored(writer, lead)) {
     writer.specialize(lead, traffic.kept, "Indices then divide by constants.");
+    // What has all the lead's axes is computed on the way.
+    std::erase_if(members, [&](StageId stage) {
+      return !writer.now().stages[stage].is_plain() || term_count(writer, stage) != term_count(writer, lead);
+    });
     const StageId first = deal_reduction(writer, lead, traffic.reduced, parts, run);
-    shape.in_flight = run / shape.height;
+    shape.in_flight = writer.choose("in_flight", members.empty() ? run / shape.height : rows_in_flight, {2, 4, 8});
     lay_out_columns(writer, first, traffic_of(writer, first), shape);
+    writer.spread(first, members);
+    members.push_back(first);
     if (is_wide && shape.height * shape.width == column_threads)
       writer.bound(first, resident, std::string(registers_to_spend));
-    close_kernel(writer, {&first, 1},
+    close_kernel(writer, members,
                  "It reduces across blocks, and a small second kernel finishes sooner than one block would.");
-    return {first};
+    return members;
   }
   while (shape.lanes > 1 && shape.blocks < writer.target.multiprocessors)
     shape = column_shape(writer, lead, traffic, shape.lanes / 2);

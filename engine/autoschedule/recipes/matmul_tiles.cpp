@@ -14,6 +14,8 @@ namespace {
 
 constexpr int64_t narrowest_matmul = 8;
 
+}  // namespace
+
 Matmul axes_of(const StepWriter& writer, StageId stage) {
   const Stage& declared = writer.now().stages[stage];
   Matmul matmul{.stage = stage, .type = declared.parts.front().op.promoted};
@@ -30,8 +32,6 @@ Matmul axes_of(const StepWriter& writer, StageId stage) {
   }
   return matmul;
 }
-
-}  // namespace
 
 std::vector<const Read*> operand_reads(const StageReads& reads, size_t operand) {
   const std::vector<bool> behind = reads_behind(reads, reads.parts.front()[operand].read);
@@ -68,7 +68,7 @@ std::vector<StageId> epilogue_of(const StepWriter& writer, StageId stage, const 
   const auto may_follow = [&](StageId other) {
     return open[other] && !writer.now().stages[other].is_reduction();
   };
-  return gather_group(writer.now(), stage, may_follow, false).others;
+  return gather_group(writer.now(), stage, may_follow).others;
 }
 
 Matmul matmul_of(const StepWriter& writer, StageId stage, const Table<StageId, bool>& open) {

@@ -19,6 +19,8 @@ struct Matmul {
   [[nodiscard]] int element_bytes() const { return size_of(type); }
 };
 
+/// Without its epilogue.
+Matmul axes_of(const StepWriter& writer, StageId stage);
 std::vector<StageId> epilogue_of(const StepWriter& writer, StageId stage, const Table<StageId, bool>& open);
 Matmul matmul_of(const StepWriter& writer, StageId stage, const Table<StageId, bool>& open);
 

@@ -1,7 +1,9 @@
 // Elementwise work, with whatever slices, shifts and reshapes are folded into it.
 #include <algorithm>
+#include <bit>
 #include <ranges>
 
+#include "autoschedule/recipes/pieces.h"
 #include "autoschedule/recipes/recipes.h"
 #include "schedule/find_uses.h"
 #include "schedule/index_maps.h"
@@ -45,6 +47,24 @@ AxisId repeating_loop(const StepWriter& writer, StageId stage, const Traffic& tr
   return {};
 }
 
+/// Returns the loop over the rows that one thread takes, and leaves the others in `loops`.
+AxisId take_rows_together(StepWriter& writer, StageId lead, const Traffic& traffic, int64_t lanes,
+                          std::vector<AxisId>& loops) {
+  if (loops.size() < 2 || writer.extent(lead, loops.back()) % lanes != 0) return {};
+  const AxisId repeating = repeating_loop(writer, lead, traffic);
+  const AxisId axis = repeating ? repeating : loops.end()[-2];
+  const int64_t most = std::min(writer.extent(lead, axis) / 4,
+                                writer.extent(lead, loops) / lanes /
+                                    (pointwise_threads * sharing_blocks * writer.target.multiprocessors));
+  if (most < 2 || (!repeating && std::ranges::all_of(traffic.streams, &Stream::is_plain))) return {};
+  const int64_t count = writer.choose("rows", repeating && most >= rows_sharing_operands ? rows_sharing_operands : 1,
+                                      {1, 2, std::min<int64_t>(std::bit_floor<uint64_t>(most), 8)});
+  const Halves rows = writer.split(lead, axis, count, {"row_group", "row"},
+                                   "These rows share operands, which a thread then loads once.");
+  std::ranges::replace(loops, axis, rows.outer);
+  return rows.inner;
+}
+
 /// Whether an earlier kernel has read one of the stage's large operands.
 bool rereads_operand(const StepWriter& writer, StageId lead, const Traffic& traffic) {
   const Schedule& schedule = writer.now();
@@ -60,7 +80,7 @@ bool rereads_operand(const StepWriter& writer, StageId lead, const Traffic& traf
 }  // namespace
 
 std::vector<StageId> schedule_pointwise(StepWriter& writer, StageId lead, const Table<StageId, bool>& open) {
-  KernelGroup group = gather_group(writer.now(), lead, open, false);
+  KernelGroup group = gather_group(writer.now(), lead, without_transposes(writer, open));
   const Traffic traffic = traffic_of(writer, lead);
   const int64_t elements = writer.extent(lead, traffic.kept);
   int64_t lanes = traffic.lanes;
@@ -68,6 +88,7 @@ std::vector<StageId> schedule_pointwise(StepWriter& writer, StageId lead, const 
   // start before the arithmetic, and a narrow one may wait behind a division's branch.
   while (lanes > 2 && elements / lanes < pointwise_threads * sharing_blocks * writer.target.multiprocessors)
     lanes /= 2;
+  lanes = writer.choose("lanes", lanes, {lanes / 2});
 
   const auto is_like_result = [&](const Stream& stream) {
     return stream.is_plain && stream.stride == traffic.streams.back().stride;
@@ -77,25 +98,16 @@ std::vector<StageId> schedule_pointwise(StepWriter& writer, StageId lead, const 
   for (const TensorId tensor : shared_operands(writer, group.members()))
     group.others.push_back(writer.cache(tensor, "_held", "It is loaded once for all its readers."));
   std::vector<AxisId> loops = traffic.kept;
-  AxisId together;
-  if (const AxisId repeating = repeating_loop(writer, lead, traffic);
-      repeating && writer.extent(lead, traffic.kept.back()) % lanes == 0 &&
-      writer.extent(lead, repeating) >= 4 * rows_sharing_operands &&
-      elements / lanes / rows_sharing_operands >=
-          pointwise_threads * sharing_blocks * writer.target.multiprocessors) {
-    const Halves rows =
-        writer.split(lead, repeating, rows_sharing_operands, {"row_group", "row"},
-                     "These rows share their small operands, which a thread then loads once.");
-    std::ranges::replace(loops, repeating, rows.outer);
-    together = rows.inner;
-  }
+  const AxisId pieces = loops.empty() ? AxisId() : split_in_pieces(writer, lead, loops.back());
+  const AxisId together = take_rows_together(writer, lead, traffic, lanes, loops);
   const AxisId flat =
       writer.merge(lead, loops, "flat", "One run of elements, in the result's order in memory.");
   const Halves vector =
       writer.split(lead, flat, lanes, {"vector", "element"}, cat("A thread takes ", lanes, " neighbours."));
   const Halves block = writer.split(lead, vector.outer, pointwise_threads, {"block", "thread"},
                                     "Small blocks fill every multiprocessor evenly.");
-  writer.reorder(lead, {block.outer, block.inner, together, vector.inner}, "A thread's own loops go inside.");
+  writer.reorder(lead, {block.outer, block.inner, together, pieces, vector.inner}, "A thread's own loops go inside.");
+  writer.parallelize(lead, pieces, Parallel::Unroll, std::string(pieces_are_known));
   writer.parallelize(lead, together, Parallel::Unroll, "All the rows' loads are in flight at once.");
   if (block.outer && rereads_operand(writer, lead, traffic))
     writer.add(steps::Reverse{writer.name(lead), writer.loop(lead, block.outer)},

@@ -14,10 +14,22 @@ std::vector<StageId> schedule_pointwise(StepWriter& writer, StageId lead, const 
 std::vector<StageId> schedule_update(StepWriter& writer, StageId lead, const Table<StageId, bool>& open);
 /// Returns nothing unless a large operand runs across the result's rows.
 std::vector<StageId> schedule_transpose(StepWriter& writer, StageId lead, const Table<StageId, bool>& open);
+/// The large operands of an elementwise stage that do.
+std::vector<Stream> transposed_streams(const StepWriter& writer, StageId stage, const Traffic& traffic);
+/// The open stages that have none. In another's loops, either their loads or their stores would be scattered.
+std::function<bool(StageId)> without_transposes(const StepWriter& writer, const Table<StageId, bool>& open);
 /// Reductions along the axis that is innermost in memory, with all that uses the same rows.
 std::vector<StageId> schedule_rows(StepWriter& writer, StageId lead, const Table<StageId, bool>& open);
 /// Reductions that keep the innermost axis.
 std::vector<StageId> schedule_columns(StepWriter& writer, StageId lead, const Table<StageId, bool>& open);
+/// Rows whose terms lie in short runs between those of other rows. It reduces them as columns first.
+std::vector<StageId> schedule_interleaved_rows(StepWriter& writer, StageId lead, const Table<StageId, bool>& open);
+bool has_short_runs(const StepWriter& writer, StageId stage, const Traffic& traffic);
+/// Returns nothing unless it takes stages that the two above cannot: behind a reshape, or after columns.
+std::vector<StageId> schedule_blockwise(StepWriter& writer, StageId lead, const Table<StageId, bool>& open);
+/// Convolutions and pooling, whose neighbouring results share most of their operands.
+std::vector<StageId> schedule_stencil(StepWriter& writer, StageId lead, const Table<StageId, bool>& open);
+bool has_wide_window(const StepWriter& writer, StageId stage);
 /// Scans along any axis, with the elementwise work and the other such scans around them.
 std::vector<StageId> schedule_scan(StepWriter& writer, StageId lead, const Table<StageId, bool>& open);
 /// Whether it is a matmul that is wide enough for tiles. It then takes the first of these that fits.

@@ -31,8 +31,10 @@ int64_t held_count(const StepWriter& writer, const KernelGroup& group);
 /// `held` is how many tensors must outlive a reduction; 0 if the row is walked only once.
 RowShape row_shape(const StepWriter& writer, StageId lead, const Traffic& traffic, int64_t held);
 
+void offer_other_shapes(StepWriter& writer, StageId lead, const Traffic& traffic, RowShape& shape);
+
 /// Lets the blocks stay and take many rows, if they can then sum the group's columns too.
-void plan_resident(const StepWriter& writer, const KernelGroup& group, const Traffic& traffic, int64_t held,
+void plan_resident(StepWriter& writer, const KernelGroup& group, const Traffic& traffic, int64_t held,
                    RowShape& shape);
 
 }  // namespace fusescope::autoschedule

@@ -124,11 +124,10 @@ void hold_gathered_rows(StepWriter& writer, KernelGroup& group) {
                });
              });
     };
-    const std::vector<Use> uses = reads_of(schedule, read.tensor);
     const StageId stage = schedule.tensors[read.tensor].stage;
-    if (uses.size() > 1 && std::ranges::any_of(reads.reads, is_gathered) &&
+    if (reads_of(schedule, read.tensor).size() > 1 && std::ranges::any_of(reads.reads, is_gathered) &&
         (!held || bytes(stage) <= bytes(held)) &&
-        std::ranges::all_of(uses, [&](const Use& use) { return std::ranges::contains(members, use.reader); }))
+        is_read_only_by(schedule, read.tensor, members))
       held = stage;
   }
   if (!held) return;
@@ -154,16 +153,17 @@ std::vector<TensorId> row_operands(const StepWriter& writer, const KernelGroup& 
 
 std::vector<StageId> schedule_rows(StepWriter& writer, StageId lead, const Table<StageId, bool>& open) {
   const Traffic traffic = traffic_of(writer, lead);
-  KernelGroup group = gather_group(writer.now(), lead, open, true);
+  KernelGroup group = gather_group(writer.now(), lead, without_transposes(writer, open), Reach::Rereads);
   const int64_t held = held_count(writer, group);
   RowShape shape = row_shape(writer, lead, traffic, held);
   const bool meets_in_memory = shape.blocks > 1 && !shape.is_long;
-  if (meets_in_memory && group.rereads) group = gather_group(writer.now(), lead, open, false);
+  if (meets_in_memory && group.rereads) group = gather_group(writer.now(), lead, open);
   if (meets_in_memory && is_full_reduction(writer, group, traffic)) {
     const StageId first = reduce_in_pieces(writer, group, traffic);
     return schedule_rows(writer, first, Table<StageId, bool>(writer.now().stages.size()));
   }
   plan_resident(writer, group, traffic, held, shape);
+  offer_other_shapes(writer, lead, traffic, shape);
 
   if (shape.is_held || shape.is_unrolled)
     writer.specialize(lead, traffic.reduced,

@@ -62,19 +62,22 @@ ScanShape shape_along_rows(const StepWriter& writer, StageId lead, const Traffic
   return shape;
 }
 
-ScanShape shape_along_columns(const StepWriter& writer, StageId lead, const Traffic& traffic) {
+ScanShape shape_along_columns(StepWriter& writer, StageId lead, const Traffic& traffic) {
   const int64_t length = writer.extent(lead, traffic.reduced);
   ScanShape shape{.vector = std::gcd(traffic.lanes, writer.extent(lead, traffic.kept.back()))};
+  shape.vector = writer.choose("lanes", shape.vector, {shape.vector / 2, shape.vector / 4});
+  const int64_t most_threads = writer.choose("threads", scan_threads, {2 * scan_threads, 4 * scan_threads});
   const int64_t vectors = writer.extent(lead, traffic.kept) / shape.vector;
   shape.run = std::min(longest_run(writer, lead, shape.vector), length);
+  shape.run = writer.choose("run", shape.run, {shape.run / 2});
   const int64_t element_bytes = std::ranges::min(traffic.streams, {}, &Stream::element_bytes).element_bytes;
   const int64_t narrowest = std::min({power_of_two_above(vectors), int64_t{warp_size},
                                       std::max<int64_t>(line_bytes / shape.vector / element_bytes, 1)});
   const int64_t wanted = writer.target.multiprocessors * busy_threads;
   while (shape.threads * vectors < wanted && shape.threads * shape.run < length &&
-         shape.threads * narrowest < scan_threads)
+         shape.threads * narrowest < most_threads)
     shape.threads *= 2;
-  shape.side = std::min(scan_threads / shape.threads, power_of_two_above(vectors));
+  shape.side = std::min(most_threads / shape.threads, power_of_two_above(vectors));
   shape.strips = divide_up(vectors, shape.side);
   return shape;
 }
@@ -139,7 +142,7 @@ void lay_out_scan(StepWriter& writer, StageId lead, const Traffic& traffic, cons
 std::vector<StageId> schedule_scan(StepWriter& writer, StageId lead, const Table<StageId, bool>& open) {
   const Traffic traffic = traffic_of(writer, lead);
   if (traffic.reduced.empty()) return schedule_pointwise(writer, lead, open);
-  KernelGroup group = gather_group(writer.now(), lead, open, false);
+  KernelGroup group = gather_group(writer.now(), lead, open);
   ScanShape shape = traffic.reduces_innermost || traffic.kept.empty()
                         ? shape_along_rows(writer, lead, traffic)
                         : shape_along_columns(writer, lead, traffic);

@@ -31,9 +31,25 @@ void walk_tile(StepWriter& writer, StageId stage, std::array<AxisId, 2> loops, i
   writer.parallelize(stage, turn.outer, Parallel::Unroll, "All turns' accesses are in flight at once.");
 }
 
-StageId add_tile(StepWriter& writer, StageId reader, const Stream& source, int64_t row, int64_t side) {
-  const StageId tile = writer.cache(source.tensor, "_tile",
-                                    "Its rows are the result's columns, so it goes through shared memory.");
+/// The source itself or the first tensor made from it that only members read, as a stage of its own.
+StageId tile_stage(StepWriter& writer, StageId reader, TensorId source, std::span<const StageId> members) {
+  const std::string note = "Its rows are the result's columns, so it goes through shared memory.";
+  const Schedule& schedule = writer.now();
+  const std::vector<Read>& reads = schedule.nest->stages[reader].reads.reads;
+  TensorId tensor = source;
+  for (const Read& read : reads) {
+    if (is_read_only_by(schedule, tensor, members)) break;
+    if (read.kind == Read::Kind::Folded && read.operands.size() == 1 && read.operands.front().read >= 0 &&
+        reads[read.operands.front().read].tensor == tensor)
+      tensor = read.tensor;
+  }
+  if (!is_read_only_by(schedule, tensor, members)) return writer.cache(source, "_tile", note, CopyVia::Plain, reader);
+  return tensor == source ? writer.cache(source, "_tile", note) : schedule.tensors[tensor].stage;
+}
+
+StageId add_tile(StepWriter& writer, StageId reader, const Stream& source, std::span<const StageId> members,
+                 int64_t row, int64_t side) {
+  const StageId tile = tile_stage(writer, reader, source.tensor, members);
   writer.inline_in(tile, reader, 1, "One tile at a time.");
   std::vector<AxisId> loops = traffic_of(writer, tile).kept;
   const Stream loaded = traffic_of(writer, tile).streams.front();
@@ -62,27 +78,49 @@ std::vector<StageId> load_early(StepWriter& writer, const Traffic& traffic) {
 
 }  // namespace
 
-std::vector<StageId> schedule_transpose(StepWriter& writer, StageId lead,
-                                        const Table<StageId, bool>& /*open*/) {
-  const Traffic traffic = traffic_of(writer, lead);
-  if (traffic.kept.size() < 2 || writer.extent(lead, traffic.kept.back()) < shortest_tiled_axis) return {};
+std::vector<Stream> transposed_streams(const StepWriter& writer, StageId stage, const Traffic& traffic) {
+  if (!writer.now().stages[stage].is_plain() || traffic.kept.size() < 2 ||
+      writer.extent(stage, traffic.kept.back()) < shortest_tiled_axis)
+    return {};
   const AxisId along = traffic.kept.back();
-  AxisId across;
-  std::vector<Stream> tiled;
+  std::vector<Stream> found;
   int bytes = 0;
   for (const Stream& stream : traffic.streams) {
     const AxisId inner = traffic.innermost(stream);
     if (stream.writes || !inner || inner == along || stream.stride[along] == 0 ||
-        (across && inner != across) || !traffic.matters(stream) || !stream.is_plain ||
-        writer.extent(lead, inner) < shortest_tiled_axis ||
-        reads_of(writer.now(), stream.tensor).size() > 1 || bytes > 16) {
+        (!found.empty() && inner != traffic.innermost(found.front())) || !traffic.matters(stream) ||
+        !stream.is_plain || writer.extent(stage, inner) < shortest_tiled_axis || bytes > 16 ||
+        std::ranges::count(traffic.streams, stream.tensor, &Stream::tensor) > 1) {
       continue;
     }
-    across = inner;
     bytes += stream.element_bytes;
-    tiled.push_back(stream);
+    found.push_back(stream);
   }
+  return found;
+}
+
+std::function<bool(StageId)> without_transposes(const StepWriter& writer, const Table<StageId, bool>& open) {
+  return [&](StageId stage) {
+    return stage.index() < open.size() && open[stage] &&
+           (!writer.now().stages[stage].is_plain() || transposed_streams(writer, stage, traffic_of(writer, stage)).empty());
+  };
+}
+
+std::vector<StageId> schedule_transpose(StepWriter& writer, StageId lead, const Table<StageId, bool>& open) {
+  const Traffic traffic = traffic_of(writer, lead);
+  const std::vector<Stream> tiled = transposed_streams(writer, lead, traffic);
   if (tiled.empty()) return {};
+  const AxisId along = traffic.kept.back();
+  const AxisId across = traffic.innermost(tiled.front());
+  int bytes = 0;
+  for (const Stream& stream : tiled) bytes += stream.element_bytes;
+  // Others join if they lie as the lead does, and so need the same tiles or none.
+  const auto lies_alike = [&](StageId stage) {
+    return stage.index() < open.size() && open[stage] && writer.now().stages[stage].is_plain() &&
+           writer.now().order.rank(stage) > writer.now().order.rank(lead) &&
+           traffic_of(writer, stage).streams.back().stride == traffic.streams.back().stride;
+  };
+  const KernelGroup group = gather_group(writer.now(), lead, lies_alike);
 
   const int64_t length = writer.extent(lead, along);
   const int64_t height = writer.extent(lead, across);
@@ -94,6 +132,7 @@ std::vector<StageId> schedule_transpose(StepWriter& writer, StageId lead,
   const bool is_aligned = length % traffic.lanes == 0 && height % traffic.lanes == 0;
   int64_t side = bytes <= 4 && tiles_each(64) >= 1 ? 64 : 32;
   if (is_aligned && bytes <= 2 && tiles_each(128) >= 16 && std::min(length, height) >= 8 * 128) side = 128;
+  side = writer.choose("side", side, {std::max<int64_t>(side / 2, 32), bytes <= 4 ? std::min<int64_t>(2 * side, 128) : side});
   writer.specialize(lead, inner_axes(traffic.kept), "Indices then divide by constants.");
   const Halves column =
       writer.split(lead, along, side, {"column_tile", "column"}, cat("Tiles of ", side, " by ", side, '.'));
@@ -105,16 +144,18 @@ std::vector<StageId> schedule_transpose(StepWriter& writer, StageId lead,
   if (!tiles) return {};
   writer.reorder(lead, {tiles, row.inner, column.inner}, "A tile's own loops go inside.");
   writer.parallelize(lead, tiles, Parallel::BIDx, "A block for each tile.");
-  std::vector<StageId> members{lead};
+  std::vector<StageId> members = group.members();
   // With few blocks, nothing hides a load that only starts after the barrier.
   const std::vector<StageId> early =
       tiles_each(side) < 8 ? load_early(writer, traffic) : std::vector<StageId>();
-  for (const Stream& stream : tiled) members.push_back(add_tile(writer, lead, stream, height, side));
   walk_tile(writer, lead, {row.inner, column.inner}, tile_lanes(traffic.lanes, length, side), side);
+  writer.spread(lead, group.others);
+  close_kernel(writer, group.members());
+  for (const Stream& stream : tiled)
+    members.push_back(add_tile(writer, lead, stream, group.members(), height, side));
   writer.spread(lead, early);
   for (const StageId copy : early) writer.inline_in(copy, copy, 1, "It is loaded together with the tile.");
   members.insert(members.end(), early.begin(), early.end());
-  close_kernel(writer, {&lead, 1});
   return members;
 }
 

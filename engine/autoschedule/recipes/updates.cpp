@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "autoschedule/fold_plan.h"
 #include "autoschedule/recipes/recipes.h"
 #include "schedule/sharing.h"
 #include "schedule/updates.h"
@@ -120,6 +121,24 @@ std::set<StageId> operands_from_bases(const Schedule& schedule) {
   return found;
 }
 
+void look_through_short_scatters(StepWriter& writer) {
+  constexpr int64_t most_places = 8;
+  for (const StageId id : running_order(writer.now())) {
+    const Schedule& schedule = writer.now();
+    const Op& op = update_of(schedule, id);
+    if (op.kind != OpKind::Scatter || !schedule.stages[id].loops_over_source() || !op.attributes.inner.empty() ||
+        is_touched(schedule.stages[id]) || schedule.nest->stages[id].uses.empty())
+      continue;
+    const StageId base = schedule.tensors[std::get<TensorId>(op.in.front())].stage;
+    if (!base || !schedule.stages[base].is_plain() || writer.extent(id, scattered_axis(schedule, id)) > most_places)
+      continue;
+    const std::string name = cat('`', writer.name(id), '`');
+    if (writer.decide(Decision::Kind::Partition, {writer.name(id), "per_result"}, true,
+                      name + " computed where it is read", name + " stored"))
+      writer.add(steps::PerResult{writer.name(id)}, "With so few places to look at, it need not be stored.");
+  }
+}
+
 bool may_share_kernel(const Schedule& schedule, StageId a, StageId b) {
   return !is_around(schedule, a, b) && !is_around(schedule, b, a);
 }
@@ -143,7 +162,7 @@ void add_atomically(StepWriter& writer) {
 }
 
 std::vector<StageId> schedule_update(StepWriter& writer, StageId lead, const Table<StageId, bool>& open) {
-  KernelGroup group = gather_group(writer.now(), lead, open, false);
+  KernelGroup group = gather_group(writer.now(), lead, open);
   Traffic traffic = traffic_of(writer, lead);
   const AxisId axis = scattered_axis(writer.now(), lead);
   const AxisId serial = keeps_axis_serial(writer, lead, traffic, axis) ? axis : AxisId();

@@ -16,4 +16,7 @@ bool may_share_kernel(const Schedule& schedule, StageId a, StageId b);
 /// loops.
 void add_atomically(StepWriter& writer);
 
+/// Lets each result look at the few places of a scatter whose base would be stored only for it.
+void look_through_short_scatters(StepWriter& writer);
+
 }  // namespace fusescope::autoschedule

@@ -19,6 +19,7 @@ std::vector<Case> read_cases(const std::string& path) {
     const Json json = Json::parse(line);
     Case& one =
         cases.emplace_back(json.at("workload"), json.at("sizes"), json.at("steps"), json.at("time_us"));
+    one.choice = json.value("choice", "");
     for (const Json& kernel : json.at("kernels")) {
       one.kernels.push_back({kernel.at("time_us"), kernel.at("registers"), kernel.at("stack"),
                              kernel.at("spills").at(0), kernel.at("spills").at(1)});
@@ -32,6 +33,7 @@ void write_cases(const std::string& path, const std::vector<Case>& cases) {
   std::string text;
   for (const Case& one : cases) {
     Json json = {{"workload", one.workload}, {"sizes", one.sizes}, {"time_us", rounded(one.time_us)}};
+    if (!one.choice.empty()) json["choice"] = one.choice;
     json["kernels"] = Json::array();
     for (const MeasuredKernel& kernel : one.kernels) {
       json["kernels"].push_back({{"time_us", rounded(kernel.time_us)},
@@ -46,7 +48,7 @@ void write_cases(const std::string& path, const std::vector<Case>& cases) {
 }
 
 Result<Fusion> sized_workload(const std::string& workload, const SizeValues& sizes) {
-  Fusion fusion = value_of(load_fusion_file(cat("test/workloads/", workload, ".json"))).fusion;
+  Fusion fusion = value_of(load_fusion_file(cat(workload.contains('/') ? "" : "test/workloads/", workload, ".json"))).fusion;
   for (const auto& [name, value] : sizes) fusion = value_of(with_size(std::move(fusion), name, value));
   return check_sizes(fusion).transform([&] { return fusion; });
 }

@@ -17,11 +17,12 @@ struct MeasuredKernel {
 };
 
 struct Case {
-  std::string workload;  ///< A file of test/workloads.
+  std::string workload;  ///< A file of test/workloads, or with a `/` any path, without `.json`.
   SizeValues sizes;
   std::vector<std::string> steps;
   double time_us = 0;  ///< 0 until it is measured, and -1 if it failed.
   std::vector<MeasuredKernel> kernels;
+  std::string choice;  ///< Of Auto's, where it is not the usual one.
 };
 
 /// A file has one case a line.
@@ -37,6 +38,8 @@ std::vector<Case> varied_cases(uint64_t seed, int sizings, int schedules, const 
 /// The same for the matmuls, at larger sizes, and all on tensor cores: `mma` and `wgmma` in turn.
 std::vector<Case> tensor_core_cases(uint64_t seed, int sizings, int schedules,
                                     const std::vector<Case>& taken);
+/// Auto's usual schedule of the fusion, and up to `most` that differ from it in one choice.
+std::vector<Case> offered_cases(const std::string& workload, size_t most);
 /// Times those that have no time on this machine's GPU, as `run` would, and calls `save` now and then. Values
 /// are not checked. False if a fault left the GPU of no more use to this process.
 bool measure(std::vector<Case>& cases, const std::function<void()>& save);

@@ -17,6 +17,7 @@ constexpr const char* usage = R"(usage, in the project's root: bench_estimate [C
   fitted             the same on the fitting schedules
   fit                print the constants that suit the fitting schedules best
   draw SEED          move the held-out schedules to the fitting ones, and draw new ones, with no times yet
+  offer OUT FILE...  write Auto's candidates for these fusions to OUT, with no times yet
   measure [FILE...]  time what has no time yet, on this machine's H100; by default in all three sets
 )";
 constexpr const char* fitting_file = "test/bench/estimate/fitting.jsonl";
@@ -120,6 +121,14 @@ int execute(const std::vector<std::string>& words) {
   }
   if (words[0] == "draw" && words.size() == 2 && parse_integer(words[1])) {
     draw(*parse_integer(words[1]));
+    return 0;
+  }
+  if (words[0] == "offer" && words.size() > 2) {
+    constexpr size_t most_offered = 10;
+    std::vector<Case> cases;
+    for (const std::string& file : std::span(words).subspan(2))
+      std::ranges::move(offered_cases(file.substr(0, file.rfind(".json")), most_offered), std::back_inserter(cases));
+    write_cases(words[1], cases);
     return 0;
   }
   if (words[0] == "measure") {

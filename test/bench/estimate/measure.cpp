@@ -34,8 +34,17 @@ std::vector<uint16_t> noise() {
 struct Prepared {
   gpu::Job job;
   std::vector<KernelResources> resources;
+  std::map<size_t, std::vector<std::byte>> indices;  ///< By buffer, for the inputs that noise does not suit.
   std::string refusal;  ///< Why there is no job.
 };
+
+template <class Index>
+std::vector<std::byte> random_indices(int64_t bytes, const Tensor& tensor) {
+  const auto count = static_cast<uint64_t>(tensor.range ? tensor.range->second + 1 : 2);
+  std::vector<Index> values(bytes / sizeof(Index));
+  for (size_t k = 0; k < values.size(); ++k) values[k] = static_cast<Index>(hash_mix(2, k) % count);
+  return std::ranges::to<std::vector>(std::as_bytes(std::span(values)));
+}
 
 Prepared prepare(const Case& one, std::span<std::byte> data) try {
   const Target& target = default_target();
@@ -52,6 +61,14 @@ Prepared prepare(const Case& one, std::span<std::byte> data) try {
   Prepared prepared{value_of(gpu::plan_job(source.plan, compiled, arguments, target, true)).job};
   prepared.job.timing_seconds = seconds_a_case;
   for (const Compiled::Kernel& kernel : compiled.kernels) prepared.resources.push_back(kernel.resources);
+  const Fusion fusion = value_of(sized_workload(one.workload, one.sizes));
+  for (size_t k = 0; k < program.arguments.size(); ++k) {
+    const ir::Buffer& buffer = program.buffers[program.arguments[k]];
+    const int64_t bytes = std::ssize(arguments.buffers[k]);
+    if (buffer.role != ir::Role::Input) continue;
+    if (buffer.type == DType::I64) prepared.indices[k] = random_indices<int64_t>(bytes, fusion.tensors[buffer.tensor]);
+    if (buffer.type == DType::I32) prepared.indices[k] = random_indices<int32_t>(bytes, fusion.tensors[buffer.tensor]);
+  }
   return prepared;
 } catch (const std::exception& error) {
   return {.refusal = error.what()};
@@ -77,8 +94,11 @@ class Stopwatch {
     for (const gpu::JobBuffer& buffer : job.buffers) {
       const CUdeviceptr address = memory.emplace_back(allocate(driver_, buffer.bytes)).handle;
       addresses.push_back(address);
-      if (buffer.input)
+      if (const auto own = prepared.indices.find(addresses.size() - 1); own != prepared.indices.end()) {
+        driver_.check(driver_.cuMemcpyHtoDAsync(address, own->second.data(), own->second.size(), driver_.stream));
+      } else if (buffer.input) {
         driver_.check(driver_.cuMemcpyDtoDAsync(address, data_.handle, buffer.bytes, driver_.stream));
+      }
       if (!buffer.kept) continue;
       const std::vector<char> zeros(buffer.bytes);
       driver_.check(driver_.cuMemcpyHtoDAsync(address, zeros.data(), zeros.size(), driver_.stream));

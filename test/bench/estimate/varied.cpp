@@ -268,6 +268,24 @@ std::vector<Case> varied_cases(uint64_t seed, int sizings, int schedules, const 
   return draw_cases({false, 1e8, 5e9, any_steps}, seed, sizings, schedules, taken);
 }
 
+std::vector<Case> offered_cases(const std::string& workload, size_t most) {
+  const Schedule start = unscheduled(std::make_shared<const Fusion>(value_of(sized_workload(workload, {}))));
+  LoweringCache cache;
+  std::vector<Case> cases;
+  const auto add = [&](Choices choices, const std::string& words) {
+    AutoSchedule written = value_of(auto_schedule(start, default_target(), {.cache = &cache, .choices = std::move(choices)}));
+    Case one{.workload = workload, .sizes = start.fusion->size_values(), .steps = step_lines(written.schedule), .choice = words};
+    if (!std::ranges::contains(cases, one.steps, &Case::steps)) cases.push_back(std::move(one));
+    return written;
+  };
+  for (const Decision& decision : add({}, "").decisions) {
+    for (const Decision::Option& option : decision.others) {
+      if (cases.size() <= most) add({{decision.key, option.value}}, option.words);
+    }
+  }
+  return cases;
+}
+
 std::vector<Case> tensor_core_cases(uint64_t seed, int sizings, int schedules,
                                     const std::vector<Case>& taken) {
   return draw_cases({true, 1e9, 1e11, tensor_core_steps}, seed, sizings, schedules, taken);
