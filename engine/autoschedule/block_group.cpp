@@ -41,6 +41,11 @@ class BlockGatherer {
     return group_.members.contains(schedule_.tensors[tensor].stage);
   }
 
+  /// Readers of different slices have nothing to share.
+  [[nodiscard]] bool reads_most_of(StageId stage, TensorId tensor) const {
+    return 2 * term_count(writer_, stage) > elements_of(writer_, tensor);
+  }
+
   [[nodiscard]] std::optional<RowDigits> digits_of(StageId stage) const {
     for (const TensorId result : schedule_.stages[stage].results()) {
       if (const auto known = group_.tensors.find(result); known != group_.tensors.end())
@@ -48,7 +53,9 @@ class BlockGatherer {
     }
     for (const Read& read : reads_by(stage)) {
       const auto known = group_.tensors.find(read.tensor);
-      if (read.kind != Read::Kind::Stored || known == group_.tensors.end()) continue;
+      if (read.kind != Read::Kind::Stored || known == group_.tensors.end() ||
+          !(is_made_here(read.tensor) || reads_most_of(stage, read.tensor)))
+        continue;
       if (auto digits = digits_of_reader(writer_, stage, read, known->second)) return digits;
     }
     return std::nullopt;
@@ -94,7 +101,7 @@ class BlockGatherer {
       if (!own) continue;
       group_.tensors[read.tensor] = *own;
       meet(schedule_.tensors[read.tensor].stage);
-      if (elements_of(writer_, read.tensor) >= large_) fresh.push_back(read.tensor);
+      if (elements_of(writer_, read.tensor) >= large_ && reads_most_of(stage, read.tensor)) fresh.push_back(read.tensor);
     }
     for (const StageId reader : stored_readers(schedule_, *schedule_.nest, fresh)) meet(reader);
   }

@@ -75,8 +75,8 @@ std::vector<RecipeRow> recipes_for(Claim claim) {
     }
     case Claim::Matmul:
       return then_matmuls({{schedule_small_matmuls}, {schedule_skinny_matmul}, {schedule_hopper_pair}});
-    case Claim::Rows: return {{schedule_stencil}, {schedule_blockwise}, {schedule_interleaved_rows}, {schedule_rows}};
-    case Claim::Columns: return {{schedule_stencil}, {schedule_blockwise}, {schedule_columns}};
+    case Claim::Rows: return {{schedule_stencil}, {schedule_window_sums}, {schedule_blockwise}, {schedule_interleaved_rows}, {schedule_rows}};
+    case Claim::Columns: return {{schedule_stencil}, {schedule_window_sums}, {schedule_blockwise}, {schedule_columns}};
     case Claim::Scan: return {{schedule_scan}};
     case Claim::Update: return {{schedule_update}};
     case Claim::Pointwise: break;

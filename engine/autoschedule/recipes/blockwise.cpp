@@ -34,6 +34,7 @@ struct Rows {
   int64_t count = 1;
   int64_t length = 1;  ///< The lead's terms in one.
   bool lie_side_by_side = false;
+  int64_t terms_of_result = 1;  ///< Fewer than `length` where a row has several.
 };
 
 /// Whole warps, or a part of one. If they divide the vectors, all stages' threads can be seen to agree.
@@ -62,8 +63,8 @@ BlockShape shape_along_rows(StepWriter& writer, const Rows& rows, int64_t lanes,
     shape.width = threads;
     shape.rows = shape.height = std::min(fewest_row_threads / threads, power_above(rows.count));
   } else {
-    shape.width = warp_size;
-    shape.height = threads / warp_size;
+    shape.width = std::clamp<int64_t>(power_above(divide_up(rows.terms_of_result, lanes * trips)), 4, warp_size);
+    shape.height = threads / shape.width;
   }
   return shape;
 }
@@ -156,6 +157,7 @@ std::optional<Rows> find_rows(const StepWriter& writer, StageId lead, const Traf
     Rows rows{.count = writer.extent(lead, axes),
               .lie_side_by_side = !traffic.reduces_innermost && kept == traffic.kept.size()};
     rows.length = terms / rows.count;
+    rows.terms_of_result = traffic.reduces_innermost ? writer.extent(lead, traffic.reduced) : rows.length;
     const int64_t together = rows.lie_side_by_side ? 16 : 1;
     const bool fills_gpu = 2 * rows.count >= together * writer.target.multiprocessors;
     if (rows.count == 1 || rows.length * together > (fills_gpu ? most_terms_in_block : most_terms_in_block / 16))

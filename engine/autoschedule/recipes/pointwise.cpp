@@ -80,7 +80,7 @@ bool rereads_operand(const StepWriter& writer, StageId lead, const Traffic& traf
 }  // namespace
 
 std::vector<StageId> schedule_pointwise(StepWriter& writer, StageId lead, const Table<StageId, bool>& open) {
-  KernelGroup group = gather_group(writer.now(), lead, without_transposes(writer, open));
+  KernelGroup group = gather_group(writer.now(), lead, may_join(writer, open));
   const Traffic traffic = traffic_of(writer, lead);
   const int64_t elements = writer.extent(lead, traffic.kept);
   int64_t lanes = traffic.lanes;

@@ -16,8 +16,8 @@ std::vector<StageId> schedule_update(StepWriter& writer, StageId lead, const Tab
 std::vector<StageId> schedule_transpose(StepWriter& writer, StageId lead, const Table<StageId, bool>& open);
 /// The large operands of an elementwise stage that do.
 std::vector<Stream> transposed_streams(const StepWriter& writer, StageId stage, const Traffic& traffic);
-/// The open stages that have none. In another's loops, either their loads or their stores would be scattered.
-std::function<bool(StageId)> without_transposes(const StepWriter& writer, const Table<StageId, bool>& open);
+/// The open stages that need no loops of their own, as those with such operands or with a wide window do.
+std::function<bool(StageId)> may_join(const StepWriter& writer, const Table<StageId, bool>& open);
 /// Reductions along the axis that is innermost in memory, with all that uses the same rows.
 std::vector<StageId> schedule_rows(StepWriter& writer, StageId lead, const Table<StageId, bool>& open);
 /// Reductions that keep the innermost axis.
@@ -29,6 +29,8 @@ bool has_short_runs(const StepWriter& writer, StageId stage, const Traffic& traf
 std::vector<StageId> schedule_blockwise(StepWriter& writer, StageId lead, const Table<StageId, bool>& open);
 /// Convolutions and pooling, whose neighbouring results share most of their operands.
 std::vector<StageId> schedule_stencil(StepWriter& writer, StageId lead, const Table<StageId, bool>& open);
+/// The gradients of their weights.
+std::vector<StageId> schedule_window_sums(StepWriter& writer, StageId lead, const Table<StageId, bool>& open);
 bool has_wide_window(const StepWriter& writer, StageId stage);
 /// Scans along any axis, with the elementwise work and the other such scans around them.
 std::vector<StageId> schedule_scan(StepWriter& writer, StageId lead, const Table<StageId, bool>& open);

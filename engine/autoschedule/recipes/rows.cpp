@@ -153,7 +153,7 @@ std::vector<TensorId> row_operands(const StepWriter& writer, const KernelGroup& 
 
 std::vector<StageId> schedule_rows(StepWriter& writer, StageId lead, const Table<StageId, bool>& open) {
   const Traffic traffic = traffic_of(writer, lead);
-  KernelGroup group = gather_group(writer.now(), lead, without_transposes(writer, open), Reach::Rereads);
+  KernelGroup group = gather_group(writer.now(), lead, may_join(writer, open), Reach::Rereads);
   const int64_t held = held_count(writer, group);
   RowShape shape = row_shape(writer, lead, traffic, held);
   const bool meets_in_memory = shape.blocks > 1 && !shape.is_long;

@@ -5,95 +5,15 @@
 #include <numeric>
 #include <ranges>
 
-#include "autoschedule/recipes/recipes.h"
-#include "fusion/op_table.h"
-#include "schedule/index_maps.h"
+#include "autoschedule/recipes/windows.h"
 
 namespace fusescope::autoschedule {
 namespace {
 
-constexpr int64_t fewest_taps = 4;
 /// L1 serves fewer taps as fast as memory brings the image.
 constexpr int64_t usual_taps = 9;
-constexpr int64_t most_taps = 169;
 constexpr int64_t stencil_threads = 128;
-/// A longer loop would not be unrolled, and the window would leave the registers.
-constexpr int64_t most_patch_statements = 3600;
 
-struct Stencil {
-  TensorId source;
-  int64_t taps = 0;
-  /// For each of the lead's roots along which results share taps: how many one has, and how far the next lies.
-  std::map<AxisId, std::pair<int64_t, int64_t>> reach;
-};
-
-/// How the reads of one tensor spread along one of its axes. None unless they move together.
-std::optional<std::pair<AxisId, std::pair<int64_t, int64_t>>> reach_along(const StepWriter& writer, StageId stage,
-                                                                          std::span<const Read* const> reads, size_t axis) {
-  const Domain& domain = writer.domain(stage);
-  const Expr& first = reads.front()->index[axis];
-  int64_t least = 0;
-  int64_t most = 0;
-  for (const Read* read : reads) {
-    const Expr offset = read->index[axis] - first;
-    if (!offset.is_constant()) return std::nullopt;
-    least = std::min(least, offset.constant());
-    most = std::max(most, offset.constant());
-  }
-  AxisId moving;
-  int64_t stride = 1;
-  for (const SumTerm& term : terms_of(first)) {
-    if (term.part.is_constant()) continue;
-    const auto root = term.part.kind() == ExprKind::Symbol ? root_of(term.part.symbol()) : std::nullopt;
-    if (!root) return std::nullopt;
-    if (const AxisId own = domain.roots[*root]; domain.axes[own].is_reduction()) {
-      most += std::abs(term.coefficient) * (writer.extent(stage, own) - 1);
-    } else if (std::exchange(moving, own) || (stride = term.coefficient) < 0) {
-      return std::nullopt;
-    }
-  }
-  return std::pair(moving, std::pair(most - least + 1, stride));
-}
-
-/// The last tensor on the way to the stage of which each result takes the most neighbours.
-Stencil find_stencil(const StepWriter& writer, StageId stage) {
-  const Stage& declared = writer.now().stages[stage];
-  if (!declared.is_plain() && (!declared.is_reduction() || declared.kind() == OpKind::Topk)) return {};
-  const std::vector<Read>& all = writer.now().nest->stages[stage].reads.reads;
-  std::map<TensorId, std::vector<const Read*>> by_tensor;
-  for (const Read& read : all) {
-    if (read.kind != Read::Kind::Lookup) by_tensor[read.tensor].push_back(&read);
-  }
-  Stencil best;
-  for (const auto& [tensor, reads] : by_tensor) {
-    if (declared.is_plain() && std::ssize(reads) < fewest_taps) continue;
-    Stencil found{.source = tensor, .taps = 1};
-    for (size_t axis = 0; axis < reads.front()->index.size() && found.taps > 0; ++axis) {
-      const auto along = reach_along(writer, stage, reads, axis);
-      found.taps *= along ? along->second.first : 0;
-      if (along && along->first && along->second.first > along->second.second) found.reach.insert(*along);
-    }
-    const bool is_dense = declared.is_reduction() || 2 * std::ssize(reads) >= found.taps;
-    if (!found.reach.empty() && is_dense && found.taps >= std::max(best.taps, fewest_taps) && found.taps <= most_taps)
-      best = std::move(found);
-  }
-  return best;
-}
-
-/// Near `wanted`, and such that little of the last piece hangs over.
-int64_t even_piece(int64_t length, int64_t wanted) {
-  return divide_up(length, divide_up(length, std::max<int64_t>(wanted, 1)));
-}
-
-/// Roughly, for one result.
-int64_t statements_of(const StepWriter& writer, StageId stage, const Traffic& traffic) {
-  const Schedule& schedule = writer.now();
-  const auto computes = [&](const Read& read) {
-    return read.kind == Read::Kind::Folded && is_elementwise(schedule.stages[schedule.tensors[read.tensor].stage].kind());
-  };
-  return (std::ranges::count_if(schedule.nest->stages[stage].reads.reads, computes) + 4) *
-         writer.extent(stage, traffic.reduced);
-}
 
 struct Patch {
   AxisId down;  ///< Its long side.
@@ -116,7 +36,7 @@ Patch patch_for(StepWriter& writer, StageId lead, const Traffic& traffic, const 
   patch.down = others.back();
   const int64_t length = writer.extent(lead, patch.down);
   const int64_t height = stencil.reach.at(patch.down).second > 1 || (!slides_along_lanes && patch.lanes > 2) ? 4 : 8;
-  const int64_t most = most_patch_statements / statements_of(writer, lead, traffic) / patch.lanes;
+  const int64_t most = most_in_patch(writer, lead) / patch.lanes / writer.extent(lead, traffic.reduced);
   const auto fitted = [&](int64_t wanted) { return even_piece(length, std::min(wanted, most)); };
   patch.height = writer.choose("patch", fitted(height), {fitted(fitted(height) / 2), fitted(2 * height)});
   // Across channels each thread has weights of its own, which lie far from its neighbour's.
@@ -138,21 +58,6 @@ std::vector<TensorId> weights_of(const StepWriter& writer, StageId lead, const T
       weights.push_back(stream.tensor);
   }
   return weights;
-}
-
-/// Loads the window with its contiguous loop last, in vectors if no tap lies along it.
-void lay_out_window(StepWriter& writer, StageId window, bool is_aligned) {
-  const Domain& domain = writer.domain(window);
-  const int outside = writer.now().stages[window].placement.position;
-  const Stream source = traffic_of(writer, window).streams.front();
-  std::vector<AxisId> order = domain.loops;
-  const auto contiguous = std::ranges::find_if(order.begin() + outside, order.end(), [&](AxisId loop) {
-    return source.stride[loop] == 1 && writer.extent(window, loop) > 1;
-  });
-  if (!is_aligned || contiguous == order.end()) return;
-  std::rotate(contiguous, contiguous + 1, order.end());
-  writer.reorder(window, order, "Its contiguous loop goes last.");
-  writer.parallelize(window, order.back(), Parallel::Vectorize, "Wide loads.");
 }
 
 }  // namespace
@@ -188,24 +93,15 @@ std::vector<StageId> schedule_stencil(StepWriter& writer, StageId lead, const Ta
   const Halves block = writer.split_tile(lead, writer.merge(lead, loops, "flat", "One run of patches."),
                                          stencil_threads, {"block", "thread"}, "A thread for each patch.");
   std::vector<AxisId> order{block.outer, block.inner, walk, down, lanes};
-  order.insert(order.end(), traffic.reduced.begin(), traffic.reduced.end());
+  order.insert(order.end() - 1, traffic.reduced.begin(), traffic.reduced.end());
   writer.reorder(lead, order, "A thread's own loops go inside.");
   writer.parallelize(lead, block.outer, Parallel::BIDx, "A block for each piece.");
   writer.parallelize(lead, block.inner, Parallel::TIDx, "Neighbouring threads take neighbouring patches.");
-  if (lanes && !traffic.reduced.empty()) {
-    std::erase(order, lanes);
-    order.push_back(lanes);
-    writer.reorder(lead, order, "Its lanes go last.");
-  }
   writer.parallelize(lead, lanes, Parallel::Vectorize, "Wide stores.");
   writer.spread(lead, std::span(members).subspan(1));
   close_kernel(writer, members);
 
-  StageId window = writer.now().tensors[stencil.source].stage;
-  if (!window || !writer.now().stages[window].placement.folded)
-    window = writer.cache(stencil.source, "_window", "Each element is loaded once for all the patch.");
-  writer.inline_in(window, lead, walk ? 3 : 2, "The patch's window waits in registers.");
-  lay_out_window(writer, window, lanes && !stencil.reach.contains(traffic.kept.back()));
+  hold_window(writer, lead, stencil, walk ? 3 : 2, lanes && !stencil.reach.contains(traffic.kept.back()));
   for (const TensorId tensor : weights_of(writer, lead, traffic, patch))
     writer.inline_in(writer.cache(tensor, "_held", "It is the same at every step."), lead, 2, "A thread's own weights.");
   return own;

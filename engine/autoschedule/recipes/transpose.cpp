@@ -99,10 +99,11 @@ std::vector<Stream> transposed_streams(const StepWriter& writer, StageId stage, 
   return found;
 }
 
-std::function<bool(StageId)> without_transposes(const StepWriter& writer, const Table<StageId, bool>& open) {
+std::function<bool(StageId)> may_join(const StepWriter& writer, const Table<StageId, bool>& open) {
   return [&](StageId stage) {
     return stage.index() < open.size() && open[stage] &&
-           (!writer.now().stages[stage].is_plain() || transposed_streams(writer, stage, traffic_of(writer, stage)).empty());
+           (!writer.now().stages[stage].is_plain() ||
+            (!has_wide_window(writer, stage) && transposed_streams(writer, stage, traffic_of(writer, stage)).empty()));
   };
 }
 
