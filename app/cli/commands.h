@@ -37,6 +37,7 @@ struct SourceOptions {
   bool automatic = false;    ///< Replace the file's steps with the automatic ones.
   bool finish = false;       ///< Add automatic steps after all the others.
   bool exact = false;        ///< Let no automatic step change numerics.
+  bool tuned = false;        ///< Let Auto take what Tune has found for the same kernels.
   bool before_edit = false;  ///< Of a file saved on a hand edit, take the generated kernels.
   std::string without;       ///< A barrier or predicate to switch off, as `find_guard` reads it.
 };
@@ -64,6 +65,20 @@ struct EstimateCommand {
   SourceOptions source;
   double compile_seconds = 5;
   bool json = false;
+};
+
+struct NextCommand {
+  SourceOptions source;
+  int count = 5;
+  int take = 0;  ///< Which suggestion to write to `output`, from 1.
+  std::string output;
+  bool force = false;
+  bool json = false;
+};
+
+struct CalibrateCommand {
+  DeviceOptions device;
+  std::optional<double> seconds;
 };
 
 struct ShowCommand {
@@ -201,6 +216,8 @@ struct OpsCommand {
 
 int execute(const RunCommand& command);
 int execute(const EstimateCommand& command);
+int execute(const NextCommand& command);
+int execute(const CalibrateCommand& command);
 int execute(const ShowCommand& command);
 int execute(const DepsCommand& command);
 int execute(const GraphCommand& command);

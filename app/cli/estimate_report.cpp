@@ -16,19 +16,6 @@ constexpr size_t most_reasons = 3;
 
 using Row = std::vector<std::string>;
 
-/// Two digits, in the unit that suits: `3.7 s`.
-std::string rough_time(double microseconds) {
-  double value = two_digits(microseconds) * 1e3;
-  const char* unit = "ns";
-  for (const char* larger : {"us", "ms", "s"}) {
-    if (value < 995) break;
-    value /= 1e3;
-    unit = larger;
-  }
-  if (value > 0 && value < 0.05) return "<0.1 ns";
-  return cat(fixed(value, value < 9.95 ? 1 : 0), ' ', unit);
-}
-
 std::string share_text(double part, double whole) {
   return part < whole / 200 ? "<1%" : fixed(100 * part / whole, 0) + '%';
 }

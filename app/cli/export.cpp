@@ -32,6 +32,7 @@ int execute(const ExportCommand& command) {
                                   : export_standalone(kind, compilation, source.progress));
   refuse_to_replace_source(command.output, text, command.force);
   print_or_write(command.output, text);
+  if (format != "nvfuser") tell(cliffs_of(compilation));
   return 0;
 }
 

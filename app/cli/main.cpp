@@ -84,7 +84,9 @@ void add_source_flags(CLI::App& command, SourceOptions& source) {
       ->type_name("NAME=4");
   add_repeatable(command, "--step", source.steps, "Apply a step after the file's; repeatable")
       ->type_name("STEP");
-  command.add_flag("--auto", source.automatic, "Replace the file's steps with the automatic schedule");
+  CLI::Option* const automatic =
+      command.add_flag("--auto", source.automatic, "Replace the file's steps with the automatic schedule");
+  command.add_flag("--tuned", source.tuned, "Let Auto take what Tune found for the same kernels and card")->needs(automatic);
   command.add_flag("--finish", source.finish, "Schedule automatically what the steps leave unscheduled");
   command.add_flag("--exact", source.exact, "Write no automatic step that changes numerics");
   command.add_flag("--before-edit", source.before_edit, "Take the step before CUDA that was edited by hand");
@@ -243,7 +245,9 @@ class CommandLine {
     exports.add_flag("--main", export_.with_main, "For cuda: add a main that checks and times the kernels");
     add_output(exports, export_, "Default: standard output");
 
+    add_next();
     add_tune();
+    add_calibrate();
     add_debug();
     add_numerics();
 
@@ -316,6 +320,27 @@ class CommandLine {
     command.add_option("--seed", own.seed, "For generated inputs; default 0");
     one_of(command.add_option("--data", own.data, "What to generate; default plain"),
            std::vector<std::string_view>(data_names.begin(), data_names.end()));
+  }
+
+  void add_next() {
+    CLI::App& next = add("next", "Rank the steps that the estimate says would help most", next_,
+                         {"next samples/row_dots.json", "next samples/sgemm.json --take 1 -o better.json"});
+    next.add_option("FILE", next_.source.file, "A fusion file or an nvFuser script")->required();
+    add_source_flags(next, next_.source);
+    next.add_option("--count", next_.count, "How many to list; default 5")->type_name("N")->check(CLI::Range(1, 100).description(""));
+    CLI::Option* const take = next.add_option("--take", next_.take, "Write the schedule of this one, counted from 1")
+                                  ->type_name("N")
+                                  ->check(CLI::Range(1, 100).description(""));
+    add_output(next, next_, "The fusion file with that schedule")->needs(take);
+    take->needs("-o");
+    next.add_flag("--json", next_.json, "Print the list as JSON");
+  }
+
+  void add_calibrate() {
+    CLI::App& calibrate = add("calibrate", "Refit the estimate to your GPU", calibrate_, {"calibrate --seconds 60  # needs a GPU"});
+    add_budget(calibrate, calibrate_.seconds, "The time for measuring; default 120");
+    add_repeatable(calibrate, "--runner", calibrate_.device.runners, "Reach the GPU through this command, such as \"ssh host\"")
+        ->type_name("COMMAND");
   }
 
   void add_tune() {
@@ -463,6 +488,8 @@ class CommandLine {
   std::function<int()> action_;
   RunCommand run_;
   EstimateCommand estimate_;
+  NextCommand next_;
+  CalibrateCommand calibrate_;
   ShowCommand show_;
   GraphCommand graph_;
   DepsCommand deps_;

@@ -13,6 +13,7 @@
 #include "kernel/what_if.h"
 #include "schedule/knobs.h"
 #include "schedule/step.h"
+#include "tune/remembered.h"
 
 namespace fusescope::cli {
 namespace {
@@ -81,10 +82,14 @@ void apply_new_steps(Source& source) {
   }
 }
 
-void add_automatic_steps(Source& source, bool exact) {
-  AutoSchedule written =
-      or_fail(auto_schedule(source.schedule, source.target,
-                            {.exact = exact, .cache = source.cache.get(), .progress = source.progress}));
+void add_automatic_steps(Source& source, bool exact, bool tuned = false) {
+  const AutoOptions options{.exact = exact, .cache = source.cache.get(), .progress = source.progress};
+  AutoSchedule written = or_fail(auto_schedule(source.schedule, source.target, options));
+  if (tuned) {
+    std::vector<Diagnostic> notes;
+    written = with_remembered(tuned_folder(), std::move(written), source.target, options, notes);
+    tell(notes);
+  }
   source.schedule = std::move(written.schedule);
   add_noted_steps(source.file, written.steps);
 }
@@ -159,13 +164,20 @@ Source load_source(const SourceOptions& options, RunSession& session, HandEdit h
   source.schedule = unscheduled(std::make_shared<const Fusion>(source.file.fusion));
   if (options.automatic) {
     drop_steps(source.file);
-    add_automatic_steps(source, options.exact);
+    add_automatic_steps(source, options.exact, options.tuned);
   }
   take_step_flags(source.file, options);
   apply_new_steps(source);
   check_knobs(source, options);
   if (options.finish) add_automatic_steps(source, options.exact);
   return source;
+}
+
+NotedSteps noted_steps(const Source& source) {
+  NotedSteps steps;
+  StepNotes notes = step_notes(source.file);
+  for (const Step& step : source.schedule.steps) steps.push_back({step, notes[steps.size() + 1]});
+  return steps;
 }
 
 Compilation lower_source(const Source& source) {

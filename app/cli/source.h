@@ -4,6 +4,7 @@
 #include "driver/run.h"
 #include "formats/fusion_file.h"
 #include "lower/lower.h"
+#include "tune/variations.h"
 
 namespace fusescope::cli {
 
@@ -34,6 +35,8 @@ void take_step_flags(FusionFile& file, const SourceOptions& options);
 
 /// The session is only asked for the GPU's architecture.
 Source load_source(const SourceOptions& options, RunSession& session, HandEdit hand_edit = HandEdit::Refuse);
+
+NotedSteps noted_steps(const Source& source);
 
 /// With its hand edit, or with what `--without` names switched off, which a note then says.
 Compilation lower_source(const Source& source);

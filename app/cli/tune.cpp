@@ -16,6 +16,7 @@
 #include "formats/step_notes.h"
 #include "fusion/text.h"
 #include "schedule/step.h"
+#include "tune/remembered.h"
 
 namespace fusescope::cli {
 namespace {
@@ -55,10 +56,7 @@ std::vector<Source> load_sources(const TuneCommand& command, RunSession& session
 NotedSteps noted_steps_of(const TuneCommand& command, const Source& source) {
   if (source.schedule.steps.empty())
     return or_fail(auto_schedule(source.schedule, source.target, {.exact = command.source.exact})).steps;
-  NotedSteps steps;
-  StepNotes notes = step_notes(source.file);
-  for (const Step& step : source.schedule.steps) steps.push_back({step, notes[steps.size() + 1]});
-  return steps;
+  return noted_steps(source);
 }
 
 /// For a machine with no GPU, such as a cluster's login node.
@@ -168,6 +166,10 @@ int execute(const TuneCommand& command) try {
   TuneReport report = search(command, sources, std::move(options), sessions, output);
   report.failures.insert(report.failures.begin(), runners.failures.begin(), runners.failures.end());
   output.write(tuned_file(sources.front().file, report));
+  if (Result<int> kept = remember(tuned_folder(), sources.front().schedule.fusion, sources.front().target, report); !kept) {
+    report.failures.push_back({.severity = Severity::Note, .code = "not-remembered",
+                               .message = cat("the result is not remembered for `--tuned`: ", kept.error().message)});
+  }
   tell(report.failures);
   print(command.json ? report_json(&report, report.failures) : report_text(report));
   return 0;

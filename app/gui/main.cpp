@@ -15,6 +15,7 @@
 #include "gui/window.h"
 #include "schedule/knobs.h"
 #include "workspace/document/gallery.h"
+#include "base/user_folders.h"
 
 namespace fusescope::gui {
 namespace {

@@ -24,9 +24,6 @@ struct WorkspaceOptions {
   double time_limit_seconds = 10;
 };
 
-/// `$XDG_CONFIG_HOME/fusescope`, or `~/.config/fusescope`.
-std::string user_config_folder();
-
 /// Starts with an empty document. Every member may be called from any thread.
 class Workspace {
  public:

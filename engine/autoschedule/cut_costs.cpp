@@ -9,8 +9,6 @@
 namespace fusescope::autoschedule {
 namespace {
 
-std::string rough_us(double time_us) { return cat(fixed(two_digits(time_us), time_us < 9.95 ? 1 : 0), " µs"); }
-
 std::string cost_of_cut(const Schedule& schedule, StageId stage, const Target& target) {
   int64_t bytes = 0;
   for (const TensorId result : schedule.stages[stage].results()) {
@@ -18,7 +16,7 @@ std::string cost_of_cut(const Schedule& schedule, StageId stage, const Target& t
     bytes += evaluate(product(tensor.shape) * size_of(tensor.dtype), schedule.fusion->size_values());
   }
   return cat(" Passing its ", byte_count(bytes), " to another launch is estimated at ",
-             rough_us(time_of_cut(static_cast<double>(bytes), target)), '.');
+             rough_time(time_of_cut(static_cast<double>(bytes), target)), '.');
 }
 
 }  // namespace
@@ -41,8 +39,8 @@ void note_costs(AutoSchedule& written, const Target& target) {
     const auto cut = decision.kind == Decision::Kind::Knob ? cuts.end() : cuts.find(other.key.tensor);
     const size_t at = cut == cuts.end() ? decision.step : cut->second;
     if (at < written.steps.size())
-      written.steps[at].note += cat(" With ", other.option.words, " the estimate is ", rough_us(other.time_us),
-                                    ", against ", rough_us(other.against_us), '.');
+      written.steps[at].note += cat(" With ", other.option.words, " the estimate is ", rough_time(other.time_us),
+                                    ", against ", rough_time(other.against_us), '.');
   }
 }
 

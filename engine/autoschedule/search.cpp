@@ -3,13 +3,13 @@
 #include "autoschedule/search.h"
 
 #include <algorithm>
-#include <numeric>
 #include <ranges>
 #include <set>
 
 #include "analysis/analysis_cache.h"
 #include "analysis/cost/estimate.h"
 #include "autoschedule/cut_costs.h"
+#include "autoschedule/regions.h"
 #include "base/failure.h"
 #include "schedule/find_uses.h"
 
@@ -31,35 +31,17 @@ int most_drafts(const Fusion& fusion) {
 struct Weighed {
   Draft draft;
   std::vector<KernelEstimate> kernels;
-  /// For each kernel, the fusion's ops that it computes without folding them.
-  std::vector<std::vector<OpId>> ops;
+  KernelOps ops;
   double time_us = 0;
 };
 
-/// Ops that share a kernel in either of two drafts are in one region.
-class Regions {
- public:
-  explicit Regions(size_t ops) : parents_(ops) { std::iota(parents_.begin(), parents_.end(), size_t{0}); }
-
-  size_t of(OpId op) {
-    size_t at = op.index();
-    while (parents_[at] != at) at = parents_[at] = parents_[parents_[at]];
-    return at;
+std::map<size_t, double> region_times(Regions& regions, const Weighed& weighed) {
+  std::map<size_t, double> sums;
+  for (const auto& [kernel, ops] : std::views::zip(weighed.kernels, weighed.ops)) {
+    if (!ops.empty()) sums[regions.of(ops.front())] += kernel.time_us;
   }
-  void join(std::span<const OpId> ops) {
-    for (const OpId op : ops) parents_[of(op)] = of(ops.front());
-  }
-  std::map<size_t, double> times(const Weighed& weighed) {
-    std::map<size_t, double> sums;
-    for (const auto& [kernel, ops] : std::views::zip(weighed.kernels, weighed.ops)) {
-      if (!ops.empty()) sums[of(ops.front())] += kernel.time_us;
-    }
-    return sums;
-  }
-
- private:
-  std::vector<size_t> parents_;
-};
+  return sums;
+}
 
 struct Change {
   const Decision* decision = nullptr;
@@ -98,17 +80,7 @@ class ChoiceSearch {
     TimeEstimate estimate = estimate_time(draft.lowered.program, schedule.fusion->size_values(), target_,
                                           {.progress = options_.progress, .cache = &cache_});
     if (options_.progress.cancelled()) fail(cancelled());
-    std::vector<std::vector<OpId>> ops(estimate.kernels.size());
-    for (const StageId stage : running_order(schedule)) {
-      const int kernel = draft.lowered.tensors[schedule.stages[stage].tensor()].kernel;
-      for (const Part& part : schedule.stages[stage].parts) {
-        if (part.source && kernel >= 0) ops[kernel].push_back(part.source);
-      }
-    }
-    // A kernel that lowering adds counts with its neighbour.
-    for (size_t k = 1; k < ops.size(); ++k) {
-      if (ops[k].empty()) ops[k] = ops[k - 1];
-    }
+    KernelOps ops = kernel_ops(schedule, draft.lowered);
     return {std::move(draft), std::move(estimate.kernels), std::move(ops), estimate.time_us};
   }
 
@@ -139,13 +111,13 @@ class ChoiceSearch {
 
   /// For each region, the first untried option that could gain enough.
   [[nodiscard]] std::vector<Change> next_changes() const {
-    Regions regions(begun_.fusion->ops.size());
-    for (const std::vector<OpId>& ops : best_.ops) regions.join(ops);
+    Regions regions(*begun_.fusion);
+    regions.join_each(best_.ops);
     std::map<size_t, double> excess;
     for (const auto& [kernel, ops] : std::views::zip(best_.kernels, best_.ops)) {
       if (!ops.empty()) excess[regions.of(ops.front())] += std::max(kernel.time_us - best_possible_us(kernel), 0.0);
     }
-    std::map<size_t, double> times = regions.times(best_);
+    std::map<size_t, double> times = region_times(regions, best_);
     std::vector<const Decision*> decisions;
     for (const Decision& decision : best_.draft.written.decisions) decisions.push_back(&decision);
     std::ranges::stable_sort(decisions, {}, &Decision::kind);
@@ -182,13 +154,12 @@ class ChoiceSearch {
     }
     std::optional<Weighed> trial = draft_with(changes);
     if (!trial) return;
-    Regions regions(begun_.fusion->ops.size());
-    for (const Weighed* weighed : {&best_, &*trial}) {
-      for (const std::vector<OpId>& ops : weighed->ops) regions.join(ops);
-    }
+    Regions regions(*begun_.fusion);
+    regions.join_each(best_.ops);
+    regions.join_each(trial->ops);
     for (const Change& change : changes) regions.join(change.ops);
-    std::map<size_t, double> before = regions.times(best_);
-    std::map<size_t, double> after = regions.times(*trial);
+    std::map<size_t, double> before = region_times(regions, best_);
+    std::map<size_t, double> after = region_times(regions, *trial);
     std::map<size_t, int> sharing;
     for (const Change& change : changes) ++sharing[regions.of(change.ops.front())];
     std::vector<Change> gains;

@@ -14,11 +14,8 @@ using KnownResources = std::vector<std::optional<KernelResources>>;
 Result<TimeEstimate> estimate_with(const KnownResources& known, const ir::Program& program,
                                    const SizeValues& sizes, const Target& target, RunSession& session,
                                    const Progress& progress) {
-  std::vector<std::optional<RegisterUse>> registers(known.size());
-  for (size_t k = 0; k < known.size(); ++k) {
-    if (const auto& used = known[k])
-      registers[k] = {used->registers, used->spill_store_bytes + used->spill_load_bytes};
-  }
+  std::vector<std::optional<RegisterUse>> registers;
+  for (const std::optional<KernelResources>& used : known) registers.push_back(used.transform(register_use));
   TimeEstimate estimate =
       estimate_time(program, sizes, target, {registers, progress, &session.analysis_cache()});
   if (progress.cancelled()) return std::unexpected(cancelled());

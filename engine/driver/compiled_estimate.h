@@ -4,6 +4,10 @@
 
 namespace fusescope {
 
+inline RegisterUse register_use(const KernelResources& used) {
+  return {used.registers, used.spill_store_bytes + used.spill_load_bytes};
+}
+
 /// `estimate_time`, with the registers and spills that ptxas reports.
 Result<TimeEstimate> compiled_estimate(const ir::Program& program, const SizeValues& sizes,
                                        const Target& target, RunSession& session,

@@ -24,6 +24,8 @@
 #include "schedule/step_text.h"
 #include "sim/arguments.h"
 #include "sim/simulate.h"
+#include "analysis/cost/cliffs.h"
+#include "driver/compiled_estimate.h"
 
 namespace fusescope {
 namespace {
@@ -77,6 +79,19 @@ class Runner {
     if (!compilation.launchable()) throw Failure(compilation.problems());
     add(compilation.lowered()->notes);
     run_kernels(compilation.lowered()->program);
+    if (options_.compile && !options_.cuda) note_cliffs(compilation.lowered()->program, *schedule.fusion);
+  }
+
+  void note_cliffs(const ir::Program& program, const Fusion& own) {
+    std::vector<double> measured;
+    std::vector<std::optional<RegisterUse>> registers;
+    for (const KernelReport& kernel : report_.kernels) {
+      if (kernel.time_us) measured.push_back(*kernel.time_us);
+      registers.push_back(kernel.resources.transform(register_use));
+    }
+    const TimeEstimate estimate =
+        estimate_time(program, own.size_values(), target_, {registers, options_.progress, &session_.analysed});
+    if (!options_.progress.cancelled()) add(find_cliffs(estimate, measured));
   }
 
   void describe_kernels(const ir::Program& own) {

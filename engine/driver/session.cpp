@@ -1,4 +1,5 @@
 #include "driver/session.h"
+#include "driver/calibration_file.h"
 
 namespace fusescope {
 
@@ -54,7 +55,7 @@ Compilation RunSession::compile(Schedule schedule, Target target, const Progress
 
 Target RunSession::preferred_target(const std::stop_token& stop) {
   const Result<GpuDevice> device = state_->device(stop);
-  return device ? device->target : state_->gpu.card_with_old_driver().value_or(default_target());
+  return device ? with_calibration(device->target).value_or(device->target) : state_->gpu.card_with_old_driver().value_or(default_target());
 }
 
 Target RunSession::target_for(const std::optional<Target>& chosen, const std::stop_token& stop) {
@@ -64,7 +65,7 @@ Target RunSession::target_for(const std::optional<Target>& chosen, const std::st
 }
 
 Result<Target> RunSession::target_named(std::string_view arch) {
-  if (arch.empty()) return preferred_target();
+  if (arch.empty()) return with_calibration(preferred_target());
   Result<Target> found = find_target(arch);
   if (found) return target_for(*found);
   const Target present = preferred_target();

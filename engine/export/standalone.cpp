@@ -2,6 +2,7 @@
 
 #include <format>
 
+#include "analysis/cost/cliffs.h"
 #include "base/hash.h"
 #include "base/text.h"
 #include "export/cuda_export.h"
@@ -25,12 +26,19 @@ std::string checksum_of(std::string_view text) {
   return std::format("{:016x}", hash_text(visible_part(text)));
 }
 
-std::string with_checksum(std::string text, std::string_view comment) {
+std::string with_ending(std::string text, std::span<const Diagnostic> cliffs, std::string_view comment) {
+  for (const Diagnostic& cliff : cliffs) text += cat('\n', comment, ' ', cliff.message, ";\n", comment, ' ', cliff.notes.front(), ".\n");
   text += cat('\n', comment, ' ', checksum_label);
   return cat(text, checksum_of(text), '\n');
 }
 
 }  // namespace
+
+std::vector<Diagnostic> cliffs_of(const Compilation& compilation) {
+  if (compilation.hand_edit()) return {};
+  return find_cliffs(estimate_time(compilation.lowered()->program, compilation.schedule()->fusion->size_values(),
+                                   compilation.target()));
+}
 
 Result<std::string> export_standalone(Standalone kind, const Compilation& compilation,
                                       const Progress& progress) {
@@ -45,11 +53,12 @@ Result<std::string> export_standalone(Standalone kind, const Compilation& compil
   const Target& target = compilation.target();
   const ir::Program& best = compilation.lowered()->program;
   const ir::Program& general = fallback.lowered()->program;
-  if (kind == Standalone::Torch) return with_checksum(export_torch(fusion, best, general, target), "#");
+  const std::vector<Diagnostic> cliffs = cliffs_of(compilation);
+  if (kind == Standalone::Torch) return with_ending(export_torch(fusion, best, general, target), cliffs, "#");
   const Result<std::string> main =
       kind == Standalone::Cuda ? std::string() : cuda_main(fusion, best, general, progress.stop());
   return main.transform([&](const std::string& rest) {
-    return with_checksum(export_cuda(best, general, target) + rest, "//");
+    return with_ending(export_cuda(best, general, target) + rest, cliffs, "//");
   });
 }
 

@@ -16,6 +16,9 @@ enum class Standalone : uint8_t { Cuda, CudaWithMain, Torch };
 Result<std::string> export_standalone(Standalone kind, const Compilation& compilation,
                                       const Progress& progress = {});
 
+/// The Notes on kernels far above their floor, with which an export ends. For one that can be launched.
+std::vector<Diagnostic> cliffs_of(const Compilation& compilation);
+
 /// Whether `text` is an export whose checksum still holds.
 bool is_unedited_standalone(std::string_view text);
 

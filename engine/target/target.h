@@ -29,6 +29,9 @@ struct Target {
   /// Indexed by `index_of(Parallel)`.
   std::array<int64_t, 6> max_launch = {2147483647, 65535, 65535, 1024, 1024, 64};
 
+  /// The estimate's constants, by name, where `fusescope calibrate` has refitted them for this card.
+  std::vector<std::pair<std::string, double>> calibration;
+
   [[nodiscard]] bool has_async_copies() const { return capability >= 80; }
   [[nodiscard]] bool has_tma() const { return capability >= 90; }
   /// By its own name, or by that of the unlisted architecture that it stands for.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "driver/session.h"
+#include "schedule/step.h"
 
 namespace fusescope {
 namespace {
@@ -64,6 +65,16 @@ class GpuEvaluator final : public ScheduleEvaluator {
 };
 
 }  // namespace
+
+Result<Candidate> make_candidate(const Schedule& start, const NotedSteps& steps, const Target& target,
+                                 LoweringCache* cache) {
+  Result<Applied> applied = apply_steps(start, bare_steps(steps));
+  if (!applied) return std::unexpected(std::move(applied.error()));
+  return lower_launchable(applied->schedule, target, {.cache = cache}).transform([&](Lowered lowered) {
+    std::string cuda = print_cuda(lowered.program, target).listing.text;
+    return Candidate{steps, std::move(applied->schedule), std::move(lowered.program), std::move(cuda)};
+  });
+}
 
 void GpuEvaluators::add(RunSession& session, const Target& target, uint64_t seed) {
   pointers_.push_back(owned_.emplace_back(gpu_evaluator(session, target, seed)).get());

@@ -17,6 +17,10 @@ struct Candidate {
   std::string cuda;
 };
 
+/// Fails with the first refusal or problem.
+Result<Candidate> make_candidate(const Schedule& start, const NotedSteps& steps, const Target& target,
+                                 LoweringCache* cache = nullptr);
+
 struct Score {
   double time_us = 0;
   std::shared_ptr<const RunReport> run;  ///< Null where the time is an estimate.

@@ -53,8 +53,9 @@ std::optional<Proposal> Frontier::take() {
     Proposal proposal{{which->applied_to(chosen->tuned.steps), chosen->tuned.changes},
                       chosen->tuned.score.time_us};
     proposal.tuned.changes.push_back(which->what);
+    proposal.tuned.lineage = std::move(which->rewritten);
     chosen->untried.erase(which);
-    if (is_new(proposal.tuned.steps)) return proposal;
+    if (proposal.tuned.lineage ? rewritten_.insert(proposal.tuned.lineage->choices).second : is_new(proposal.tuned.steps)) return proposal;
   }
 }
 

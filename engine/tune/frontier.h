@@ -11,7 +11,7 @@ namespace fusescope::autoschedule {
 double rank_of(const Tuned& tuned);
 
 struct Proposal {
-  Tuned tuned;  ///< Without a score.
+  Tuned tuned;  ///< Without a score. If it has a lineage, its steps are yet to be written.
   double parent_us = 0;
 };
 
@@ -33,6 +33,7 @@ class Frontier {
   std::vector<Parent> parents_;
   std::map<std::string, double> ratios_;
   std::set<uint64_t> given_;
+  std::set<Choices> rewritten_;
 };
 
 }  // namespace fusescope::autoschedule

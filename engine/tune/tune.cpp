@@ -17,6 +17,7 @@
 #include "schedule/step.h"
 #include "tune/finals.h"
 #include "tune/frontier.h"
+#include "tune/restructurings.h"
 
 namespace fusescope {
 namespace {
@@ -128,7 +129,9 @@ class Search {
     start_ = *built;
     codes_.insert(digest_of(*start_));
     if (options_.searches) {
-      std::vector<Variation> first = variations_of(unscheduled_, steps, target_);
+      report_.start.lineage = lineage_of(unscheduled_, steps, target_, {.cache = &lowered_});
+      if (report_.start.lineage) report_.auto_was_exact = report_.start.lineage->exact;
+      std::vector<Variation> first = changes_to(report_.start, true);
       // Dealt out in turn, so that each shard gets its share of the likely ones.
       std::ranges::stable_sort(first, {}, &Variation::promise);
       std::vector<Variation> own;
@@ -140,18 +143,22 @@ class Search {
     return {};
   }
 
+  [[nodiscard]] std::vector<Variation> changes_to(const Tuned& tuned, bool is_start = false) const {
+    std::vector<Variation> all = variations_of(unscheduled_, tuned.steps, target_);
+    if (tuned.lineage || is_start) std::ranges::move(restructurings_of(tuned.lineage), std::back_inserter(all));
+    return all;
+  }
+
+  Result<std::shared_ptr<const Candidate>> build(Tuned& tuned) const {
+    if (!tuned.lineage) return build(tuned.steps);
+    return write_lineage(*tuned.lineage, unscheduled_, target_, {.cache = &lowered_})
+        .and_then([&](NotedSteps steps) { return build(tuned.steps = std::move(steps)); });
+  }
+
   [[nodiscard]] Result<std::shared_ptr<const Candidate>> build(const NotedSteps& steps) const {
-    std::vector<Step> bare;
-    bare.reserve(steps.size());
-    for (const NotedStep& noted : steps) bare.push_back(noted.step);
-    Result<Applied> applied = apply_steps(unscheduled_, bare);
-    if (!applied) return std::unexpected(std::move(applied.error()));
-    Result<Lowered> lowered = lower(applied->schedule, target_, {.cache = &lowered_});
-    if (!lowered) return std::unexpected(std::move(lowered.error()));
-    if (!lowered->problems.empty()) return std::unexpected(std::move(lowered->problems.front()));
-    std::string cuda = print_cuda(lowered->program, target_).listing.text;
-    return std::make_shared<const Candidate>(steps, std::move(applied->schedule), std::move(lowered->program),
-                                             std::move(cuda));
+    return make_candidate(unscheduled_, steps, target_, &lowered_).transform([](Candidate candidate) {
+      return std::make_shared<const Candidate>(std::move(candidate));
+    });
   }
 
   std::vector<std::jthread> start_compilers() {
@@ -206,7 +213,7 @@ class Search {
     Lock lock(mutex_);
     while (std::optional<Proposal> proposal = next_proposal(lock)) {
       lock.unlock();
-      const auto built = guarded([&] { return build(proposal->tuned.steps); });
+      const auto built = guarded([&] { return build(proposal->tuned); });
       const Result<void> prepared =
           built.and_then([&](const auto& candidate) { return prepare(*candidate); });
       lock.lock();
@@ -276,9 +283,10 @@ class Search {
     }
     std::vector<Variation> variations;
     if (options_.searches && score->time_us < 2 * report_.start.score.time_us)
-      variations = variations_of(unscheduled_, entry.tuned.steps, target_);
+      variations = changes_to(entry.tuned);
 
     const Lock lock(mutex_);
+    if (entry.tuned.lineage) report_.auto_was_exact = entry.tuned.lineage->exact;
     frontier_.learn(ready.proposal, score->time_us);
     frontier_.add(entry.tuned, std::move(variations));
     report_.timed.push_back({seconds_since(began_), score->time_us});

@@ -14,6 +14,7 @@ struct Tuned {
   std::vector<std::string> changes;  ///< From the start, in words.
   Score score;
   std::optional<CheckSummary> check;  ///< None until it is compared with the reference. Never Wrong.
+  std::optional<Lineage> lineage;
 };
 
 struct TuneReport {
@@ -28,6 +29,8 @@ struct TuneReport {
     double time_us = 0;
   };
   std::vector<Point> timed;  ///< Each candidate that got a time, the start first, and when.
+  /// Whether Auto was exact, if its schedule was among those timed.
+  std::optional<bool> auto_was_exact;
   int skipped = 0;           ///< Refused, not launchable, or the same code as another.
   /// Those that faulted, hung or gave wrong values, and evaluators that were lost. All are Notes.
   std::vector<Diagnostic> failures;

@@ -27,8 +27,6 @@ constexpr double unlikely = 0.995;
 constexpr std::array loop_types = {Parallel::Unroll, Parallel::Unswitch, Parallel::Serial};
 constexpr std::array vector_types = {Parallel::Vectorize, Parallel::MisalignedVectorize};
 
-constexpr std::string_view note_start = "Tune ";
-
 /// A literal among a step's arguments. Where a step has an expression, it is the knobs that are varied.
 struct Slot {
   const StepParameter* parameter = nullptr;
@@ -344,7 +342,18 @@ class Varier {
 
 }  // namespace
 
-NotedSteps Variation::applied_to(NotedSteps steps) const {
+std::vector<Step> bare_steps(std::span<const NotedStep> steps) {
+  return std::ranges::to<std::vector>(steps | std::views::transform(&NotedStep::step));
+}
+
+Result<Lowered> lower_launchable(const Schedule& schedule, const Target& target, const LowerOptions& options) {
+  Result<Lowered> lowered = lower(schedule, target, options);
+  if (lowered && !lowered->problems.empty()) return std::unexpected(std::move(lowered->problems.front()));
+  return lowered;
+}
+
+NotedSteps Variation::applied_to(NotedSteps steps, std::string_view author) const {
+  const std::string note_start = cat(author, ' ');
   for (const auto& [at, step] : replaced | std::views::reverse) {
     if (!step) {
       steps.erase(steps.begin() + static_cast<ptrdiff_t>(at));

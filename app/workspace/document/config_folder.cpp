@@ -115,13 +115,6 @@ void make_folders(const std::string& path) {
 
 }  // namespace
 
-std::string user_config_folder() {
-  if (const std::string config = environment("XDG_CONFIG_HOME"); config.starts_with('/'))
-    return config + "/fusescope";
-  const std::string home = environment("HOME");
-  return home.empty() ? "" : home + "/.config/fusescope";
-}
-
 std::optional<int64_t> file_stamp(const std::string& path) {
   std::error_code error;
   const fs::file_time_type time = fs::last_write_time(path, error);

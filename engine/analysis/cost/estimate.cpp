@@ -89,8 +89,9 @@ double tensor_core_gain(const Target& target, DType operands) {
 }
 
 double time_of_cut(double bytes, const Target& target) {
-  const estimate::Constants with;
-  return with.launch_us + bytes * (with.read_cost + with.write_cost) / estimate::card_of(target).bytes_per_us;
+  const estimate::Card card = estimate::card_of(target);
+  const estimate::Constants& with = card.constants;
+  return with.launch_us + bytes * (with.read_cost + with.write_cost) / card.bytes_per_us;
 }
 
 double time_on_tensor_cores(double operations, DType operands, const Target& target) {
@@ -101,6 +102,18 @@ double two_digits(double estimated) {
   if (estimated <= 0) return 0;
   const double unit = std::pow(10.0, std::floor(std::log10(estimated)) - 1);
   return std::round(estimated / unit) * unit;
+}
+
+std::string rough_time(double microseconds) {
+  double value = two_digits(microseconds) * 1e3;
+  const char* unit = "ns";
+  for (const char* larger : {"us", "ms", "s"}) {
+    if (value < 995) break;
+    value /= 1e3;
+    unit = larger;
+  }
+  if (value > 0 && value < 0.05) return "<0.1 ns";
+  return cat(fixed(value, value < 9.95 ? 1 : 0), ' ', unit);
 }
 
 TimeEstimate estimate_time(const ir::Program& program, const SizeValues& sizes, const Target& target,
@@ -114,7 +127,7 @@ TimeEstimate estimate_time(const ir::Program& program, const SizeValues& sizes, 
   std::map<ir::BufferId, double> used_by_all;
   double all_matmuls_us = 0;
   for (const estimate::KernelWork& work : estimate::count_work(program, sizes, *card.target, options)) {
-    const estimate::Prediction predicted = predict(work, card, {});
+    const estimate::Prediction predicted = predict(work, card, card.constants);
     const Bottleneck bottleneck = predicted.bottleneck();
     const double bytes = least_bytes(program, work.used_bytes, sizes);
     for (const auto& [id, used] : work.used_bytes) used_by_all[id] += used;
@@ -122,7 +135,7 @@ TimeEstimate estimate_time(const ir::Program& program, const SizeValues& sizes, 
     whole.kernels.push_back({predicted.time_us, bottleneck, reason_for(bottleneck, work, predicted, card),
                              predicted.limits_us,
                              std::max(bytes / card.bytes_per_us, predicted.tensor_floor_us),
-                             launches[whole.kernels.size()].entry});
+                             launches[whole.kernels.size()].entry, predicted.arithmetic_floor_us});
     whole.time_us += predicted.time_us;
     if (predicted.time_us <= slowest) continue;
     slowest = predicted.time_us;

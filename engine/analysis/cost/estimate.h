@@ -37,11 +37,12 @@ struct KernelEstimate {
   /// A kernel that finds its tensors in L2 can be faster.
   double floor_us = 0;
   std::string name;
+  double arithmetic_us = 0;  ///< Of its other arithmetic, if that were spread over every lane of the card.
 };
 
 struct TimeEstimate {
   double time_us = 0;
-  std::string card;                            ///< The architecture's typical card, which it is for.
+  std::string card;                            ///< The one that it is for.
   Bottleneck bottleneck = Bottleneck::Launch;  ///< That of the slowest kernel, as is `why`.
   std::string why;
   std::vector<KernelEstimate> kernels;
@@ -50,6 +51,8 @@ struct TimeEstimate {
 
 /// Rounded to two significant digits, which is more than an estimate can claim.
 double two_digits(double estimated);
+/// The same, in the unit that suits: `3.7 s`.
+std::string rough_time(double microseconds);
 
 /// How many times the published dense rate of the architecture's tensor cores, for operands of this type, is
 /// that of its f32 arithmetic.

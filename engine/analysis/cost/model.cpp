@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "analysis/access/request.h"
+#include "target/cards.h"
 
 namespace fusescope::estimate {
 namespace {
@@ -112,33 +113,28 @@ double norm(std::initializer_list<double> times, double power) {
 
 }  // namespace
 
+std::span<const NamedConstant> named_constants() {
+#define FUSESCOPE_NAME_CONSTANT(name, value) NamedConstant{#name, &Constants::name},
+  static constexpr std::array names = {FUSESCOPE_ESTIMATE_CONSTANTS(FUSESCOPE_NAME_CONSTANT)};
+#undef FUSESCOPE_NAME_CONSTANT
+  return names;
+}
+
 Card card_of(const Target& target) {
-  struct Sheet {
-    int capability;
-    double gigabytes_per_second;
-    double megahertz;
-    double l2_megabytes;
-    double f32_teraflops;
-    /// Dense: 8-bit integers, 16-bit floats summed in f32, tf32 and f64. 0 where there is no instruction.
-    std::array<double, 4> tensor_teraflops;
-  };
-  constexpr std::array<Sheet, 8> sheets = {{{75, 320, 1590, 4, 8.1, {130, 65, 0, 0}},
-                                            {80, 2039, 1410, 40, 19.5, {624, 312, 156, 19.5}},
-                                            {86, 936, 1695, 6, 35.6, {284, 71, 35.6, 0.56}},
-                                            {87, 205, 1300, 4, 5.3, {85, 43, 21, 0.08}},
-                                            {89, 1008, 2520, 72, 82.6, {661, 165, 82.6, 1.3}},
-                                            {90, 3352, 1980, 50, 67, {1979, 989, 495, 67}},
-                                            {100, 8000, 1965, 126, 75, {4500, 2250, 1100, 37}},
-                                            {120, 1792, 2407, 96, 105, {838, 210, 105, 1.6}}}};
-  Sheet sheet = sheets.front();
-  for (const Sheet& each : sheets) sheet = each.capability <= target.capability ? each : sheet;
-  for (double& rate : sheet.tensor_teraflops) rate *= 1e6;
-  return {&*std::ranges::find(known_targets(), sheet.capability, &Target::capability),
-          sheet.gigabytes_per_second * 1e3,
-          sheet.megahertz,
-          sheet.l2_megabytes * (1 << 20),
-          sheet.f32_teraflops * 1e6,
-          sheet.tensor_teraflops};
+  const DataSheet& sheet = data_sheet(target);
+  const double million_times_share = 1e6 * target.multiprocessors / sheet.multiprocessors;
+  Card card{.target = &target,
+            .bytes_per_us = sheet.gigabytes_per_second * 1e3,
+            .cycles_per_us = sheet.megahertz,
+            .l2_bytes = sheet.l2_megabytes * (1 << 20),
+            .f32_operations_per_us = sheet.f32_teraflops * million_times_share,
+            .tensor_operations_per_us = sheet.tensor_teraflops};
+  for (double& rate : card.tensor_operations_per_us) rate *= million_times_share;
+  for (const auto& [name, value] : target.calibration) {
+    const auto known = std::ranges::find(named_constants(), name, &NamedConstant::name);
+    if (known != named_constants().end()) card.constants.*known->member = value;
+  }
+  return card;
 }
 
 Prediction predict(const KernelWork& work, const Card& card, const Constants& constants) {
@@ -158,6 +154,8 @@ Prediction predict(const KernelWork& work, const Card& card, const Constants& co
                     .l1_passes = moved.lines + work.wavefronts,
                     .instructions = instructions_of(warp, with) * warps,
                     .waits = waits_of(work.warp.first, with)};
+  result.arithmetic_floor_us = warp.arithmetic * work.blocks * work.threads / warp_size / schedulers /
+                               multiprocessors / card.cycles_per_us;
   const double us_on_busiest = busiest / work.blocks / card.cycles_per_us;
   // Idle blocks run instructions, but make no requests.
   const double us_for_requests = std::max(us_on_busiest, 1 / work.working_blocks / card.cycles_per_us);

@@ -1,4 +1,4 @@
-// From a kernel's work to its time. `bench_estimate fit` finds the constants.
+// From a kernel's work to its time. fit.h finds the constants.
 #pragma once
 #include <algorithm>
 #include <map>
@@ -61,7 +61,13 @@ struct Constants {
 #undef FUSESCOPE_DECLARE_CONSTANT
 };
 
-/// An architecture's typical card, by its data sheet.
+struct NamedConstant {
+  std::string_view name;
+  double Constants::* member = nullptr;
+};
+std::span<const NamedConstant> named_constants();
+
+/// A target's card, by its data sheet. It points to the target.
 struct Card {
   const Target* target = nullptr;
   double bytes_per_us = 0;
@@ -69,6 +75,7 @@ struct Card {
   double l2_bytes = 0;
   double f32_operations_per_us = 0;
   std::array<double, 4> tensor_operations_per_us = {};  ///< By `width_class`.
+  Constants constants;                                  ///< With the target's calibration.
 };
 Card card_of(const Target& target);
 
@@ -82,6 +89,7 @@ struct Prediction {
   double instructions = 0;  ///< Of all warps.
   double waits = 0;         ///< Of one warp.
   double tensor_operations = 0;
+  double arithmetic_floor_us = 0;
   double tensor_floor_us = 0;  ///< Those operations, spread evenly, at the published rate.
 
   [[nodiscard]] Bottleneck bottleneck() const {

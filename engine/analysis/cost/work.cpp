@@ -355,6 +355,7 @@ KernelWork launch_of(const ir::Program& program, const ir::Kernel& kernel, const
       compiled != nullptr ? *compiled : guess_registers(program, kernel, threads, target);
   const int64_t shared = evaluate(shared_layout(program, kernel).bytes, sizes);
   return {.blocks = static_cast<double>(launch[0]) * static_cast<double>(launch[1] * launch[2]),
+          .threads = static_cast<double>(threads),
           .warps = static_cast<double>(divide_up(threads, warp_size)),
           .resident = static_cast<double>(
               std::max(blocks_per_multiprocessor(target, threads, used.registers, shared), 1)),

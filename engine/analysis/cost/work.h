@@ -32,7 +32,8 @@ struct Flow {
 
 struct KernelWork {
   double blocks = 1;
-  double warps = 1;           ///< Of a block.
+  double threads = 1;         ///< Of a block,
+  double warps = 1;           ///< as are these.
   double resident = 1;        ///< Blocks on a multiprocessor at once, however many there are to run.
   double working_blocks = 1;  ///< About how many are not idle, where the grid is larger than the data.
   double shared_bytes = 0;

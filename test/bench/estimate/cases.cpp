@@ -19,6 +19,7 @@ std::vector<Case> read_cases(const std::string& path) {
     const Json json = Json::parse(line);
     Case& one =
         cases.emplace_back(json.at("workload"), json.at("sizes"), json.at("steps"), json.at("time_us"));
+    one.card = json.value("card", one.card);
     one.choice = json.value("choice", "");
     for (const Json& kernel : json.at("kernels")) {
       one.kernels.push_back({kernel.at("time_us"), kernel.at("registers"), kernel.at("stack"),
@@ -34,6 +35,7 @@ void write_cases(const std::string& path, const std::vector<Case>& cases) {
   for (const Case& one : cases) {
     Json json = {{"workload", one.workload}, {"sizes", one.sizes}, {"time_us", rounded(one.time_us)}};
     if (!one.choice.empty()) json["choice"] = one.choice;
+    json["card"] = one.card;
     json["kernels"] = Json::array();
     for (const MeasuredKernel& kernel : one.kernels) {
       json["kernels"].push_back({{"time_us", rounded(kernel.time_us)},

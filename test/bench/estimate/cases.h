@@ -23,6 +23,7 @@ struct Case {
   double time_us = 0;  ///< 0 until it is measured, and -1 if it failed.
   std::vector<MeasuredKernel> kernels;
   std::string choice;  ///< Of Auto's, where it is not the usual one.
+  std::string card = "H100";
 };
 
 /// A file has one case a line.

@@ -32,22 +32,15 @@ double rank_correlation(const std::vector<double>& a, const std::vector<double>&
   return dot(x, y) / std::max(std::sqrt(dot(x, x) * dot(y, y)), 1e-9);
 }
 
-/// Of the logarithms: squared while they are small, and linear beyond, so that outliers pull little.
-double misfit(std::span<const CountedCase> cases, const Constants& constants) {
-  double sum = 0;
-  for (const CountedCase& one : cases)
-    sum += std::hypot(std::log(one.estimate_us(constants) / one.measured.time_us), 0.05);
-  return sum;
+/// One that has the H100's limits.
+estimate::Card card_called(const std::string& name) {
+  static std::map<std::string, Target> targets;
+  Target& target = targets.try_emplace(name, default_target()).first->second;
+  target.card = name;
+  return estimate::card_of(target);
 }
 
 }  // namespace
-
-double CountedCase::estimate_us(const Constants& constants) const {
-  static const estimate::Card card = estimate::card_of(default_target());
-  double time = 0;
-  for (const estimate::KernelWork& kernel : kernels) time += predict(kernel, card, constants).time_us;
-  return time;
-}
 
 std::vector<CountedCase> counted(const std::vector<Case>& cases, bool compiled) {
   std::vector<CountedCase> all;
@@ -60,7 +53,7 @@ std::vector<CountedCase> counted(const std::vector<Case>& cases, bool compiled) 
         used.emplace_back(RegisterUse{kernel.registers, kernel.spill_store_bytes + kernel.spill_load_bytes});
     }
     ensure(one.kernels.size() == program.kernels.size(), "the steps now give other kernels: measure anew");
-    all.push_back({one, estimate::count_work(program, one.sizes, default_target(), {used})});
+    all.push_back({{estimate::count_work(program, one.sizes, default_target(), {used}), one.time_us, card_called(one.card)}, one});
   }
   return all;
 }
@@ -89,30 +82,10 @@ Accuracy accuracy_of(std::span<const CountedCase> cases, const Constants& consta
 }
 
 Constants fit(std::span<const CountedCase> cases) {
-#define FUSESCOPE_NAME_CONSTANT(name, value) std::pair(#name, &Constants::name),
-  constexpr std::array names = {FUSESCOPE_ESTIMATE_CONSTANTS(FUSESCOPE_NAME_CONSTANT)};
-#undef FUSESCOPE_NAME_CONSTANT
-  // Moving has a price, so a constant on which the cases say little stays where it is.
-  const auto cost = [&](const Constants& constants) {
-    double moved = 0;
-    for (const auto& [name, member] : names)
-      moved += std::pow(std::log(constants.*member / Constants{}.*member), 2);
-    return misfit(cases, constants) + 0.4 * moved;
-  };
-  Constants best;
-  double least = cost(best);
-  std::vector<double> steps(names.size(), 0.3);
-  for (int round = 0; round < 80; ++round) {
-    for (size_t k = 0; k < names.size(); ++k) {
-      Constants tried = best;
-      tried.*names[k].second *= std::exp(steps[k]);
-      const double now = cost(tried);
-      steps[k] *= now < least ? 1.5 : std::abs(steps[k]) > 0.01 ? -0.7 : -1;
-      if (now < least) std::tie(best, least) = std::pair(tried, now);
-    }
-  }
-  std::printf("misfit %.1f\n", misfit(cases, best));
-  for (const auto& [name, member] : names) std::printf("X(%s, %.3g)\n", name, best.*member);
+  const std::vector<estimate::TimedWork> timed(cases.begin(), cases.end());
+  const Constants best = estimate::fit_constants(timed);
+  for (const auto& [name, member] : estimate::named_constants())
+    std::printf("X(%s, %.3g)\n", std::string(name).c_str(), best.*member);
   return best;
 }
 

@@ -1,15 +1,12 @@
 // How near the estimate comes to measured cases, and the constants that bring it nearest.
 #pragma once
-#include "analysis/cost/model.h"
+#include "analysis/cost/fit.h"
 #include "bench/estimate/cases.h"
 
 namespace fusescope::bench {
 
-struct CountedCase {
+struct CountedCase : estimate::TimedWork {
   Case measured;
-  std::vector<estimate::KernelWork> kernels;
-
-  [[nodiscard]] double estimate_us(const estimate::Constants& constants) const;
 };
 
 /// Those that have a time. Without `compiled`, registers are guessed.

@@ -56,7 +56,7 @@ void print_worst(std::span<const CountedCase> cases, const estimate::Constants& 
     std::printf("case %zu, %s:", k + 1, one.workload.c_str());
     for (size_t which = 0; which < one.kernels.size(); ++which) {
       const estimate::Prediction predicted =
-          predict(cases[k].kernels[which], estimate::card_of(default_target()), constants);
+          predict(cases[k].kernels[which], cases[k].card, constants);
       std::printf("  %.1f us for %.1f (%s)", predicted.time_us, one.kernels[which].time_us,
                   std::string(name_of(predicted.bottleneck())).c_str());
     }
