@@ -289,6 +289,46 @@ __device__ __forceinline__ float minf_nan(float a, float b) {
 #endif
 }
 
+//= max_f16
+__device__ __forceinline__ f16 max_f16(f16 a, f16 b) {
+#if __CUDA_ARCH__ >= 800
+  asm("max.NaN.f16 %0, %0, %1;" : "+h"(a.bits) : "h"(b.bits));
+  return a;
+#else
+  return f16(maxf_nan(float(a), float(b)));
+#endif
+}
+
+//= min_f16
+__device__ __forceinline__ f16 min_f16(f16 a, f16 b) {
+#if __CUDA_ARCH__ >= 800
+  asm("min.NaN.f16 %0, %0, %1;" : "+h"(a.bits) : "h"(b.bits));
+  return a;
+#else
+  return f16(minf_nan(float(a), float(b)));
+#endif
+}
+
+//= max_bf16
+__device__ __forceinline__ bf16 max_bf16(bf16 a, bf16 b) {
+#if __CUDA_ARCH__ >= 800
+  asm("max.NaN.bf16 %0, %0, %1;" : "+h"(a.bits) : "h"(b.bits));
+  return a;
+#else
+  return bf16(maxf_nan(float(a), float(b)));
+#endif
+}
+
+//= min_bf16
+__device__ __forceinline__ bf16 min_bf16(bf16 a, bf16 b) {
+#if __CUDA_ARCH__ >= 800
+  asm("min.NaN.bf16 %0, %0, %1;" : "+h"(a.bits) : "h"(b.bits));
+  return a;
+#else
+  return bf16(minf_nan(float(a), float(b)));
+#endif
+}
+
 //= max_nan
 __device__ __forceinline__ double max_nan(double a, double b) { return a != a || b != b ? a + b : fmax(a, b); }
 

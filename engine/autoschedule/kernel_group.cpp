@@ -47,10 +47,7 @@ class Gatherer {
       if (places_.contains(stage)) {
         if (stage != group_.lead) group_.others.push_back(stage);
       } else if (const auto places = is_open(stage) ? places_of(stage) : std::nullopt) {
-        if (by_kind(stage, *places) == std::pair(reduced_, kept_) && !kept_.empty() &&
-            schedule_.stages[stage].kind() != OpKind::Topk && !downstream_->is_beyond(stage) &&
-            !feeds_member(stage))
-          group_.crosswise.push_back(stage);
+        consider_crosswise(stage, *places);
       }
     }
     return group_;
@@ -204,6 +201,20 @@ class Gatherer {
     group_.rereads = now_rereads;
     admit(stage, *places);
     return true;
+  }
+
+  void consider_crosswise(StageId stage, const Places& places) {
+    const auto [kept, reduced] = by_kind(stage, places);
+    Axes batch;
+    std::ranges::set_difference(kept, reduced_, std::inserter(batch, batch.end()));
+    std::vector<AxisId> roots;
+    for (const int place : batch) roots.push_back(lead_.roots[place]);
+    if (reduced.empty() || !std::ranges::includes(kept, reduced_) || batch.size() + reduced.size() != kept_.size() ||
+        (!group_.crosswise.empty() && roots != group_.batch) || schedule_.stages[stage].kind() == OpKind::Topk ||
+        downstream_->is_beyond(stage) || feeds_member(stage))
+      return;
+    group_.batch = roots;
+    group_.crosswise.push_back(stage);
   }
 
   /// An update joins only rows, or another update.

@@ -9,6 +9,7 @@ struct KernelGroup {
   std::vector<StageId> others;  ///< Producers first.
   /// Reductions over the axes that the lead keeps, of what the group reads or makes. They are not members.
   std::vector<StageId> crosswise;
+  std::vector<AxisId> batch;  ///< The lead's roots that those keep too.
   bool rereads = false;  ///< Some member walks along the reduced axes after a reduction has.
 
   [[nodiscard]] std::vector<StageId> members() const;

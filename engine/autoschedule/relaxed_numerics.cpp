@@ -1,11 +1,9 @@
 #include "autoschedule/relaxed_numerics.h"
 
 #include <algorithm>
-#include <set>
 
 #include "autoschedule/fold_plan.h"
 #include "autoschedule/matmul_chain.h"
-#include "autoschedule/recipes/matmul_tiles.h"
 #include "autoschedule/traffic.h"
 #include "schedule/nest.h"
 #include "schedule/numerics.h"
@@ -82,18 +80,6 @@ void relax_softmax(StepWriter& writer, StageId sum) {
       "The terms that count are near the maximum, where the fast exponential is as good as the other.");
 }
 
-std::set<StageId> find_epilogues(const StepWriter& writer) {
-  const Table<StageId, bool> open(writer.now().stages.size(), true);
-  std::set<StageId> all;
-  for (const StageId lead : running_order(writer.now())) {
-    if (!is_tiled_matmul(writer, lead)) continue;
-    const Matmul matmul = matmul_of(writer, lead, open);
-    if (suits_tensor_cores(writer, matmul)) all.insert(matmul.epilogue.begin(), matmul.epilogue.end());
-  }
-  return all;
-}
-
-/// Tensor cores idle during an epilogue, so each of its instructions counts.
 void relax_s_curve(StepWriter& writer, StageId stage) {
   const Schedule& schedule = writer.now();
   const auto is_one = [](const Operand& operand) {
@@ -127,16 +113,13 @@ void relax_sigmoid(StepWriter& writer, StageId stage) {
 
 void relax_numerics(StepWriter& writer) {
   for (const StageId stage : running_order(writer.now())) relax_chain(writer, stage);
-  std::optional<std::set<StageId>> epilogues;
   for (const StageId stage : running_order(writer.now())) {
     const Stage& declared = writer.now().stages[stage];
     if (declared.parts.empty()) continue;
     const OpKind kind = declared.parts.front().op.kind;
     if (kind == OpKind::Sum) writer.attempt([&] { relax_softmax(writer, stage); });
     if (kind != OpKind::Tanh && kind != OpKind::Erf && kind != OpKind::Sigmoid) continue;
-    if (!epilogues) epilogues = find_epilogues(writer);
-    if (epilogues->contains(stage))
-      writer.attempt([&] { (kind == OpKind::Sigmoid ? relax_sigmoid : relax_s_curve)(writer, stage); });
+    writer.attempt([&] { (kind == OpKind::Sigmoid ? relax_sigmoid : relax_s_curve)(writer, stage); });
   }
 }
 

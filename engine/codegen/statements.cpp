@@ -347,6 +347,8 @@ class StatementPrinter {
       case ValueKind::Apply: break;
     }
     if (const auto found = named_.find(&node); found != named_.end()) return code(found->second);
+    if (const auto narrow = cuda::as_narrow_extreme(node))
+      return call(narrow->function, {spell(*narrow->a), spell(*narrow->b)});
     std::vector<Code> operands;
     operands.reserve(node.operands.size());
     for (const Value& part : node.operands) operands.push_back(spell(*part));

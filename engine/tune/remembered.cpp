@@ -27,13 +27,13 @@ namespace {
 using Names = std::vector<std::string>;
 using ParameterKind = StepParameter::Kind;
 
-struct Part {
+struct Entry {
   Names keys;                              ///< Of Auto's kernels,
   std::vector<std::vector<size_t>> names;  ///< and the numbers of the names in each.
   Names tuned_keys;
   Names steps;
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Part, keys, names, tuned_keys, steps)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Entry, keys, names, tuned_keys, steps)
 
 struct Kernels {
   NotedSteps steps;
@@ -115,8 +115,8 @@ Step renamed(const Step& step, const std::function<std::string(const std::string
 bool names_a_loop(ParameterKind kind) { return kind == ParameterKind::Axis || kind == ParameterKind::Position; }
 std::string numbered(size_t number) { return cat("name_", number); }
 
-Part part_of(const Kernels& automatic, std::span<const int> own, const Kernels& tuned, std::span<const int> theirs) {
-  Part part;
+Entry part_of(const Kernels& automatic, std::span<const int> own, const Kernels& tuned, std::span<const int> theirs) {
+  Entry part;
   std::map<std::string, size_t> numbers;
   const auto number_of = [&](const std::string& name) { return numbers.try_emplace(name, numbers.size()).first->second; };
   for (const int kernel : own) {
@@ -136,7 +136,7 @@ Part part_of(const Kernels& automatic, std::span<const int> own, const Kernels& 
 std::string path_of(const std::string& folder, const std::string& key) { return cat(folder, '/', key, ".json"); }
 
 /// The kernels that the part replaces, from `first` on, and the names that its numbers then stand for.
-std::optional<std::pair<std::set<int>, std::map<std::string, std::string>>> match(const Part& part, const Kernels& kernels,
+std::optional<std::pair<std::set<int>, std::map<std::string, std::string>>> match(const Entry& part, const Kernels& kernels,
                                                                                   int first) {
   std::set<int> taken;
   std::map<std::string, std::string> names;
@@ -163,7 +163,7 @@ struct Replacement {
   NotedSteps steps;
   Names keys;
 
-  void add(const Part& part, const Kernels& kernels, int first, bool exact) {
+  void add(const Entry& part, const Kernels& kernels, int first, bool exact) {
     auto matched = match(part, kernels, first);
     if (!matched || std::ranges::any_of(matched->first, [&](int kernel) { return replaced.contains(kernel); })) return;
     std::map<std::string, std::string>& names = matched->second;
@@ -211,7 +211,7 @@ Result<int> remember(const std::string& folder, const std::shared_ptr<const Fusi
   std::filesystem::create_directories(folder, ignored);
   int kept = 0;
   for (const auto& [own, theirs] : std::views::values(kernels)) {
-    const Part part = part_of(sides[0], own, sides[1], theirs);
+    const Entry part = part_of(sides[0], own, sides[1], theirs);
     if (own.empty() || part.keys == part.tuned_keys) continue;
     or_fail(write_file(path_of(folder, part.keys.front()), nlohmann::json(part).dump() + '\n'));
     ++kept;
@@ -234,7 +234,7 @@ AutoSchedule with_remembered(const std::string& folder, AutoSchedule written, co
     const std::string path = path_of(folder, automatic->keys[kernel]);
     if (!file_exists(path)) continue;
     try {
-      replacement.add(nlohmann::json::parse(or_fail(read_file(path))).get<Part>(), *automatic, kernel, options.exact);
+      replacement.add(nlohmann::json::parse(or_fail(read_file(path))).get<Entry>(), *automatic, kernel, options.exact);
     } catch (const nlohmann::json::exception& error) {
       note(cat("this result of Tune is left out, and may be deleted: ", error.what()), path);
     } catch (const Failure& failure) {

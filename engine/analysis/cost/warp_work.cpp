@@ -32,8 +32,8 @@ using Loops = uint64_t;
 /// Set for what is not a constant even after unrolling.
 constexpr Loops at_run_time = Loops{1} << 63;
 
-/// The compiler keeps a local array of more elements on the stack.
-constexpr int64_t most_in_registers = 256;
+/// The compiler keeps a larger local array on the stack.
+constexpr int64_t most_register_bytes = 1024;
 /// It predicates a branch with no more instructions than this.
 constexpr double most_predicated = 12;
 
@@ -109,6 +109,9 @@ class WorkCounter {
       hardware_.push_back({drawn(0, launch[0]), drawn(1, launch[1]), drawn(2, launch[2]), x, y, z});
     }
     alive_.set();
+    ir::for_each_statement(kernel.body, [&](const ir::Statement& statement) {
+      ir::for_each_access(statement, [&](const ir::Access& access) { writers_[access.buffer.value] += access.writes ? 1 : 0; });
+    });
     walk(kernel.body);
   }
 
@@ -122,6 +125,11 @@ class WorkCounter {
     Fence fence = Fence::None;
     bool is_unrolled = false;
     std::set<ir::BufferId> stored;  ///< In global memory.
+  };
+  /// A variable that is written once is only a name for its value.
+  struct Named {
+    Loops loops = 0;
+    bool is_product = false;
   };
   struct Definition {
     std::function<int64_t(size_t thread)> value;
@@ -250,7 +258,7 @@ class WorkCounter {
     if (buffer.memory != Memory::Local) {
       add(&WarpWork::accesses, times(loops));
       if (buffer.memory == Memory::Global && !writes && !async) wait_for_a_load(loops);
-    } else if (buffer.size.is_constant() && (buffer.size.constant() > most_in_registers || (of_index & at_run_time) != 0)) {
+    } else if (buffer.size.is_constant() && (buffer.size.constant() * size_of(buffer.type) > most_register_bytes || (of_index & at_run_time) != 0)) {
       add(&WarpWork::stack_accesses, times(loops));
     }
     return loops;
@@ -260,16 +268,46 @@ class WorkCounter {
     if (value->kind == ir::ValueKind::Constant) return 0;
     if (value->kind == ir::ValueKind::Index) return pay(value->index);
     if (const auto known = computed_.find(value.get()); known != computed_.end()) return known->second;
+    if (const Named* named = named_value(value)) return named->loops & (outermost(loops_.size()) | at_run_time);
     Loops loops =
         value->kind == ir::ValueKind::Load ? access({value->buffer, value->index}, false) : at_run_time;
     for (const ir::Value& operand : value->operands) loops |= pay(operand);
-    if (value->kind == ir::ValueKind::Apply) {
-      const Price price = price_of(*value);
-      add(&WarpWork::arithmetic, price.instructions * times(loops));
-      add(&WarpWork::special, price.special * times(loops));
-      if (value->primitive == ir::Primitive::ShuffleXor) add(&WarpWork::shuffles, every_time());
-    }
+    if (value->kind == ir::ValueKind::Apply) pay_for_primitive(*value, loops);
     return computed_[value.get()] = loops;
+  }
+
+  [[nodiscard]] const Named* named_value(const ir::Value& value) const {
+    const auto found = value->kind == ir::ValueKind::Load ? named_.find(value->buffer.value) : named_.end();
+    return found == named_.end() ? nullptr : &found->second;
+  }
+
+  [[nodiscard]] bool is_product(const ir::Value& value) const {
+    if (const Named* named = named_value(value)) return named->is_product;
+    return value->kind == ir::ValueKind::Apply && value->primitive == ir::Primitive::Mul;
+  }
+
+  /// How many independent copies of an instruction lie side by side.
+  [[nodiscard]] double copies_of(Loops loops) const {
+    double copies = 1;
+    for (size_t depth = loops_.size(); depth-- > 0 && loops_[depth].fence < Fence::Barrier;) {
+      if ((loops >> std::min<size_t>(depth, 62) & 1) != 0) copies *= loops_[depth].copies;
+      if (!loops_[depth].is_unrolled) break;
+    }
+    return copies;
+  }
+
+  void pay_for_primitive(const ir::ValueNode& node, Loops loops) {
+    using enum ir::Primitive;
+    const Price price = price_of(node);
+    const double count = times(loops);
+    const bool adds = node.primitive == Add || node.primitive == Sub;
+    if (adds && std::ranges::any_of(node.operands, [&](const ir::Value& operand) { return is_product(operand); }))
+      add(&WarpWork::fused, count);
+    if (node.primitive == Cast && is_narrow_float(node.operands[0]->type)) add(&WarpWork::widened, count);
+    add(&WarpWork::arithmetic, price.instructions * count);
+    add(&WarpWork::chained, price.instructions * count / std::pow(copies_of(loops), 0.25));
+    add(&WarpWork::special, price.special * count);
+    if (node.primitive == ShuffleXor) add(&WarpWork::shuffles, every_time());
   }
 
   void walk(const ir::Block& block) {
@@ -307,6 +345,9 @@ class WorkCounter {
     if (!loop.is_unrolled) add(&WarpWork::branches, every_time() * loop.trips / loop.copies);
     pass(edge);
     loops_.push_back(loop);
+    double trips = 1;
+    for (const Loop& around : loops_) trips *= around.trips / around.copies;
+    work.most_trips = std::max(work.most_trips, trips);
     walk(node.body);
     loops_.pop_back();
     pass(edge);
@@ -318,7 +359,9 @@ class WorkCounter {
 
   void walk(const ir::If& branch) {
     const Loops loops = pay(branch.condition());
-    if ((loops & at_run_time) != 0) add(&WarpWork::branches, times(loops));
+    if ((loops & at_run_time) != 0) 
+      add(plain_size(branch.then) + plain_size(branch.otherwise) > most_predicated ? &WarpWork::branches : &WarpWork::predicates,
+          times(loops));
     const Threads outside = alive_;
     Threads taken;
     for (size_t thread = 0; thread < taken.size(); ++thread)
@@ -339,7 +382,12 @@ class WorkCounter {
   }
 
   void walk(const ir::Store& store) {
-    pay(store.value);
+    const Loops loops = pay(store.value);
+    const ir::Buffer& buffer = program_.buffers[store.target.buffer];
+    if (buffer.memory == Memory::Local && buffer.size.is(1) && writers_[store.target.buffer.value] == 1)
+      named_[store.target.buffer.value] = {loops | at_run_time, is_product(store.value)};
+    if (buffer.memory == Memory::Local && writers_[store.target.buffer.value] > 1)
+      add(&WarpWork::carried, every_time() / copies_of(pay(store.target.index)));
     access(store.target, true);
   }
 
@@ -435,6 +483,8 @@ class WorkCounter {
   std::unordered_map<uint64_t, Definition> definitions_;
   std::unordered_map<Expr, Loops, ExprHash> paid_;
   std::unordered_map<const ir::ValueNode*, Loops> computed_;
+  std::unordered_map<int32_t, int> writers_;  ///< By buffer: the statements that write it.
+  std::unordered_map<int32_t, Named> named_;
   std::unordered_map<int32_t, int> written_;  ///< By buffer: `loops_begun_` at its last write.
 };
 

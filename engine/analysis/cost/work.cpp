@@ -375,7 +375,7 @@ LoneWork lone_work(const ir::Program& program, int which, std::span<const ir::Bu
   const std::vector<MemoryAccess> accesses = analyse_kernel_accesses(program, which, sizes, sampled_requests);
   LoneWork lone{launch_of(program, program.kernels[which], sizes, target, compiled)};
   KernelWork& kernel = lone.work;
-  kernel.working_blocks = working_blocks(accesses, kernel.blocks);
+  kernel.working_blocks = kernel.warp.boxes.empty() ? working_blocks(accesses, kernel.blocks) : kernel.blocks;
   std::vector<Scopes> global;
   for (const MemoryAccess& access : accesses) {
     if (access.memory == Memory::Shared) {

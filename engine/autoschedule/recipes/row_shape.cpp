@@ -133,8 +133,8 @@ void plan_resident(StepWriter& writer, const KernelGroup& group, const Traffic& 
                    RowShape& shape) {
   RowShape both = row_shape(writer, group.lead, traffic, held + std::ssize(group.crosswise));
   const int64_t multiprocessors = writer.target.multiprocessors;
-  if (group.crosswise.empty() || !both.is_held || both.blocks > 1 || both.threads < warp_size ||
-      both.vector_type != Parallel::Vectorize ||
+  if (group.crosswise.empty() || !both.is_held || both.blocks > 1 || both.threads < 8 ||
+      both.vector_type != Parallel::Vectorize || writer.extent(group.lead, group.batch) > 4 * multiprocessors ||
       writer.extent(group.lead, traffic.kept) < 8 * multiprocessors * both.rows_in_block())
     return;
   const std::string sums = cat('`', writer.name(group.crosswise.front()), "` in ");
@@ -143,7 +143,10 @@ void plan_resident(StepWriter& writer, const KernelGroup& group, const Traffic& 
     return;
   shape = both;
   const int64_t resident = std::max<int64_t>(resident_threads / (shape.threads * shape.rows_in_block()), 1);
-  shape.persistent_blocks = multiprocessors * writer.choose("resident", resident, {resident / 2});
+  const int64_t usual = shape.threads < warp_size ? resident / 2 : resident;
+  shape.batch = group.batch;
+  shape.persistent_blocks = std::max<int64_t>(
+      multiprocessors * writer.choose("resident", usual, {usual / 2}) / writer.extent(group.lead, group.batch), 1);
 }
 
 }  // namespace fusescope::autoschedule

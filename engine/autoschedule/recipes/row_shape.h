@@ -19,7 +19,8 @@ struct RowShape {
   bool is_unrolled = false;  ///< A thread takes so few trips along the row that they need no loop.
   bool is_long = false;      ///< It is held in pieces, a block for each.
   int64_t in_flight = vectors_in_flight;
-  int64_t persistent_blocks = 0;  ///< If not 0, this many blocks take the rows in turn.
+  int64_t persistent_blocks = 0;  ///< If not 0, this many blocks take the rows in turn,
+  std::vector<AxisId> batch;      ///< for each place along these axes.
 
   [[nodiscard]] bool is_cluster() const { return is_long && blocks > 1; }
   [[nodiscard]] int64_t rows_in_block() const { return divide_up(fewest_row_threads, threads); }

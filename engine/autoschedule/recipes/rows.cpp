@@ -16,7 +16,10 @@ constexpr int64_t many_blocks_each = 64;
 constexpr int64_t most_partials = 16 * 1024;
 
 void lay_out_rows(StepWriter& writer, StageId lead, const Traffic& traffic, const RowShape& shape) {
-  const AxisId rows = writer.merge(lead, traffic.kept, "row", "One run of rows.");
+  std::vector<AxisId> kept = traffic.kept;
+  std::erase_if(kept, [&](AxisId axis) { return std::ranges::contains(shape.batch, axis); });
+  const AxisId sample = writer.merge(lead, shape.batch, "sample", "Each has column sums of its own.");
+  const AxisId rows = writer.merge(lead, kept, "row", "One run of rows.");
   const AxisId row = writer.merge(lead, traffic.reduced, "term", "One run of terms.");
   const Halves vector = writer.split(lead, row, shape.lanes, {"vector", "element"},
                                      cat("A thread takes ", shape.lanes, " neighbours at a time."));
@@ -43,10 +46,11 @@ void lay_out_rows(StepWriter& writer, StageId lead, const Traffic& traffic, cons
   const Halves pair = writer.split(lead, block.outer, takes_two ? 2 : 1, {"block", "row_in_pair"},
                                    "So short a row is too little work for a thread.");
   writer.reorder(lead,
-                 {pair.outer, pair.inner, block.inner, turn.inner, part.outer, part.inner, batch.inner,
+                 {sample, pair.outer, pair.inner, block.inner, turn.inner, part.outer, part.inner, batch.inner,
                   trip.inner, vector.inner},
                  "Rows outside, their terms inside.");
   writer.parallelize(lead, pair.outer, Parallel::BIDx, "Rows are independent, so they go to blocks.");
+  writer.parallelize(lead, sample, Parallel::BIDy, "A block's rows all go into the same column sums.");
   writer.parallelize(lead, pair.inner, Parallel::Unroll, "Both rows' loads are in flight at once.");
   writer.parallelize(lead, block.inner, trip.inner ? Parallel::TIDy : Parallel::TIDx,
                      "Short rows lie side by side in a block.");

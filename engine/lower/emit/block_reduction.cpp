@@ -13,6 +13,8 @@ namespace {
 constexpr int64_t most_scratch_bytes = 32 * 1024;
 /// Up to this many partial results, every thread simply reads them all.
 constexpr int64_t most_read_in_turn = 8;
+/// The same for a state of several numbers, whose join costs more than its shuffles.
+constexpr int64_t most_joined_in_turn = 4;
 
 /// Which threads meet, and how.
 struct Meeting {
@@ -59,10 +61,12 @@ class ReductionWriter {
       each(leader, [&](Code& inside, const Expr& k) { copy(inside, slots(k, meeting_.rank.index), own(k)); });
     });
     code.add(ir::Barrier{.orders = scratch_});
-    if (count.is_constant() && count.constant() <= most_read_in_turn) return read_in_turn(code);
     // A block has at most 32 warps.
     const bool fits_lanes =
         count.is_constant() ? count.constant() <= meeting_.lanes : meeting_.lanes == warp_size;
+    const bool joins_are_dear = std::ranges::any_of(reducers_, [](const Reducer& one) { return one.size() > 1; });
+    if (count.is_constant() && count.constant() <= (fits_lanes && joins_are_dear ? most_joined_in_turn : most_read_in_turn))
+      return read_in_turn(code);
     if (fits_lanes) return read_by_lane(code);
     halve(code);
   }

@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include "support/fusions.h"
+#include "base/text.h"
 
 namespace fusescope::bench {
 namespace {
@@ -52,7 +53,8 @@ std::vector<CountedCase> counted(const std::vector<Case>& cases, bool compiled) 
       if (compiled)
         used.emplace_back(RegisterUse{kernel.registers, kernel.spill_store_bytes + kernel.spill_load_bytes});
     }
-    ensure(one.kernels.size() == program.kernels.size(), "the steps now give other kernels: measure anew");
+    ensure(one.kernels.size() == program.kernels.size(),
+           cat("the steps of ", one.workload, " now give other kernels: measure anew").c_str());
     all.push_back({{estimate::count_work(program, one.sizes, default_target(), {used}), one.time_us, card_called(one.card)}, one});
   }
   return all;
@@ -64,7 +66,10 @@ Accuracy accuracy_of(std::span<const CountedCase> cases, const Constants& consta
   };
   std::vector<double> errors;
   double correlations = 0;
+  double regrets = 0;
   int groups = 0;
+  std::vector<double> all_estimates;
+  std::vector<double> all_times;
   for (const auto group : cases | std::views::chunk_by(is_alike)) {
     std::vector<double> estimates;
     std::vector<double> times;
@@ -73,12 +78,23 @@ Accuracy accuracy_of(std::span<const CountedCase> cases, const Constants& consta
       times.push_back(one.measured.time_us);
       errors.push_back(std::abs(estimates.back() / times.back() - 1));
     }
+    all_estimates.insert(all_estimates.end(), estimates.begin(), estimates.end());
+    all_times.insert(all_times.end(), times.begin(), times.end());
+    if (times.size() < 2) continue;
     correlations += rank_correlation(estimates, times);
+    regrets += std::log(times[std::ranges::min_element(estimates) - estimates.begin()] / std::ranges::min(times));
     ++groups;
   }
-  ensure(groups > 0, "no case has been measured");
+  ensure(!errors.empty(), "no case has been measured");
   std::ranges::sort(errors);
-  return {errors[errors.size() / 2], errors[errors.size() * 9 / 10], correlations / groups};
+  const auto is_near = [](const auto& pair) { return std::abs(std::log2(std::get<0>(pair) / std::get<1>(pair))) <= 1; };
+  groups = std::max(groups, 1);
+  return {errors[errors.size() / 2],
+          errors[errors.size() * 9 / 10],
+          correlations / groups,
+          rank_correlation(all_estimates, all_times),
+          static_cast<double>(std::ranges::count_if(std::views::zip(all_estimates, all_times), is_near)) / static_cast<double>(errors.size()),
+          std::exp(regrets / groups)};
 }
 
 Constants fit(std::span<const CountedCase> cases) {

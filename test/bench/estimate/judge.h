@@ -17,6 +17,10 @@ struct Accuracy {
   double ninth_decile_error = 0;
   /// Spearman's, among the schedules of one workload at one set of sizes; the mean over those.
   double rank_correlation = 0;
+  double overall_correlation = 0;  ///< The same among all the cases.
+  double within_twice = 0;
+  /// The time of the schedule that the estimate ranks first, over the best one's; the geometric mean.
+  double regret = 1;
 };
 Accuracy accuracy_of(std::span<const CountedCase> cases, const estimate::Constants& constants);
 

@@ -14,13 +14,14 @@ namespace {
 
 constexpr const char* usage = R"(usage, in the project's root: bench_estimate [COMMAND]
   (none)             judge the estimate on the held-out schedules
-  fitted             the same on the fitting schedules
-  fit                print the constants that suit the fitting schedules best
+  fitted [FILE...]   the same on the fitting schedules, with the worst kernels
+  fit [FILE...]      print the constants that suit the fitting schedules best
   draw SEED          move the held-out schedules to the fitting ones, and draw new ones, with no times yet
   offer OUT FILE...  write Auto's candidates for these fusions to OUT, with no times yet
   measure [FILE...]  time what has no time yet, on this machine's H100; by default in all three sets
 )";
 constexpr const char* fitting_file = "test/bench/estimate/fitting.jsonl";
+constexpr const char* model_fitting_file = "test/bench/estimate/fitting_models.jsonl";
 constexpr const char* held_out_file = "test/bench/estimate/held_out.jsonl";
 constexpr const char* tensor_core_file = "test/bench/estimate/held_out_tensor_cores.jsonl";
 constexpr double most_median_error = 0.25;
@@ -29,14 +30,15 @@ constexpr double least_rank_correlation = 0.85;
 Accuracy print_row(const std::string& label, std::span<const CountedCase> cases,
                    const estimate::Constants& constants = {}) {
   const Accuracy accuracy = accuracy_of(cases, constants);
-  std::printf("| %s | %zu | %.0f%% | %.0f%% | %.2f |\n", label.c_str(), cases.size(),
-              100 * accuracy.median_error, 100 * accuracy.ninth_decile_error, accuracy.rank_correlation);
+  std::printf("| %s | %zu | %.0f%% | %.0f%% | %.0f%% | %.2f | %.2f | %.2f |\n", label.c_str(), cases.size(),
+              100 * accuracy.median_error, 100 * accuracy.ninth_decile_error, 100 * accuracy.within_twice,
+              accuracy.overall_correlation, accuracy.rank_correlation, accuracy.regret);
   return accuracy;
 }
 
 Accuracy print_table(std::span<const CountedCase> cases, const estimate::Constants& constants = {}) {
   std::puts(
-      "| Workload | Schedules | Median error | Ninth decile | Rank correlation |\n|---|--:|--:|--:|--:|");
+      "| Workload | Schedules | Median error | Ninth decile | Within 2x | Rank correlation | Within a fusion | Regret |\n|---|--:|--:|--:|--:|--:|--:|--:|");
   const auto is_alike = [](const CountedCase& a, const CountedCase& b) {
     return a.measured.workload == b.measured.workload;
   };
@@ -47,21 +49,21 @@ Accuracy print_table(std::span<const CountedCase> cases, const estimate::Constan
 
 /// Where to look when the model is to be improved.
 void print_worst(std::span<const CountedCase> cases, const estimate::Constants& constants) {
-  constexpr int shown = 20;
-  std::multimap<double, size_t, std::greater<>> by_error;
-  for (size_t k = 0; k < cases.size(); ++k)
-    by_error.emplace(std::abs(std::log(cases[k].estimate_us(constants) / cases[k].measured.time_us)), k);
-  for (const size_t k : by_error | std::views::values | std::views::take(shown)) {
-    const Case& one = cases[k].measured;
-    std::printf("case %zu, %s:", k + 1, one.workload.c_str());
-    for (size_t which = 0; which < one.kernels.size(); ++which) {
-      const estimate::Prediction predicted =
-          predict(cases[k].kernels[which], cases[k].card, constants);
-      std::printf("  %.1f us for %.1f (%s)", predicted.time_us, one.kernels[which].time_us,
-                  std::string(name_of(predicted.bottleneck())).c_str());
+  constexpr int shown = 50;
+  std::map<std::string, std::pair<double, std::string>> by_workload;
+  for (const CountedCase& one : cases) {
+    for (const auto& [work, measured] : std::views::zip(one.kernels, one.measured.kernels)) {
+      const estimate::Prediction predicted = predict(work, one.card, constants);
+      std::string line = cat(one.measured.workload, ' ', one.measured.choice, ": ", fixed(predicted.time_us, 1), " us for ",
+                             fixed(measured.time_us, 1), ',');
+      for (const auto& [limit, time] : predicted.limits_us) line += cat(' ', name_of(limit), ' ', fixed(time, 0));
+      auto& worst = by_workload[one.measured.workload];
+      worst = std::max(worst, {std::abs(std::log((predicted.time_us + 3) / (measured.time_us + 3))), line});
     }
-    std::puts("");
   }
+  auto worst = std::ranges::to<std::vector>(std::views::values(by_workload));
+  std::ranges::sort(worst, std::greater());
+  for (const std::string& line : worst | std::views::values | std::views::take(shown)) std::puts(line.c_str());
 }
 
 bool uses_wgmma(const CountedCase& one) {
@@ -108,15 +110,15 @@ bool measure_file(const std::string& file) {
 
 int execute(const std::vector<std::string>& words) {
   if (words.empty()) return judge();
-  if (words[0] == "fitted" && words.size() == 1) {
-    print_table(counted(read_cases(fitting_file), true));
-    return 0;
-  }
-  if (words[0] == "fit" && words.size() == 1) {
-    const std::vector<CountedCase> cases = counted(read_cases(fitting_file), true);
-    const estimate::Constants best = fit(cases);
-    print_worst(cases, best);
-    print_table(cases, best);
+  if (words[0] == "fitted" || words[0] == "fit") {
+    std::vector<std::string> files(words.begin() + 1, words.end());
+    if (files.empty()) files = {fitting_file, model_fitting_file};
+    std::vector<CountedCase> cases;
+    for (const std::string& file : files) std::ranges::move(counted(read_cases(file), true), std::back_inserter(cases));
+    const estimate::Constants constants = words[0] == "fit" ? fit(cases) : estimate::Constants();
+    print_worst(cases, constants);
+    print_table(cases, constants);
+    for (const std::string& file : files) print_row("All of " + file + ", with registers guessed", counted(read_cases(file), false), constants);
     return 0;
   }
   if (words[0] == "draw" && words.size() == 2 && parse_integer(words[1])) {

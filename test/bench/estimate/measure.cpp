@@ -110,7 +110,7 @@ class Stopwatch {
     for (size_t k = 0; k < kernels.size(); ++k)
       first_run.push_back(timer_.sample(2, [&] { kernels.launch(k, addresses); }).back());
     const gpu::Timed timed = timer_.time(job, kernels, addresses, first_run);
-    one.card = data_sheet(describe_device(driver_).target).card;
+    one.card = data_sheet({.capability = default_target().capability, .card = driver_.card.name}).card;
     one.time_us = median(timed.whole);
     one.kernels.clear();
     for (size_t k = 0; k < kernels.size(); ++k) {
