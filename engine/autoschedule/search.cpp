@@ -3,6 +3,7 @@
 #include "autoschedule/search.h"
 
 #include <algorithm>
+#include <cmath>
 #include <ranges>
 #include <set>
 
@@ -17,7 +18,7 @@ namespace fusescope::autoschedule {
 namespace {
 
 /// The usual choice stays unless another is estimated to take less than this share of its time.
-double share_to_beat(Decision::Kind kind) { return kind == Decision::Kind::Knob ? 0.88 : 0.94; }
+double share_to_beat(Decision::Kind kind) { return kind == Decision::Kind::Knob ? 0.88 : 0.92; }
 constexpr double least_gain_us = 0.5;
 /// No knob brings a kernel nearer to its floor than this.
 double best_possible_us(const KernelEstimate& kernel) { return 1.25 * kernel.floor_us + 3; }
@@ -35,10 +36,18 @@ struct Weighed {
   double time_us = 0;
 };
 
-std::map<size_t, double> region_times(Regions& regions, const Weighed& weighed) {
+/// The estimate knows rates better than latencies, so what is in place gets the benefit of some doubt.
+double hopeful_us(const KernelEstimate& kernel) {
+  constexpr double doubt = 0.25;
+  double rates = kernel.limits_us.at(Bottleneck::Launch);
+  for (const auto& [limit, time] : kernel.limits_us) rates = limit == Bottleneck::Latency ? rates : std::max(rates, time);
+  return kernel.time_us * std::pow(rates / kernel.time_us, doubt);
+}
+
+std::map<size_t, double> region_times(Regions& regions, const Weighed& weighed, bool is_hopeful = false) {
   std::map<size_t, double> sums;
   for (const auto& [kernel, ops] : std::views::zip(weighed.kernels, weighed.ops)) {
-    if (!ops.empty()) sums[regions.of(ops.front())] += kernel.time_us;
+    if (!ops.empty()) sums[regions.of(ops.front())] += is_hopeful ? hopeful_us(kernel) : kernel.time_us;
   }
   return sums;
 }
@@ -159,6 +168,7 @@ class ChoiceSearch {
     regions.join_each(trial->ops);
     for (const Change& change : changes) regions.join(change.ops);
     std::map<size_t, double> before = region_times(regions, best_);
+    std::map<size_t, double> hoped = region_times(regions, best_, true);
     std::map<size_t, double> after = region_times(regions, *trial);
     std::map<size_t, int> sharing;
     for (const Change& change : changes) ++sharing[regions.of(change.ops.front())];
@@ -167,7 +177,7 @@ class ChoiceSearch {
       const size_t region = regions.of(change.ops.front());
       const double was = before[region];
       const double is = after[region];
-      const bool gains_time = is < was * share_to_beat(change.decision->kind) && is < was - least_gain_us;
+      const bool gains_time = is < hoped[region] * share_to_beat(change.decision->kind) && is < was - least_gain_us;
       if (gains_time) gains.push_back(change);
       if (is == was || sharing[region] > 1) continue;
       const Decision::Option& loser = gains_time ? change.decision->taken : *change.option;

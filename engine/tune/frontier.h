@@ -34,6 +34,7 @@ class Frontier {
   std::map<std::string, double> ratios_;
   std::set<uint64_t> given_;
   std::set<Choices> rewritten_;
+  bool takes_autos_ = false;
 };
 
 }  // namespace fusescope::autoschedule

@@ -15,6 +15,7 @@ struct Tuned {
   Score score;
   std::optional<CheckSummary> check;  ///< None until it is compared with the reference. Never Wrong.
   std::optional<Lineage> lineage;
+  bool drops_users_steps = false;
 };
 
 struct TuneReport {

@@ -34,6 +34,24 @@ TEST_F(Performance, EstimateGivesWhatARunDoesAtSizesThatCouldNotRun) {
   EXPECT_THAT(complaint("estimate f.json --size N=4096"), HasSubstr("threads"));
 }
 
+TEST_F(Performance, RunsAndExportsTellOfAKernelFarAboveItsFloor) {
+  constexpr std::string_view one_block = " f.json --size M=100000 --step 'parallelize y 0 serial'";
+  for (const std::string_view command : {"run", "export --as cuda"}) {
+    EXPECT_THAT(fusescope(cat(command, one_block)).err,
+                AllOf(HasSubstr("[far-above-floor]"), HasSubstr("on 1 of 132 multiprocessors")));
+    EXPECT_THAT(fusescope(cat(command, " f.json --size M=100000 --auto")).err, testing::Not(HasSubstr("floor")));
+  }
+}
+
+TEST_F(Performance, NextRanksStepsAndWritesTheOneThatIsTaken) {
+  const auto next = nlohmann::json::parse(
+      output("next f.json --size M=100000 --step 'parallelize y 0 serial' --take 1 -o better.json --json"));
+  EXPECT_GT(next["next"][0]["speedup"], 100);
+  const auto taken = nlohmann::json::parse(output("estimate better.json --compile-time 0 --json"));
+  EXPECT_EQ(taken["estimate"]["estimated_us"], next["next"][0]["estimated_us"]);
+  EXPECT_THAT(complaint("next f.json --take 99 -o better.json"), HasSubstr("only"));
+}
+
 TEST_F(Performance, TheFloorOfTheWholeLeavesOutWhatPassesBetweenKernels) {
   write("f.json",
         R"({"format": 1, "inputs": [{"name": "x", "dtype": "f32", "shape": [8192, 8192]}], "outputs": ["y"],

@@ -81,6 +81,16 @@ struct Tune : testing::Test {
   }
 };
 
+TEST_F(Tune, RestructuresAScheduleAsNoSmallChangeCould) {
+  bare = scheduled("input x bf16[256, 256]; input w bf16[256, 256]; n = neg(x); y = linear(n, w); output y");
+  start = value_of(auto_schedule(bare, default_target())).steps;
+  ASSERT_EQ(value_of(make_candidate(bare, start, default_target())).program.kernels.size(), 1U);
+  PretendEvaluator likes_two([](const Candidate& candidate) { return candidate.program.kernels.size() == 2 ? 50 : 100; });
+  const TuneReport report = tuned_until(6, {&likes_two});
+  EXPECT_THAT(report.winner().changes, Contains("with `n` stored"));
+  EXPECT_EQ(report.auto_was_exact, false);
+}
+
 TEST_F(Tune, ClimbsToTheBestAndKeepsItWhenCancelled) {
   PretendEvaluator evaluator(bowl);
   const TuneReport report = tuned_until(60, {&evaluator});

@@ -41,7 +41,7 @@ namespace fusescope::estimate {
   X(division_instructions, 23)                                                                               \
   X(branch_instructions, 13.9)                                                                               \
   X(access_instructions, 1.15)                                                                               \
-  X(mma_cost, 0.813)                /* Of an operation, against the card's published rate. */                \
+  X(mma_cost, 1)                    /* Of an operation, against the card's published rate. */                \
   X(wgmma_cost, 1.13)                                                                                        \
   X(instruction_cycles, 2.93)       /* For a warp that runs alone, as are the rest. */                       \
   X(chain_cycles, 3.4)              /* Added for one that waits for the last. */                             \

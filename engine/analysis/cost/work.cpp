@@ -31,14 +31,17 @@ namespace {
 constexpr double out_of_reach = std::numeric_limits<double>::infinity();
 constexpr int64_t sampled_requests = 2000;
 
-/// The most words of local arrays that are in scope together.
+/// The most words of local arrays that are in scope together. Most variables are dead long before theirs ends.
 int64_t live_words(const ir::Program& program, const ir::Block& block) {
+  constexpr int64_t variables_to_a_word = 6;
+  int64_t variables = 0;
   int64_t own = 0;
   int64_t most = 0;
   for (const ir::Statement& statement : block) {
     if (const auto* allocate = statement.as<ir::Allocate>()) {
       const ir::Buffer& buffer = program.buffers[allocate->buffer];
-      if (buffer.memory == Memory::Local && !buffer.reuses)
+      if (buffer.memory == Memory::Local && !buffer.reuses &&
+          (!buffer.size.is(1) || ++variables % variables_to_a_word == 0))
         own += divide_up(buffer.size.constant() * size_of(buffer.type), 4);
     }
     most = std::max(most, own);
@@ -50,7 +53,7 @@ int64_t live_words(const ir::Program& program, const ir::Block& block) {
 
 RegisterUse guess_registers(const ir::Program& program, const ir::Kernel& kernel, int64_t threads,
                             const Target& target) {
-  const int64_t wanted = std::max<int64_t>(32, 16 + live_words(program, kernel.body));
+  const int64_t wanted = std::max<int64_t>(32, 20 + live_words(program, kernel.body));
   const int64_t room =
       target.registers_per_multiprocessor / round_up(threads, 128) / std::max(kernel.resident_blocks, 1);
   return {static_cast<int>(std::min({wanted, room / 8 * 8, int64_t{255}}))};

@@ -7,7 +7,7 @@ from typing import Any
 from fusescope.draft import Value
 from fusescope.rules.precision import computed, converted, wide_type
 from fusescope.rules.site import Site, rule
-from fusescope.rules.windows import Tap, sliding_windows
+from fusescope.rules.windows import Tap, Windows, sliding_windows
 
 
 class Convolution:
@@ -59,9 +59,25 @@ class Convolution:
             "sum", lambda tap: computed(site, "mul", self.wide, windows.read(x, tap), self._weight_at(tap))
         )
 
+    def _mirrored_windows(self) -> Windows | None:
+        """With no stride, the backward is a convolution too, whose results share one padded operand."""
+        own = self.windows
+        margins = [
+            gap * (width - 1) - padding for gap, width, padding in zip(own.dilation, own.widths, own.padding, strict=True)
+        ]
+        if own.taps() == [None] or {*own.strides} != {1} or min(margins) < 0:
+            return None
+        return sliding_windows(self.site, self.pooled, self.whole, own.widths, own.strides, margins, own.dilation)
+
+    def _mirrored_term(self, mirrored: Windows, y: Value, tap: Tap) -> Value:
+        opposite = tuple(width - 1 - place for width, place in zip(mirrored.widths, tap or (), strict=True))
+        return computed(self.site, "mul", self.wide, mirrored.read(y, tap), self._weight_at(opposite))
+
     def backward(self, y: Value) -> Value:
         site, count, windows = self.site, self.count, self.windows
         if self.is_depthwise and self.rows == 1:
+            if mirrored := self._mirrored_windows():
+                return mirrored.reduced("sum", lambda tap: self._mirrored_term(mirrored, y, tap))
             return windows.added_back(
                 lambda tap: computed(site, "mul", self.wide, y, self._weight_at(tap)), self.whole[:2]
             )

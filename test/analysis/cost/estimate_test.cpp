@@ -92,7 +92,8 @@ TEST(Estimate, NoMatmulBeatsTheTensorCores) {
                                             schedule.fusion->size_values(), default_target());
   const double at_published_rate_us = 2.0 * 4096 * 4096 * 4096 / 989e6;
   // Its four blocks leave most multiprocessors idle.
-  EXPECT_NEAR(matmul.kernels[0].limits_us.at(Bottleneck::TensorCores), at_published_rate_us * 132 / 4, 1);
+  EXPECT_NEAR(matmul.kernels[0].limits_us.at(Bottleneck::TensorCores),
+              at_published_rate_us * 132 / 4 * estimate::Constants().wgmma_cost, 1);
   EXPECT_GT(matmul.time_us, at_published_rate_us * 132 / 4);
 }
 
