@@ -17,8 +17,8 @@ int execute(const CalibrateCommand& command) {
   const Target target = session.preferred_target(interrupt.token());
   const std::unique_ptr<ScheduleEvaluator> evaluator = gpu_evaluator(session, target);
   or_fail(evaluator->name(interrupt.token()));
-  const Calibration found = or_fail(
-      calibrate(target, *evaluator, command.seconds.value_or(usual_seconds), terminal_progress(interrupt.token())));
+  const Calibration found = or_fail(calibrate(target, *evaluator, command.seconds.value_or(usual_seconds),
+                                              terminal_progress(interrupt.token())));
   print(cat("Fitted to ", found.fitted, " schedules on the ", target.card, ". On ", found.judged,
             " others, the median error goes from ", fixed(100 * found.error_before, 1), "% to ",
             fixed(100 * found.error_after, 1), "%.\n"));

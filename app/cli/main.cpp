@@ -86,7 +86,8 @@ void add_source_flags(CLI::App& command, SourceOptions& source) {
       ->type_name("STEP");
   CLI::Option* const automatic =
       command.add_flag("--auto", source.automatic, "Replace the file's steps with the automatic schedule");
-  command.add_flag("--tuned", source.tuned, "Let Auto take what Tune found for the same kernels and card")->needs(automatic);
+  command.add_flag("--tuned", source.tuned, "Let Auto take what Tune found for the same kernels and card")
+      ->needs(automatic);
   command.add_flag("--finish", source.finish, "Schedule automatically what the steps leave unscheduled");
   command.add_flag("--exact", source.exact, "Write no automatic step that changes numerics");
   command.add_flag("--before-edit", source.before_edit, "Take the step before CUDA that was edited by hand");
@@ -327,19 +328,24 @@ class CommandLine {
                          {"next samples/row_dots.json", "next samples/sgemm.json --take 1 -o better.json"});
     next.add_option("FILE", next_.source.file, "A fusion file or an nvFuser script")->required();
     add_source_flags(next, next_.source);
-    next.add_option("--count", next_.count, "How many to list; default 5")->type_name("N")->check(CLI::Range(1, 100).description(""));
-    CLI::Option* const take = next.add_option("--take", next_.take, "Write the schedule of this one, counted from 1")
-                                  ->type_name("N")
-                                  ->check(CLI::Range(1, 100).description(""));
+    next.add_option("--count", next_.count, "How many to list; default 5")
+        ->type_name("N")
+        ->check(CLI::Range(1, 100).description(""));
+    CLI::Option* const take =
+        next.add_option("--take", next_.take, "Write the schedule of this one, counted from 1")
+            ->type_name("N")
+            ->check(CLI::Range(1, 100).description(""));
     add_output(next, next_, "The fusion file with that schedule")->needs(take);
     take->needs("-o");
     next.add_flag("--json", next_.json, "Print the list as JSON");
   }
 
   void add_calibrate() {
-    CLI::App& calibrate = add("calibrate", "Refit the estimate to your GPU", calibrate_, {"calibrate --seconds 60  # needs a GPU"});
+    CLI::App& calibrate = add("calibrate", "Refit the estimate to your GPU", calibrate_,
+                              {"calibrate --seconds 60  # needs a GPU"});
     add_budget(calibrate, calibrate_.seconds, "The time for measuring; default 120");
-    add_repeatable(calibrate, "--runner", calibrate_.device.runners, "Reach the GPU through this command, such as \"ssh host\"")
+    add_repeatable(calibrate, "--runner", calibrate_.device.runners,
+                   "Reach the GPU through this command, such as \"ssh host\"")
         ->type_name("COMMAND");
   }
 

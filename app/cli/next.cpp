@@ -14,24 +14,33 @@ namespace fusescope::cli {
 namespace {
 
 std::string advice_text(const WhatNext& next, const Target& target) {
-  std::string text = cat("estimate, not measured, for the ", target.card, ": about ", rough_time(next.time_us),
-                         ", with a floor of ", rough_time(next.floor_us), '\n');
+  std::string text = cat("estimate, not measured, for the ", target.card, ": about ",
+                         rough_time(next.time_us), ", with a floor of ", rough_time(next.floor_us), '\n');
   if (next.suggestions.empty())
-    return cat(text, "None of ", count_of(next.tried, "change"), " is estimated to gain 3%. Only `tune` can tell smaller gains.\n");
+    return cat(text, "None of ", count_of(next.tried, "change"),
+               " is estimated to gain 3%. Only `tune` can tell smaller gains.\n");
   for (size_t k = 0; k < next.suggestions.size(); ++k) {
     const Suggestion& one = next.suggestions[k];
-    text += cat(k + 1, ". ", rough_time(one.time_us), ", ", fixed(next.time_us / one.time_us, 2), "x as fast, ", one.what, '\n');
+    text += cat(k + 1, ". ", rough_time(one.time_us), ", ", fixed(next.time_us / one.time_us, 2),
+                "x as fast, ", one.what, '\n');
   }
   return text;
 }
 
 nlohmann::ordered_json advice_json(const WhatNext& next, const Target& target) {
-  nlohmann::ordered_json json = {{"ok", true}, {"card", target.card}, {"estimated_us", next.time_us},
-                                 {"floor_us", next.floor_us}, {"tried", next.tried}, {"next", nlohmann::json::array()}};
+  nlohmann::ordered_json json = {{"ok", true},
+                                 {"card", target.card},
+                                 {"estimated_us", next.time_us},
+                                 {"floor_us", next.floor_us},
+                                 {"tried", next.tried},
+                                 {"next", nlohmann::json::array()}};
   for (const Suggestion& one : next.suggestions) {
     std::vector<std::string> lines;
     for (const NotedStep& noted : one.steps) lines.push_back(to_string(noted.step));
-    json["next"].push_back({{"change", one.what}, {"estimated_us", one.time_us}, {"speedup", next.time_us / one.time_us}, {"schedule", lines}});
+    json["next"].push_back({{"change", one.what},
+                            {"estimated_us", one.time_us},
+                            {"speedup", next.time_us / one.time_us},
+                            {"schedule", lines}});
   }
   return json;
 }
@@ -53,10 +62,11 @@ int execute(const NextCommand& command) try {
   RunSession session;
   const Source source = load_source(command.source, session);
   lower_launchable(source);
-  const WhatNext next = or_fail(what_next(source.schedule.fusion, noted_steps(source), source.target,
-                                          {.count = static_cast<size_t>(std::max(command.count, command.take)),
-                                           .lowered = source.cache.get(),
-                                           .progress = source.progress}));
+  const WhatNext next =
+      or_fail(what_next(source.schedule.fusion, noted_steps(source), source.target,
+                        {.count = static_cast<size_t>(std::max(command.count, command.take)),
+                         .lowered = source.cache.get(),
+                         .progress = source.progress}));
   if (command.take > 0) write_suggestion(command, next, source.file);
   print(command.json ? advice_json(next, source.target).dump(2) + '\n' : advice_text(next, source.target));
   return 0;

@@ -166,9 +166,13 @@ int execute(const TuneCommand& command) try {
   TuneReport report = search(command, sources, std::move(options), sessions, output);
   report.failures.insert(report.failures.begin(), runners.failures.begin(), runners.failures.end());
   output.write(tuned_file(sources.front().file, report));
-  if (Result<int> kept = remember(tuned_folder(), sources.front().schedule.fusion, sources.front().target, report); !kept) {
-    report.failures.push_back({.severity = Severity::Note, .code = "not-remembered",
-                               .message = cat("the result is not remembered for `--tuned`: ", kept.error().message)});
+  if (Result<int> kept =
+          remember(tuned_folder(), sources.front().schedule.fusion, sources.front().target, report);
+      !kept) {
+    report.failures.push_back(
+        {.severity = Severity::Note,
+         .code = "not-remembered",
+         .message = cat("the result is not remembered for `--tuned`: ", kept.error().message)});
   }
   tell(report.failures);
   print(command.json ? report_json(&report, report.failures) : report_text(report));

@@ -8,6 +8,7 @@
 
 #include "base/failure.h"
 #include "base/files.h"
+#include "base/user_folders.h"
 #include "cli/window_flags.h"
 #include "gpu/gpu.h"
 #include "gui/script/script.h"
@@ -15,7 +16,6 @@
 #include "gui/window.h"
 #include "schedule/knobs.h"
 #include "workspace/document/gallery.h"
-#include "base/user_folders.h"
 
 namespace fusescope::gui {
 namespace {

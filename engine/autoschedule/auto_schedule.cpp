@@ -17,7 +17,8 @@ Result<AutoSchedule> auto_schedule(const Schedule& begun, const Target& target,
     return auto_schedule(begun, target, cached);
   }
   Result<Draft> fast = write_draft(begun, target, options, options.choices.value_or(Choices()));
-  if (fast) return options.choices ? std::move(fast->written) : search(begun, target, options, *std::move(fast));
+  if (fast)
+    return options.choices ? std::move(fast->written) : search(begun, target, options, *std::move(fast));
 
   StepWriter writer(begun, target);
   Lowered lowered = lowered_so_far(writer, options);
@@ -32,7 +33,8 @@ Result<AutoSchedule> auto_schedule(const Schedule& begun, const Target& target,
   }
   if (Result<Draft> plain = write_draft(begun, target, options, {}, true)) {
     std::vector<NotedStep>& steps = plain->written.steps;
-    if (!steps.empty()) steps.back().note += cat(" Faster kinds of kernel are passed over: ", fast.error().message, '.');
+    if (!steps.empty())
+      steps.back().note += cat(" Faster kinds of kernel are passed over: ", fast.error().message, '.');
     return std::move(plain->written);
   }
   if (!lowered.problems.empty()) return std::unexpected(std::move(lowered.problems.front()));

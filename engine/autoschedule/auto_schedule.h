@@ -22,8 +22,8 @@ struct AutoSchedule {
   Schedule schedule;
   std::vector<NotedStep> steps;  ///< Those that were added.
   bool is_plain =
-      false;  ///< Some kernel's fast recipes could not be launched, so it has a thread for each result.
-  Choices choices;                   ///< Those that differ from the usual.
+      false;        ///< Some kernel's fast recipes could not be launched, so it has a thread for each result.
+  Choices choices;  ///< Those that differ from the usual.
   std::vector<Decision> decisions;
   std::vector<RunnerUp> runners_up;  ///< The nearest first.
 };

@@ -27,7 +27,8 @@ class BlockGatherer {
     admit(lead, digits);
     for (bool grew = true; std::exchange(grew, false);) {
       for (const auto& [rank, stage] : neighbours_) {
-        if (group_.members.size() < most_block_members && !group_.members.contains(stage)) grew |= consider(stage);
+        if (group_.members.size() < most_block_members && !group_.members.contains(stage))
+          grew |= consider(stage);
       }
     }
     return std::move(group_);
@@ -70,7 +71,8 @@ class BlockGatherer {
     const auto is_read_in_row = [&](const Use& use) {
       const auto reader = group_.members.find(use.reader);
       return reader == group_.members.end() ||
-             digits_of_operand(writer_, use.reader, reads_by(use.reader)[use.read], reader->second) == of_result;
+             digits_of_operand(writer_, use.reader, reads_by(use.reader)[use.read], reader->second) ==
+                 of_result;
     };
     return of_result && std::ranges::all_of(reads_by(stage), reads_own_row) &&
            std::ranges::all_of(schedule_.nest->stages[stage].uses, is_read_in_row);
@@ -94,14 +96,17 @@ class BlockGatherer {
   void admit(StageId stage, const RowDigits& digits) {
     group_.members[stage] = digits;
     std::vector<TensorId> fresh = schedule_.stages[stage].results();
-    for (const TensorId result : fresh) group_.tensors[result] = *digits_of_result(writer_.domain(stage), digits);
+    for (const TensorId result : fresh)
+      group_.tensors[result] = *digits_of_result(writer_.domain(stage), digits);
     for (const Read& read : reads_by(stage)) {
-      if (read.kind != Read::Kind::Stored || read.index.empty() || group_.tensors.contains(read.tensor)) continue;
+      if (read.kind != Read::Kind::Stored || read.index.empty() || group_.tensors.contains(read.tensor))
+        continue;
       const std::optional<RowDigits> own = digits_of_operand(writer_, stage, read, digits);
       if (!own) continue;
       group_.tensors[read.tensor] = *own;
       meet(schedule_.tensors[read.tensor].stage);
-      if (elements_of(writer_, read.tensor) >= large_ && reads_most_of(stage, read.tensor)) fresh.push_back(read.tensor);
+      if (elements_of(writer_, read.tensor) >= large_ && reads_most_of(stage, read.tensor))
+        fresh.push_back(read.tensor);
     }
     for (const StageId reader : stored_readers(schedule_, *schedule_.nest, fresh)) meet(reader);
   }
@@ -150,7 +155,8 @@ BlockGroup gather_block_group(const StepWriter& writer, StageId lead, std::span<
   RowDigits digits;
   for (const AxisId row : rows) {
     if (writer.extent(lead, row) > 1)
-      digits.push_back({static_cast<size_t>(std::ranges::find(roots, row) - roots.begin()), 1, writer.extent(lead, row)});
+      digits.push_back(
+          {static_cast<size_t>(std::ranges::find(roots, row) - roots.begin()), 1, writer.extent(lead, row)});
   }
   return BlockGatherer(writer, open, most_terms * writer.extent(lead, rows)).gather(lead, digits);
 }
@@ -158,7 +164,8 @@ BlockGroup gather_block_group(const StepWriter& writer, StageId lead, std::span<
 std::map<TensorId, RowDigits> operands_to_hold(const StepWriter& writer, const BlockGroup& group) {
   const Schedule& schedule = writer.now();
   int64_t largest = 0;
-  for (const StageId stage : std::views::keys(group.members)) largest = std::max(largest, term_count(writer, stage));
+  for (const StageId stage : std::views::keys(group.members))
+    largest = std::max(largest, term_count(writer, stage));
   std::map<TensorId, RowDigits> held;
   std::set<TensorId> loose;  // Large operands and their views that cannot be held.
   for (const StageId stage : group.in_order(schedule)) {

@@ -28,7 +28,8 @@ void note_costs(AutoSchedule& written, const Target& target) {
     const auto* cut = written.steps[at].step.as<steps::Cut>();
     if (cut == nullptr) continue;
     cuts[cut->tensor] = at;
-    written.steps[at].note += cost_of_cut(schedule, schedule.tensors[schedule.find(cut->tensor)].stage, target);
+    written.steps[at].note +=
+        cost_of_cut(schedule, schedule.tensors[schedule.find(cut->tensor)].stage, target);
   }
   std::map<ChoiceKey, const Decision*> unnoted;
   for (const Decision& decision : written.decisions) unnoted[decision.key] = &decision;
@@ -39,8 +40,9 @@ void note_costs(AutoSchedule& written, const Target& target) {
     const auto cut = decision.kind == Decision::Kind::Knob ? cuts.end() : cuts.find(other.key.tensor);
     const size_t at = cut == cuts.end() ? decision.step : cut->second;
     if (at < written.steps.size())
-      written.steps[at].note += cat(" With ", other.option.words, " the estimate is ", rough_time(other.time_us),
-                                    ", against ", rough_time(other.against_us), '.');
+      written.steps[at].note +=
+          cat(" With ", other.option.words, " the estimate is ", rough_time(other.time_us), ", against ",
+              rough_time(other.against_us), '.');
   }
 }
 

@@ -68,15 +68,23 @@ std::vector<RecipeRow> recipes_for(Claim claim) {
   switch (claim) {
     case Claim::User: return {{schedule_like_user}};
     case Claim::Chain: {
-      std::vector<RecipeRow> rows = then_matmuls(
-          {{schedule_hopper_chain}, {schedule_warp_chain}, {schedule_small_matmuls}, {schedule_skinny_matmul}});
+      std::vector<RecipeRow> rows = then_matmuls({{schedule_hopper_chain},
+                                                  {schedule_warp_chain},
+                                                  {schedule_small_matmuls},
+                                                  {schedule_skinny_matmul}});
       rows.push_back({schedule_rows});
       return rows;
     }
     case Claim::Matmul:
       return then_matmuls({{schedule_small_matmuls}, {schedule_skinny_matmul}, {schedule_hopper_pair}});
-    case Claim::Rows: return {{schedule_stencil}, {schedule_window_sums}, {schedule_blockwise}, {schedule_interleaved_rows}, {schedule_rows}};
-    case Claim::Columns: return {{schedule_stencil}, {schedule_window_sums}, {schedule_blockwise}, {schedule_columns}};
+    case Claim::Rows:
+      return {{schedule_stencil},
+              {schedule_window_sums},
+              {schedule_blockwise},
+              {schedule_interleaved_rows},
+              {schedule_rows}};
+    case Claim::Columns:
+      return {{schedule_stencil}, {schedule_window_sums}, {schedule_blockwise}, {schedule_columns}};
     case Claim::Scan: return {{schedule_scan}};
     case Claim::Update: return {{schedule_update}};
     case Claim::Pointwise: break;
@@ -95,10 +103,12 @@ struct UsedRecipe {
 Decision recipe_decision(const StepWriter& writer, std::span<const RecipeRow> recipes, size_t taken) {
   const auto option = [&](size_t row) {
     const std::string_view words = recipes[row].rival;
-    return Decision::Option{static_cast<int64_t>(row), cat('`', writer.subject, "` as ",
-                                                            words.empty() ? "the first kind that fits" : words)};
+    return Decision::Option{
+        static_cast<int64_t>(row),
+        cat('`', writer.subject, "` as ", words.empty() ? "the first kind that fits" : words)};
   };
-  Decision decision{.kind = Decision::Kind::Recipe, .key = {writer.subject, "recipe"}, .taken = option(taken)};
+  Decision decision{
+      .kind = Decision::Kind::Recipe, .key = {writer.subject, "recipe"}, .taken = option(taken)};
   if (writer.chosen(decision.key).value_or(0) > 0) decision.others.push_back(option(0));
   for (size_t row = taken + 1; row < recipes.size(); ++row) {
     if (!recipes[row].rival.empty() && row == taken + 1) decision.others.push_back(option(row));
@@ -113,7 +123,8 @@ UsedRecipe schedule_kernel(StepWriter& writer, StageId lead, const Table<StageId
   UsedRecipe used{.lead = writer.subject = writer.now().name_of(lead)};
   const size_t first_step = writer.written().steps.size();
   std::string obstacle;
-  const size_t chosen = std::min<size_t>(writer.chosen({used.lead, "recipe"}).value_or(0), recipes.size() - 1);
+  const size_t chosen =
+      std::min<size_t>(writer.chosen({used.lead, "recipe"}).value_or(0), recipes.size() - 1);
   for (size_t row = chosen; row < recipes.size(); ++row) {
     const Recipe recipe = recipes[row].recipe;
     const auto before = std::ranges::find_if(
@@ -205,15 +216,16 @@ class Agenda {
   std::set<Turn> queue_;
 };
 
-std::vector<UsedRecipe> schedule_kernels(StepWriter& writer, bool is_plain, std::span<const UsedRecipe> failed,
-                                     const Progress& progress) {
+std::vector<UsedRecipe> schedule_kernels(StepWriter& writer, bool is_plain,
+                                         std::span<const UsedRecipe> failed, const Progress& progress) {
   std::vector<UsedRecipe> kernels;
   Agenda agenda(writer);
   Progress::Task task(progress, "scheduling tensors", agenda.size());
   while (agenda.size() > 0) {
     if (progress.cancelled()) fail(cancelled());
     const Claim claim = agenda.first_claim();
-    std::vector<RecipeRow> recipes = is_plain && claim != Claim::User ? std::vector<RecipeRow>() : recipes_for(claim);
+    std::vector<RecipeRow> recipes =
+        is_plain && claim != Claim::User ? std::vector<RecipeRow>() : recipes_for(claim);
     if (claim != Claim::User) recipes.push_back({schedule_plainly});
     kernels.push_back(schedule_kernel(writer, agenda.first(), agenda.open(), recipes, failed));
     const int64_t waiting = agenda.size();
@@ -225,12 +237,11 @@ std::vector<UsedRecipe> schedule_kernels(StepWriter& writer, bool is_plain, std:
 
 /// The recipe that made a tensor at fault, if another can replace it.
 std::optional<UsedRecipe> recipe_to_blame(const Schedule& schedule, std::span<const UsedRecipe> kernels,
-                                      const Diagnostic& problem) {
+                                          const Diagnostic& problem) {
   for (const Origin& origin : problem.highlights) {
     for (const UsedRecipe& used : kernels) {
       if (!origin.tensor || !std::ranges::contains(used.stages, schedule.tensors[origin.tensor].stage) ||
-          used.recipe == nullptr || used.recipe == schedule_plainly ||
-          used.recipe == schedule_like_user)
+          used.recipe == nullptr || used.recipe == schedule_plainly || used.recipe == schedule_like_user)
         continue;
       UsedRecipe blamed = used;
       blamed.problem = problem.message;

@@ -62,7 +62,8 @@ Table<StageId, Readers> find_readers(const Schedule& schedule) {
       if (!schedule.tensors[operand].stage) continue;
       Readers& readers = all[schedule.tensors[operand].stage];
       ++readers.count;
-      readers.leaves_elementwise |= !is_elementwise(kind) || (all[id].leaves_elementwise && kind == OpKind::Cast);
+      readers.leaves_elementwise |=
+          !is_elementwise(kind) || (all[id].leaves_elementwise && kind == OpKind::Cast);
       readers.feeds_matmul |= is_matmul(kind) || kind == OpKind::GatherWindow;
       for (const StageId purpose : is_purpose ? std::set{id} : all[id].purposes) {
         if (readers.purposes.size() < 2) readers.purposes.insert(purpose);
@@ -72,8 +73,8 @@ Table<StageId, Readers> find_readers(const Schedule& schedule) {
   return all;
 }
 
-/// Tensor cores read their tiles straight from memory only if no arithmetic is in the way. For each tensor that
-/// such an operand is a view of: the time that its matmuls take at the published rate.
+/// Tensor cores read their tiles straight from memory only if no arithmetic is in the way. For each tensor
+/// that such an operand is a view of: the time that its matmuls take at the published rate.
 std::map<StageId, double> find_matmul_operands(const StepWriter& writer) {
   const Schedule& schedule = writer.now();
   std::map<StageId, double> operands;
@@ -82,10 +83,12 @@ std::map<StageId, double> find_matmul_operands(const StepWriter& writer) {
     if (!is_matmul(op.kind) || !schedule.nest->stages[id].runs || !is_tiled_matmul(writer, id)) continue;
     const Matmul matmul = axes_of(writer, id);
     if (!suits_tensor_cores(writer, matmul)) continue;
-    const double time = time_on_tensor_cores(2 * static_cast<double>(term_count(writer, id)), matmul.type, writer.target);
+    const double time =
+        time_on_tensor_cores(2 * static_cast<double>(term_count(writer, id)), matmul.type, writer.target);
     for (const Operand& operand : std::span(op.in).first(2)) {
       StageId stage = schedule.tensors[std::get<TensorId>(operand)].stage;
-      while (stage && (suits_tma(schedule.stages[stage].kind()) || is_strided_view(schedule.stages[stage].kind())))
+      while (stage &&
+             (suits_tma(schedule.stages[stage].kind()) || is_strided_view(schedule.stages[stage].kind())))
         stage = schedule.tensors[schedule.stages[stage].operands().front()].stage;
       if (stage) operands[stage] += time;
     }
@@ -153,12 +156,13 @@ void fold_cheap_tensors(StepWriter& writer) {
       const auto operand = matmul_operands.find(id);
       const bool is_operand = operand != matmul_operands.end();
       const bool is_wide_window = std::ssize(own) > least_stored_window && readers[id].leaves_elementwise;
-      const bool is_usual = cost > most || is_wide_window ||
-                            (is_operand && slowdown_without_tma * operand->second > time_to_store(writer, id));
+      const bool is_usual =
+          cost > most || is_wide_window ||
+          (is_operand && slowdown_without_tma * operand->second > time_to_store(writer, id));
       const bool is_close = is_operand || is_wide_window || (cost > most && cost < 8 * most);
       const std::string name = cat('`', writer.name(id), '`');
-      if (is_close ? writer.decide(Decision::Kind::Partition, {writer.name(id), "stored"}, is_usual, name + " stored",
-                                   name + " computed again by its readers")
+      if (is_close ? writer.decide(Decision::Kind::Partition, {writer.name(id), "stored"}, is_usual,
+                                   name + " stored", name + " computed again by its readers")
                    : is_usual)
         continue;
     }

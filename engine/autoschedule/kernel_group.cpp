@@ -189,7 +189,8 @@ class Gatherer {
     const std::optional<Places> places = places_of(stage);
     if (!places || (schedule_.stages[stage].is_running_scan() && !suits_scan(stage, *places))) return false;
     const auto [kept, reduced] = by_kind(stage, *places);
-    const bool is_whole = reach_ != Reach::Results && reduced.empty() && kept.size() == kept_.size() + reduced_.size();
+    const bool is_whole =
+        reach_ != Reach::Results && reduced.empty() && kept.size() == kept_.size() + reduced_.size();
     if (!is_whole && (kept != kept_ || (!reduced.empty() && reduced != reduced_))) return false;
     if (downstream_->is_beyond(stage) || !suits_updates(stage)) return false;
     places_[stage] = *places;
@@ -209,9 +210,11 @@ class Gatherer {
     std::ranges::set_difference(kept, reduced_, std::inserter(batch, batch.end()));
     std::vector<AxisId> roots;
     for (const int place : batch) roots.push_back(lead_.roots[place]);
-    if (reduced.empty() || !std::ranges::includes(kept, reduced_) || batch.size() + reduced.size() != kept_.size() ||
-        (!group_.crosswise.empty() && roots != group_.batch) || schedule_.stages[stage].kind() == OpKind::Topk ||
-        downstream_->is_beyond(stage) || feeds_member(stage))
+    if (reduced.empty() || !std::ranges::includes(kept, reduced_) ||
+        batch.size() + reduced.size() != kept_.size() ||
+        (!group_.crosswise.empty() && roots != group_.batch) ||
+        schedule_.stages[stage].kind() == OpKind::Topk || downstream_->is_beyond(stage) ||
+        feeds_member(stage))
       return;
     group_.batch = roots;
     group_.crosswise.push_back(stage);
@@ -338,7 +341,8 @@ void group_reductions(StepWriter& writer, std::vector<StageId>& stages) {
   std::erase_if(stages, [&](StageId stage) { return writer.now().stages[stage].parts.empty(); });
 }
 
-std::vector<StageId> end_kernel(StepWriter& writer, std::span<const StageId> members, std::string_view why_cut) {
+std::vector<StageId> end_kernel(StepWriter& writer, std::span<const StageId> members,
+                                std::string_view why_cut) {
   std::vector<StageId> inner;
   std::vector<StageId> last;
   for (const StageId stage : members) {

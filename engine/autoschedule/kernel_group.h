@@ -10,7 +10,7 @@ struct KernelGroup {
   /// Reductions over the axes that the lead keeps, of what the group reads or makes. They are not members.
   std::vector<StageId> crosswise;
   std::vector<AxisId> batch;  ///< The lead's roots that those keep too.
-  bool rereads = false;  ///< Some member walks along the reduced axes after a reduction has.
+  bool rereads = false;       ///< Some member walks along the reduced axes after a reduction has.
 
   [[nodiscard]] std::vector<StageId> members() const;
 };
@@ -45,7 +45,8 @@ bool is_read_only_by(const Schedule& schedule, TensorId tensor, std::span<const 
 void group_reductions(StepWriter& writer, std::vector<StageId>& stages);
 
 /// Cuts after the members that no other member reads. Returns those that only members read.
-std::vector<StageId> end_kernel(StepWriter& writer, std::span<const StageId> members, std::string_view why_cut = {});
+std::vector<StageId> end_kernel(StepWriter& writer, std::span<const StageId> members,
+                                std::string_view why_cut = {});
 /// The same, and inlines those as deep as they go.
 void close_kernel(StepWriter& writer, std::span<const StageId> members, std::string_view why_cut = {});
 

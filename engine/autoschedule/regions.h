@@ -4,8 +4,8 @@
 
 namespace fusescope::autoschedule {
 
-/// For each kernel, the fusion's ops that it computes without folding them. One that lowering adds has those of
-/// its neighbour.
+/// For each kernel, the fusion's ops that it computes without folding them. One that lowering adds has those
+/// of its neighbour.
 using KernelOps = std::vector<std::vector<OpId>>;
 KernelOps kernel_ops(const Schedule& schedule, const Lowered& lowered);
 

@@ -26,7 +26,8 @@ std::vector<int64_t> divisors_of(int64_t number) {
 
 int64_t row_at(const RowDigits& digits, const Point& index) {
   int64_t row = 0;
-  for (const RowDigit& digit : digits) row = row * digit.count + index[digit.position] / digit.step % digit.count;
+  for (const RowDigit& digit : digits)
+    row = row * digit.count + index[digit.position] / digit.step % digit.count;
   return row;
 }
 
@@ -59,9 +60,11 @@ class ReadProbe {
 
   [[nodiscard]] bool agree(const RowDigits& of_reader, const RowDigits& of_tensor) const {
     constexpr uint64_t probes = 12;
-    const auto is_data = [](const Symbol& symbol) { return symbol.kind != SymbolKind::Size && !root_of(symbol); };
-    if (std::ranges::any_of(of_tensor,
-                            [&](const RowDigit& digit) { return mentions(read_.index[digit.position], is_data); }))
+    const auto is_data = [](const Symbol& symbol) {
+      return symbol.kind != SymbolKind::Size && !root_of(symbol);
+    };
+    if (std::ranges::any_of(
+            of_tensor, [&](const RowDigit& digit) { return mentions(read_.index[digit.position], is_data); }))
       return false;
     Point roots(extents.size());
     for (uint64_t probe = 0; probe < probes; ++probe) {
@@ -119,7 +122,8 @@ std::optional<RowDigit> digit_following(const ReadProbe& probe, const RowDigit& 
   return std::nullopt;
 }
 
-std::optional<RowDigits> renumbered(RowDigits digits, std::span<const AxisId> from, std::span<const AxisId> to) {
+std::optional<RowDigits> renumbered(RowDigits digits, std::span<const AxisId> from,
+                                    std::span<const AxisId> to) {
   for (RowDigit& digit : digits) {
     const auto found = std::ranges::find(to, from[digit.position]);
     if (found == to.end()) return std::nullopt;
@@ -180,13 +184,16 @@ AxisId make_row_loop(StepWriter& writer, StageId stage, const RowDigits& digits)
   for (const size_t k : order) {
     const auto [root, step, count] = digits[k];
     AxisId& axis = rest[root];
-    if (writer.extent(stage, axis) != count) writer.specialize(stage, {&axis, 1}, "Its rows are a part of it.");
-    axis = writer.split(stage, axis, step / taken[root], {"group", "in_group"}, "These belong to one row.").outer;
+    if (writer.extent(stage, axis) != count)
+      writer.specialize(stage, {&axis, 1}, "Its rows are a part of it.");
+    axis = writer.split(stage, axis, step / taken[root], {"group", "in_group"}, "These belong to one row.")
+               .outer;
     if (writer.extent(stage, axis) == count) {
       loops[k] = axis;
       continue;
     }
-    const Halves halves = writer.split_tile(stage, axis, count, {"in_row", "of_row"}, "These tell rows apart.");
+    const Halves halves =
+        writer.split_tile(stage, axis, count, {"in_row", "of_row"}, "These tell rows apart.");
     axis = halves.outer;
     loops[k] = halves.inner;
     taken[root] = step * count;

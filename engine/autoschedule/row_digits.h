@@ -1,7 +1,7 @@
 // Follows a reduction's rows through reshapes, slices and transposes.
 //
-// A group norm reduces [16, 32, 10, 4096] to the rows [16, 32]. In its result, [16, 320, 64, 64], the same row
-// is axis 0 and then axis 1 divided by 10: the digits {0, 1, 16} and {1, 10, 32}.
+// A group norm reduces [16, 32, 10, 4096] to the rows [16, 32]. In its result, [16, 320, 64, 64], the same
+// row is axis 0 and then axis 1 divided by 10: the digits {0, 1, 16} and {1, 10, 32}.
 #pragma once
 #include <optional>
 

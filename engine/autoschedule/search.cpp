@@ -40,7 +40,8 @@ struct Weighed {
 double hopeful_us(const KernelEstimate& kernel) {
   constexpr double doubt = 0.25;
   double rates = kernel.limits_us.at(Bottleneck::Launch);
-  for (const auto& [limit, time] : kernel.limits_us) rates = limit == Bottleneck::Latency ? rates : std::max(rates, time);
+  for (const auto& [limit, time] : kernel.limits_us)
+    rates = limit == Bottleneck::Latency ? rates : std::max(rates, time);
   return kernel.time_us * std::pow(rates / kernel.time_us, doubt);
 }
 
@@ -106,10 +107,12 @@ class ChoiceSearch {
     const TensorId tensor = schedule.find(decision.key.tensor);
     if (!tensor) return {};
     std::vector<StageId> stages;
-    if (decision.kind == Decision::Kind::Partition) stages = stored_readers(schedule, *schedule.nest, {tensor});
+    if (decision.kind == Decision::Kind::Partition)
+      stages = stored_readers(schedule, *schedule.nest, {tensor});
     stages.push_back(schedule.tensors[tensor].stage);
     std::vector<OpId> ops;
-    if (tensor.index() < schedule.fusion->tensors.size()) ops.push_back(schedule.fusion->tensors[tensor].producer);
+    if (tensor.index() < schedule.fusion->tensors.size())
+      ops.push_back(schedule.fusion->tensors[tensor].producer);
     for (const StageId stage : stages) {
       const int kernel = stage ? best_.draft.lowered.tensors[schedule.stages[stage].tensor()].kernel : -1;
       if (kernel >= 0 && !best_.ops[kernel].empty()) ops.push_back(best_.ops[kernel].front());
@@ -124,7 +127,8 @@ class ChoiceSearch {
     regions.join_each(best_.ops);
     std::map<size_t, double> excess;
     for (const auto& [kernel, ops] : std::views::zip(best_.kernels, best_.ops)) {
-      if (!ops.empty()) excess[regions.of(ops.front())] += std::max(kernel.time_us - best_possible_us(kernel), 0.0);
+      if (!ops.empty())
+        excess[regions.of(ops.front())] += std::max(kernel.time_us - best_possible_us(kernel), 0.0);
     }
     std::map<size_t, double> times = region_times(regions, best_);
     std::vector<const Decision*> decisions;
@@ -159,7 +163,8 @@ class ChoiceSearch {
 
   void try_out(std::span<const Change> changes) {
     for (const Change& change : changes) {
-      tried_.insert({{change.decision->key, change.option->value}, {change.decision->key, change.decision->taken.value}});
+      tried_.insert({{change.decision->key, change.option->value},
+                     {change.decision->key, change.decision->taken.value}});
     }
     std::optional<Weighed> trial = draft_with(changes);
     if (!trial) return;
@@ -177,7 +182,8 @@ class ChoiceSearch {
       const size_t region = regions.of(change.ops.front());
       const double was = before[region];
       const double is = after[region];
-      const bool gains_time = is < hoped[region] * share_to_beat(change.decision->kind) && is < was - least_gain_us;
+      const bool gains_time =
+          is < hoped[region] * share_to_beat(change.decision->kind) && is < was - least_gain_us;
       if (gains_time) gains.push_back(change);
       if (is == was || sharing[region] > 1) continue;
       const Decision::Option& loser = gains_time ? change.decision->taken : *change.option;

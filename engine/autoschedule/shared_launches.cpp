@@ -23,7 +23,8 @@ struct SmallKernel {
 /// The loop of the stage's own that is BIDx; none if it is shared with a reader.
 AxisId own_block_loop(const Schedule& schedule, StageId stage) {
   const Domain& domain = schedule.stages[stage].domain;
-  const auto found = std::ranges::find(domain.loops, Parallel::BIDx, [&](AxisId loop) { return domain.axes[loop].parallel; });
+  const auto found = std::ranges::find(domain.loops, Parallel::BIDx,
+                                       [&](AxisId loop) { return domain.axes[loop].parallel; });
   return found == domain.loops.end() || schedule.stages[stage].placement.is_inlined() ? AxisId() : *found;
 }
 
@@ -34,16 +35,20 @@ bool can_take_more_blocks(const StepWriter& writer, const ir::Kernel& kernel, co
     return !stage.tensorized && !stage.is_running_scan() &&
            (stage.placement.is_inlined() || (loop && !stage.domain.axes[loop].is_reduction()));
   };
-  const int64_t resident = writer.target.max_threads_per_multiprocessor / std::max<int64_t>(small.threads[0] * small.threads[1] * small.threads[2], 128);
-  return !small.stages.empty() && kernel.launch[0].is_constant() && kernel.launch[1].is(1) && kernel.launch[2].is(1) &&
-         !kernel.cooperative && kernel.resident_blocks == 0 &&
-         small.blocks <= most_waves * resident * writer.target.multiprocessors && std::ranges::all_of(small.stages, is_simple);
+  const int64_t resident = writer.target.max_threads_per_multiprocessor /
+                           std::max<int64_t>(small.threads[0] * small.threads[1] * small.threads[2], 128);
+  return !small.stages.empty() && kernel.launch[0].is_constant() && kernel.launch[1].is(1) &&
+         kernel.launch[2].is(1) && !kernel.cooperative && kernel.resident_blocks == 0 &&
+         small.blocks <= most_waves * resident * writer.target.multiprocessors &&
+         std::ranges::all_of(small.stages, is_simple);
 }
 
 std::vector<SmallKernel> find_small_kernels(const StepWriter& writer, const Lowered& lowered) {
   const Schedule& schedule = writer.now();
   std::vector<SmallKernel> all(lowered.program.kernels.size());
-  const auto kernel_of = [&](StageId stage) { return lowered.tensors[schedule.stages[stage].tensor()].kernel; };
+  const auto kernel_of = [&](StageId stage) {
+    return lowered.tensors[schedule.stages[stage].tensor()].kernel;
+  };
   for (const StageId stage : running_order(schedule)) {
     if (kernel_of(stage) >= 0) all[kernel_of(stage)].stages.push_back(stage);
   }
@@ -83,9 +88,10 @@ void share_launches(StepWriter& writer, Lowered& lowered, const AutoOptions& opt
     const size_t steps = writer.written().steps.size();
     for (const std::vector<SmallKernel>& kernels : std::views::values(alike)) {
       const std::string first = writer.name(kernels.back().stages.back());
-      const std::string subject = cat('`', first, "` and ", count_of(std::ssize(kernels) - 1, "other small kernel"));
-      if (!writer.decide(Decision::Kind::Partition, {first, "shared_launch"}, true, subject + " launched as one",
-                         subject + " launched apart"))
+      const std::string subject =
+          cat('`', first, "` and ", count_of(std::ssize(kernels) - 1, "other small kernel"));
+      if (!writer.decide(Decision::Kind::Partition, {first, "shared_launch"}, true,
+                         subject + " launched as one", subject + " launched apart"))
         continue;
       const int64_t blocks = std::ranges::max(kernels, {}, &SmallKernel::blocks).blocks;
       for (const SmallKernel& kernel : kernels) give_blocks(writer, kernel, blocks);

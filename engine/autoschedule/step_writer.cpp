@@ -59,7 +59,8 @@ int64_t StepWriter::choose(std::string_view knob, int64_t usual, std::vector<int
   };
   decision.taken = option(value);
   for (const int64_t other : others) {
-    if (other > 0 && other != value && !std::ranges::contains(decision.others, other, &Decision::Option::value))
+    if (other > 0 && other != value &&
+        !std::ranges::contains(decision.others, other, &Decision::Option::value))
       decision.others.push_back(option(other));
   }
   record(std::move(decision), written_.steps.size());

@@ -89,7 +89,7 @@ class StepWriter {
   const Target& target;
   const SizeValues sizes;
   std::string subject;  ///< The tensor that leads the kernel being written.
-  bool exact = false;  ///< No step may change numerics.
+  bool exact = false;   ///< No step may change numerics.
 
  private:
   Halves add_split(StageId stage, AxisId axis, int64_t factor, bool outer, const HalfNames& names,

@@ -63,15 +63,19 @@ Code convert(Code value, DType from, DType to) {
 }
 
 std::optional<NarrowExtreme> as_narrow_extreme(const ir::ValueNode& node) {
-  const auto is_cast = [](const ir::ValueNode& one) { return one.kind == ir::ValueKind::Apply && one.primitive == Cast; };
+  const auto is_cast = [](const ir::ValueNode& one) {
+    return one.kind == ir::ValueKind::Apply && one.primitive == Cast;
+  };
   if (!is_cast(node) || !is_narrow_float(node.type) || size_of(node.type) != 2) return std::nullopt;
   const ir::ValueNode& wide = *node.operands[0];
-  const auto is_widened = [&](const ir::Value& one) { return is_cast(*one) && one->operands[0]->type == node.type; };
+  const auto is_widened = [&](const ir::Value& one) {
+    return is_cast(*one) && one->operands[0]->type == node.type;
+  };
   if (wide.kind != ir::ValueKind::Apply || (wide.primitive != Max && wide.primitive != Min) ||
       !std::ranges::all_of(wide.operands, is_widened))
     return std::nullopt;
-  return NarrowExtreme{cat(wide.primitive == Max ? "max_" : "min_", type_name(node.type)), wide.operands[0]->operands[0],
-                       wide.operands[1]->operands[0]};
+  return NarrowExtreme{cat(wide.primitive == Max ? "max_" : "min_", type_name(node.type)),
+                       wide.operands[0]->operands[0], wide.operands[1]->operands[0]};
 }
 
 Code apply(const ir::ValueNode& node, std::vector<Code> operands) {

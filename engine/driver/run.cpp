@@ -4,12 +4,14 @@
 #include <ranges>
 #include <thread>
 
+#include "analysis/cost/cliffs.h"
 #include "base/failure.h"
 #include "base/text.h"
 #include "check/run_check.h"
 #include "check/unit_report.h"
 #include "codegen/edited.h"
 #include "codegen/print.h"
+#include "driver/compiled_estimate.h"
 #include "driver/generated_indices.h"
 #include "driver/long_simulation.h"
 #include "driver/named_inputs.h"
@@ -24,8 +26,6 @@
 #include "schedule/step_text.h"
 #include "sim/arguments.h"
 #include "sim/simulate.h"
-#include "analysis/cost/cliffs.h"
-#include "driver/compiled_estimate.h"
 
 namespace fusescope {
 namespace {
@@ -89,8 +89,8 @@ class Runner {
       if (kernel.time_us) measured.push_back(*kernel.time_us);
       registers.push_back(kernel.resources.transform(register_use));
     }
-    const TimeEstimate estimate =
-        estimate_time(program, own.size_values(), target_, {registers, options_.progress, &session_.analysed});
+    const TimeEstimate estimate = estimate_time(program, own.size_values(), target_,
+                                                {registers, options_.progress, &session_.analysed});
     if (!options_.progress.cancelled()) add(find_cliffs(estimate, measured));
   }
 

@@ -55,7 +55,8 @@ Compilation RunSession::compile(Schedule schedule, Target target, const Progress
 
 Target RunSession::preferred_target(const std::stop_token& stop) {
   const Result<GpuDevice> device = state_->device(stop);
-  return device ? with_calibration(device->target).value_or(device->target) : state_->gpu.card_with_old_driver().value_or(default_target());
+  return device ? with_calibration(device->target).value_or(device->target)
+                : state_->gpu.card_with_old_driver().value_or(default_target());
 }
 
 Target RunSession::target_for(const std::optional<Target>& chosen, const std::stop_token& stop) {

@@ -27,7 +27,8 @@ std::string checksum_of(std::string_view text) {
 }
 
 std::string with_ending(std::string text, std::span<const Diagnostic> cliffs, std::string_view comment) {
-  for (const Diagnostic& cliff : cliffs) text += cat('\n', comment, ' ', cliff.message, ";\n", comment, ' ', cliff.notes.front(), ".\n");
+  for (const Diagnostic& cliff : cliffs)
+    text += cat('\n', comment, ' ', cliff.message, ";\n", comment, ' ', cliff.notes.front(), ".\n");
   text += cat('\n', comment, ' ', checksum_label);
   return cat(text, checksum_of(text), '\n');
 }
@@ -36,8 +37,8 @@ std::string with_ending(std::string text, std::span<const Diagnostic> cliffs, st
 
 std::vector<Diagnostic> cliffs_of(const Compilation& compilation) {
   if (compilation.hand_edit()) return {};
-  return find_cliffs(estimate_time(compilation.lowered()->program, compilation.schedule()->fusion->size_values(),
-                                   compilation.target()));
+  return find_cliffs(estimate_time(compilation.lowered()->program,
+                                   compilation.schedule()->fusion->size_values(), compilation.target()));
 }
 
 Result<std::string> export_standalone(Standalone kind, const Compilation& compilation,

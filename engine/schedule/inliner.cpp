@@ -320,9 +320,11 @@ std::optional<Obstacle> Inliner::link(const Attempt& attempt, StageId producer, 
   }
   auto proven = prove_link(made.domain, reader.domain, indices, element, known, depth);
   if (!proven) {
-    // Where an inner split does not divide, only the range of what it cuts shows that a read stays in its tile.
+    // Where an inner split does not divide, only the range of what it cuts shows that a read stays in its
+    // tile.
     const std::vector<Expr> by_tile = index_roots_by_tile(reader.domain, depth);
-    for (size_t k = 0; k < element.size(); ++k) element[k] = substitute(read.index[k], SymbolUse::Root, by_tile);
+    for (size_t k = 0; k < element.size(); ++k)
+      element[k] = substitute(read.index[k], SymbolUse::Root, by_tile);
     if (!arrives_at_loops(made.domain, indices, element, depth))
       return why.other_iteration(producer, use.reader, depth);
     proven = Link{depth};

@@ -3,7 +3,8 @@
 namespace fusescope {
 namespace {
 
-/// An architecture's typical card comes before its others. Those for sm_88, B300, Thor and GB10 are partly assumed.
+/// An architecture's typical card comes before its others. Those for sm_88, B300, Thor and GB10 are partly
+/// assumed.
 // clang-format off
 constexpr std::array<DataSheet, 18> data_sheets = {{
     {"T4",                75,  40,  320, 1590,   4,  8.1, { 130,   65,    0,    0}},

@@ -24,7 +24,8 @@ constexpr std::array<std::string_view, 11> fusions = {
     "input x bf16[4096, 4096]; m = max(x, axes=[1], keepdim=true); d = sub(x, m); e = exp(d);"
     "s = sum(e, axes=[1], keepdim=true); y = div(e, s); output y",
     "input x f32[16384, 1024]; y = sum(x, axes=[0]); output y",
-    "input x f32[64, 2048]; v, m = var_mean(x, axes=[1], keepdim=true); d = sub(x, m); y = div(d, v); output y",
+    "input x f32[64, 2048]; v, m = var_mean(x, axes=[1], keepdim=true); d = sub(x, m); y = div(d, v); output "
+    "y",
     "input x f32[4096, 4096]; t = permute(x, axes=[1, 0]); y = neg(t); output y",
     "input x bf16[32, 96, 4096]; m = mean(x, axes=[1], keepdim=true); y = sub(x, m); output y",
     "input x f32[16, 1024, 1024]; y = cumsum(x, axis=1); output y",
@@ -36,7 +37,8 @@ constexpr std::array<std::string_view, 11> fusions = {
 class Subject {
  public:
   Subject(std::string_view text, const Target& target)
-      : start_(unscheduled(std::make_shared<const Fusion>(or_fail(parse_fusion_text(lines_from(text)))))), target_(target) {
+      : start_(unscheduled(std::make_shared<const Fusion>(or_fail(parse_fusion_text(lines_from(text)))))),
+        target_(target) {
     steps_ = or_fail(write_lineage(lineage_, start_, target, {}));
   }
 
@@ -68,13 +70,15 @@ class Subject {
 
 estimate::TimedWork timed_work(const Candidate& candidate, const Score& score, const Target& target) {
   std::vector<std::optional<RegisterUse>> registers(candidate.program.kernels.size());
-  for (size_t k = 0; score.run && k < registers.size(); ++k) registers[k] = score.run->kernels[k].resources.transform(register_use);
-  return {estimate::count_work(candidate.program, candidate.schedule.fusion->size_values(), target, {registers}),
-          score.time_us, estimate::card_of(target)};
+  for (size_t k = 0; score.run && k < registers.size(); ++k)
+    registers[k] = score.run->kernels[k].resources.transform(register_use);
+  return {
+      estimate::count_work(candidate.program, candidate.schedule.fusion->size_values(), target, {registers}),
+      score.time_us, estimate::card_of(target)};
 }
 
-std::vector<estimate::TimedWork> time_schedules(const Target& target, ScheduleEvaluator& evaluator, double seconds,
-                                                const Progress& progress) {
+std::vector<estimate::TimedWork> time_schedules(const Target& target, ScheduleEvaluator& evaluator,
+                                                double seconds, const Progress& progress) {
   constexpr uint64_t most_turns = 60;
   std::vector<Subject> subjects;
   for (const std::string_view text : fusions) subjects.emplace_back(text, target);
@@ -82,24 +86,29 @@ std::vector<estimate::TimedWork> time_schedules(const Target& target, ScheduleEv
   Progress::Task task(progress, "timing schedules");
   std::vector<estimate::TimedWork> timed;
   for (uint64_t drawn = 0; drawn < most_turns * subjects.size(); ++drawn) {
-    const double share = std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count() / seconds;
+    const double share =
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count() / seconds;
     if (progress.cancelled()) fail(cancelled());
     if (share >= 1 && timed.size() >= fewest_timed) break;
     task.describe(cat(timed.size(), " timed"), std::min(share, 1.0));
     const Result<Candidate> candidate = subjects[drawn % subjects.size()].draw(drawn / subjects.size());
     if (!candidate) continue;
-    const Result<Score> score = evaluator.time(*candidate, {.limit_seconds = 2, .timing_seconds = 0.05, .stop = progress.stop()});
+    const Result<Score> score =
+        evaluator.time(*candidate, {.limit_seconds = 2, .timing_seconds = 0.05, .stop = progress.stop()});
     if (!score && score.error().severity == Severity::Unavailable) fail(score.error());
     if (score) timed.push_back(timed_work(*candidate, *score, target));
   }
   if (timed.size() < fewest_timed)
-    fail({.severity = Severity::Unavailable, .code = "too-few-times", .message = "the GPU ran too few of the schedules to fit to"});
+    fail({.severity = Severity::Unavailable,
+          .code = "too-few-times",
+          .message = "the GPU ran too few of the schedules to fit to"});
   return timed;
 }
 
 }  // namespace
 
-Result<Calibration> calibrate(Target target, ScheduleEvaluator& evaluator, double seconds, const Progress& progress) try {
+Result<Calibration> calibrate(Target target, ScheduleEvaluator& evaluator, double seconds,
+                              const Progress& progress) try {
   target.calibration.clear();
   std::vector<estimate::TimedWork> fitted;
   std::vector<estimate::TimedWork> judged;
@@ -111,7 +120,8 @@ Result<Calibration> calibrate(Target target, ScheduleEvaluator& evaluator, doubl
                      .judged = static_cast<int>(judged.size()),
                      .error_before = estimate::relative_errors(judged, {})[judged.size() / 2],
                      .error_after = estimate::relative_errors(judged, best)[judged.size() / 2]};
-  for (const auto& [name, member] : estimate::named_constants()) result.target.calibration.emplace_back(name, best.*member);
+  for (const auto& [name, member] : estimate::named_constants())
+    result.target.calibration.emplace_back(name, best.*member);
   return result;
 } catch (const Failure& failure) {
   return std::unexpected(failure.why.front());

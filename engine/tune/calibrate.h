@@ -13,6 +13,7 @@ struct Calibration {
 };
 
 /// Times Auto's candidates for a set of ordinary fusions, and changes of them, for about `seconds`.
-Result<Calibration> calibrate(Target target, ScheduleEvaluator& evaluator, double seconds, const Progress& progress = {});
+Result<Calibration> calibrate(Target target, ScheduleEvaluator& evaluator, double seconds,
+                              const Progress& progress = {});
 
 }  // namespace fusescope

@@ -25,7 +25,8 @@ void add_parallel_loops(const Schedule& schedule, StageId stage, std::vector<Var
   const std::string tensor = schedule.name_of(stage);
   const Nest& nest = *schedule.nest;
   const auto has = [&](bool (*is_kind)(Parallel)) {
-    return std::ranges::any_of(nest.stages[stage].path, [&](LoopId loop) { return is_kind(nest.loop(loop).parallel); });
+    return std::ranges::any_of(nest.stages[stage].path,
+                               [&](LoopId loop) { return is_kind(nest.loop(loop).parallel); });
   };
   const auto offer = [&](std::vector<Step> steps) {
     if (running_order(schedule).size() > 1)
@@ -45,11 +46,15 @@ void add_parallel_loops(const Schedule& schedule, StageId stage, std::vector<Var
 
 }  // namespace
 
-std::vector<Variation> first_steps(const Schedule& schedule, const Target& target, const AutoOptions& options) {
+std::vector<Variation> first_steps(const Schedule& schedule, const Target& target,
+                                   const AutoOptions& options) {
   constexpr size_t most_stages = 8;
   std::vector<Variation> found;
-  if (const Result<AutoSchedule> rest = auto_schedule(schedule, target, options); rest && !schedule.steps.empty())
-    found.push_back({.what = "with the steps that `--finish` adds", .added = bare_steps(rest->steps), .promise = large_gain});
+  if (const Result<AutoSchedule> rest = auto_schedule(schedule, target, options);
+      rest && !schedule.steps.empty())
+    found.push_back({.what = "with the steps that `--finish` adds",
+                     .added = bare_steps(rest->steps),
+                     .promise = large_gain});
   autoschedule::StepWriter writer(schedule, target);
   autoschedule::fold_cheap_tensors(writer);
   if (!writer.written().steps.empty()) found.push_back(adding(bare_steps(writer.written().steps)));

@@ -5,6 +5,7 @@
 namespace fusescope {
 
 /// Blocks, threads and vectors for the loops that have none, folding, inlining, and all that Auto would add.
-std::vector<Variation> first_steps(const Schedule& schedule, const Target& target, const AutoOptions& options);
+std::vector<Variation> first_steps(const Schedule& schedule, const Target& target,
+                                   const AutoOptions& options);
 
 }  // namespace fusescope

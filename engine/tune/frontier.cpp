@@ -17,7 +17,8 @@ constexpr size_t most_parents = 64;
 }  // namespace
 
 double rank_of(const Tuned& tuned) {
-  return tuned.score.time_us * (1 + cost_of_a_change * static_cast<double>(tuned.changes.size()) + (tuned.drops_users_steps ? cost_of_starting_again : 0));
+  return tuned.score.time_us * (1 + cost_of_a_change * static_cast<double>(tuned.changes.size()) +
+                                (tuned.drops_users_steps ? cost_of_starting_again : 0));
 }
 
 bool Frontier::is_new(const NotedSteps& steps) {
@@ -42,7 +43,9 @@ std::optional<Proposal> Frontier::take() {
     double least = std::numeric_limits<double>::infinity();
     // The user's own steps get every other turn, however much better Auto's began.
     takes_autos_ = !takes_autos_;
-    const auto is_due = [&](const Parent& one) { return !one.untried.empty() && one.tuned.drops_users_steps == takes_autos_; };
+    const auto is_due = [&](const Parent& one) {
+      return !one.untried.empty() && one.tuned.drops_users_steps == takes_autos_;
+    };
     if (std::ranges::none_of(parents_, is_due)) takes_autos_ = !takes_autos_;
     for (Parent& parent : parents_ | std::views::filter(is_due)) {
       for (auto variation = parent.untried.begin(); variation != parent.untried.end(); ++variation) {
@@ -59,10 +62,13 @@ std::optional<Proposal> Frontier::take() {
     Proposal proposal{{which->applied_to(chosen->tuned.steps), chosen->tuned.changes},
                       chosen->tuned.score.time_us};
     proposal.tuned.changes.push_back(which->what);
-    proposal.tuned.drops_users_steps = chosen->tuned.drops_users_steps || (which->rewritten && !chosen->tuned.lineage);
+    proposal.tuned.drops_users_steps =
+        chosen->tuned.drops_users_steps || (which->rewritten && !chosen->tuned.lineage);
     proposal.tuned.lineage = std::move(which->rewritten);
     chosen->untried.erase(which);
-    if (proposal.tuned.lineage ? rewritten_.insert(proposal.tuned.lineage->choices).second : is_new(proposal.tuned.steps)) return proposal;
+    if (proposal.tuned.lineage ? rewritten_.insert(proposal.tuned.lineage->choices).second
+                               : is_new(proposal.tuned.steps))
+      return proposal;
   }
 }
 

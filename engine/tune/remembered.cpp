@@ -1,5 +1,5 @@
-// A part is the kernels that share ops in Auto's schedule or in the winner. Its file holds the keys of both, and
-// the winner's steps with numbers for names, so that it fits the same kernels in any fusion.
+// A part is the kernels that share ops in Auto's schedule or in the winner. Its file holds the keys of both,
+// and the winner's steps with numbers for names, so that it fits the same kernels in any fusion.
 #include "tune/remembered.h"
 
 #include <algorithm>
@@ -15,11 +15,11 @@
 #include "base/files.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "base/user_folders.h"
 #include "schedule/find_uses.h"
 #include "schedule/step.h"
 #include "schedule/step_table.h"
 #include "schedule/step_text.h"
-#include "base/user_folders.h"
 
 namespace fusescope {
 namespace {
@@ -40,11 +40,12 @@ struct Kernels {
   Schedule schedule;
   Lowered lowered;
   Names keys;
-  std::vector<Names> names;  ///< Of the fusion's tensors and sizes, in an order that follows from the kernel alone.
+  std::vector<Names>
+      names;  ///< Of the fusion's tensors and sizes, in an order that follows from the kernel alone.
 };
 
-Result<Kernels> kernels_of(const std::shared_ptr<const Fusion>& fusion, NotedSteps steps, const Target& target,
-                           LoweringCache* cache) try {
+Result<Kernels> kernels_of(const std::shared_ptr<const Fusion>& fusion, NotedSteps steps,
+                           const Target& target, LoweringCache* cache) try {
   Kernels found{std::move(steps), unscheduled(fusion)};
   found.schedule = or_fail(apply_steps(found.schedule, bare_steps(found.steps))).schedule;
   const Schedule& schedule = found.schedule;
@@ -102,30 +103,39 @@ NotedSteps steps_for(const Kernels& kernels, const std::function<bool(int)>& wan
   return found;
 }
 
-Step renamed(const Step& step, const std::function<std::string(const std::string&, ParameterKind)>& name_for) {
+Step renamed(const Step& step,
+             const std::function<std::string(const std::string&, ParameterKind)>& name_for) {
   return with_arguments(step, [&](const StepParameter& parameter, StepArgument& argument) {
     auto* word = std::get_if<std::string>(&argument);
-    if (auto* loop = std::get_if<LoopRef>(&argument); loop != nullptr && !loop->name.empty()) word = &loop->name;
+    if (auto* loop = std::get_if<LoopRef>(&argument); loop != nullptr && !loop->name.empty())
+      word = &loop->name;
     if (word != nullptr && parameter.kind != ParameterKind::Choice && parameter.kind != ParameterKind::Flag &&
         parameter.kind != ParameterKind::NewAxis && parameter.kind != ParameterKind::NewKnob)
       *word = name_for(*word, parameter.kind);
   });
 }
 
-bool names_a_loop(ParameterKind kind) { return kind == ParameterKind::Axis || kind == ParameterKind::Position; }
+bool names_a_loop(ParameterKind kind) {
+  return kind == ParameterKind::Axis || kind == ParameterKind::Position;
+}
 std::string numbered(size_t number) { return cat("name_", number); }
 
-Entry part_of(const Kernels& automatic, std::span<const int> own, const Kernels& tuned, std::span<const int> theirs) {
+Entry part_of(const Kernels& automatic, std::span<const int> own, const Kernels& tuned,
+              std::span<const int> theirs) {
   Entry part;
   std::map<std::string, size_t> numbers;
-  const auto number_of = [&](const std::string& name) { return numbers.try_emplace(name, numbers.size()).first->second; };
+  const auto number_of = [&](const std::string& name) {
+    return numbers.try_emplace(name, numbers.size()).first->second;
+  };
   for (const int kernel : own) {
     part.keys.push_back(automatic.keys[kernel]);
-    part.names.push_back(std::ranges::to<std::vector>(automatic.names[kernel] | std::views::transform(number_of)));
+    part.names.push_back(
+        std::ranges::to<std::vector>(automatic.names[kernel] | std::views::transform(number_of)));
   }
   for (const int kernel : theirs) part.tuned_keys.push_back(tuned.keys[kernel]);
   const SizeValues sizes = tuned.schedule.fusion->size_values();
-  for (const NotedStep& noted : steps_for(tuned, [&](int kernel) { return std::ranges::contains(theirs, kernel); })) {
+  for (const NotedStep& noted :
+       steps_for(tuned, [&](int kernel) { return std::ranges::contains(theirs, kernel); })) {
     part.steps.push_back(to_string(renamed(noted.step, [&](const std::string& name, ParameterKind kind) {
       return names_a_loop(kind) && !sizes.contains(name) ? name : numbered(number_of(name));
     })));
@@ -133,10 +143,13 @@ Entry part_of(const Kernels& automatic, std::span<const int> own, const Kernels&
   return part;
 }
 
-std::string path_of(const std::string& folder, const std::string& key) { return cat(folder, '/', key, ".json"); }
+std::string path_of(const std::string& folder, const std::string& key) {
+  return cat(folder, '/', key, ".json");
+}
 
 /// The kernels that the part replaces, from `first` on, and the names that its numbers then stand for.
-std::optional<std::pair<std::set<int>, std::map<std::string, std::string>>> match(const Entry& part, const Kernels& kernels,
+std::optional<std::pair<std::set<int>, std::map<std::string, std::string>>> match(const Entry& part,
+                                                                                  const Kernels& kernels,
                                                                                   int first) {
   std::set<int> taken;
   std::map<std::string, std::string> names;
@@ -146,13 +159,16 @@ std::optional<std::pair<std::set<int>, std::map<std::string, std::string>>> matc
         const auto known = names.find(numbered(number));
         return known == names.end() || known->second == name;
       };
-      return kernels.keys[kernel] == key && !taken.contains(kernel) && std::ranges::equal(numbers, kernels.names[kernel], agrees);
+      return kernels.keys[kernel] == key && !taken.contains(kernel) &&
+             std::ranges::equal(numbers, kernels.names[kernel], agrees);
     };
-    const auto later = std::views::iota(first, taken.empty() ? first + 1 : static_cast<int>(kernels.keys.size()));
+    const auto later =
+        std::views::iota(first, taken.empty() ? first + 1 : static_cast<int>(kernels.keys.size()));
     const auto kernel = std::ranges::find_if(later, fits);
     if (kernel == later.end()) return std::nullopt;
     taken.insert(*kernel);
-    for (const auto& [number, name] : std::views::zip(numbers, kernels.names[*kernel])) names[numbered(number)] = name;
+    for (const auto& [number, name] : std::views::zip(numbers, kernels.names[*kernel]))
+      names[numbered(number)] = name;
   }
   return std::pair(taken, names);
 }
@@ -165,17 +181,21 @@ struct Replacement {
 
   void add(const Entry& part, const Kernels& kernels, int first, bool exact) {
     auto matched = match(part, kernels, first);
-    if (!matched || std::ranges::any_of(matched->first, [&](int kernel) { return replaced.contains(kernel); })) return;
+    if (!matched ||
+        std::ranges::any_of(matched->first, [&](int kernel) { return replaced.contains(kernel); }))
+      return;
     std::map<std::string, std::string>& names = matched->second;
     NotedSteps own;
     for (const std::string& line : part.steps) {
       const Step step = or_fail(parse_step(line));
       if (exact && step.spec().traits.changes_numerics) return;
-      own.push_back({renamed(step, [&](const std::string& name, ParameterKind kind) {
-                       if (kind == ParameterKind::NewTensor)
-                         names[name] = unused_name(kernels.schedule, cat("tuned_", first, '_', names.size()));
-                       return names.contains(name) ? names.at(name) : name;
-                     }),
+      own.push_back({renamed(step,
+                             [&](const std::string& name, ParameterKind kind) {
+                               if (kind == ParameterKind::NewTensor)
+                                 names[name] =
+                                     unused_name(kernels.schedule, cat("tuned_", first, '_', names.size()));
+                               return names.contains(name) ? names.at(name) : name;
+                             }),
                      "Tune found this for the same kernel on this card."});
     }
     replaced.merge(matched->first);
@@ -191,20 +211,23 @@ std::string tuned_folder() {
   return config.empty() ? "" : config + "/tuned";
 }
 
-Result<int> remember(const std::string& folder, const std::shared_ptr<const Fusion>& fusion, const Target& target,
-                     const TuneReport& report) try {
+Result<int> remember(const std::string& folder, const std::shared_ptr<const Fusion>& fusion,
+                     const Target& target, const TuneReport& report) try {
   if (folder.empty() || report.best.empty() || !report.auto_was_exact) return 0;
   LoweringCache cache;
-  const AutoSchedule written = or_fail(auto_schedule(unscheduled(fusion), target, {*report.auto_was_exact, &cache}));
+  const AutoSchedule written =
+      or_fail(auto_schedule(unscheduled(fusion), target, {*report.auto_was_exact, &cache}));
   const std::array sides = {or_fail(kernels_of(fusion, written.steps, target, &cache)),
                             or_fail(kernels_of(fusion, report.winner().steps, target, &cache))};
   autoschedule::Regions regions(*fusion);
   std::array<autoschedule::KernelOps, 2> ops;
-  for (size_t side = 0; side < 2; ++side) regions.join_each(ops[side] = autoschedule::kernel_ops(sides[side].schedule, sides[side].lowered));
+  for (size_t side = 0; side < 2; ++side)
+    regions.join_each(ops[side] = autoschedule::kernel_ops(sides[side].schedule, sides[side].lowered));
   std::map<size_t, std::array<std::vector<int>, 2>> kernels;
   for (size_t side = 0; side < 2; ++side) {
     for (size_t k = 0; k < ops[side].size(); ++k) {
-      if (!ops[side][k].empty()) kernels[regions.of(ops[side][k].front())][side].push_back(static_cast<int>(k));
+      if (!ops[side][k].empty())
+        kernels[regions.of(ops[side][k].front())][side].push_back(static_cast<int>(k));
     }
   }
   std::error_code ignored;  // The write that follows reports it.
@@ -227,14 +250,18 @@ AutoSchedule with_remembered(const std::string& folder, AutoSchedule written, co
   const Result<Kernels> automatic = kernels_of(fusion, written.steps, target, options.cache);
   if (!automatic) return written;
   const auto note = [&](std::string message, const std::string& file = {}) {
-    notes.push_back({.severity = Severity::Note, .code = "not-remembered", .message = std::move(message), .place = {.file = file}});
+    notes.push_back({.severity = Severity::Note,
+                     .code = "not-remembered",
+                     .message = std::move(message),
+                     .place = {.file = file}});
   };
   Replacement replacement;
   for (int kernel = 0; kernel < std::ssize(automatic->keys); ++kernel) {
     const std::string path = path_of(folder, automatic->keys[kernel]);
     if (!file_exists(path)) continue;
     try {
-      replacement.add(nlohmann::json::parse(or_fail(read_file(path))).get<Entry>(), *automatic, kernel, options.exact);
+      replacement.add(nlohmann::json::parse(or_fail(read_file(path))).get<Entry>(), *automatic, kernel,
+                      options.exact);
     } catch (const nlohmann::json::exception& error) {
       note(cat("this result of Tune is left out, and may be deleted: ", error.what()), path);
     } catch (const Failure& failure) {
@@ -245,10 +272,13 @@ AutoSchedule with_remembered(const std::string& folder, AutoSchedule written, co
     note(cat("Tune has no result for any of these kernels on the ", target.card));
     return written;
   }
-  NotedSteps steps = steps_for(*automatic, [&](int kernel) { return !replacement.replaced.contains(kernel); });
+  NotedSteps steps =
+      steps_for(*automatic, [&](int kernel) { return !replacement.replaced.contains(kernel); });
   steps.insert(steps.end(), replacement.steps.begin(), replacement.steps.end());
   Result<Kernels> tuned = kernels_of(fusion, std::move(steps), target, options.cache);
-  if (!tuned || !std::ranges::all_of(replacement.keys, [&](const std::string& key) { return std::ranges::contains(tuned->keys, key); })) {
+  if (!tuned || !std::ranges::all_of(replacement.keys, [&](const std::string& key) {
+        return std::ranges::contains(tuned->keys, key);
+      })) {
     note(cat("Tune's results are left out, since here ",
              tuned ? "their steps give other kernels than were timed" : tuned.error().message));
     return written;

@@ -9,8 +9,8 @@ std::string tuned_folder();
 
 /// Keeps, in `folder`, each part of the winner that differs from Auto's schedule. Returns how many there are.
 /// Nothing is kept unless Auto's schedule was timed too.
-Result<int> remember(const std::string& folder, const std::shared_ptr<const Fusion>& fusion, const Target& target,
-                     const TuneReport& report);
+Result<int> remember(const std::string& folder, const std::shared_ptr<const Fusion>& fusion,
+                     const Target& target, const TuneReport& report);
 
 /// Auto's schedule, with each remembered part in place of the kernels that it beat. A part is taken only if
 /// its steps give the very kernels that were timed. A file that cannot be read gives a Note.

@@ -6,12 +6,13 @@
 
 namespace fusescope {
 
-std::optional<Lineage> lineage_of(const Schedule& start, std::span<const NotedStep> steps, const Target& target,
-                                  const AutoOptions& options) {
+std::optional<Lineage> lineage_of(const Schedule& start, std::span<const NotedStep> steps,
+                                  const Target& target, const AutoOptions& options) {
   for (const bool exact : {true, false}) {
     Lineage lineage{.exact = exact};
     const Result<NotedSteps> written = write_lineage(lineage, start, target, options);
-    if (written && std::ranges::equal(*written, steps, {}, &NotedStep::step, &NotedStep::step)) return lineage;
+    if (written && std::ranges::equal(*written, steps, {}, &NotedStep::step, &NotedStep::step))
+      return lineage;
   }
   return std::nullopt;
 }
@@ -31,7 +32,8 @@ std::vector<Variation> restructurings_of(const std::optional<Lineage>& lineage) 
   return found;
 }
 
-Result<NotedSteps> write_lineage(Lineage& lineage, const Schedule& start, const Target& target, AutoOptions options) {
+Result<NotedSteps> write_lineage(Lineage& lineage, const Schedule& start, const Target& target,
+                                 AutoOptions options) {
   options.exact = lineage.exact;
   if (!lineage.choices.empty()) options.choices = lineage.choices;
   return auto_schedule(start, target, options).transform([&](AutoSchedule written) {

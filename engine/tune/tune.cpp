@@ -145,7 +145,8 @@ class Search {
 
   [[nodiscard]] std::vector<Variation> changes_to(const Tuned& tuned, bool is_start = false) const {
     std::vector<Variation> all = variations_of(unscheduled_, tuned.steps, target_);
-    if (tuned.lineage || is_start) std::ranges::move(restructurings_of(tuned.lineage), std::back_inserter(all));
+    if (tuned.lineage || is_start)
+      std::ranges::move(restructurings_of(tuned.lineage), std::back_inserter(all));
     return all;
   }
 

@@ -32,7 +32,7 @@ struct TuneReport {
   std::vector<Point> timed;  ///< Each candidate that got a time, the start first, and when.
   /// Whether Auto was exact, if its schedule was among those timed.
   std::optional<bool> auto_was_exact;
-  int skipped = 0;           ///< Refused, not launchable, or the same code as another.
+  int skipped = 0;  ///< Refused, not launchable, or the same code as another.
   /// Those that faulted, hung or gave wrong values, and evaluators that were lost. All are Notes.
   std::vector<Diagnostic> failures;
   double seconds = 0;

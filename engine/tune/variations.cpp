@@ -346,7 +346,8 @@ std::vector<Step> bare_steps(std::span<const NotedStep> steps) {
   return std::ranges::to<std::vector>(steps | std::views::transform(&NotedStep::step));
 }
 
-Result<Lowered> lower_launchable(const Schedule& schedule, const Target& target, const LowerOptions& options) {
+Result<Lowered> lower_launchable(const Schedule& schedule, const Target& target,
+                                 const LowerOptions& options) {
   Result<Lowered> lowered = lower(schedule, target, options);
   if (lowered && !lowered->problems.empty()) return std::unexpected(std::move(lowered->problems.front()));
   return lowered;

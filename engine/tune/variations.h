@@ -25,8 +25,8 @@ struct Variation {
   std::string what;  ///< The same for the same change of another list.
   /// By position, rising. None drops the step.
   std::vector<std::pair<size_t, std::optional<Step>>> replaced;
-  std::vector<Step> added;  ///< At the end.
-  double promise = 1;       ///< A guess at the new time over the old, for one that was never tried.
+  std::vector<Step> added;           ///< At the end.
+  double promise = 1;                ///< A guess at the new time over the old, for one that was never tried.
   std::optional<Lineage> rewritten;  ///< If given, Auto writes all the steps anew.
 
   /// The notes say what `author` did.

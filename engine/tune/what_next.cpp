@@ -25,9 +25,11 @@ class Adviser {
       : steps_(steps),
         target_(target),
         options_(options),
-        automatic_{.cache = options.lowered != nullptr ? options.lowered : &lowered_, .progress = options.progress},
+        automatic_{.cache = options.lowered != nullptr ? options.lowered : &lowered_,
+                   .progress = options.progress},
         after_{unscheduled(fusion)} {
-    for (const NotedStep& noted : steps) after_.push_back(or_fail(apply_step(after_.back(), noted.step)).schedule);
+    for (const NotedStep& noted : steps)
+      after_.push_back(or_fail(apply_step(after_.back(), noted.step)).schedule);
   }
 
   WhatNext advise() {
@@ -37,9 +39,9 @@ class Adviser {
     Progress::Task task(options_.progress, "weighing steps", std::ssize(variations));
     for (Variation& variation : variations) {
       if (options_.progress.cancelled()) fail(cancelled());
-      const Result<NotedSteps> steps = variation.rewritten
-                                           ? write_lineage(*variation.rewritten, after_.front(), target_, automatic_)
-                                           : applied(variation);
+      const Result<NotedSteps> steps =
+          variation.rewritten ? write_lineage(*variation.rewritten, after_.front(), target_, automatic_)
+                              : applied(variation);
       if (steps) weigh(variation.what, *steps);
       task.advance();
     }
@@ -58,7 +60,8 @@ class Adviser {
     }
     std::ranges::move(variations_of(after_.front(), steps_, target_), std::back_inserter(all));
     std::ranges::stable_sort(all, {}, &Variation::promise);
-    all.resize(std::min<size_t>(all.size(), std::max<int64_t>(most_replayed_steps / (std::ssize(steps_) + 1), 8)));
+    all.resize(
+        std::min<size_t>(all.size(), std::max<int64_t>(most_replayed_steps / (std::ssize(steps_) + 1), 8)));
     return all;
   }
 
@@ -67,7 +70,8 @@ class Adviser {
   }
 
   Result<TimeEstimate> estimate_of(const Schedule& schedule) {
-    Result<Lowered> lowered = lower_launchable(schedule, target_, {.cache = automatic_.cache, .progress = options_.progress});
+    Result<Lowered> lowered =
+        lower_launchable(schedule, target_, {.cache = automatic_.cache, .progress = options_.progress});
     if (!lowered) return std::unexpected(std::move(lowered.error()));
     return estimate_time(lowered->program, schedule.fusion->size_values(), target_,
                          {.progress = options_.progress,
@@ -79,7 +83,9 @@ class Adviser {
         std::ranges::mismatch(steps, steps_, {}, &NotedStep::step, &NotedStep::step).in1 - steps.begin());
     const std::vector<Step> rest = bare_steps(std::span(steps).subspan(kept));
     const Result<TimeEstimate> estimate =
-        apply_steps(after_[kept], rest).and_then([&](const Applied& applied) { return estimate_of(applied.schedule); });
+        apply_steps(after_[kept], rest).and_then([&](const Applied& applied) {
+          return estimate_of(applied.schedule);
+        });
     if (!estimate) return;
     ++found_.tried;
     if (estimate->time_us < least_worth_telling * found_.time_us)
@@ -88,12 +94,14 @@ class Adviser {
 
   /// Of several values for one step, and of equal kernels, only the first is told.
   void keep_best() {
-    std::ranges::stable_sort(found_.suggestions, {},
-                             [](const Suggestion& one) { return std::pair(two_digits(one.time_us), one.steps.size()); });
+    std::ranges::stable_sort(found_.suggestions, {}, [](const Suggestion& one) {
+      return std::pair(two_digits(one.time_us), one.steps.size());
+    });
     std::vector<Suggestion> best;
     for (Suggestion& one : found_.suggestions) {
       const auto is_like = [&](const Suggestion& other) {
-        const bool edit_alike = one.kept < steps_.size() && one.kept == other.kept && one.steps.size() == other.steps.size();
+        const bool edit_alike =
+            one.kept < steps_.size() && one.kept == other.kept && one.steps.size() == other.steps.size();
         return edit_alike || one.time_us == other.time_us;
       };
       if (best.size() < options_.count && std::ranges::none_of(best, is_like)) best.push_back(std::move(one));

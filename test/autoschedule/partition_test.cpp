@@ -9,18 +9,19 @@ std::string taps_of(int side, const std::function<std::string(int, const std::st
   std::string text = "p = pad(x, widths=[[0, 0], [0, 0], [1, 1], [1, 1]]);";
   for (int tap = 0; tap < 9; ++tap) {
     const std::string name = cat("s", tap);
-    text += cat(name, " = slice(p, start=[0, 0, ", tap / 3, ", ", tap % 3, "], stop=[3, 40, ", side + tap / 3, ", ",
-                side + tap % 3, "]);", use(tap, name));
+    text += cat(name, " = slice(p, start=[0, 0, ", tap / 3, ", ", tap % 3, "], stop=[3, 40, ", side + tap / 3,
+                ", ", side + tap % 3, "]);", use(tap, name));
   }
   return text;
 }
 
 std::string depthwise(std::string_view layout) {
-  return cat("input x f32[3, 40, 14, 14]", layout, "; input w f32[9, 40, 1, 1]; a0 = full(shape=[], value=0.0);",
+  return cat("input x f32[3, 40, 14, 14]", layout,
+             "; input w f32[9, 40, 1, 1]; a0 = full(shape=[], value=0.0);",
              taps_of(14,
                      [](int tap, const std::string& slice) {
-                       return cat("w", tap, " = select(w, ", tap, ", axis=0); m", tap, " = mul(", slice, ", w", tap, "); a",
-                                  tap + 1, " = add(a", tap, ", m", tap, ");");
+                       return cat("w", tap, " = select(w, ", tap, ", axis=0); m", tap, " = mul(", slice,
+                                  ", w", tap, "); a", tap + 1, " = add(a", tap, ", m", tap, ");");
                      }),
              "output a9");
 }
@@ -28,7 +29,8 @@ std::string depthwise(std::string_view layout) {
 std::string weight_gradient(std::string_view layout) {
   return cat("input x f32[3, 40, 14, 14]", layout, "; input d f32[3, 40, 14, 14]", layout, ';',
              taps_of(14, [](int tap, const std::string& slice) {
-               return cat("m", tap, " = mul(", slice, ", d); g", tap, " = sum(m", tap, ", axes=[0, 2, 3]); output g", tap, ';');
+               return cat("m", tap, " = mul(", slice, ", d); g", tap, " = sum(m", tap,
+                          ", axes=[0, 2, 3]); output g", tap, ';');
              }));
 }
 
@@ -43,7 +45,8 @@ const std::vector<Partitioned>& partitioned() {
   constexpr std::string_view channels_last = " strides=[7840, 1, 560, 40]";
   static const std::vector<Partitioned> all = {
       {"GroupNorm",
-       "input x f32[6, 24, 7, 9]; g = reshape(x, shape=[6, 4, 378]); v, m = var_mean(g, axes=[2], keepdim=true);"
+       "input x f32[6, 24, 7, 9]; g = reshape(x, shape=[6, 4, 378]); v, m = var_mean(g, axes=[2], "
+       "keepdim=true);"
        "d = sub(g, m); n = div(d, v); r = reshape(n, shape=[6, 24, 7, 9]); y = add(r, x); output y",
        1, "split y 1 6"},
       {"BlocksOfAMatrix",
@@ -64,24 +67,28 @@ const std::vector<Partitioned>& partitioned() {
        "input x f32[20, 8, 33]; a = sum(x, axes=[2], keepdim=true); b = max(a, axes=[1], keepdim=true);"
        "c = sub(a, b); y = mul(x, c); output y",
        1, "inline b"},
-      {"ChannelsLastGroups",
-       "input x f32[3, 640, 8, 6]; v, m = var_mean(x, axes=[1, 3]); output v; output m", 2, "rfactor v"},
+      {"ChannelsLastGroups", "input x f32[3, 640, 8, 6]; v, m = var_mean(x, axes=[1, 3]); output v; output m",
+       2, "rfactor v"},
       {"ElementwiseBesideColumnSums",
-       "input x f32[9000, 256]; e = tanh(x); s = sum(e, axes=[0]); output e; output s", 2, "propagate s_part e"},
+       "input x f32[9000, 256]; e = tanh(x); s = sum(e, axes=[0]); output e; output s", 2,
+       "propagate s_part e"},
       {"ColumnSumsOfEachSample",
        "input x f32[3, 4300, 256]; m = mean(x, axes=[2], keepdim=true); y = sub(x, m); s = sum(y, axes=[1]);"
        "output y; output s",
        2, "parallelize m 0 BIDy"},
       {"TwoResultsOfATranspose",
-       "input x f32[70, 200]; input z f32[200, 70]; t = permute(x, axes=[1, 0]); a = add(t, z); b = mul(t, z);"
+       "input x f32[70, 200]; input z f32[200, 70]; t = permute(x, axes=[1, 0]); a = add(t, z); b = mul(t, "
+       "z);"
        "output a; output b",
        1, "cache_after x as x_tile"},
       {"OneHotInARow",
-       "input x f32[33, 500]; input i i64[33, 1]; z = full(shape=[33, 500], value=0.5); h = scatter(z, i, 1.0, axis=1);"
+       "input x f32[33, 500]; input i i64[33, 1]; z = full(shape=[33, 500], value=0.5); h = scatter(z, i, "
+       "1.0, axis=1);"
        "p = mul(h, x); s = sum(p, axes=[1]); output s",
        1, "per_result h"},
       {"IndependentSmallOnes",
-       "input a f32[3000]; input b f32[70000]; x = exp(a); y = neg(b); output x; output y", 1, "split x block"},
+       "input a f32[3000]; input b f32[70000]; x = exp(a); y = neg(b); output x; output y", 1,
+       "split x block"},
       {"Depthwise", depthwise(""), 1, "inline p"},
       {"DepthwiseChannelsLast", depthwise(channels_last), 1, "inline p"},
       {"WeightGradient", weight_gradient(""), 1, "inline p"},
@@ -114,9 +121,11 @@ std::string normed_linear(int64_t rows, int64_t columns) {
 }
 
 TEST_F(Auto, StoresAnOperandWhereThatKeepsWgmmaAndSaysWhatFoldingWouldCost) {
-  const AutoSchedule written = value_of(auto_schedule(scheduled(normed_linear(4096, 4096)), default_target()));
+  const AutoSchedule written =
+      value_of(auto_schedule(scheduled(normed_linear(4096, 4096)), default_target()));
   EXPECT_THAT(step_lines(written.schedule), testing::Contains(testing::HasSubstr("wgmma")));
-  const auto cut = std::ranges::find(written.steps, "cut n", [](const NotedStep& noted) { return to_string(noted.step); });
+  const auto cut =
+      std::ranges::find(written.steps, "cut n", [](const NotedStep& noted) { return to_string(noted.step); });
   ASSERT_NE(cut, written.steps.end());
   EXPECT_THAT(cut->note, testing::HasSubstr("Passing its 16 MB"));
   EXPECT_THAT(cut->note, testing::HasSubstr("With `n` computed again by its readers the estimate is"));
@@ -126,15 +135,19 @@ TEST_F(Auto, StoresAnOperandWhereThatKeepsWgmmaAndSaysWhatFoldingWouldCost) {
 }
 
 TEST_F(Auto, FoldsAnOperandThatIsUsedFewTimes) {
-  EXPECT_EQ(program_of(value_of(auto_schedule(scheduled(normed_linear(65536, 32)), default_target())).schedule).kernels.size(), 1U);
+  EXPECT_EQ(
+      program_of(value_of(auto_schedule(scheduled(normed_linear(65536, 32)), default_target())).schedule)
+          .kernels.size(),
+      1U);
 }
 
 TEST_F(Auto, LeavesTheUsualKnobWhereTheEstimateFindsAFarBetterOne) {
   const Schedule start = scheduled("input x f32[8, 4096, 768]; y = logcumsumexp(x, axis=1); output y");
   const AutoSchedule written = value_of(auto_schedule(start, default_target()));
   EXPECT_FALSE(written.choices.empty());
-  EXPECT_EQ(step_lines(value_of(auto_schedule(start, default_target(), {.choices = written.choices})).schedule),
-            step_lines(written.schedule));
+  EXPECT_EQ(
+      step_lines(value_of(auto_schedule(start, default_target(), {.choices = written.choices})).schedule),
+      step_lines(written.schedule));
 }
 
 }  // namespace

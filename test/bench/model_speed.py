@@ -15,18 +15,42 @@ import attention_variants  # noqa: F401
 import fusescope
 import torch
 from against_torch import MOST_INPUT_SETS, ROTATED_BYTES, as_tuple, captured, measured_apart, median_times
+from layer_functions import DIFFERENTIATED
 from model_functions import FUNCTIONS, LIBRARY, RANDOM
 
 SAMPLES = 15
 
 
-def compiled_ways(function, cache):
+def compiled_ways(name, cache):
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = cache
     torch.compiler.reset()
+    modes = {"compile": "default", "max-autotune": "max-autotune-no-cudagraphs"}
     return {
-        "compile": torch.compile(function, dynamic=False),
-        "max-autotune": torch.compile(function, dynamic=False, mode="max-autotune-no-cudagraphs"),
+        label: with_backward(name, torch.compile(FUNCTIONS[name][1], dynamic=False, mode=mode))
+        for label, mode in modes.items()
     }
+
+
+def with_backward(name, way):
+    """For a trained function, one that takes its result's gradient last, and gives those of its arguments."""
+    if name not in DIFFERENTIATED:
+        return way
+
+    def both(*arguments):
+        *inputs, gradient = arguments
+        for position in DIFFERENTIATED[name]:
+            inputs[position] = inputs[position].detach().requires_grad_()
+        return torch.autograd.grad(
+            way(*inputs), [inputs[position] for position in DIFFERENTIATED[name]], gradient
+        )
+
+    return both
+
+
+def arguments_of(name):
+    _, function, make = FUNCTIONS[name]
+    inputs = make("cuda")
+    return [*inputs, torch.randn_like(function(*inputs))] if name in DIFFERENTIATED else inputs
 
 
 def check(name, ours, inputs):
@@ -36,7 +60,8 @@ def check(name, ours, inputs):
     """
     sides = [[one.clone() for one in inputs] for _ in range(2)]
     found, wanted = (
-        (*as_tuple(way(*own)), *own) for way, own in zip((ours, FUNCTIONS[name][1]), sides, strict=True)
+        (*as_tuple(way(*own)), *own)
+        for way, own in zip((ours, with_backward(name, FUNCTIONS[name][1])), sides, strict=True)
     )
     for one, other in zip(found, wanted, strict=True):
         if name in RANDOM:
@@ -56,10 +81,10 @@ def measure(name, folder, with_compile, shared):
     _, function, make = FUNCTIONS[name]
     os.environ["TRITON_CACHE_DIR"] = f"{folder}/triton"
     try:
-        inputs = make("cuda")
-        ours = fusescope.capture(function, *inputs).compile()
+        inputs = arguments_of(name)
+        ours = with_backward(name, fusescope.capture(function, *make("cuda")).compile())
         check(name, ours, inputs)
-        for way in compiled_ways(function, f"{folder}/thrown_away").values() if with_compile else ():
+        for way in compiled_ways(name, f"{folder}/thrown_away").values() if with_compile else ():
             way(*inputs)
         if name in LIBRARY:
             LIBRARY[name](*inputs)
@@ -68,11 +93,11 @@ def measure(name, folder, with_compile, shared):
     finally:
         all_prepared.wait()
     with gpu:
-        ways = {"ours": ours, "eager": function}
+        ways = {"ours": ours, "eager": with_backward(name, function)}
         ways |= {"library": LIBRARY[name]} if name in LIBRARY else {}
-        ways |= compiled_ways(function, f"{folder}/kept") if with_compile else {}
+        ways |= compiled_ways(name, f"{folder}/kept") if with_compile else {}
         count = min(max(2, round(ROTATED_BYTES / sum(one.nbytes for one in inputs))), MOST_INPUT_SETS)
-        input_sets = [make("cuda") for _ in range(count)]
+        input_sets = [arguments_of(name) for _ in range(count)]
         for way in ways.values():
             way(*inputs)
         graphs = {label: captured(way, input_sets) for label, way in ways.items()}

@@ -39,7 +39,8 @@ TEST_F(Performance, RunsAndExportsTellOfAKernelFarAboveItsFloor) {
   for (const std::string_view command : {"run", "export --as cuda"}) {
     EXPECT_THAT(fusescope(cat(command, one_block)).err,
                 AllOf(HasSubstr("[far-above-floor]"), HasSubstr("on 1 of 132 multiprocessors")));
-    EXPECT_THAT(fusescope(cat(command, " f.json --size M=100000 --auto")).err, testing::Not(HasSubstr("floor")));
+    EXPECT_THAT(fusescope(cat(command, " f.json --size M=100000 --auto")).err,
+                testing::Not(HasSubstr("floor")));
   }
 }
 

@@ -14,15 +14,18 @@
 namespace fusescope {
 namespace {
 
-TimeEstimate estimated(const Schedule& start, const NotedSteps& steps, const Target& target = default_target()) {
-  return estimate_time(value_of(make_candidate(start, steps, target)).program, start.fusion->size_values(), target);
+TimeEstimate estimated(const Schedule& start, const NotedSteps& steps,
+                       const Target& target = default_target()) {
+  return estimate_time(value_of(make_candidate(start, steps, target)).program, start.fusion->size_values(),
+                       target);
 }
 
 TEST(WhatNext, OffersThreadsToAKernelWithNoneAndItsTimesAreThoseOfItsSteps) {
   const Schedule start = scheduled("input x f32[4096, 4096]; y = exp(x); output y");
   const NotedSteps steps = noted({"parallelize y 0 BIDx"});
   const WhatNext next = value_of(what_next(start.fusion, steps, default_target()));
-  EXPECT_THAT(next.suggestions, testing::Contains(testing::Field(&Suggestion::what, testing::HasSubstr("TIDx"))));
+  EXPECT_THAT(next.suggestions,
+              testing::Contains(testing::Field(&Suggestion::what, testing::HasSubstr("TIDx"))));
   for (const Suggestion& one : next.suggestions) {
     EXPECT_EQ(one.time_us, estimated(start, one.steps).time_us) << one.what;
     EXPECT_LT(one.time_us, next.time_us);
@@ -38,8 +41,10 @@ TEST(WhatNext, PromisesLittleForAKernelAtItsFloor) {
 }
 
 TEST(Cliffs, AreToldWithTheirCauseButArithmeticIsNone) {
-  const Schedule start = scheduled("input a f32[2048, 2048]; input b f32[2048, 2048]; y = matmul(a, b); output y");
-  const std::vector<Diagnostic> cliffs = find_cliffs(estimated(start, noted({"parallelize y 0 TIDx", "split y 0 32"})));
+  const Schedule start =
+      scheduled("input a f32[2048, 2048]; input b f32[2048, 2048]; y = matmul(a, b); output y");
+  const std::vector<Diagnostic> cliffs =
+      find_cliffs(estimated(start, noted({"parallelize y 0 TIDx", "split y 0 32"})));
   ASSERT_EQ(cliffs.size(), 1U);
   EXPECT_THAT(cliffs[0].notes[0], testing::HasSubstr("1 of 132 multiprocessors"));
   const TimeEstimate good = estimated(start, value_of(auto_schedule(start, default_target())).steps);
@@ -61,7 +66,8 @@ struct Remembered : testing::Test {
   ~Remembered() override { std::filesystem::remove_all(folder); }
 
   Steps steps_for(std::string_view fusion, const Target& target = default_target()) {
-    return lines_in(with_remembered(folder, value_of(auto_schedule(scheduled(fusion), target)), target, {}, notes).steps);
+    return lines_in(
+        with_remembered(folder, value_of(auto_schedule(scheduled(fusion), target)), target, {}, notes).steps);
   }
 };
 
@@ -80,7 +86,8 @@ TEST_F(Remembered, IsNotForOtherSizesOpsOrCards) {
   EXPECT_THAT(steps_for("size N = 65536; input x f32[N]; e = sin(x); y = neg(e); output y"), is_untuned);
   Target other = default_target();
   other.card = "H200";
-  EXPECT_THAT(steps_for("size N = 65536; input x f32[N]; e = exp(x); y = neg(e); output y", other), is_untuned);
+  EXPECT_THAT(steps_for("size N = 65536; input x f32[N]; e = exp(x); y = neg(e); output y", other),
+              is_untuned);
   EXPECT_EQ(notes.size(), 3U);
 }
 
@@ -112,7 +119,8 @@ TEST(Calibrate, FindsACardsOwnConstants) {
   EXPECT_LT(found.error_after, 0.1);
   const Schedule copy = scheduled("input x f16[50000000]; y = neg(x); output y");
   const NotedSteps steps = value_of(auto_schedule(copy, default_target())).steps;
-  EXPECT_NEAR(estimated(copy, steps, found.target).time_us / estimated(copy, steps, card.real).time_us, 1, 0.15);
+  EXPECT_NEAR(estimated(copy, steps, found.target).time_us / estimated(copy, steps, card.real).time_us, 1,
+              0.15);
 }
 
 }  // namespace

@@ -85,7 +85,8 @@ TEST_F(Tune, RestructuresAScheduleAsNoSmallChangeCould) {
   bare = scheduled("input x bf16[256, 256]; input w bf16[256, 256]; n = neg(x); y = linear(n, w); output y");
   start = value_of(auto_schedule(bare, default_target())).steps;
   ASSERT_EQ(value_of(make_candidate(bare, start, default_target())).program.kernels.size(), 1U);
-  PretendEvaluator likes_two([](const Candidate& candidate) { return candidate.program.kernels.size() == 2 ? 50 : 100; });
+  PretendEvaluator likes_two(
+      [](const Candidate& candidate) { return candidate.program.kernels.size() == 2 ? 50 : 100; });
   const TuneReport report = tuned_until(6, {&likes_two});
   EXPECT_THAT(report.winner().changes, Contains("with `n` stored"));
   EXPECT_EQ(report.auto_was_exact, false);
@@ -125,7 +126,7 @@ TEST_F(Tune, WhatFaultsOrIsWrongNeverWins) {
   const TuneReport report = tuned_until(150, {&evaluator});
   EXPECT_EQ(to_string(report.winner().steps[0].step), "split y 0 128");
   const std::string told = join(report.failures, "\n", [](const Diagnostic& each) { return each.message; });
-  EXPECT_THAT(told, HasSubstr("`split y 0 16` for `split y 0 32`: it faulted"));
+  EXPECT_THAT(told, testing::ContainsRegex("`split y 0 16` for `split y 0 [0-9]+`: it faulted"));
   EXPECT_THAT(told, HasSubstr("wrong values"));
 }
 

@@ -23,12 +23,15 @@ std::vector<Diagnostic> find_cliffs(const TimeEstimate& estimate, std::span<cons
     const double floor = std::max(kernel.floor_us, kernel.arithmetic_us);
     if (time <= far_above * std::max(floor, least_floor_us)) continue;
     by_time.emplace(
-        time, Diagnostic{.severity = Severity::Note,
-                         .code = "far-above-floor",
-                         .message = cat('`', kernel.name, measured_us.empty() ? "` is estimated at " : "` takes ", rough_time(time),
-                                        ", where its bytes and arithmetic need ", rough_time(floor), " on the ", estimate.card),
-                         .notes = {cat("by the estimate it is bound by ", words_for(kernel.bottleneck), ": ", kernel.why),
-                                   "`fusescope next` ranks the steps that would help"}});
+        time,
+        Diagnostic{
+            .severity = Severity::Note,
+            .code = "far-above-floor",
+            .message = cat('`', kernel.name, measured_us.empty() ? "` is estimated at " : "` takes ",
+                           rough_time(time), ", where its bytes and arithmetic need ", rough_time(floor),
+                           " on the ", estimate.card),
+            .notes = {cat("by the estimate it is bound by ", words_for(kernel.bottleneck), ": ", kernel.why),
+                      "`fusescope next` ranks the steps that would help"}});
   }
   return std::ranges::to<std::vector>(by_time | std::views::values | std::views::take(most_told));
 }

@@ -8,7 +8,8 @@ namespace {
 /// Of the logarithms: squared while they are small, and linear beyond, so that outliers pull little.
 double misfit(std::span<const TimedWork> timed, const Constants& constants) {
   double sum = 0;
-  for (const TimedWork& one : timed) sum += std::hypot(std::log(one.estimate_us(constants) / one.time_us), 0.05);
+  for (const TimedWork& one : timed)
+    sum += std::hypot(std::log(one.estimate_us(constants) / one.time_us), 0.05);
   for (const NamedConstant& named : named_constants())
     sum += 0.4 * std::pow(std::log(constants.*named.member / Constants{}.*named.member), 2);
   return sum;

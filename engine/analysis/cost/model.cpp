@@ -87,9 +87,9 @@ Moved move_flows(const KernelWork& work, double l1_bytes, double l2_bytes, const
 
 double instructions_of(const WarpWork& warp, const Constants& with) {
   const double unfused = warp.arithmetic - warp.fused - warp.widened;
-  return with.warp_instructions + unfused * with.arithmetic_instructions + warp.fused * with.fused_instructions +
-         warp.widened * with.widening_instructions + warp.special * with.special_instructions +
-         warp.predicates * with.predicate_instructions +
+  return with.warp_instructions + unfused * with.arithmetic_instructions +
+         warp.fused * with.fused_instructions + warp.widened * with.widening_instructions +
+         warp.special * with.special_instructions + warp.predicates * with.predicate_instructions +
          warp.indexing * with.indexing_instructions + warp.divisions * with.division_instructions +
          warp.branches * with.branch_instructions +
          (warp.accesses + warp.stack_accesses + warp.shuffles) * with.access_instructions;
@@ -102,10 +102,11 @@ double waits_of(const WarpWork& warp, const Constants& with) {
 /// `wait_cycles` is for one batch of loads.
 double lone_cycles(const WarpWork& warp, double wait_cycles, const Constants& with) {
   const double chained = (warp.chained + with.warp_instructions) / (warp.arithmetic + with.warp_instructions);
-  return with.turnover_cycles + instructions_of(warp, with) * (with.instruction_cycles + chained * with.chain_cycles) + warp.carried * with.carry_cycles +
-         waits_of(warp, with) * wait_cycles + warp.shuffles * with.shuffle_cycles +
-         warp.barriers * with.barrier_cycles + warp.cluster_barriers * with.cluster_cycles +
-         warp.arrivals * with.arrival_cycles;
+  return with.turnover_cycles +
+         instructions_of(warp, with) * (with.instruction_cycles + chained * with.chain_cycles) +
+         warp.carried * with.carry_cycles + waits_of(warp, with) * wait_cycles +
+         warp.shuffles * with.shuffle_cycles + warp.barriers * with.barrier_cycles +
+         warp.cluster_barriers * with.cluster_cycles + warp.arrivals * with.arrival_cycles;
 }
 
 double norm(std::initializer_list<double> times, double power) {
@@ -151,7 +152,8 @@ Prediction predict(const KernelWork& work, const Card& card, const Constants& co
                           together * work.shared_bytes;
   const Moved moved = move_flows(work, l1_bytes * with.l1_share, card.l2_bytes * with.l2_share, with);
   const WarpWork& warp = work.warp.average;
-  const double spills = work.spill_bytes * std::pow(work.warp.most_trips, with.spill_repeats) + 4 * warp.stack_accesses;
+  const double spills =
+      work.spill_bytes * std::pow(work.warp.most_trips, with.spill_repeats) + 4 * warp.stack_accesses;
 
   Prediction result{.memory_bytes = moved.memory_sectors * sector_bytes,
                     .l2_sectors = moved.l2_sectors,
@@ -189,8 +191,11 @@ Prediction predict(const KernelWork& work, const Card& card, const Constants& co
                       std::min(moved.l1_misses / batches, 1.0) * with.l2_wait_cycles +
                       std::min(moved.l2_misses / batches, 1.0) * with.memory_wait_cycles;
   // With few blocks, none fills the time that another spends at its barriers and its ends.
-  const double alone = 1 + with.lone_block_cost / together * (work.warp.operand_bytes > 0 ? 0 : std::min(warp.barriers + warp.cluster_barriers, 1.0));
-  const double latency = alone *
+  const double alone =
+      1 + with.lone_block_cost / together *
+              (work.warp.operand_bytes > 0 ? 0 : std::min(warp.barriers + warp.cluster_barriers, 1.0));
+  const double latency =
+      alone *
       (lone_cycles(work.warp.first, wait, with) + (busiest / together - 1) * lone_cycles(warp, wait, with)) /
       card.cycles_per_us;
 

@@ -110,7 +110,9 @@ class WorkCounter {
     }
     alive_.set();
     ir::for_each_statement(kernel.body, [&](const ir::Statement& statement) {
-      ir::for_each_access(statement, [&](const ir::Access& access) { writers_[access.buffer.value] += access.writes ? 1 : 0; });
+      ir::for_each_access(statement, [&](const ir::Access& access) {
+        writers_[access.buffer.value] += access.writes ? 1 : 0;
+      });
     });
     walk(kernel.body);
   }
@@ -258,7 +260,9 @@ class WorkCounter {
     if (buffer.memory != Memory::Local) {
       add(&WarpWork::accesses, times(loops));
       if (buffer.memory == Memory::Global && !writes && !async) wait_for_a_load(loops);
-    } else if (buffer.size.is_constant() && (buffer.size.constant() * size_of(buffer.type) > most_register_bytes || (of_index & at_run_time) != 0)) {
+    } else if (buffer.size.is_constant() &&
+               (buffer.size.constant() * size_of(buffer.type) > most_register_bytes ||
+                (of_index & at_run_time) != 0)) {
       add(&WarpWork::stack_accesses, times(loops));
     }
     return loops;
@@ -268,7 +272,8 @@ class WorkCounter {
     if (value->kind == ir::ValueKind::Constant) return 0;
     if (value->kind == ir::ValueKind::Index) return pay(value->index);
     if (const auto known = computed_.find(value.get()); known != computed_.end()) return known->second;
-    if (const Named* named = named_value(value)) return named->loops & (outermost(loops_.size()) | at_run_time);
+    if (const Named* named = named_value(value))
+      return named->loops & (outermost(loops_.size()) | at_run_time);
     Loops loops =
         value->kind == ir::ValueKind::Load ? access({value->buffer, value->index}, false) : at_run_time;
     for (const ir::Value& operand : value->operands) loops |= pay(operand);
@@ -301,7 +306,8 @@ class WorkCounter {
     const Price price = price_of(node);
     const double count = times(loops);
     const bool adds = node.primitive == Add || node.primitive == Sub;
-    if (adds && std::ranges::any_of(node.operands, [&](const ir::Value& operand) { return is_product(operand); }))
+    if (adds &&
+        std::ranges::any_of(node.operands, [&](const ir::Value& operand) { return is_product(operand); }))
       add(&WarpWork::fused, count);
     if (node.primitive == Cast && is_narrow_float(node.operands[0]->type)) add(&WarpWork::widened, count);
     add(&WarpWork::arithmetic, price.instructions * count);
@@ -359,8 +365,9 @@ class WorkCounter {
 
   void walk(const ir::If& branch) {
     const Loops loops = pay(branch.condition());
-    if ((loops & at_run_time) != 0) 
-      add(plain_size(branch.then) + plain_size(branch.otherwise) > most_predicated ? &WarpWork::branches : &WarpWork::predicates,
+    if ((loops & at_run_time) != 0)
+      add(plain_size(branch.then) + plain_size(branch.otherwise) > most_predicated ? &WarpWork::branches
+                                                                                   : &WarpWork::predicates,
           times(loops));
     const Threads outside = alive_;
     Threads taken;

@@ -14,7 +14,7 @@ struct WarpWork {
   double divisions = 0;  ///< Of indices, by a number that is not a constant.
   double branches = 0;
   double predicates = 0;  ///< Tests of so little code that it needs no branch.
-  double accesses = 0;  ///< To global and shared memory.
+  double accesses = 0;    ///< To global and shared memory.
   double stack_accesses = 0;
   double shuffles = 0;
 
@@ -47,7 +47,7 @@ struct WarpsWork {
   WarpWork average;
   WarpWork first;                                ///< It also does what only one thread or block does.
   std::array<double, 4> tensor_operations = {};  ///< The average warp's, by the operands' `width_class`.
-  double most_trips = 1;     ///< Of any code that stays in a loop.
+  double most_trips = 1;                         ///< Of any code that stays in a loop.
   double operand_bytes = 0;  ///< That wgmma reads from shared memory, for the average warp.
   std::map<ir::BufferId, TmaTraffic> boxes;
   /// For a statement that stores to global memory: how many of its runs follow each other in straight code.

@@ -31,7 +31,8 @@ namespace {
 constexpr double out_of_reach = std::numeric_limits<double>::infinity();
 constexpr int64_t sampled_requests = 2000;
 
-/// The most words of local arrays that are in scope together. Most variables are dead long before theirs ends.
+/// The most words of local arrays that are in scope together. Most variables are dead long before theirs
+/// ends.
 int64_t live_words(const ir::Program& program, const ir::Block& block) {
   constexpr int64_t variables_to_a_word = 6;
   int64_t variables = 0;

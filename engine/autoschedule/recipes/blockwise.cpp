@@ -55,7 +55,8 @@ BlockShape shape_along_rows(StepWriter& writer, const Rows& rows, int64_t lanes,
   const int64_t vectors = divide_up(rows.length, lanes);
   const int64_t trips = std::clamp<int64_t>(32 / lanes / (shape.holds ? held : 1), 1, vectors_in_flight);
   int64_t threads = std::max(divide_up(vectors, trips), std::min<int64_t>(vectors, 8));
-  while (threads * rows.count < target.multiprocessors * resident_threads / 2 && 2 * threads <= vectors) threads *= 2;
+  while (threads * rows.count < target.multiprocessors * resident_threads / 2 && 2 * threads <= vectors)
+    threads *= 2;
   const auto fitted = [&](int64_t count) { return threads_near(count, vectors, target); };
   threads = fitted(threads);
   threads = writer.choose("threads", threads, {fitted(threads / 2), fitted(std::min(2 * threads, vectors))});
@@ -63,21 +64,25 @@ BlockShape shape_along_rows(StepWriter& writer, const Rows& rows, int64_t lanes,
     shape.width = threads;
     shape.rows = shape.height = std::min(fewest_row_threads / threads, power_above(rows.count));
   } else {
-    shape.width = std::clamp<int64_t>(power_above(divide_up(rows.terms_of_result, lanes * trips)), 4, warp_size);
+    shape.width =
+        std::clamp<int64_t>(power_above(divide_up(rows.terms_of_result, lanes * trips)), 4, warp_size);
     shape.height = threads / shape.width;
   }
   return shape;
 }
 
-BlockShape shape_across_rows(StepWriter& writer, const Rows& rows, int64_t most_lanes, int bytes, int64_t held) {
+BlockShape shape_across_rows(StepWriter& writer, const Rows& rows, int64_t most_lanes, int bytes,
+                             int64_t held) {
   const int64_t usual_lanes = std::min<int64_t>(most_lanes, std::max(8 / bytes, 1));
   BlockShape shape{.lanes = writer.choose("lanes", usual_lanes, {most_lanes, usual_lanes / 2})};
   const int64_t values = rows.length * shape.lanes * std::max<int64_t>(held, 1);
   const int64_t usual_height = std::min<int64_t>(power_above(divide_up(values, 48)), 128);
-  shape.height = writer.choose("height", usual_height, {usual_height / 2, std::min<int64_t>(usual_height * 2, 128)});
+  shape.height =
+      writer.choose("height", usual_height, {usual_height / 2, std::min<int64_t>(usual_height * 2, 128)});
   const int64_t narrowest = std::max<int64_t>(narrowest_run_bytes / bytes / shape.lanes, 1);
   shape.width = std::max(streaming_threads / shape.height, narrowest);
-  while (shape.width > narrowest && rows.count < 2 * shape.width * shape.lanes * writer.target.multiprocessors)
+  while (shape.width > narrowest &&
+         rows.count < 2 * shape.width * shape.lanes * writer.target.multiprocessors)
     shape.width /= 2;
   shape.height = std::min(shape.height, writer.target.max_threads_per_block / shape.width);
   shape.rows = shape.width * shape.lanes;
@@ -91,7 +96,8 @@ std::pair<std::vector<AxisId>, std::vector<AxisId>> divide_loops(const StepWrite
   Traffic traffic = traffic_of(writer, stage);
   std::erase(traffic.kept, block.outer);
   if (!traffic.reduced.empty())
-    return traffic.reduces_innermost ? std::pair(traffic.kept, traffic.reduced) : std::pair(traffic.reduced, traffic.kept);
+    return traffic.reduces_innermost ? std::pair(traffic.kept, traffic.reduced)
+                                     : std::pair(traffic.reduced, traffic.kept);
   const bool is_innermost = block.inner && traffic.kept.back() == block.inner;
   std::erase(traffic.kept, block.inner);
   const std::vector<AxisId> rows(block.inner ? 1 : 0, block.inner);
@@ -101,7 +107,8 @@ std::pair<std::vector<AxisId>, std::vector<AxisId>> divide_loops(const StepWrite
 /// Returns the loop that stays serial, and the one that is unrolled.
 Halves unroll_trips(StepWriter& writer, StageId stage, AxisId trips) {
   if (!trips || writer.extent(stage, trips) <= most_unrolled_trips) return {.inner = trips};
-  return writer.split(stage, trips, vectors_in_flight, {"batch", "trip_in_batch"}, "Several loads at a time.");
+  return writer.split(stage, trips, vectors_in_flight, {"batch", "trip_in_batch"},
+                      "Several loads at a time.");
 }
 
 void lay_out_member(StepWriter& writer, StageId stage, const RowDigits& digits, const Rows& rows,
@@ -111,7 +118,8 @@ void lay_out_member(StepWriter& writer, StageId stage, const RowDigits& digits, 
                                        : writer.split_tile(stage, row, shape.rows, {"block", "row_in_block"},
                                                            cat("A block takes ", shape.rows, " rows."));
   auto [outer, inner] = divide_loops(writer, stage, block);
-  const AxisId pieces = inner.empty() || inner.back() == block.inner ? AxisId() : split_in_pieces(writer, stage, inner.back());
+  const AxisId pieces =
+      inner.empty() || inner.back() == block.inner ? AxisId() : split_in_pieces(writer, stage, inner.back());
   // One result a row lies as the lead's does, whatever its strides.
   if (!rows.lie_side_by_side && outer.empty() && inner == std::vector{block.inner}) std::swap(outer, inner);
   writer.specialize(stage, outer, "A thread's share is then a constant.");
@@ -133,8 +141,8 @@ void lay_out_member(StepWriter& writer, StageId stage, const RowDigits& digits, 
   const auto reduces = [&](AxisId loop) { return loop && writer.domain(stage).axes[loop].is_reduction(); };
   const bool turns_inside = reduces(turns) || !trips || writer.extent(stage, trips) == 1;
   const Halves unrolled = unroll_trips(writer, stage, turns_inside ? turns : trips);
-  std::vector<AxisId> order{block.outer, y.inner, x.inner, turns_inside ? trips : turns,
-                            unrolled.outer, unrolled.inner, pieces, vector.inner};
+  std::vector<AxisId> order{block.outer,    y.inner,        x.inner, turns_inside ? trips : turns,
+                            unrolled.outer, unrolled.inner, pieces,  vector.inner};
   // The sums of a result stay in registers while its terms pass.
   std::ranges::stable_partition(order.begin(), order.end() - 1, std::not_fn(reduces));
   writer.reorder(stage, order, "A thread's own loops go inside.");
@@ -160,7 +168,8 @@ std::optional<Rows> find_rows(const StepWriter& writer, StageId lead, const Traf
     rows.terms_of_result = traffic.reduces_innermost ? writer.extent(lead, traffic.reduced) : rows.length;
     const int64_t together = rows.lie_side_by_side ? 16 : 1;
     const bool fills_gpu = 2 * rows.count >= together * writer.target.multiprocessors;
-    if (rows.count == 1 || rows.length * together > (fills_gpu ? most_terms_in_block : most_terms_in_block / 16))
+    if (rows.count == 1 ||
+        rows.length * together > (fills_gpu ? most_terms_in_block : most_terms_in_block / 16))
       continue;
     rows.group = gather_block_group(writer, lead, axes, open, 4 * rows.length);
     if (!best || rows.group.members.size() > best->group.members.size()) best = std::move(rows);
@@ -174,7 +183,8 @@ void hold_operands(StepWriter& writer, BlockGroup& group, const std::map<TensorI
     if (stage && writer.now().stages[stage].placement.folded) {
       writer.add(steps::Inline{writer.name(stage), 0}, "It is loaded once, and kept.");
     } else {
-      stage = writer.cache(tensor, "_held", "It is loaded once, in its own type, and the rest is computed from that.");
+      stage = writer.cache(tensor, "_held",
+                           "It is loaded once, in its own type, and the rest is computed from that.");
     }
     group.members[stage] = *digits_of_roots(writer.domain(stage), digits);
   }
@@ -191,7 +201,8 @@ void group_alike_reductions(StepWriter& writer, BlockGroup& group) {
     std::erase_if(members, is_alike);
     group_reductions(writer, alike);
   }
-  std::erase_if(group.members, [&](const auto& member) { return writer.now().stages[member.first].parts.empty(); });
+  std::erase_if(group.members,
+                [&](const auto& member) { return writer.now().stages[member.first].parts.empty(); });
 }
 
 /// Whether to take the stages that only this recipe can.
@@ -203,9 +214,10 @@ bool is_worth_joining(StepWriter& writer, StageId lead, const Rows& rows, const 
   std::erase_if(others, [&](StageId stage) { return std::ranges::contains(aligned.members(), stage); });
   if (others.empty()) return false;
   const int64_t terms = term_count(writer, lead);
-  const StageId largest = std::ranges::max(others, {}, [&](StageId stage) { return term_count(writer, stage); });
-  const bool is_usual = terms <= launch_bound_terms || 8 * term_count(writer, largest) >= terms ||
-                        rows.length <= warp_size * 8;
+  const StageId largest =
+      std::ranges::max(others, {}, [&](StageId stage) { return term_count(writer, stage); });
+  const bool is_usual =
+      terms <= launch_bound_terms || 8 * term_count(writer, largest) >= terms || rows.length <= warp_size * 8;
   const std::string pair = cat('`', writer.name(lead), "` and `", writer.name(largest), "` in ");
   return writer.decide(Decision::Kind::Partition, {writer.subject, "joined"}, is_usual, pair + "one kernel",
                        pair + "two kernels");
@@ -224,11 +236,13 @@ std::vector<StageId> schedule_blockwise(StepWriter& writer, StageId lead, const 
 
   BlockGroup& group = rows->group;
   const std::map<TensorId, RowDigits> held = operands_to_hold(writer, group);
-  const int64_t run = writer.extent(lead, traffic.reduces_innermost ? traffic.reduced.back() : traffic.kept.back());
+  const int64_t run =
+      writer.extent(lead, traffic.reduces_innermost ? traffic.reduced.back() : traffic.kept.back());
   const int64_t lanes = std::gcd(traffic.lanes, run);
-  BlockShape shape = rows->lie_side_by_side
-                         ? shape_across_rows(writer, *rows, lanes, static_cast<int>(16 / traffic.lanes), std::ssize(held))
-                         : shape_along_rows(writer, *rows, lanes, std::ssize(held));
+  BlockShape shape =
+      rows->lie_side_by_side
+          ? shape_across_rows(writer, *rows, lanes, static_cast<int>(16 / traffic.lanes), std::ssize(held))
+          : shape_along_rows(writer, *rows, lanes, std::ssize(held));
   shape.holds = shape.holds && writer.decide(Decision::Kind::Knob, {writer.subject, "holds"}, true,
                                              "its operands kept on chip", "its operands loaded again");
   const std::vector<StageId> own = group.in_order(writer.now());

@@ -101,7 +101,8 @@ bool has_short_runs(const StepWriter& writer, StageId stage, const Traffic& traf
          writer.extent(stage, traffic.reduced) >= fewest_runs * run;
 }
 
-std::vector<StageId> schedule_interleaved_rows(StepWriter& writer, StageId lead, const Table<StageId, bool>& open) {
+std::vector<StageId> schedule_interleaved_rows(StepWriter& writer, StageId lead,
+                                               const Table<StageId, bool>& open) {
   const Traffic traffic = traffic_of(writer, lead);
   if (!has_short_runs(writer, lead, traffic) || !can_be_factored(writer, lead)) return {};
   std::vector<StageId> members = gather_group(writer.now(), lead, open).members();
@@ -120,12 +121,14 @@ std::vector<StageId> schedule_interleaved_rows(StepWriter& writer, StageId lead,
   writer.specialize(lead, inner_axes(traffic.kept), "Indices then divide by constants.");
   const StageId first = deal_reduction(writer, lead, across, parts, run);
   lay_out_columns(writer, first, traffic_of(writer, first), shape);
-  close_kernel(writer, {&first, 1}, "A row's short runs are columns of whole lines, and a small kernel joins them.");
+  close_kernel(writer, {&first, 1},
+               "A row's short runs are columns of whole lines, and a small kernel joins them.");
   return {first};
 }
 
 std::vector<StageId> schedule_columns(StepWriter& writer, StageId lead, const Table<StageId, bool>& open) {
-  std::vector<StageId> members = gather_group(writer.now(), lead, may_join(writer, open), Reach::OnePass).members();
+  std::vector<StageId> members =
+      gather_group(writer.now(), lead, may_join(writer, open), Reach::OnePass).members();
   group_reductions(writer, members);
   const Traffic traffic = traffic_of(writer, lead);
   // Each lane of a `topk` has a list in registers.
@@ -153,7 +156,8 @@ std::vector<StageId> schedule_columns(StepWriter& writer, StageId lead, const Ta
       return !writer.now().stages[stage].is_plain() || term_count(writer, stage) != term_count(writer, lead);
     });
     const StageId first = deal_reduction(writer, lead, traffic.reduced, parts, run);
-    shape.in_flight = writer.choose("in_flight", members.empty() ? run / shape.height : rows_in_flight, {2, 4, 8});
+    shape.in_flight =
+        writer.choose("in_flight", members.empty() ? run / shape.height : rows_in_flight, {2, 4, 8});
     lay_out_columns(writer, first, traffic_of(writer, first), shape);
     writer.spread(first, members);
     members.push_back(first);

@@ -32,7 +32,9 @@ std::vector<StageId> row_stages(const StepWriter& writer, const Matmul& matmul,
   for (const StageId source : sources) {
     for (const Use& use : schedule.nest->stages[source].uses) {
       if (!reduces_rows(use.reader)) continue;
-      std::vector<StageId> members = gather_group(schedule, use.reader, may_join, has_whole_rows ? Reach::Rereads : Reach::Results).members();
+      std::vector<StageId> members =
+          gather_group(schedule, use.reader, may_join, has_whole_rows ? Reach::Rereads : Reach::Results)
+              .members();
       if (!has_whole_rows) {
         std::erase_if(members, std::not_fn(reduces_rows));
         members.insert(members.end(), matmul.epilogue.begin(), matmul.epilogue.end());

@@ -4,8 +4,8 @@
 
 namespace fusescope::autoschedule {
 
-/// If the stage's reads divide `axis` into a few equal pieces, this splits it so that `axis` is one piece, and
-/// returns the loop over them.
+/// If the stage's reads divide `axis` into a few equal pieces, this splits it so that `axis` is one piece,
+/// and returns the loop over them.
 AxisId split_in_pieces(StepWriter& writer, StageId stage, AxisId& axis);
 
 inline constexpr std::string_view pieces_are_known = "Each piece then has code of its own, with no test.";

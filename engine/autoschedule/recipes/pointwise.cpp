@@ -57,8 +57,9 @@ AxisId take_rows_together(StepWriter& writer, StageId lead, const Traffic& traff
                                 writer.extent(lead, loops) / lanes /
                                     (pointwise_threads * sharing_blocks * writer.target.multiprocessors));
   if (most < 2 || (!repeating && std::ranges::all_of(traffic.streams, &Stream::is_plain))) return {};
-  const int64_t count = writer.choose("rows", repeating && most >= rows_sharing_operands ? rows_sharing_operands : 1,
-                                      {1, 2, std::min<int64_t>(std::bit_floor<uint64_t>(most), 8)});
+  const int64_t count =
+      writer.choose("rows", repeating && most >= rows_sharing_operands ? rows_sharing_operands : 1,
+                    {1, 2, std::min<int64_t>(std::bit_floor<uint64_t>(most), 8)});
   const Halves rows = writer.split(lead, axis, count, {"row_group", "row"},
                                    "These rows share operands, which a thread then loads once.");
   std::ranges::replace(loops, axis, rows.outer);
@@ -106,7 +107,8 @@ std::vector<StageId> schedule_pointwise(StepWriter& writer, StageId lead, const 
       writer.split(lead, flat, lanes, {"vector", "element"}, cat("A thread takes ", lanes, " neighbours."));
   const Halves block = writer.split(lead, vector.outer, pointwise_threads, {"block", "thread"},
                                     "Small blocks fill every multiprocessor evenly.");
-  writer.reorder(lead, {block.outer, block.inner, together, pieces, vector.inner}, "A thread's own loops go inside.");
+  writer.reorder(lead, {block.outer, block.inner, together, pieces, vector.inner},
+                 "A thread's own loops go inside.");
   writer.parallelize(lead, pieces, Parallel::Unroll, std::string(pieces_are_known));
   writer.parallelize(lead, together, Parallel::Unroll, "All the rows' loads are in flight at once.");
   if (block.outer && rereads_operand(writer, lead, traffic))

@@ -23,7 +23,8 @@ std::vector<StageId> schedule_rows(StepWriter& writer, StageId lead, const Table
 /// Reductions that keep the innermost axis.
 std::vector<StageId> schedule_columns(StepWriter& writer, StageId lead, const Table<StageId, bool>& open);
 /// Rows whose terms lie in short runs between those of other rows. It reduces them as columns first.
-std::vector<StageId> schedule_interleaved_rows(StepWriter& writer, StageId lead, const Table<StageId, bool>& open);
+std::vector<StageId> schedule_interleaved_rows(StepWriter& writer, StageId lead,
+                                               const Table<StageId, bool>& open);
 bool has_short_runs(const StepWriter& writer, StageId stage, const Traffic& traffic);
 /// Returns nothing unless it takes stages that the two above cannot: behind a reshape, or after columns.
 std::vector<StageId> schedule_blockwise(StepWriter& writer, StageId lead, const Table<StageId, bool>& open);

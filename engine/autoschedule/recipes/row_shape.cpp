@@ -57,8 +57,9 @@ RowShape row_shape(const StepWriter& writer, StageId lead, const Traffic& traffi
   const int64_t most_threads = writer.target.max_threads_per_block;
   // Each thread of a ranking has a list, and joining two costs as much as many terms do.
   const int64_t ranks = writer.now().stages[lead].parts.front().op.attributes.k;
-  const int64_t full = int64_t{writer.target.multiprocessors} *
-                       (ranks > longest_cheap_list ? fewest_row_threads : writer.target.max_threads_per_multiprocessor / 2);
+  const int64_t full =
+      int64_t{writer.target.multiprocessors} *
+      (ranks > longest_cheap_list ? fewest_row_threads : writer.target.max_threads_per_multiprocessor / 2);
   RowShape shape{.lanes = std::gcd(traffic.lanes, writer.extent(lead, traffic.reduced.back())),
                  .is_held = held > 0 && length * held <= most_held_in_block};
   // A full reduction's last few terms are soonest summed by a thread each.
@@ -112,11 +113,13 @@ void offer_other_shapes(StepWriter& writer, StageId lead, const Traffic& traffic
   if (shape.threads == 1 || shape.persistent_blocks > 0) return;
   const bool is_partial = writer.now().stages[lead].parts.front().phase == Part::Phase::Partial;
   // Only kernels with equal blocks can be launched as one.
-  const bool has_peers = (traffic.kept.empty() || (is_partial && traffic.kept.size() == 1)) && shape.blocks == 1 &&
-                         !shape.is_held && full_reductions(writer.now()) > 2;
+  const bool has_peers = (traffic.kept.empty() || (is_partial && traffic.kept.size() == 1)) &&
+                         shape.blocks == 1 && !shape.is_held && full_reductions(writer.now()) > 2;
   const int64_t usual = has_peers ? streaming_threads : shape.threads;
   const auto other = [&](int64_t threads) {
-    return has_peers || threads > std::min<int64_t>(vectors, writer.target.max_threads_per_block) ? 0 : whole_lanes(threads);
+    return has_peers || threads > std::min<int64_t>(vectors, writer.target.max_threads_per_block)
+               ? 0
+               : whole_lanes(threads);
   };
   const int64_t threads = writer.choose("threads", usual, {other(usual / 2), other(2 * usual)});
   if (threads != std::exchange(shape.threads, threads)) {
@@ -125,7 +128,8 @@ void offer_other_shapes(StepWriter& writer, StageId lead, const Traffic& traffic
   }
   if (shape.blocks > 1) {
     const int64_t most = shape.is_long ? writer.target.max_cluster_blocks : vectors / threads;
-    shape.blocks = writer.choose("blocks", shape.blocks, {shape.blocks / 2, 2 * shape.blocks <= most ? 2 * shape.blocks : 0});
+    shape.blocks = writer.choose("blocks", shape.blocks,
+                                 {shape.blocks / 2, 2 * shape.blocks <= most ? 2 * shape.blocks : 0});
   }
 }
 
@@ -134,7 +138,8 @@ void plan_resident(StepWriter& writer, const KernelGroup& group, const Traffic& 
   RowShape both = row_shape(writer, group.lead, traffic, held + std::ssize(group.crosswise));
   const int64_t multiprocessors = writer.target.multiprocessors;
   if (group.crosswise.empty() || !both.is_held || both.blocks > 1 || both.threads < 8 ||
-      both.vector_type != Parallel::Vectorize || writer.extent(group.lead, group.batch) > 4 * multiprocessors ||
+      both.vector_type != Parallel::Vectorize ||
+      writer.extent(group.lead, group.batch) > 4 * multiprocessors ||
       writer.extent(group.lead, traffic.kept) < 8 * multiprocessors * both.rows_in_block())
     return;
   const std::string sums = cat('`', writer.name(group.crosswise.front()), "` in ");
@@ -145,8 +150,10 @@ void plan_resident(StepWriter& writer, const KernelGroup& group, const Traffic& 
   const int64_t resident = std::max<int64_t>(resident_threads / (shape.threads * shape.rows_in_block()), 1);
   const int64_t usual = shape.threads < warp_size ? resident / 2 : resident;
   shape.batch = group.batch;
-  shape.persistent_blocks = std::max<int64_t>(
-      multiprocessors * writer.choose("resident", usual, {usual / 2}) / writer.extent(group.lead, group.batch), 1);
+  shape.persistent_blocks =
+      std::max<int64_t>(multiprocessors * writer.choose("resident", usual, {usual / 2}) /
+                            writer.extent(group.lead, group.batch),
+                        1);
 }
 
 }  // namespace fusescope::autoschedule

@@ -46,8 +46,8 @@ void lay_out_rows(StepWriter& writer, StageId lead, const Traffic& traffic, cons
   const Halves pair = writer.split(lead, block.outer, takes_two ? 2 : 1, {"block", "row_in_pair"},
                                    "So short a row is too little work for a thread.");
   writer.reorder(lead,
-                 {sample, pair.outer, pair.inner, block.inner, turn.inner, part.outer, part.inner, batch.inner,
-                  trip.inner, vector.inner},
+                 {sample, pair.outer, pair.inner, block.inner, turn.inner, part.outer, part.inner,
+                  batch.inner, trip.inner, vector.inner},
                  "Rows outside, their terms inside.");
   writer.parallelize(lead, pair.outer, Parallel::BIDx, "Rows are independent, so they go to blocks.");
   writer.parallelize(lead, sample, Parallel::BIDy, "A block's rows all go into the same column sums.");
@@ -130,8 +130,7 @@ void hold_gathered_rows(StepWriter& writer, KernelGroup& group) {
     };
     const StageId stage = schedule.tensors[read.tensor].stage;
     if (reads_of(schedule, read.tensor).size() > 1 && std::ranges::any_of(reads.reads, is_gathered) &&
-        (!held || bytes(stage) <= bytes(held)) &&
-        is_read_only_by(schedule, read.tensor, members))
+        (!held || bytes(stage) <= bytes(held)) && is_read_only_by(schedule, read.tensor, members))
       held = stage;
   }
   if (!held) return;

@@ -14,7 +14,6 @@ namespace {
 constexpr int64_t usual_taps = 9;
 constexpr int64_t stencil_threads = 128;
 
-
 struct Patch {
   AxisId down;  ///< Its long side.
   int64_t height = 1;
@@ -30,12 +29,14 @@ Patch patch_for(StepWriter& writer, StageId lead, const Traffic& traffic, const 
   std::erase_if(others, [&](AxisId loop) { return loop == innermost || !stencil.reach.contains(loop); });
   Patch patch;
   const int64_t wide = std::gcd(traffic.lanes, writer.extent(lead, innermost));
-  const int64_t lanes = others.empty() ? wide : std::min<int64_t>(wide, slides_along_lanes || stencil.taps > 9 ? 2 : 4);
+  const int64_t lanes =
+      others.empty() ? wide : std::min<int64_t>(wide, slides_along_lanes || stencil.taps > 9 ? 2 : 4);
   patch.lanes = writer.choose("lanes", lanes, {lanes / 2, std::min(2 * lanes, wide)});
   if (others.empty()) return patch;
   patch.down = others.back();
   const int64_t length = writer.extent(lead, patch.down);
-  const int64_t height = stencil.reach.at(patch.down).second > 1 || (!slides_along_lanes && patch.lanes > 2) ? 4 : 8;
+  const int64_t height =
+      stencil.reach.at(patch.down).second > 1 || (!slides_along_lanes && patch.lanes > 2) ? 4 : 8;
   const int64_t most = most_in_patch(writer, lead) / patch.lanes / writer.extent(lead, traffic.reduced);
   const auto fitted = [&](int64_t wanted) { return even_piece(length, std::min(wanted, most)); };
   patch.height = writer.choose("patch", fitted(height), {fitted(fitted(height) / 2), fitted(2 * height)});
@@ -45,16 +46,19 @@ Patch patch_for(StepWriter& writer, StageId lead, const Traffic& traffic, const 
   const int64_t threads = writer.extent(lead, traffic.kept) / patch.lanes / patch.height;
   const int64_t steps = std::clamp<int64_t>(threads / (writer.target.multiprocessors * 1024), 1, 16);
   const int64_t rows = writer.extent(lead, patch.walked);
-  patch.steps = writer.choose("walk", even_piece(rows, steps), {even_piece(rows, steps / 2), even_piece(rows, 2 * steps)});
+  patch.steps = writer.choose("walk", even_piece(rows, steps),
+                              {even_piece(rows, steps / 2), even_piece(rows, 2 * steps)});
   return patch;
 }
 
 /// The operands that stay the same along the walk.
-std::vector<TensorId> weights_of(const StepWriter& writer, StageId lead, const Traffic& traffic, const Patch& patch) {
+std::vector<TensorId> weights_of(const StepWriter& writer, StageId lead, const Traffic& traffic,
+                                 const Patch& patch) {
   std::vector<TensorId> weights;
   for (const Stream& stream : traffic.streams) {
-    if (patch.steps > 1 && !stream.writes && stream.stride[patch.walked] == 0 && stream.stride[patch.down] == 0 &&
-        !std::ranges::contains(weights, stream.tensor) && is_read_only_by(writer.now(), stream.tensor, {&lead, 1}))
+    if (patch.steps > 1 && !stream.writes && stream.stride[patch.walked] == 0 &&
+        stream.stride[patch.down] == 0 && !std::ranges::contains(weights, stream.tensor) &&
+        is_read_only_by(writer.now(), stream.tensor, {&lead, 1}))
       weights.push_back(stream.tensor);
   }
   return weights;
@@ -62,7 +66,9 @@ std::vector<TensorId> weights_of(const StepWriter& writer, StageId lead, const T
 
 }  // namespace
 
-bool has_wide_window(const StepWriter& writer, StageId stage) { return find_stencil(writer, stage).taps >= usual_taps; }
+bool has_wide_window(const StepWriter& writer, StageId stage) {
+  return find_stencil(writer, stage).taps >= usual_taps;
+}
 
 std::vector<StageId> schedule_stencil(StepWriter& writer, StageId lead, const Table<StageId, bool>& open) {
   const Stencil stencil = find_stencil(writer, lead);
@@ -86,8 +92,10 @@ std::vector<StageId> schedule_stencil(StepWriter& writer, StageId lead, const Ta
     std::ranges::replace(loops, axis, halves.outer);
     return halves.inner;
   };
-  const AxisId walk = take(patch.walked, patch.steps, {"stretch", "step"}, "A thread keeps its weights for these.");
-  const AxisId down = take(patch.down, patch.height, {"patch", "in_patch"}, "These share most of their windows.");
+  const AxisId walk =
+      take(patch.walked, patch.steps, {"stretch", "step"}, "A thread keeps its weights for these.");
+  const AxisId down =
+      take(patch.down, patch.height, {"patch", "in_patch"}, "These share most of their windows.");
   const AxisId lanes = take(traffic.kept.back(), patch.lanes, {"vector", "element"},
                             cat("A thread takes ", patch.lanes, " neighbours."));
   const Halves block = writer.split_tile(lead, writer.merge(lead, loops, "flat", "One run of patches."),
@@ -103,7 +111,8 @@ std::vector<StageId> schedule_stencil(StepWriter& writer, StageId lead, const Ta
 
   hold_window(writer, lead, stencil, walk ? 3 : 2, lanes && !stencil.reach.contains(traffic.kept.back()));
   for (const TensorId tensor : weights_of(writer, lead, traffic, patch))
-    writer.inline_in(writer.cache(tensor, "_held", "It is the same at every step."), lead, 2, "A thread's own weights.");
+    writer.inline_in(writer.cache(tensor, "_held", "It is the same at every step."), lead, 2,
+                     "A thread's own weights.");
   return own;
 }
 

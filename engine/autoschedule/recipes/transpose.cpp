@@ -43,7 +43,8 @@ StageId tile_stage(StepWriter& writer, StageId reader, TensorId source, std::spa
         reads[read.operands.front().read].tensor == tensor)
       tensor = read.tensor;
   }
-  if (!is_read_only_by(schedule, tensor, members)) return writer.cache(source, "_tile", note, CopyVia::Plain, reader);
+  if (!is_read_only_by(schedule, tensor, members))
+    return writer.cache(source, "_tile", note, CopyVia::Plain, reader);
   return tensor == source ? writer.cache(source, "_tile", note) : schedule.tensors[tensor].stage;
 }
 
@@ -103,7 +104,8 @@ std::function<bool(StageId)> may_join(const StepWriter& writer, const Table<Stag
   return [&](StageId stage) {
     return stage.index() < open.size() && open[stage] &&
            (!writer.now().stages[stage].is_plain() ||
-            (!has_wide_window(writer, stage) && transposed_streams(writer, stage, traffic_of(writer, stage)).empty()));
+            (!has_wide_window(writer, stage) &&
+             transposed_streams(writer, stage, traffic_of(writer, stage)).empty()));
   };
 }
 
@@ -133,7 +135,8 @@ std::vector<StageId> schedule_transpose(StepWriter& writer, StageId lead, const 
   const bool is_aligned = length % traffic.lanes == 0 && height % traffic.lanes == 0;
   int64_t side = bytes <= 4 && tiles_each(64) >= 1 ? 64 : 32;
   if (is_aligned && bytes <= 2 && tiles_each(128) >= 16 && std::min(length, height) >= 8 * 128) side = 128;
-  side = writer.choose("side", side, {std::max<int64_t>(side / 2, 32), bytes <= 4 ? std::min<int64_t>(2 * side, 128) : side});
+  side = writer.choose(
+      "side", side, {std::max<int64_t>(side / 2, 32), bytes <= 4 ? std::min<int64_t>(2 * side, 128) : side});
   writer.specialize(lead, inner_axes(traffic.kept), "Indices then divide by constants.");
   const Halves column =
       writer.split(lead, along, side, {"column_tile", "column"}, cat("Tiles of ", side, " by ", side, '.'));

@@ -126,11 +126,13 @@ void look_through_short_scatters(StepWriter& writer) {
   for (const StageId id : running_order(writer.now())) {
     const Schedule& schedule = writer.now();
     const Op& op = update_of(schedule, id);
-    if (op.kind != OpKind::Scatter || !schedule.stages[id].loops_over_source() || !op.attributes.inner.empty() ||
-        is_touched(schedule.stages[id]) || schedule.nest->stages[id].uses.empty())
+    if (op.kind != OpKind::Scatter || !schedule.stages[id].loops_over_source() ||
+        !op.attributes.inner.empty() || is_touched(schedule.stages[id]) ||
+        schedule.nest->stages[id].uses.empty())
       continue;
     const StageId base = schedule.tensors[std::get<TensorId>(op.in.front())].stage;
-    if (!base || !schedule.stages[base].is_plain() || writer.extent(id, scattered_axis(schedule, id)) > most_places)
+    if (!base || !schedule.stages[base].is_plain() ||
+        writer.extent(id, scattered_axis(schedule, id)) > most_places)
       continue;
     const std::string name = cat('`', writer.name(id), '`');
     if (writer.decide(Decision::Kind::Partition, {writer.name(id), "per_result"}, true,

@@ -14,8 +14,10 @@ constexpr int64_t most_taps = 169;
 constexpr int64_t most_patch_statements = 3600;
 
 /// How the reads of one tensor spread along one of its axes. None unless they move together.
-std::optional<std::pair<AxisId, std::pair<int64_t, int64_t>>> reach_along(const StepWriter& writer, StageId stage,
-                                                                          std::span<const Read* const> reads, size_t axis, bool reduces_window) {
+std::optional<std::pair<AxisId, std::pair<int64_t, int64_t>>> reach_along(const StepWriter& writer,
+                                                                          StageId stage,
+                                                                          std::span<const Read* const> reads,
+                                                                          size_t axis, bool reduces_window) {
   const Domain& domain = writer.domain(stage);
   const Expr& first = reads.front()->index[axis];
   int64_t least = 0;
@@ -59,7 +61,8 @@ Stencil widest_stencil(const StepWriter& writer, std::span<const StageId> stages
       if (along && along->first && along->second.first > along->second.second) found.reach.insert(*along);
     }
     const bool is_dense = reduces_window || 2 * std::ssize(reads) >= found.taps;
-    if (!found.reach.empty() && is_dense && found.taps >= std::max(best.taps, fewest_taps) && found.taps <= most_taps)
+    if (!found.reach.empty() && is_dense && found.taps >= std::max(best.taps, fewest_taps) &&
+        found.taps <= most_taps)
       best = std::move(found);
   }
   return best;
@@ -84,7 +87,8 @@ int64_t even_piece(int64_t length, int64_t wanted) {
 int64_t most_in_patch(const StepWriter& writer, StageId stage) {
   const Schedule& schedule = writer.now();
   const auto computes = [&](const Read& read) {
-    return read.kind == Read::Kind::Folded && is_elementwise(schedule.stages[schedule.tensors[read.tensor].stage].kind());
+    return read.kind == Read::Kind::Folded &&
+           is_elementwise(schedule.stages[schedule.tensors[read.tensor].stage].kind());
   };
   return most_patch_statements / (std::ranges::count_if(schedule.nest->stages[stage].reads.reads, computes) +
                                   std::ssize(schedule.stages[stage].parts) + 3);

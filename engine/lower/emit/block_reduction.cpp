@@ -64,8 +64,10 @@ class ReductionWriter {
     // A block has at most 32 warps.
     const bool fits_lanes =
         count.is_constant() ? count.constant() <= meeting_.lanes : meeting_.lanes == warp_size;
-    const bool joins_are_dear = std::ranges::any_of(reducers_, [](const Reducer& one) { return one.size() > 1; });
-    if (count.is_constant() && count.constant() <= (fits_lanes && joins_are_dear ? most_joined_in_turn : most_read_in_turn))
+    const bool joins_are_dear =
+        std::ranges::any_of(reducers_, [](const Reducer& one) { return one.size() > 1; });
+    if (count.is_constant() &&
+        count.constant() <= (fits_lanes && joins_are_dear ? most_joined_in_turn : most_read_in_turn))
       return read_in_turn(code);
     if (fits_lanes) return read_by_lane(code);
     halve(code);

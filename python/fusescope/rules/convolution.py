@@ -63,11 +63,14 @@ class Convolution:
         """With no stride, the backward is a convolution too, whose results share one padded operand."""
         own = self.windows
         margins = [
-            gap * (width - 1) - padding for gap, width, padding in zip(own.dilation, own.widths, own.padding, strict=True)
+            gap * (width - 1) - padding
+            for gap, width, padding in zip(own.dilation, own.widths, own.padding, strict=True)
         ]
         if own.taps() == [None] or {*own.strides} != {1} or min(margins) < 0:
             return None
-        return sliding_windows(self.site, self.pooled, self.whole, own.widths, own.strides, margins, own.dilation)
+        return sliding_windows(
+            self.site, self.pooled, self.whole, own.widths, own.strides, margins, own.dilation
+        )
 
     def _mirrored_term(self, mirrored: Windows, y: Value, tap: Tap) -> Value:
         opposite = tuple(width - 1 - place for width, place in zip(mirrored.widths, tap or (), strict=True))

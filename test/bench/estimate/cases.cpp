@@ -50,7 +50,9 @@ void write_cases(const std::string& path, const std::vector<Case>& cases) {
 }
 
 Result<Fusion> sized_workload(const std::string& workload, const SizeValues& sizes) {
-  Fusion fusion = value_of(load_fusion_file(cat(workload.contains('/') ? "" : "test/workloads/", workload, ".json"))).fusion;
+  Fusion fusion =
+      value_of(load_fusion_file(cat(workload.contains('/') ? "" : "test/workloads/", workload, ".json")))
+          .fusion;
   for (const auto& [name, value] : sizes) fusion = value_of(with_size(std::move(fusion), name, value));
   return check_sizes(fusion).transform([&] { return fusion; });
 }

@@ -6,8 +6,8 @@
 #include <numeric>
 #include <ranges>
 
-#include "support/fusions.h"
 #include "base/text.h"
+#include "support/fusions.h"
 
 namespace fusescope::bench {
 namespace {
@@ -55,7 +55,9 @@ std::vector<CountedCase> counted(const std::vector<Case>& cases, bool compiled) 
     }
     ensure(one.kernels.size() == program.kernels.size(),
            cat("the steps of ", one.workload, " now give other kernels: measure anew").c_str());
-    all.push_back({{estimate::count_work(program, one.sizes, default_target(), {used}), one.time_us, card_called(one.card)}, one});
+    all.push_back({{estimate::count_work(program, one.sizes, default_target(), {used}), one.time_us,
+                    card_called(one.card)},
+                   one});
   }
   return all;
 }
@@ -82,18 +84,22 @@ Accuracy accuracy_of(std::span<const CountedCase> cases, const Constants& consta
     all_times.insert(all_times.end(), times.begin(), times.end());
     if (times.size() < 2) continue;
     correlations += rank_correlation(estimates, times);
-    regrets += std::log(times[std::ranges::min_element(estimates) - estimates.begin()] / std::ranges::min(times));
+    regrets +=
+        std::log(times[std::ranges::min_element(estimates) - estimates.begin()] / std::ranges::min(times));
     ++groups;
   }
   ensure(!errors.empty(), "no case has been measured");
   std::ranges::sort(errors);
-  const auto is_near = [](const auto& pair) { return std::abs(std::log2(std::get<0>(pair) / std::get<1>(pair))) <= 1; };
+  const auto is_near = [](const auto& pair) {
+    return std::abs(std::log2(std::get<0>(pair) / std::get<1>(pair))) <= 1;
+  };
   groups = std::max(groups, 1);
   return {errors[errors.size() / 2],
           errors[errors.size() * 9 / 10],
           correlations / groups,
           rank_correlation(all_estimates, all_times),
-          static_cast<double>(std::ranges::count_if(std::views::zip(all_estimates, all_times), is_near)) / static_cast<double>(errors.size()),
+          static_cast<double>(std::ranges::count_if(std::views::zip(all_estimates, all_times), is_near)) /
+              static_cast<double>(errors.size()),
           std::exp(regrets / groups)};
 }
 

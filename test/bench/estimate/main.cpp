@@ -38,7 +38,8 @@ Accuracy print_row(const std::string& label, std::span<const CountedCase> cases,
 
 Accuracy print_table(std::span<const CountedCase> cases, const estimate::Constants& constants = {}) {
   std::puts(
-      "| Workload | Schedules | Median error | Ninth decile | Within 2x | Rank correlation | Within a fusion | Regret |\n|---|--:|--:|--:|--:|--:|--:|--:|");
+      "| Workload | Schedules | Median error | Ninth decile | Within 2x | Rank correlation | Within a fusion "
+      "| Regret |\n|---|--:|--:|--:|--:|--:|--:|--:|");
   const auto is_alike = [](const CountedCase& a, const CountedCase& b) {
     return a.measured.workload == b.measured.workload;
   };
@@ -54,16 +55,18 @@ void print_worst(std::span<const CountedCase> cases, const estimate::Constants& 
   for (const CountedCase& one : cases) {
     for (const auto& [work, measured] : std::views::zip(one.kernels, one.measured.kernels)) {
       const estimate::Prediction predicted = predict(work, one.card, constants);
-      std::string line = cat(one.measured.workload, ' ', one.measured.choice, ": ", fixed(predicted.time_us, 1), " us for ",
-                             fixed(measured.time_us, 1), ',');
-      for (const auto& [limit, time] : predicted.limits_us) line += cat(' ', name_of(limit), ' ', fixed(time, 0));
+      std::string line = cat(one.measured.workload, ' ', one.measured.choice, ": ",
+                             fixed(predicted.time_us, 1), " us for ", fixed(measured.time_us, 1), ',');
+      for (const auto& [limit, time] : predicted.limits_us)
+        line += cat(' ', name_of(limit), ' ', fixed(time, 0));
       auto& worst = by_workload[one.measured.workload];
       worst = std::max(worst, {std::abs(std::log((predicted.time_us + 3) / (measured.time_us + 3))), line});
     }
   }
   auto worst = std::ranges::to<std::vector>(std::views::values(by_workload));
   std::ranges::sort(worst, std::greater());
-  for (const std::string& line : worst | std::views::values | std::views::take(shown)) std::puts(line.c_str());
+  for (const std::string& line : worst | std::views::values | std::views::take(shown))
+    std::puts(line.c_str());
 }
 
 bool uses_wgmma(const CountedCase& one) {
@@ -114,11 +117,13 @@ int execute(const std::vector<std::string>& words) {
     std::vector<std::string> files(words.begin() + 1, words.end());
     if (files.empty()) files = {fitting_file, model_fitting_file};
     std::vector<CountedCase> cases;
-    for (const std::string& file : files) std::ranges::move(counted(read_cases(file), true), std::back_inserter(cases));
+    for (const std::string& file : files)
+      std::ranges::move(counted(read_cases(file), true), std::back_inserter(cases));
     const estimate::Constants constants = words[0] == "fit" ? fit(cases) : estimate::Constants();
     print_worst(cases, constants);
     print_table(cases, constants);
-    for (const std::string& file : files) print_row("All of " + file + ", with registers guessed", counted(read_cases(file), false), constants);
+    for (const std::string& file : files)
+      print_row("All of " + file + ", with registers guessed", counted(read_cases(file), false), constants);
     return 0;
   }
   if (words[0] == "draw" && words.size() == 2 && parse_integer(words[1])) {
@@ -129,7 +134,8 @@ int execute(const std::vector<std::string>& words) {
     constexpr size_t most_offered = 10;
     std::vector<Case> cases;
     for (const std::string& file : std::span(words).subspan(2))
-      std::ranges::move(offered_cases(file.substr(0, file.rfind(".json")), most_offered), std::back_inserter(cases));
+      std::ranges::move(offered_cases(file.substr(0, file.rfind(".json")), most_offered),
+                        std::back_inserter(cases));
     write_cases(words[1], cases);
     return 0;
   }

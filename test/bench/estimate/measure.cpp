@@ -36,7 +36,7 @@ struct Prepared {
   gpu::Job job;
   std::vector<KernelResources> resources;
   std::map<size_t, std::vector<std::byte>> indices;  ///< By buffer, for the inputs that noise does not suit.
-  std::string refusal;  ///< Why there is no job.
+  std::string refusal;                               ///< Why there is no job.
 };
 
 template <class Index>
@@ -67,8 +67,10 @@ Prepared prepare(const Case& one, std::span<std::byte> data) try {
     const ir::Buffer& buffer = program.buffers[program.arguments[k]];
     const int64_t bytes = std::ssize(arguments.buffers[k]);
     if (buffer.role != ir::Role::Input) continue;
-    if (buffer.type == DType::I64) prepared.indices[k] = random_indices<int64_t>(bytes, fusion.tensors[buffer.tensor]);
-    if (buffer.type == DType::I32) prepared.indices[k] = random_indices<int32_t>(bytes, fusion.tensors[buffer.tensor]);
+    if (buffer.type == DType::I64)
+      prepared.indices[k] = random_indices<int64_t>(bytes, fusion.tensors[buffer.tensor]);
+    if (buffer.type == DType::I32)
+      prepared.indices[k] = random_indices<int32_t>(bytes, fusion.tensors[buffer.tensor]);
   }
   return prepared;
 } catch (const std::exception& error) {
@@ -96,7 +98,8 @@ class Stopwatch {
       const CUdeviceptr address = memory.emplace_back(allocate(driver_, buffer.bytes)).handle;
       addresses.push_back(address);
       if (const auto own = prepared.indices.find(addresses.size() - 1); own != prepared.indices.end()) {
-        driver_.check(driver_.cuMemcpyHtoDAsync(address, own->second.data(), own->second.size(), driver_.stream));
+        driver_.check(
+            driver_.cuMemcpyHtoDAsync(address, own->second.data(), own->second.size(), driver_.stream));
       } else if (buffer.input) {
         driver_.check(driver_.cuMemcpyDtoDAsync(address, data_.handle, buffer.bytes, driver_.stream));
       }

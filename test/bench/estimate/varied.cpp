@@ -273,8 +273,12 @@ std::vector<Case> offered_cases(const std::string& workload, size_t most) {
   LoweringCache cache;
   std::vector<Case> cases;
   const auto add = [&](Choices choices, const std::string& words) {
-    AutoSchedule written = value_of(auto_schedule(start, default_target(), {.cache = &cache, .choices = std::move(choices)}));
-    Case one{.workload = workload, .sizes = start.fusion->size_values(), .steps = step_lines(written.schedule), .choice = words};
+    AutoSchedule written =
+        value_of(auto_schedule(start, default_target(), {.cache = &cache, .choices = std::move(choices)}));
+    Case one{.workload = workload,
+             .sizes = start.fusion->size_values(),
+             .steps = step_lines(written.schedule),
+             .choice = words};
     if (!std::ranges::contains(cases, one.steps, &Case::steps)) cases.push_back(std::move(one));
     return written;
   };
