@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "schedule/boundaries.h"
+
 namespace fusescope::autoschedule {
 
 Downstream::Downstream(const Schedule& schedule, std::span<const StageId> members)
@@ -16,6 +18,10 @@ bool Downstream::is_beyond(StageId stage) {
     for (const Use& use : schedule_->nest->stages[reached].uses) {
       pending_.emplace(schedule_->order.rank(use.reader), use.reader);
       if (is_outside) beyond_.insert(use.reader);
+    }
+    for (const StageId reader : resumed_after(*schedule_, reached)) {
+      pending_.emplace(schedule_->order.rank(reader), reader);
+      beyond_.insert(reader);
     }
   }
   return beyond_.contains(stage);

@@ -97,6 +97,7 @@ struct UsedRecipe {
   std::string lead;
   Recipe recipe = nullptr;
   std::vector<StageId> stages;
+  std::vector<StageId> added;  ///< By its steps.
   std::string problem;  ///< Why it cannot be launched, once that is known.
 };
 
@@ -122,6 +123,7 @@ UsedRecipe schedule_kernel(StepWriter& writer, StageId lead, const Table<StageId
                            std::span<const RecipeRow> recipes, std::span<const UsedRecipe> failed) {
   UsedRecipe used{.lead = writer.subject = writer.now().name_of(lead)};
   const size_t first_step = writer.written().steps.size();
+  const size_t first_stage = writer.now().stages.size();
   std::string obstacle;
   const size_t chosen =
       std::min<size_t>(writer.chosen({used.lead, "recipe"}).value_or(0), recipes.size() - 1);
@@ -147,6 +149,7 @@ UsedRecipe schedule_kernel(StepWriter& writer, StageId lead, const Table<StageId
     if (!fits || used.stages.empty()) continue;
     writer.record(recipe_decision(writer, recipes, row), first_step);
     used.recipe = recipe;
+    for (size_t added = first_stage; added < writer.now().stages.size(); ++added) used.added.emplace_back(added);
     if (!obstacle.empty())
       writer.preface(first_step, cat("A faster kind of kernel is passed over: ", obstacle, ". "));
     return used;
@@ -239,8 +242,9 @@ std::vector<UsedRecipe> schedule_kernels(StepWriter& writer, bool is_plain,
 std::optional<UsedRecipe> recipe_to_blame(const Schedule& schedule, std::span<const UsedRecipe> kernels,
                                           const Diagnostic& problem) {
   for (const Origin& origin : problem.highlights) {
+    const StageId stage = origin.tensor ? schedule.tensors[origin.tensor].stage : StageId();
     for (const UsedRecipe& used : kernels) {
-      if (!origin.tensor || !std::ranges::contains(used.stages, schedule.tensors[origin.tensor].stage) ||
+      if (!(std::ranges::contains(used.stages, stage) || std::ranges::contains(used.added, stage)) ||
           used.recipe == nullptr || used.recipe == schedule_plainly || used.recipe == schedule_like_user)
         continue;
       UsedRecipe blamed = used;

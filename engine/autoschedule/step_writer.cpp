@@ -11,12 +11,15 @@ namespace fusescope::autoschedule {
 int64_t StepWriter::extent(StageId stage, std::span<const AxisId> axes) const {
   Expr all = 1;
   for (const AxisId axis : axes) all = axis ? all * max(domain(stage).axes[axis].extent, 1) : all;
+  return value_of(all);
+}
+
+int64_t StepWriter::value_of(const Expr& size) const {
   // A factor such as blockDim.x has no value before lowering.
-  const auto value_of = [&](const Symbol& symbol) {
+  return evaluate(size, [&](const Symbol& symbol) {
     const auto found = sizes.find(symbol.name);
     return found == sizes.end() ? int64_t{warp_size} : found->second;
-  };
-  return evaluate(all, value_of);
+  });
 }
 
 steps::Names StepWriter::names(std::span<const StageId> stages) const {

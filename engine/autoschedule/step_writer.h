@@ -36,6 +36,7 @@ class StepWriter {
   /// At the present sizes, with an empty axis counted as 1.
   [[nodiscard]] int64_t extent(StageId stage, std::span<const AxisId> axes) const;
   [[nodiscard]] int64_t extent(StageId stage, AxisId axis) const { return extent(stage, {&axis, 1}); }
+  [[nodiscard]] int64_t value_of(const Expr& size) const;
   [[nodiscard]] std::string name(StageId stage) const { return now().name_of(stage); }
   [[nodiscard]] steps::Names names(std::span<const StageId> stages) const;
   /// By name where the loop has one that means something: a step's, or a size's.

@@ -9,8 +9,14 @@
 namespace fusescope::autoschedule {
 namespace {
 
-std::vector<Expr> strides_in_memory(const Schedule& schedule, TensorId id) {
+std::vector<Expr> strides_in_memory(const Schedule& schedule, TensorId id, std::span<const StageId> on_chip) {
   const ScheduledTensor& tensor = schedule.tensors[id];
+  if (!tensor.output && std::ranges::contains(on_chip, tensor.stage)) {
+    for (const Read& read : schedule.nest->stages[tensor.stage].reads.reads) {
+      if (read.kind == Read::Kind::Stored && schedule.tensors[read.tensor].shape == tensor.shape)
+        return strides_in_memory(schedule, read.tensor, on_chip);
+    }
+  }
   if (tensor.stage && !tensor.output) return row_major_strides(tensor.shape);
   return strides_of(*schedule.fusion, tensor.stage ? tensor.output : id);
 }
@@ -45,14 +51,14 @@ int64_t stride_along(const StepWriter& writer, const Expr& address, size_t root)
   return std::abs(at(1) - at(0));
 }
 
-std::vector<Stream> streams_of(const StepWriter& writer, StageId stage) {
+std::vector<Stream> streams_of(const StepWriter& writer, StageId stage, std::span<const StageId> on_chip) {
   const Schedule& schedule = writer.now();
   const Domain& domain = writer.domain(stage);
   const Table<AxisId, int64_t> still(domain.axes.size());
   std::vector<Stream> streams;
   for (const Read& read : schedule.nest->stages[stage].reads.reads) {
     if (read.kind != Read::Kind::Stored || read.index.empty() || reads_base(schedule, stage, read)) continue;
-    const std::vector<Expr> strides = strides_in_memory(schedule, read.tensor);
+    const std::vector<Expr> strides = strides_in_memory(schedule, read.tensor, on_chip);
     Stream stream{.tensor = read.tensor, .stride = still, .is_plain = true};
     Expr address;
     for (size_t k = 0; k < strides.size(); ++k) {
@@ -65,7 +71,7 @@ std::vector<Stream> streams_of(const StepWriter& writer, StageId stage) {
     streams.push_back(finish_stream(writer, stage, std::move(stream)));
   }
   const TensorId result = schedule.stages[stage].tensor();
-  const std::vector<Expr> strides = strides_in_memory(schedule, result);
+  const std::vector<Expr> strides = strides_in_memory(schedule, result, on_chip);
   Stream stream{.tensor = result, .writes = true, .stride = still, .is_plain = true};
   for (size_t k = 0; k < strides.size(); ++k) {
     if (domain.logical[k])
@@ -106,9 +112,9 @@ int64_t term_count(const StepWriter& writer, StageId stage) {
       stage, roots.first(roots.size() - (writer.now().stages[stage].kind() == OpKind::Topk ? 1 : 0)));
 }
 
-Traffic traffic_of(const StepWriter& writer, StageId stage) {
+Traffic traffic_of(const StepWriter& writer, StageId stage, std::span<const StageId> on_chip) {
   const Domain& domain = writer.domain(stage);
-  Traffic traffic{streams_of(writer, stage)};
+  Traffic traffic{streams_of(writer, stage, on_chip)};
   // Stores decide the order of elementwise work, since a scattered store costs more than such a load.
   const Stage& declared = writer.now().stages[stage];
   const bool reduces = declared.is_reduction() || declared.is_running_scan();

@@ -30,7 +30,8 @@ struct Traffic {
   [[nodiscard]] bool matters(const Stream& stream) const;
 };
 
-Traffic traffic_of(const StepWriter& writer, StageId stage);
+/// The results of the stages `on_chip` count as lying like the operands that they come from.
+Traffic traffic_of(const StepWriter& writer, StageId stage, std::span<const StageId> on_chip = {});
 
 /// Of all its results together; for a plain stage, its elements.
 int64_t term_count(const StepWriter& writer, StageId stage);

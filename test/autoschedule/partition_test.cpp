@@ -67,6 +67,12 @@ const std::vector<Partitioned>& partitioned() {
        "input x f32[20, 8, 33]; a = sum(x, axes=[2], keepdim=true); b = max(a, axes=[1], keepdim=true);"
        "c = sub(a, b); y = mul(x, c); output y",
        1, "inline b"},
+      {"ColumnsHeldAcrossTheGrid",
+       "input x f32[3000, 64]; v, m = var_mean(x, axes=[0], keepdim=true); d = sub(x, m); y = div(d, v); output y", 1,
+       "parallelize v part BIDy"},
+      {"AroundABoundary",
+       "input x f32[4096]; input a f32[4096]; q = exp(x); output q; boundary a = sdpa(q); y = add(a, q); output y", 2,
+       "parallelize y"},
       {"ChannelsLastGroups", "input x f32[3, 640, 8, 6]; v, m = var_mean(x, axes=[1, 3]); output v; output m",
        2, "rfactor v"},
       {"ElementwiseBesideColumnSums",
@@ -132,6 +138,24 @@ TEST_F(Auto, StoresAnOperandWhereThatKeepsWgmmaAndSaysWhatFoldingWouldCost) {
   const auto folded = std::ranges::find(written.runners_up, ChoiceKey{"n", "stored"}, &RunnerUp::key);
   ASSERT_NE(folded, written.runners_up.end());
   EXPECT_GT(folded->time_us, 1.5 * folded->against_us);
+}
+
+TEST_F(Auto, FinishesAnyStartWithMoreThanAFewWarps) {
+  const std::vector<std::pair<std::string, Steps>> starts = {
+      {"column_sum", {"parallelize y 1 TIDx"}},
+      {"total_sum", {"split y 0 4"}},
+      {"total_sum", {"split y 0 32", "parallelize y 1 TIDx"}},
+      {"layer_norm", {"split y 0 2 outer"}},
+      {"bias_gelu", {"merge y 0", "split y 0 4", "parallelize y 1 TIDx"}},
+      {"softmax", {"split y 0 1 outer", "parallelize y 0 BIDx"}}};
+  for (const auto& [name, begun] : starts) {
+    const Fusion fusion = workload(name);
+    for (const ir::Kernel& kernel : write(scheduled(fusion, begun)).kernels) {
+      const std::vector<int64_t> launch = evaluate(kernel.launch, fusion.size_values());
+      EXPECT_GE(launch[0] * launch[1] * launch[2], default_target().multiprocessors) << name;
+      EXPECT_GE(launch[3] * launch[4] * launch[5], warp_size) << name;
+    }
+  }
 }
 
 TEST_F(Auto, FoldsAnOperandThatIsUsedFewTimes) {

@@ -25,6 +25,7 @@ struct BlockShape {
   int64_t lanes = 1;
   int64_t width = 1;   ///< TIDx, for what is contiguous.
   int64_t height = 1;  ///< TIDy
+  int64_t parts = 1;   ///< BIDy: blocks that share the same rows, and wait for each other.
   bool holds = false;
 };
 
@@ -34,6 +35,7 @@ struct Rows {
   int64_t count = 1;
   int64_t length = 1;  ///< The lead's terms in one.
   bool lie_side_by_side = false;
+  bool span_grid = false;  ///< They are too long for a block, but the shared memory of all holds them.
   int64_t terms_of_result = 1;  ///< Fewer than `length` where a row has several.
 };
 
@@ -90,10 +92,22 @@ BlockShape shape_across_rows(StepWriter& writer, const Rows& rows, int64_t most_
   return shape;
 }
 
+BlockShape shape_across_grid(StepWriter& writer, const Rows& rows, int64_t most_lanes) {
+  constexpr int64_t line_in_vectors = 8;
+  // Each lane's column is joined across the blocks in a round of its own.
+  BlockShape shape{.lanes = writer.choose("lanes", std::max<int64_t>(most_lanes / 4, 1), {most_lanes / 2, most_lanes}), .holds = true};
+  shape.rows = line_in_vectors * most_lanes;
+  shape.width = shape.rows / shape.lanes;
+  shape.height = writer.choose("threads", 4 * streaming_threads, {2 * streaming_threads}) / shape.width;
+  shape.parts = std::clamp<int64_t>(writer.target.multiprocessors / divide_up(rows.count, shape.rows), 1,
+                                    divide_up(rows.length, shape.height));
+  return shape;
+}
+
 /// Of the stage's loops inside the block, those for TIDy and those for TIDx.
 std::pair<std::vector<AxisId>, std::vector<AxisId>> divide_loops(const StepWriter& writer, StageId stage,
-                                                                 Halves block) {
-  Traffic traffic = traffic_of(writer, stage);
+                                                                 Halves block, const BlockGroup& group) {
+  Traffic traffic = traffic_of(writer, stage, group.in_order(writer.now()));
   std::erase(traffic.kept, block.outer);
   if (!traffic.reduced.empty())
     return traffic.reduces_innermost ? std::pair(traffic.kept, traffic.reduced)
@@ -117,7 +131,7 @@ void lay_out_member(StepWriter& writer, StageId stage, const RowDigits& digits, 
   const Halves block = shape.rows == 1 ? Halves{.outer = row}
                                        : writer.split_tile(stage, row, shape.rows, {"block", "row_in_block"},
                                                            cat("A block takes ", shape.rows, " rows."));
-  auto [outer, inner] = divide_loops(writer, stage, block);
+  auto [outer, inner] = divide_loops(writer, stage, block, rows.group);
   const AxisId pieces =
       inner.empty() || inner.back() == block.inner ? AxisId() : split_in_pieces(writer, stage, inner.back());
   // One result a row lies as the lead's does, whatever its strides.
@@ -136,23 +150,38 @@ void lay_out_member(StepWriter& writer, StageId stage, const RowDigits& digits, 
   const bool goes_across = across && (!x.outer || 2 * writer.extent(stage, across) > shape.height);
   const Halves y = writer.split(stage, goes_across ? across : x.outer, shape.height, {"turn", "warp"},
                                 "The block's height.");
-  const AxisId turns = goes_across ? y.outer : across;
+  const Halves part = writer.split_outer(stage, goes_across ? y.outer : across, writer.extent(stage, across) >= rows.length ? shape.parts : 1,
+                                         {"part", "turn_in_part"}, cat(shape.parts, " blocks hold these columns between them."));
+  const AxisId turns = part.inner;
   const AxisId trips = goes_across ? x.outer : y.outer;
   const auto reduces = [&](AxisId loop) { return loop && writer.domain(stage).axes[loop].is_reduction(); };
   const bool turns_inside = reduces(turns) || !trips || writer.extent(stage, trips) == 1;
-  const Halves unrolled = unroll_trips(writer, stage, turns_inside ? turns : trips);
-  std::vector<AxisId> order{block.outer,    y.inner,        x.inner, turns_inside ? trips : turns,
+  const AxisId walk = turns_inside ? turns : trips;
+  const Halves unrolled = shape.holds ? Halves{.inner = walk} : unroll_trips(writer, stage, walk);
+  std::vector<AxisId> order{block.outer, part.outer, y.inner,        x.inner, turns_inside ? trips : turns,
                             unrolled.outer, unrolled.inner, pieces,  vector.inner};
   // The sums of a result stay in registers while its terms pass.
   std::ranges::stable_partition(order.begin(), order.end() - 1, std::not_fn(reduces));
   writer.reorder(stage, order, "A thread's own loops go inside.");
   writer.parallelize(stage, block.outer, Parallel::BIDx, "Rows are independent, so they go to blocks.");
+  writer.parallelize(stage, part.outer, Parallel::BIDy, "They meet at a grid barrier.");
   writer.parallelize(stage, y.inner, Parallel::TIDy, "The rest of the block's threads.");
   writer.parallelize(stage, x.inner, Parallel::TIDx, "Neighbouring threads take neighbouring elements.");
   if (!shape.holds && unrolled.inner && writer.extent(stage, unrolled.inner) > 1)
     writer.parallelize(stage, unrolled.inner, Parallel::Unroll, "These loads are in flight at once.");
   writer.parallelize(stage, pieces, Parallel::Unroll, std::string(pieces_are_known));
   writer.parallelize(stage, vector.inner, Parallel::Vectorize, "Wide loads and stores.");
+}
+
+bool fits_on_chip(const StepWriter& writer, StageId lead, const Traffic& traffic, int64_t columns) {
+  constexpr int64_t line_in_vectors = 8;
+  const Target& target = writer.target;
+  const int64_t strips = divide_up(columns, line_in_vectors * traffic.lanes);
+  double bytes = 0;
+  for (const Stream& stream : traffic.streams) bytes += stream.bytes();
+  const int64_t blocks = target.multiprocessors / strips * strips;
+  return target.has_async_copies() && writer.extent(lead, traffic.kept.back()) % (line_in_vectors * traffic.lanes) == 0 &&
+         bytes <= 0.9 * static_cast<double>(blocks * target.max_shared_per_block);
 }
 
 /// The rows are the lead's kept axes, or all but the last where more stages can then join.
@@ -168,24 +197,26 @@ std::optional<Rows> find_rows(const StepWriter& writer, StageId lead, const Traf
     rows.terms_of_result = traffic.reduces_innermost ? writer.extent(lead, traffic.reduced) : rows.length;
     const int64_t together = rows.lie_side_by_side ? 16 : 1;
     const bool fills_gpu = 2 * rows.count >= together * writer.target.multiprocessors;
-    if (rows.count == 1 ||
-        rows.length * together > (fills_gpu ? most_terms_in_block : most_terms_in_block / 16))
-      continue;
+    const bool fits_block = rows.length * together <= (fills_gpu ? most_terms_in_block : most_terms_in_block / 16);
+    rows.span_grid = !fits_block && rows.lie_side_by_side && fits_on_chip(writer, lead, traffic, rows.count);
+    if (rows.count == 1 || !(fits_block || rows.span_grid)) continue;
     rows.group = gather_block_group(writer, lead, axes, open, 4 * rows.length);
     if (!best || rows.group.members.size() > best->group.members.size()) best = std::move(rows);
   }
   return best;
 }
 
-void hold_operands(StepWriter& writer, BlockGroup& group, const std::map<TensorId, RowDigits>& held) {
+void hold_operands(StepWriter& writer, BlockGroup& group, const std::map<TensorId, RowDigits>& held, CopyVia via) {
   for (const auto& [tensor, digits] : held) {
     StageId stage = writer.now().tensors[tensor].stage;
     if (stage && writer.now().stages[stage].placement.folded) {
       writer.add(steps::Inline{writer.name(stage), 0}, "It is loaded once, and kept.");
     } else {
       stage = writer.cache(tensor, "_held",
-                           "It is loaded once, in its own type, and the rest is computed from that.");
+                           "It is loaded once, in its own type, and the rest is computed from that.", via);
     }
+    if (via == CopyVia::CpAsync)
+      writer.add(steps::SetMemory{writer.name(stage), Memory::Shared}, "A block's part takes most of it.");
     group.members[stage] = *digits_of_roots(writer.domain(stage), digits);
   }
 }
@@ -232,6 +263,7 @@ std::vector<StageId> schedule_blockwise(StepWriter& writer, StageId lead, const 
     return {};
   std::optional<Rows> rows = find_rows(writer, lead, traffic, open);
   if (!rows) return {};
+  if (rows->span_grid && operands_to_hold(writer, rows->group).empty()) return {};
   if (!is_worth_joining(writer, lead, *rows, open)) return {};
 
   BlockGroup& group = rows->group;
@@ -239,15 +271,14 @@ std::vector<StageId> schedule_blockwise(StepWriter& writer, StageId lead, const 
   const int64_t run =
       writer.extent(lead, traffic.reduces_innermost ? traffic.reduced.back() : traffic.kept.back());
   const int64_t lanes = std::gcd(traffic.lanes, run);
-  BlockShape shape =
-      rows->lie_side_by_side
+  BlockShape shape = rows->span_grid ? shape_across_grid(writer, *rows, lanes) : rows->lie_side_by_side
           ? shape_across_rows(writer, *rows, lanes, static_cast<int>(16 / traffic.lanes), std::ssize(held))
           : shape_along_rows(writer, *rows, lanes, std::ssize(held));
-  shape.holds = shape.holds && writer.decide(Decision::Kind::Knob, {writer.subject, "holds"}, true,
-                                             "its operands kept on chip", "its operands loaded again");
+  shape.holds = shape.holds && (rows->span_grid || writer.decide(Decision::Kind::Knob, {writer.subject, "holds"}, true,
+                                             "its operands kept on chip", "its operands loaded again"));
   const std::vector<StageId> own = group.in_order(writer.now());
   group_alike_reductions(writer, group);
-  if (shape.holds) hold_operands(writer, group, held);
+  if (shape.holds) hold_operands(writer, group, held, rows->span_grid ? CopyVia::CpAsync : CopyVia::Plain);
   const std::vector<StageId> members = group.in_order(writer.now());
   for (const StageId stage : members) lay_out_member(writer, stage, group.members.at(stage), *rows, shape);
   for (const StageId stage : end_kernel(writer, members) | std::views::reverse)

@@ -1,68 +1,121 @@
 // Finishing what the user began: their loops stay as they are.
 #include <algorithm>
+#include <bit>
 #include <ranges>
 
 #include "autoschedule/fold_plan.h"
 #include "autoschedule/recipes/recipes.h"
 #include "schedule/nest.h"
 #include "schedule/replay.h"
+#include "schedule/sharing.h"
 
 namespace fusescope::autoschedule {
 namespace {
 
-bool runs_on(const Schedule& schedule, StageId stage, bool (*is_kind)(Parallel)) {
-  const Nest& nest = *schedule.nest;
-  return std::ranges::any_of(nest.stages[stage].path,
-                             [&](LoopId loop) { return is_kind(nest.loop(loop).parallel); });
-}
+constexpr int64_t usual_threads = 128;
+constexpr int64_t longest_grid_side = 65535;
 
-void add_blocks_and_threads(StepWriter& writer, StageId stage) {
-  constexpr int64_t usual_threads = 128;
-  const Traffic traffic = traffic_of(writer, stage);
-  const auto serial = [&](std::vector<AxisId> loops) {
-    std::erase_if(loops,
-                  [&](AxisId loop) { return writer.domain(stage).axes[loop].parallel != Parallel::Serial; });
-    return loops;
-  };
-  std::vector<AxisId> kept = serial(traffic.kept);
-  if (!runs_on(writer.now(), stage, is_thread)) {
-    std::vector<AxisId> reduced = serial(traffic.reduced);
-    std::vector<AxisId>& along = traffic.reduces_innermost && !reduced.empty() ? reduced : kept;
-    const auto is_long = [&](AxisId loop) { return writer.extent(stage, loop) >= warp_size; };
-    if (const auto found = std::ranges::find_last_if(along, is_long); !found.empty()) {
-      AxisId& loop = found.front();
-      const bool fits = writer.domain(stage).axes[loop].extent.is_constant() &&
-                        writer.extent(stage, loop) <= writer.target.max_threads_per_block;
-      const Halves threads =
-          fits ? Halves{.inner = loop}
-               : writer.split(stage, loop, usual_threads, {"share", "thread"}, "A block's share.");
-      writer.parallelize(stage, threads.inner, Parallel::TIDx,
-                         "It had no threads, and this loop moves least in memory.");
-      loop = threads.outer;
+/// Gives the serial loops of one stage the blocks and threads that it lacks.
+class Finisher {
+ public:
+  Finisher(StepWriter& writer, StageId stage) : writer_(writer), stage_(stage) {}
+
+  void add_threads() {
+    const Traffic traffic = traffic_of(writer_, stage_);
+    std::vector<AxisId> loops = serial(traffic.kept);
+    if (const std::vector<AxisId> reduced = serial(traffic.reduced); !is_used(is_thread))
+      loops.insert(traffic.reduces_innermost ? loops.end() : loops.begin(), reduced.begin(), reduced.end());
+    const auto is_long = [&](AxisId loop) { return writer_.extent(stage_, loop) >= warp_size; };
+    std::ranges::stable_partition(loops, std::not_fn(is_long));
+    for (const AxisId loop : loops | std::views::reverse) {
+      const int64_t threads = count_on(is_thread);
+      const std::optional<Parallel> type = first_free(Parallel::TIDx);
+      if (threads >= warp_size || !type) return;
+      const bool fits = writer_.domain(stage_).axes[loop].extent.is_constant() &&
+                        writer_.extent(stage_, loop) <= (threads == 1 ? writer_.target.max_threads_per_block : usual_threads / threads);
+      const int64_t count = std::min(usual_threads / threads, static_cast<int64_t>(std::bit_ceil<uint64_t>(writer_.extent(stage_, loop))));
+      writer_.parallelize(stage_, fits ? loop : writer_.split(stage_, loop, count, {"share", "thread"}, "A block's share.").inner,
+                          *type, "It had less than a warp, and this loop moves least in memory.");
     }
   }
-  std::erase(kept, AxisId());
-  if (kept.empty() || runs_on(writer.now(), stage, is_block)) return;
-  writer.parallelize(stage, kept.front(), Parallel::BIDx,
-                     "It had no blocks, and this loop moves most in memory.");
-  // Elementwise work may have to share its rows with a reduction, which more blocks would prevent.
-  if (!writer.now().stages[stage].is_reduction()) return;
-  constexpr int64_t longest_grid_side = 65535;
-  int64_t blocks = writer.extent(stage, kept.front());
-  std::ranges::sort(kept.begin() + 1, kept.end(), {},
-                    [&](AxisId loop) { return writer.domain(stage).position_of(loop); });
-  for (const auto [loop, type] :
-       std::views::zip(std::span(kept).subspan(1), std::array{Parallel::BIDy, Parallel::BIDz})) {
-    if (blocks >= writer.target.multiprocessors || writer.extent(stage, loop) > longest_grid_side) return;
-    writer.parallelize(stage, loop, type, "There were too few blocks to fill the GPU.");
-    blocks *= writer.extent(stage, loop);
+
+  void add_blocks() {
+    for (const AxisId loop : serial(traffic_of(writer_, stage_).kept)) {
+      const std::optional<Parallel> type = first_free(Parallel::BIDx);
+      if (!type || (is_used(is_block) && fills_gpu())) return;
+      if (is_used(is_block) && !may_divide(loop)) continue;
+      const bool fits = *type == Parallel::BIDx || writer_.extent(stage_, loop) <= longest_grid_side;
+      writer_.parallelize(stage_, fits ? loop : shared_out(loop), *type,
+                          "There were too few blocks to fill the GPU, and this loop moves most in memory.");
+    }
   }
-}
+
+  void share_terms() {
+    constexpr int64_t fewest_trips = 256;
+    const std::vector<AxisId> reduced = serial(traffic_of(writer_, stage_).reduced);
+    const std::optional<Parallel> type = first_free(Parallel::BIDx);
+    if (!writer_.now().stages[stage_].is_reduction() || writer_.now().stages[stage_].placement.is_inlined() ||
+        fills_gpu() || !type || writer_.extent(stage_, reduced) < fewest_trips)
+      return;
+    const AxisId loop = std::ranges::max(reduced, {}, [&](AxisId one) { return writer_.extent(stage_, one); });
+    writer_.parallelize(stage_, shared_out(loop), *type, "There are few results, so blocks share their terms.");
+  }
+
+ private:
+  [[nodiscard]] std::vector<AxisId> serial(std::vector<AxisId> loops) const {
+    std::erase_if(loops, [&](AxisId loop) {
+      return running_loop(writer_.now(), stage_, loop).parallel != Parallel::Serial || writer_.extent(stage_, loop) == 1;
+    });
+    return loops;
+  }
+  [[nodiscard]] auto loops_on(const std::function<bool(Parallel)>& is_kind) const {
+    const Nest& nest = *writer_.now().nest;
+    std::vector<Expr> extents;
+    for (const LoopId loop : nest.stages[stage_].path) {
+      if (is_kind(nest.loop(loop).parallel)) extents.push_back(nest.loop(loop).extent);
+    }
+    return extents;
+  }
+  [[nodiscard]] bool is_used(bool (*is_kind)(Parallel)) const { return !loops_on(is_kind).empty(); }
+  [[nodiscard]] int64_t count_on(bool (*is_kind)(Parallel)) const { return writer_.value_of(product(loops_on(is_kind))); }
+  [[nodiscard]] bool fills_gpu() const { return count_on(is_block) >= writer_.target.multiprocessors; }
+
+  [[nodiscard]] std::optional<Parallel> first_free(Parallel x) const {
+    for (const Parallel type : std::span(launch_dimensions).subspan(index_of(x), 3)) {
+      if (loops_on([&](Parallel other) { return other == type; }).empty()) return type;
+    }
+    return std::nullopt;
+  }
+
+  /// Elementwise work may have to share its rows with a reduction, which blocks along another axis would prevent.
+  [[nodiscard]] bool may_divide(AxisId loop) const {
+    const Schedule& schedule = writer_.now();
+    const Domain& domain = writer_.domain(stage_);
+    std::vector<AxisId> blocks = domain.loops;
+    std::erase_if(blocks, [&](AxisId one) { return !is_block(domain.axes[one].parallel); });
+    const Table<AxisId, bool> divided = domain.ancestry(blocks);
+    const Table<AxisId, bool> behind = domain.ancestry({&loop, 1});
+    return !schedule.stages[stage_].is_plain() ||
+           std::ranges::all_of(domain.roots, [&](AxisId root) { return divided[root] || !behind[root]; }) ||
+           count_on(is_block) * 4 < writer_.target.multiprocessors ||
+           std::ranges::none_of(schedule.fusion->ops, is_reduction, &Op::kind);
+  }
+
+  AxisId shared_out(AxisId loop) {
+    const int64_t blocks = std::min(divide_up(4 * writer_.target.multiprocessors, count_on(is_block)), writer_.extent(stage_, loop));
+    return writer_.split_outer(stage_, loop, blocks, {"part", "in_part"}, "Enough parts to fill the GPU.").outer;
+  }
+
+  StepWriter& writer_;
+  StageId stage_;
+};
 
 }  // namespace
 
 std::vector<StageId> schedule_like_user(StepWriter& writer, StageId lead, const Table<StageId, bool>& open) {
-  writer.attempt([&] { add_blocks_and_threads(writer, lead); });
+  Finisher finisher(writer, lead);
+  for (const auto add : {&Finisher::add_threads, &Finisher::add_blocks, &Finisher::share_terms})
+    writer.attempt([&] { (finisher.*add)(); });
   const Schedule& schedule = writer.now();
   const Domain& domain = writer.domain(lead);
   std::vector<AxisId> blocks = domain.loops;

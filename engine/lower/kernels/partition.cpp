@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "lower/kernels/in_place.h"
 #include "lower/plan/decisions.h"
+#include "schedule/boundaries.h"
 #include "schedule/updates.h"
 
 namespace fusescope::lowering {
@@ -106,7 +107,14 @@ std::vector<GroupEdge> find_group_edges(Plan& whole, const std::vector<TopGroup>
            cat("cut after ", whole.quoted(reader), ": ", whole.quoted(update), " overwrites what it reads")});
     }
   }
-  if (!in_place.empty()) sort_edges(edges, groups.size());
+  for (const StageId stage : whole.sequence) {
+    for (const StageId reader : resumed_after(whole.schedule, stage)) {
+      if (group_of[stage] >= group_of[reader]) continue;
+      edges.push_back({group_of[stage], group_of[reader], stage,
+                       cat("cut after ", whole.quoted(stage), ": it goes to a boundary, whose result ", whole.quoted(reader), " needs")});
+    }
+  }
+  if (!in_place.empty() || !whole.schedule.fusion->boundaries.empty()) sort_edges(edges, groups.size());
   return edges;
 }
 
