@@ -163,6 +163,11 @@ struct Conversation {
                 cat("the command is not a GPU worker: it began with ", quoted_noise(said)),
                 worker.complaints());
     }
+    if (said.ends_with('\r')) {
+      interrupt(Severity::Unavailable, "worker-start",
+                "the GPU worker writes to a terminal, which changes its bytes",
+                {"leave out `ssh -t` and `srun --pty`, or write `ssh -T`"});
+    }
     if (said != greeting) {
       const auto version = [](std::string_view text) { return text.substr(greeting_start.size(), 3); };
       interrupt(

@@ -58,6 +58,11 @@ TEST_F(Runner, IsNamedWhenItIsLostLater) {
               HasSubstr("\"Your quota is nearly full\""));
 }
 
+TEST_F(Runner, MustNotBeATerminal) {
+  write("terminal", R"("$@" </dev/null | sed 's/$/\r/')");
+  EXPECT_THAT(with_stand_in("run f.json --runner 'sh terminal'").err, HasSubstr("writes to a terminal"));
+}
+
 TEST_F(Runner, MayBeEmptyOrAShellWithItsScript) {
   EXPECT_THAT(output("run f.json --runner ''"), HasSubstr("simulator"));
   EXPECT_THAT(complaint("run f.json --runner 'sh -c'"), HasSubstr("[bad-runner]"));
