@@ -13,3 +13,5 @@ target_compile_features(fusescope_api INTERFACE cxx_std_17)
 set_target_properties(fusescope_api PROPERTIES
   OUTPUT_NAME fusescope EXPORT_NAME fusescope SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+
+add_subdirectory(python)

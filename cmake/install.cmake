@@ -6,6 +6,7 @@ set(made ${CMAKE_BINARY_DIR}/made)
 file(MAKE_DIRECTORY ${made})
 add_custom_target(installable ALL)
 add_dependencies(installable programs fusescope_api)
+add_dependencies(fusescope fusescope_native)  # Python looks for it beside the program.
 
 # Installs what `fusescope ARGN` prints as `name`.
 function(fusescope_install_printed name destination)
@@ -23,6 +24,7 @@ set_target_properties(fusescope fusescope-window fusescope_api PROPERTIES
   BUILD_WITH_INSTALL_RPATH ON)
 install(TARGETS fusescope fusescope-window DESTINATION bin)
 
+install(TARGETS fusescope_native DESTINATION lib)
 install(TARGETS fusescope_api EXPORT fusescope DESTINATION lib)
 install(FILES api/include/fusescope/fusescope.h engine/target/matrix_query.h DESTINATION include/fusescope)
 install(EXPORT fusescope NAMESPACE fusescope:: FILE fusescopeConfig.cmake DESTINATION lib/cmake/fusescope)

@@ -6,4 +6,5 @@ target_include_directories(fusescope_base PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 
 # All of it, for the programs, the library and the tests that cross its layers.
 add_library(fusescope_engine INTERFACE)
-target_link_libraries(fusescope_engine INTERFACE fusescope_debug fusescope_export fusescope_formats fusescope_tune)
+target_link_libraries(fusescope_engine INTERFACE fusescope_debug fusescope_export fusescope_formats fusescope_model
+  fusescope_tune)

@@ -34,6 +34,8 @@ LAYERS = [
     "engine/tune",
     "engine/formats",
     "engine/export",
+    "engine/launch",
+    "engine/model",
     "api",
     "viz",
     "app/workspace",

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/model_commands.h"
 #include "cli/overwriting.h"
 #include "cli/shell_completion.h"
 #include "cli/terminal.h"
@@ -13,6 +14,7 @@
 #include "debug/stepping/debugger.h"
 #include "driver/run.h"
 #include "gpu/worker.h"
+#include "model/builder.h"
 #include "schedule/axis_maps.h"
 
 namespace fusescope::cli {
@@ -247,6 +249,7 @@ class CommandLine {
     add_output(exports, export_, "Default: standard output");
 
     add_next();
+    add_model_commands();
     add_tune();
     add_calibrate();
     add_debug();
@@ -349,14 +352,36 @@ class CommandLine {
         ->type_name("COMMAND");
   }
 
+  void add_model_commands() {
+    CLI::App& rank = add("rank", "List a recorded model's kernels by the time that could be won", rank_,
+                         {"rank recorded --top 5  # needs a recording"});
+    rank.add_option("FOLDER", rank_.folder, "What the PyTorch backend has recorded")->required();
+    rank.add_option("--arch", rank_.arch, "Default: the recording's")->type_name("ARCH");
+    rank.add_option("--top", rank_.top, "How many kernels to list; default 20")
+        ->type_name("N")
+        ->check(CLI::Range(1, 1000000).description(""));
+    rank.add_flag("--json", rank_.json, "Print all of them as JSON");
+
+    CLI::App& extract = add("extract", "Make one kernel a fusion of its own", extract_,
+                            {"extract samples/column_sum.json --kernel 1 -o kernel.json"});
+    extract.add_option("FILE", extract_.source.file, "A fusion file or an nvFuser script")->required();
+    add_source_flags(extract, extract_.source);
+    extract.add_option("--kernel", extract_.kernel, "Its name, or its number counted from 1")
+        ->type_name("K")
+        ->required();
+    add_output(extract, extract_, "Default: standard output");
+  }
+
   void add_tune() {
     CLI::App& tune = add("tune", "Search for a faster schedule", tune_,
                          {"tune samples/softmax.json --seconds 30 -o fast.json  # needs a GPU",
                           "tune --merge a.json b.json -o best.json  # needs results of tune"});
-    tune.add_option("FILE", tune_.files, "A fusion file; with --merge, the results to compare")->required();
+    tune.add_option("FILE", tune_.files,
+                    "A fusion file or a recording's folder; with --merge, the results to compare")
+        ->required();
     add_source_flags(tune, tune_.source);
-    add_output(tune, tune_, "The fusion file with the best schedule")->required();
-    add_budget(tune, tune_.seconds, "The time budget; default 20");
+    add_output(tune, tune_, "The fusion file with the best schedule; a folder is tuned in place");
+    add_budget(tune, tune_.seconds, "The time budget; default 20, or 120 for a folder");
 
     CLI::Option* const shard =
         tune.add_option("--shard", tune_.shard, "Search one of N parts, counted from 1")->type_name("I/N");
@@ -501,6 +526,8 @@ class CommandLine {
   DepsCommand deps_;
   ImportCommand import_;
   ExportCommand export_;
+  RankCommand rank_;
+  ExtractCommand extract_;
   TuneCommand tune_;
   DebugCommand debug_;
   NumericsCommand numerics_;
@@ -519,6 +546,7 @@ int main(int argc, char** argv) {
   using namespace fusescope;
   try {
     if (argc == 2 && argv[1] == cuda::compiler_argument) return cuda::compiler_main();
+    if (argc == 2 && argv[1] == builder_argument) return builder_main();
     return cli::CommandLine().execute(argc, argv);
   } catch (const Failure& failure) {
     return cli::tell(failure.why);

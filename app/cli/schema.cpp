@@ -30,6 +30,7 @@ constexpr std::string_view schema_frame = R"json({
     "schedule": {"type": "array", "items": {"$ref": "#/definitions/step"}},
     "notes": {"type": "object", "propertyNames": {"pattern": "^[0-9]+$"}, "additionalProperties": {"type": "string"}},
     "history": {"type": "object"},
+    "origins": {"type": "object"},
     "limits": {
       "type": "object",
       "properties": {

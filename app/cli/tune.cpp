@@ -3,10 +3,12 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <filesystem>
 #include <utility>
 
 #include "base/text.h"
 #include "cli/interrupt.h"
+#include "cli/model_commands.h"
 #include "cli/overwriting.h"
 #include "cli/run_report.h"
 #include "cli/source.h"
@@ -142,13 +144,22 @@ TuneReport search(const TuneCommand& command, std::span<const Source> sources, T
 
 }  // namespace
 
-int execute(const TuneCommand& command) try {
+int execute(const TuneCommand& command) {
   const Interrupt interrupt;
+  std::error_code ignored;
+  if (command.files.size() > 1 || !std::filesystem::is_directory(command.files.front(), ignored))
+    return tune_file(command, interrupt.token());
+  TuneOptions options;
+  read_shard(command.shard, options);
+  return tune_folder(command, options.shard, options.shards, interrupt.token());
+}
+
+int tune_file(const TuneCommand& command, const std::stop_token& stop) try {
   TuneOptions options{.seconds = command.seconds.value_or(default_tune_seconds),
                       .time_limit_seconds = command.device.time_limit_seconds,
 
                       .compilers = command.compilers,
-                      .stop = interrupt.token()};
+                      .stop = stop};
   read_shard(command.shard, options);
   if (command.output.empty()) fail({.code = "bad-argument", .message = "`-o` needs the name of a file"});
   FusionOutput output(command.files, command.output, command.force);

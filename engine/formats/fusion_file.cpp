@@ -33,8 +33,8 @@ std::vector<std::string> known_keys() {
 }
 
 /// Those of `FusionFile::extra` that the commands and the window read.
-constexpr std::array<std::string_view, 5> own_extra_keys = {"description", "notes", "history", "limits",
-                                                            "tuning"};
+constexpr std::array<std::string_view, 6> own_extra_keys = {"description", "origins", "notes",
+                                                            "history",     "limits",  "tuning"};
 
 std::string json_string(const std::string& text) {
   return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
