@@ -26,7 +26,7 @@ MOST_TRACES = 32
 
 def read_by(fusion: Fusion, count: int) -> set[int]:
     """Those of its first `count` tensors whose values it needs."""
-    needed = {one for op in fusion.draft.written for one in op.tensors()}
+    needed = {one for op in [*fusion.draft.written, *fusion.draft.boundaries] for one in op.tensors()}
     return {k for k in range(count) if fusion.given[k] in needed}
 
 
@@ -150,7 +150,7 @@ class Dispatcher:
             raise ValueError("a tensor is on `meta`, and so has no values to compute with")
         if trace.refusal:
             raise CaptureError(trace.refusal)
-        trace.fusion.refuse_boundaries()
+        trace.fusion.refuse_unrunnable()
         trace.refuse_missing_backward()
         twin = functools.cache(lambda: self._on_captured_devices(captured, call, trace))
         setting = trace.device, change, trace.positions
@@ -193,7 +193,7 @@ class Dispatcher:
         has_file = self.forwards.file or self.backwards.file
         try:
             trace = Trace(call, captured.name, self.symbolic, None if has_file else note_shape)
-            trace.fusion.refuse_boundaries()
+            trace.fusion.refuse_unrunnable()
             trace.refuse_missing_backward()
             return trace
         except CaptureError:

@@ -1,5 +1,6 @@
 """Fusion files as JSON: whether two compute the same, and saving one without losing what the user added."""
 
+import functools
 import json
 import os
 import tempfile
@@ -60,14 +61,19 @@ def refuse_other_fusion(file: File, document: dict[str, Any], own: dict[str, Any
 
 
 def text_of(document: dict[str, Any]) -> str:
-    """An input or an op a line."""
+    """An input, an op or a step a line."""
 
-    def spelled(part: Any) -> str:
-        if isinstance(part, list) and any(isinstance(item, dict) for item in part):
-            return "[\n" + ",\n".join(f"    {spelled(item)}" for item in part) + "\n  ]"
-        return json.dumps(part, ensure_ascii=False)
+    def spelled(key: str, part: Any) -> str:
+        if key in ("notes", "origins"):
+            return (
+                "{\n" + ",\n".join(f"    {line(name)}: {line(item)}" for name, item in part.items()) + "\n  }"
+            )
+        if isinstance(part, list) and any(isinstance(item, dict) or key == "schedule" for item in part):
+            return "[\n" + ",\n".join(f"    {line(item)}" for item in part) + "\n  ]"
+        return line(part)
 
-    entries = ",\n".join(f'  "{key}": {spelled(part)}' for key, part in document.items())
+    line = functools.partial(json.dumps, ensure_ascii=False)
+    entries = ",\n".join(f'  "{key}": {spelled(key, part)}' for key, part in document.items())
     return f"{{\n{entries}\n}}\n"
 
 

@@ -60,6 +60,11 @@ class Op:
     results: list[Value] = field(default_factory=list)
     is_boundary: bool = False
     origin: str = ""  # The line and the ATen op, for messages.
+    call: tuple[Any, Any, Any] = (
+        None,
+        (),
+        {},
+    )  # Of a boundary: PyTorch's op, its arguments and its keywords.
 
     def tensors(self) -> list[Value]:
         return [operand for operand in self.operands if isinstance(operand, Value)]
@@ -86,6 +91,9 @@ class Draft:
         self.bounds: dict[Value, tuple[float, float]] = {}  # Outside which an input fails a check.
         self.lookups: dict[Op, torch.Tensor] = {}  # Those that raise in eager, each with its fake result.
         self.kept: set[Value] = set()  # Results of boundaries that are needed for their effect.
+        self.effects: dict[
+            Value, list[tuple[Any, Any, Any]]
+        ] = {}  # For some of those, the calls that check them.
         self.rewritten: dict[Value, Value] = {}  # With the equal result that other sizes would have.
         # A `cat` that stands for a write to a slice, with the tensor, axis, start, step and source of that.
         self.slice_writes: dict[Value, tuple[Value, int, Any, Any, Value]] = {}

@@ -6,14 +6,14 @@ import os
 import warnings
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 
 from fusescope import documents
 from fusescope.attention import ATTENTION, KEPT_NAMES
 from fusescope.call import unused_name
-from fusescope.draft import Draft, Value
+from fusescope.draft import Draft, Op, Value
 from fusescope.errors import CaptureError
 from fusescope.extents import Extents, Sizes
 from fusescope.in_place import write_in_place
@@ -21,6 +21,8 @@ from fusescope.lookups import check_unread_indices, wholly_read
 from fusescope.tracing import Backward, Forward
 from fusescope.translation import Translator
 
+# These depend on how their operand lies in its memory.
+ON_MEMORY = ("as_strided", "resize", "view", "set")
 TILED = ("matmul", "linear", "permute")
 
 
@@ -33,13 +35,20 @@ def row_major(example: torch.Tensor) -> torch.Tensor:
     return example.new_empty(example.shape)
 
 
+class Traced(Protocol):
+    """The inputs of a graph."""
+
+    placeholders: list[torch.fx.Node]
+    constants: dict[torch.fx.Node, torch.Tensor]
+
+
 class Fusion:
     """`document` is the file's JSON. The results of the nodes in `known` are further inputs."""
 
     def __init__(
         self,
         graph: torch.fx.Graph,
-        trace: Forward | Backward,
+        trace: Traced,
         names: Sequence[str],
         extents: Extents,
         known: Sequence[torch.fx.Node] = (),
@@ -79,15 +88,34 @@ class Fusion:
 
     def refuse_boundaries(self) -> None:
         if self.draft.boundaries:
-            raise CaptureError(f"{self.boundaries_text()}; capture the code before and after it apart")
+            raise CaptureError(
+                f"{self.boundaries_text()}, so one file's steps cannot serve; "
+                'the `torch.compile` backend, with `options={"record": FOLDER}`, has a file for each part'
+            )
 
-    def boundaries_text(self) -> str:
+    def is_runnable(self, boundary: Op) -> bool:
+        """Whether PyTorch can run it on the values alone."""
+        op, tensors = boundary.call[0], [*boundary.tensors(), *boundary.results]
+        return (
+            isinstance(op, torch._ops.OpOverload)
+            and not (op._schema.is_mutable or boundary.kind.startswith(ON_MEMORY))
+            and all(one.example is not None and one.example.layout == torch.strided for one in tensors)
+        )
+
+    def refuse_unrunnable(self) -> None:
+        if refused := [op for op in self.draft.boundaries if not self.is_runnable(op)]:
+            raise CaptureError(
+                f"{self.boundaries_text(refused)}, and a replacement cannot leave that to PyTorch; "
+                "capture the code before and after it apart"
+            )
+
+    def boundaries_text(self, chosen: Sequence[Op] = ()) -> str:
         places, causes = self.translator.places, self.translator.causes
         ops = dict.fromkeys(
             f"`{op.kind}`"
             + (f" at {places[op]}" if places.get(op) else "")
             + (f" ({causes[op]})" if causes.get(op) else "")
-            for op in self.draft.boundaries
+            for op in chosen or self.draft.boundaries
         )
         return f"fusescope does not compile {', '.join(ops)}"
 
@@ -204,5 +232,11 @@ class BackwardFusion(Fusion):
                     "a replacement recomputes its forward anyway, so put the checkpoint outside"
                 )
 
-    def boundaries_text(self) -> str:
-        return f"{super().boundaries_text()} in the backward"
+    def is_runnable(self, boundary: Op) -> bool:
+        """It runs the function again, and PyTorch would draw other numbers."""
+        return (
+            super().is_runnable(boundary) and torch.Tag.nondeterministic_seeded not in boundary.call[0].tags
+        )
+
+    def boundaries_text(self, chosen: Sequence[Op] = ()) -> str:
+        return f"{super().boundaries_text(chosen)} in the backward"

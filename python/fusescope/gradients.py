@@ -15,17 +15,8 @@ from fusescope.cuts import Stretch
 from fusescope.dispatch import Compiled
 from fusescope.errors import CaptureError
 from fusescope.extents import Sizes
+from fusescope.layouts import copy_of
 from fusescope.topology import Group
-
-
-def copy_of(tensor: torch.Tensor) -> torch.Tensor:
-    """With the same strides, for which the kernels were made."""
-    if tensor.is_contiguous():
-        return tensor.clone()
-    copy = tensor.new_empty_strided(tensor.shape, tensor.stride())
-    once = tuple(slice(None if stride else 1) for stride in tensor.stride())
-    copy[once] = tensor[once]
-    return copy
 
 
 def with_no_backward(result: torch.Tensor, name: str, place: str) -> torch.Tensor:

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import re
 import shutil
 import tempfile
@@ -18,6 +17,7 @@ from urllib.parse import unquote
 import numpy
 import torch
 
+from fusescope.building import Job, architecture_of, build, environment_for, has_gpu
 from fusescope.documents import File, Knobs, names_of, refuse_other_fusion
 from fusescope.draft import LOOKUPS, Value
 from fusescope.errors import CheckError, ProgramError
@@ -25,6 +25,8 @@ from fusescope.extents import Sizes
 from fusescope.fusion import Fusion
 from fusescope.in_place import is_written_in_part
 from fusescope.inference import FLOAT, category
+from fusescope.layouts import copy_of
+from fusescope.native import Outputs, Variants, driver_loads_bundles
 from fusescope.places import quoted
 from fusescope.program import program
 
@@ -34,6 +36,22 @@ EXPORTING = threading.Lock()  # An export registers an operator.
 
 def size_flags(sizes: Sizes) -> list[str]:
     return [f"--size={name}={value}" for name, value in sizes.items()]
+
+
+def adds_floats(fusion: Fusion) -> bool:
+    return any(
+        op.kind == "scatter_add" and category(op.results[0].dtype) >= FLOAT for op in fusion.draft.written
+    )
+
+
+def must_repeat(fusion: Fusion) -> bool:
+    """PyTorch's deterministic mode forbids atomic adds of floats."""
+    return adds_floats(fusion) and torch.are_deterministic_algorithms_enabled()
+
+
+def save_tensor(path: str | Path, tensor: torch.Tensor) -> None:
+    in_numpy = tensor.dtype in (torch.float16, torch.float64) or not tensor.is_floating_point()
+    numpy.save(path, (tensor if in_numpy else tensor.float()).numpy(force=True))
 
 
 def save_with_knobs(file: Path, knobs: Knobs, copy: Path) -> None:
@@ -56,9 +74,7 @@ class Kernels:
         weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
         self.file = Path(self.folder, "fusion.json")
         self.is_automatic, self.exact = not file, exact
-        self.adds_floats = any(
-            op.kind == "scatter_add" and category(op.results[0].dtype) >= FLOAT for op in fusion.draft.written
-        )
+        self.adds_floats = adds_floats(fusion)
         fusion.save(self.file)
         self.document = fusion.document
         if file:
@@ -69,11 +85,11 @@ class Kernels:
             refuse_other_fusion(file, self.document, own)
 
     def flags(self) -> tuple[str, ...]:
-        """For this call. PyTorch's deterministic mode forbids atomic adds of floats."""
-        must_repeat = self.adds_floats and torch.are_deterministic_algorithms_enabled()
+        """For this call."""
+        repeats = self.adds_floats and torch.are_deterministic_algorithms_enabled()
         if self.is_automatic:
-            return ("--auto", "--exact") if self.exact or must_repeat else ("--auto",)
-        if must_repeat and any(step.split()[0] == "atomic" for step in self.document.get("schedule", [])):
+            return ("--auto", "--exact") if self.exact or repeats else ("--auto",)
+        if repeats and any(step.split()[0] == "atomic" for step in self.document.get("schedule", [])):
             message = (
                 "the schedule has the step `atomic`, and PyTorch is told to use deterministic algorithms"
             )
@@ -102,24 +118,101 @@ class Kernels:
         raise NotImplementedError
 
 
-def card_of(device: torch.device) -> tuple[list[str], dict[str, str] | None]:
-    """The flags, and the environment, with which the program makes code for this card and asks no other."""
-    if device.type != "cuda" or not torch.cuda.is_available():
-        return [], None
-    card = torch.cuda.get_device_properties(device)
-    architecture = f"sm_{card.major}{card.minor}" + "a" * (card.major == 9)  # Only that has wgmma.
-    return [f"--arch={architecture}"], os.environ | {"CUDA_VISIBLE_DEVICES": f"GPU-{card.uuid}"}
-
-
 class GpuKernels(Kernels):
     def __init__(self, fusion: Fusion, file: File, exact: bool, knobs: Knobs = None) -> None:
         super().__init__(fusion, file, exact, knobs)
-        self.has_checks = any(op.kind in (*LOOKUPS, "select") for op in fusion.draft.written)
-        # To copy an input that is written only in part would cost more than the call.
         draft = fusion.draft
+        places = {value: k for k, value in enumerate(draft.inputs)}
+        self.changed = [places[old] for old in draft.outputs.values() if old]
+        has_checks = any(op.kind in (*LOOKUPS, "select") for op in draft.written)
+        # To copy an input that is written only in part would cost more than the call.
         self.restorable = [
-            k for k, one in enumerate(draft.outputs) if draft.checks or not is_written_in_part(draft, one)
+            places[old]
+            for new, old in draft.outputs.items()
+            if old and has_checks and (draft.checks or not is_written_in_part(draft, new))
         ]
+
+    def launch(self, inputs: Sequence[torch.Tensor], sizes: Sizes, device: torch.device) -> Outputs:
+        raise NotImplementedError
+
+    def __call__(self, inputs: Sequence[torch.Tensor], sizes: Sizes, device: torch.device) -> Outputs:
+        # A check fails only when the kernels have run. In a graph that ends the use of the GPU, so nothing is kept.
+        may_raise = self.restorable and device.type == "cuda" and not torch.cuda.is_current_stream_capturing()
+        backups = [(inputs[k].data, inputs[k].detach().clone()) for k in self.restorable] if may_raise else ()
+        try:
+            outputs = self.launch(inputs, sizes, device)
+        except IndexError as error:
+            for tensor, before in backups:
+                tensor.copy_(before)
+            raise self.index_error(str(error)) from None
+        if self.changed:
+            torch.autograd.graph.increment_version([inputs[k] for k in self.changed])
+        return outputs
+
+
+def refuse_other_device(device: torch.device) -> None:
+    if device.type != "cuda":
+        raise ValueError("no input is on a GPU; `compile(simulate=True)` runs the kernels without one")
+
+
+class NativeKernels(GpuKernels):
+    def __init__(self, fusion: Fusion, file: File, exact: bool, knobs: Knobs = None) -> None:
+        super().__init__(fusion, file, exact, knobs)
+        self.sizes = list(fusion.document.get("sizes", {}))
+        declared = fusion.document["inputs"]
+        # A gradient arrives with any strides, and a kernel ignores the flags for negation and conjugation.
+        self.row_major = [k for k, one in enumerate(declared) if "strides" not in one]
+        self.variants: dict[Any, Variants] = {}  # By the device and the flags. Threads read it with no lock.
+
+    def prepare(self, device: torch.device) -> None:
+        if has_gpu(device):
+            self.variants_for(self.fusion.document.get("sizes", {}), device)
+        else:
+            build(self._job(self.fusion.document.get("sizes", {}))._replace(compiles=False), device)
+
+    def _job(self, sizes: Sizes) -> Job:
+        text, chosen = self.file.read_text(encoding="utf-8"), {name: sizes[name] for name in self.sizes}
+        return Job(text, chosen, automatic=self.is_automatic, exact="--exact" in self.flags())
+
+    def variants_for(self, sizes: Sizes, device: torch.device) -> Variants:
+        key = device, self.adds_floats and self.flags()
+        if key not in self.variants:
+            refuse_other_device(device)
+            job = self._job(sizes)
+            self.variants[key] = Variants(job, build(job, device), device, waits_for_checks=True)
+        return self.variants[key]
+
+    def launch(self, inputs: Sequence[torch.Tensor], sizes: Sizes, device: torch.device) -> Outputs:
+        variants = self.variants_for(sizes, device)
+        arguments: list[Any] = [
+            one.resolve_conj().resolve_neg() if one.is_neg() or one.is_conj() else one for one in inputs
+        ]
+        for k in self.row_major:
+            arguments[k] = arguments[k].contiguous()
+        if self.changed:
+            self._part_from_changed(arguments)
+        arguments += map(sizes.__getitem__, self.sizes)
+        outputs = variants.run(*arguments) or variants.find(*arguments)
+        copied = {id(arguments[k]): inputs[k] for k in self.changed if arguments[k] is not inputs[k]}
+        return (
+            [copied[id(one)].copy_(one) if id(one) in copied else one for one in outputs]
+            if copied
+            else outputs
+        )
+
+    def _part_from_changed(self, tensors: list[torch.Tensor]) -> None:
+        """What a tensor shares with an overwritten one must not change while it is read."""
+        storages = {tensors[k].untyped_storage().data_ptr() for k in self.changed}
+        for k, tensor in enumerate(tensors):
+            if k not in self.changed and tensor.numel() and tensor.untyped_storage().data_ptr() in storages:
+                tensors[k] = copy_of(tensor)
+
+
+class ExportedKernels(GpuKernels):
+    """For a driver before CUDA 13. An export compiles itself with the NVRTC that PyTorch brings."""
+
+    def __init__(self, fusion: Fusion, file: File, exact: bool, knobs: Knobs = None) -> None:
+        super().__init__(fusion, file, exact, knobs)
         # By the device and the flags. Threads read them with no lock.
         self.modules: dict[Any, tuple[Any, ...]] = {}
 
@@ -127,11 +220,12 @@ class GpuKernels(Kernels):
         self.module_for(self.fusion.document.get("sizes", {}), device)
 
     def _exported(self, sizes: Sizes, device: torch.device, own: Sequence[str]) -> Any:
-        flags, environment = card_of(device)
         with tempfile.TemporaryDirectory(dir=self.folder) as folder:
             file = Path(folder, "kernels.py")
-            flags += [*own, *size_flags(sizes)]
-            program("export", self.file, *flags, "--as=torch", "-o", file, environment=environment)
+            flags = [f"--arch={architecture_of(device)}"] * has_gpu(device) + [*own, *size_flags(sizes)]
+            program(
+                "export", self.file, *flags, "--as=torch", "-o", file, environment=environment_for(device)
+            )
             spec = util.spec_from_file_location(file.stem, file)
             assert spec and spec.loader
             module = util.module_from_spec(spec)
@@ -155,29 +249,18 @@ class GpuKernels(Kernels):
                 self.modules[key] = (*self.modules.get(key, ()), module)[-MOST_MODULES:]
             return module
 
-    def __call__(
-        self, inputs: Sequence[torch.Tensor], sizes: Sizes, device: torch.device
-    ) -> Sequence[torch.Tensor]:
-        if device.type != "cuda":
-            raise ValueError("no input is on a GPU; `compile(simulate=True)` runs the kernels without one")
+    def launch(self, inputs: Sequence[torch.Tensor], sizes: Sizes, device: torch.device) -> Outputs:
+        refuse_other_device(device)
         # Not through its operator: PyTorch's wrapper of that is not safe while another thread traces.
         exported = self.module_for(sizes, device).FUSION
-        changed = [inputs[one.overwrites] for one in exported.outputs if one.overwrites is not None]
-        # A check fails only when the kernels have run. In a graph that ends the use of the GPU, so nothing is kept.
-        may_raise = changed and self.has_checks and not torch.cuda.is_current_stream_capturing()
-        places = [exported.outputs[k].overwrites for k in self.restorable] if may_raise else []
-        backups = [(inputs[k].data, inputs[k].detach().clone()) for k in places if k is not None]
         with contextlib.nullcontext() if inputs else torch.cuda.device(device):
-            try:
-                made = exported.compute(*inputs)
-            except IndexError as error:
-                for tensor, before in backups:
-                    tensor.copy_(before)
-                raise self.index_error(str(error)) from None
+            made = exported.compute(*inputs)
         new = iter([made] if isinstance(made, torch.Tensor) else made or ())
-        if changed:
-            torch.autograd.graph.increment_version(changed)
         return [next(new) if one.overwrites is None else inputs[one.overwrites] for one in exported.outputs]
+
+
+def gpu_kernels() -> type[GpuKernels]:
+    return ExportedKernels if torch.cuda.is_available() and not driver_loads_bundles() else NativeKernels
 
 
 class SimulatedKernels(Kernels):
@@ -198,8 +281,7 @@ class SimulatedKernels(Kernels):
         with tempfile.TemporaryDirectory(dir=self.folder) as folder:
             flags = []
             for k, (value, tensor) in enumerate(given.items()):
-                in_numpy = tensor.dtype in (torch.float16, torch.float64) or not tensor.is_floating_point()
-                numpy.save(f"{folder}/{k}.npy", (tensor if in_numpy else tensor.float()).numpy(force=True))
+                save_tensor(f"{folder}/{k}.npy", tensor)
                 flags.append(f"--input={names[value]}={folder}/{k}.npy")
             flags += [*self.flags(), *size_flags(sizes), "--device=sim", f"--save={folder}/out"]
             try:

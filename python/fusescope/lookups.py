@@ -61,11 +61,14 @@ def can_fail(node: torch.fx.Node) -> bool:
 
 @contextlib.contextmanager
 def keeping_lookups() -> Iterator[None]:
-    """Export would drop those whose results are not used."""
+    """Export would drop those whose results are not used, and before PyTorch 2.13 the check of a factorization."""
     is_impure = torch.fx.Node.is_impure
 
     def is_kept(node: torch.fx.Node, *arguments: Any, **keywords: Any) -> bool:
-        return bool(is_impure(node, *arguments, **keywords)) or (not node.users and can_fail(node))
+        is_check = node.target is torch.ops.aten._linalg_check_errors.default or (
+            not node.users and can_fail(node)
+        )
+        return is_check or bool(is_impure(node, *arguments, **keywords))
 
     with mock.patch.object(torch.fx.Node, "is_impure", is_kept):
         yield

@@ -9,18 +9,13 @@ from fusescope.binding import Binding
 from fusescope.extents import Sizes
 from fusescope.fusion import Fusion
 from fusescope.kernels import Kernels
+from fusescope.layouts import moved
+from fusescope.stages import StagedKernels
 
 
-def moved(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
-    """As in PyTorch, a scalar on the CPU is passed by value, which a CUDA graph can record."""
-    if tensor.dim() == 0 and tensor.is_cpu:
-        return torch.full((), tensor.item(), dtype=tensor.dtype, device=device)
-    return tensor.to(device)
-
-
-def new_seed(device: torch.device) -> torch.Tensor:
+def new_seed(device: torch.device, *shape: int) -> torch.Tensor:
     """PyTorch's own kernel draws it, so it follows the generator's seed and offset, in a CUDA graph too."""
-    return torch.empty((), dtype=torch.int64, device=device).random_(-(2**63), None)
+    return torch.empty(shape, dtype=torch.int64, device=device).random_(-(2**63), None)
 
 
 class Runner:
@@ -29,7 +24,7 @@ class Runner:
     def __init__(
         self,
         fusion: Fusion,
-        kernels: Kernels | None,
+        kernels: Kernels | StagedKernels | None,
         binding: Binding,
         device: torch.device,
         homes: list[Any],

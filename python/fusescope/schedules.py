@@ -13,8 +13,9 @@ from fusescope.binding import binding_of, own_binding
 from fusescope.documents import File, Knobs
 from fusescope.errors import CaptureError
 from fusescope.fusion import Fusion
-from fusescope.kernels import GpuKernels, Kernels, SimulatedKernels
+from fusescope.kernels import Kernels, SimulatedKernels, gpu_kernels
 from fusescope.runner import Runner
+from fusescope.stages import StagedKernels
 
 
 class Schedules:
@@ -28,7 +29,7 @@ class Schedules:
                 raise TypeError(f"a knob takes a name and an integer, not {name!r}: {value!r}")
         self.knobs, self.simulates = {name: int(value) for name, value in (knobs or {}).items()}, simulate
         self.file, self.exact = file and Path(file).absolute(), exact
-        self.kind = SimulatedKernels if simulate else GpuKernels
+        self.kind = SimulatedKernels if simulate else gpu_kernels()
         self.scheduled: Kernels | None = None
         self.automatic: weakref.WeakValueDictionary[str, Kernels] = weakref.WeakValueDictionary()
 
@@ -42,7 +43,10 @@ class Schedules:
                     raise
                 self.load(captured())
 
-    def by_auto(self, fusion: Fusion) -> Kernels:
+    def by_auto(self, fusion: Fusion) -> Kernels | StagedKernels:
+        return StagedKernels(fusion, self._whole) if fusion.draft.boundaries else self._whole(fusion)
+
+    def _whole(self, fusion: Fusion) -> Kernels:
         key = json.dumps(fusion.document)
         kernels = self.automatic[key] = self.automatic.get(key) or self.kind(fusion, None, self.exact)
         return kernels

@@ -131,7 +131,7 @@ class Trace:
         if self.backward_refusal:
             raise CaptureError(self.backward_refusal)
         if self.backward:
-            self.backward.refuse_boundaries()
+            self.backward.refuse_unrunnable()
 
     def match(self, call: Call, modes: Modes) -> Match | str:
         """Or else what differs from the traced call."""

@@ -11,7 +11,7 @@ from torch.utils import _pytree as pytree
 
 from fusescope.checks import Checks
 from fusescope.decompositions import parts_of
-from fusescope.draft import LOOKUPS, Draft, Value
+from fusescope.draft import LOOKUPS, Draft, Op, Value
 from fusescope.errors import CaptureError, Untranslatable
 from fusescope.extents import ON_VALUES_SIZE, is_symbolic
 from fusescope.lookups import can_fail
@@ -52,6 +52,7 @@ class Translator:
     def __init__(self, draft: Draft) -> None:
         self.draft = draft
         self.values: dict[torch.fx.Node, Any] = {}
+        self.nodes: dict[Op, torch.fx.Node] = {}  # That which each op was made for.
         self.places: dict[Any, str] = {}  # Of each boundary.
         self.causes: dict[Any, str] = {}  # Of each boundary, or empty if no use of its op is compiled.
         self.checks = Checks(draft, self._operand)
@@ -70,8 +71,9 @@ class Translator:
                 result = self.values[node] = self._call(node)
             except CaptureError as error:
                 raise CaptureError(f"{origin}: {error.cause}") from None
+            added = list(itertools.islice(reversed(self.draft.ops.values()), len(self.draft.ops) - count))
+            self.nodes |= dict.fromkeys(added, node)
             if can_fail(node):
-                added = itertools.islice(reversed(self.draft.ops.values()), len(self.draft.ops) - count)
                 self.draft.lookups |= {
                     op: node.meta["val"] for op in added if op.is_boundary or op.kind in LOOKUPS
                 }
@@ -116,13 +118,13 @@ class Translator:
     def _call(self, node: torch.fx.Node) -> Any:
         example = node.meta.get("val")
         if node.target is torch.ops.higher_order.with_effects:
-            return self._effect(*node.args[1:])
+            return self._effect(node.args[1], node.args[2:], node.kwargs)
         if node.kwargs.get("generator") is not None:
             raise CaptureError(
                 "a replacement takes its seed from the default generator; draw these numbers outside"
             )
         if node.target is torch.ops.aten._linalg_check_errors.default:
-            return self._effect(node.target, *node.args)
+            return self._effect(node.target, node.args, node.kwargs)
         if node.target is operator.getitem:
             return self.values[node.args[0]][node.args[1]]
         examples = [one for one in pytree.tree_leaves(example) if isinstance(one, torch.Tensor)]
@@ -157,7 +159,7 @@ class Translator:
                 return pytree.tree_unflatten(
                     self.translate(parts, dict(inputs)), pytree.tree_structure(example)
                 )
-            return self._boundary(node, pytree.tree_leaves((arguments, keywords)), examples, str(error))
+            return self._boundary(node, (arguments, dict(keywords)), examples, str(error))
 
     def _on_selections(self, node: torch.fx.Node) -> Any:
         arguments, keywords = torch.fx.node.map_arg((node.args, node.kwargs), self._operand)
@@ -170,11 +172,13 @@ class Translator:
             raise CaptureError(ON_MASK) from None
         return self._fitted(site, result, site.result) if isinstance(result, Value) else result
 
-    def _effect(self, op: Any, *arguments: Any) -> list[None]:
+    def _effect(self, op: Any, arguments: Any, keywords: Any) -> list[None]:
         """A factorization raises for a bad matrix, so it stays even if its result is not used."""
         if op is not torch.ops.aten._linalg_check_errors.default:
             raise CaptureError(f"`{op}` has a side effect, which a fusion cannot have")
-        self.draft.kept.add(self._operand(arguments[0]))
+        checked = self._operand(arguments[0])
+        self.draft.kept.add(checked)
+        self.draft.effects.setdefault(checked, []).append((op, [checked, *arguments[1:]], dict(keywords)))
         return [None, None]  # The token that orders effects, and the result.
 
     def _by_rule(self, node: torch.fx.Node, site: Site, arguments: Any, keywords: Any) -> Any:
@@ -211,10 +215,13 @@ class Translator:
         return value
 
     def _boundary(
-        self, node: torch.fx.Node, arguments: list[Any], examples: list[torch.Tensor], why: str
+        self, node: torch.fx.Node, call: tuple[Any, Any], examples: list[torch.Tensor], why: str
     ) -> Any:
         what = str(getattr(node.target, "overloadpacket", node.target)).removeprefix("aten.")
-        results = self.draft.boundary(what, [one for one in arguments if isinstance(one, Value)], examples)
+        operands = [one for one in pytree.tree_leaves(call) if isinstance(one, Value)]
+        results = self.draft.boundary(what, operands, examples)
+        assert results[0].maker
+        results[0].maker.call = node.target, *call
         self.places[results[0].maker] = source_of(node)[0]
         self.causes[results[0].maker] = why
         remaining = iter(results)

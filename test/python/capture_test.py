@@ -80,8 +80,8 @@ class Files(WithFolder):
             captured = fusescope.capture(bin_and_center, torch.randn(2, 4, 8))
         self.assertEqual([one["op"] for one in self.saved(captured)["boundaries"]], ["histc", "median"])
         self.assertIn("boundary", fusescope.kernels.program("show", self.file, "fusion"))
-        with self.assertRaisesRegex(fusescope.CaptureError, "does not compile"):
-            captured.compile()
+        with self.assertRaisesRegex(fusescope.CaptureError, "does not compile.*one file's steps"):
+            captured.compile(self.file)
 
     def test_ranges_of_indices_reach_all_of_their_tables(self):
         def write(c, i):
@@ -326,14 +326,16 @@ class Replacements(WithFolder):
     def test_say_early_which_line_has_no_backward(self):
         class Ranked(torch.autograd.Function):
             forward = staticmethod(lambda context, x: x * 2)
-            backward = staticmethod(lambda context, gradient: gradient.sort().values)
+            backward = staticmethod(
+                lambda context, gradient: gradient.sort().values * torch.poisson(gradient)
+            )
 
         def ranked(x):
             return Ranked.apply(x)
 
         x = torch.randn(80, requires_grad=True)
         line = Ranked.backward.__code__.co_firstlineno
-        message = rf"`sort` at .*capture_test.py:{line} \(.*the limit is 32\) in the backward"
+        message = rf"`poisson` at .*capture_test.py:{line} in the backward"
         with self.assertWarnsRegex(UserWarning, message):
             fast = fusescope.capture(ranked, x).compile(simulate=True)
         with self.assertRaisesRegex(fusescope.CaptureError, message):
@@ -350,14 +352,11 @@ class Replacements(WithFolder):
         )
         with self.assertWarnsRegex(UserWarning, message), mock.patch.dict(RULES):
             del RULES["max_pool2d_with_indices_backward"]
-            fusescope.capture(pooled, torch.randn(1, 4, 4, requires_grad=True)).compile(simulate=True)
+            fusescope.capture(pooled, torch.randn(1, 4, 4, requires_grad=True)).backward()
 
-    def test_get_kernels_for_a_row_length_that_auto_had_fixed(self):
-        kernels = (
-            fusescope.capture(centre, torch.randn(64, 512), symbolic={"x": {0: "M", 1: "N"}})
-            .compile()
-            .dispatcher.first
-        )
+    def test_get_exported_kernels_for_a_row_length_that_auto_had_fixed(self):
+        captured = fusescope.capture(centre, torch.randn(64, 512), symbolic={"x": {0: "M", 1: "N"}})
+        kernels = fusescope.kernels.ExportedKernels(captured.fusion, None, exact=False)
         device = torch.device("cpu")
         first = kernels.module_for({"M": 64, "N": 512}, device)
         self.assertIs(kernels.module_for({"M": 3, "N": 512}, device), first)

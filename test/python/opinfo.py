@@ -37,7 +37,13 @@ with torch.backends.__allow_nonbracketed_mutation():
     from torch.testing._internal.common_methods_invocations import op_db
     from torch.testing._internal.opinfo.core import BinaryUfuncInfo, ReductionOpInfo, UnaryUfuncInfo
 
-RIGHT, REFUSED, WRONG, RAW = VERDICTS = "right", "refused", "silently wrong", "raw error"
+RIGHT, BY_PYTORCH, REFUSED, WRONG, RAW = VERDICTS = (
+    "right",
+    "right with a boundary",
+    "refused",
+    "silently wrong",
+    "raw error",
+)
 AS_CPU = "as on the CPU only"
 # Of the others, eager's own result is not defined.
 OPS = sorted(
@@ -344,7 +350,8 @@ def verdict_of(case, on_cpu=None):
     with warnings.catch_warnings(action="ignore"), quicker_export():
         try:
             captured = fusescope.capture(case.function, *case.arguments(case.example), symbolic=case.symbolic)
-            outcome = case.outcome(captured.compile(simulate=case.device == "cpu"))
+            fast = captured.compile(simulate=case.device == "cpu")
+            outcome = case.outcome(fast)
         except Exception as error:  # noqa: BLE001
             # A replacement raises ValueError itself for a call that its capture does not cover.
             *_, last = traceback.extract_tb(error.__traceback__)
@@ -361,7 +368,11 @@ def verdict_of(case, on_cpu=None):
             wrong = difference(case.with_stable_ties(), outcome)
         if wrong and on_cpu and not difference(on_cpu, outcome):
             return Verdict(AS_CPU, wrong)
-    return Verdict(WRONG, wrong) if wrong else Verdict(RIGHT)
+    traces = [one.trace for one in fast.dispatcher.compiled]
+    has_boundary = any(
+        part and part.draft.boundaries for one in traces for part in (one.fusion, one.backward)
+    )
+    return Verdict(WRONG, wrong) if wrong else Verdict(BY_PYTORCH if has_boundary else RIGHT)
 
 
 def main():

@@ -18,7 +18,7 @@ class Samples(unittest.TestCase):
             case = opinfo.drawn(number)
             kind, detail = opinfo.verdict_of(case)
             with self.subTest(f"{number}: {case}"):
-                self.assertIn(kind, (opinfo.RIGHT, opinfo.REFUSED), detail)
+                self.assertIn(kind, (opinfo.RIGHT, opinfo.BY_PYTORCH, opinfo.REFUSED), detail)
             right += kind == opinfo.RIGHT
         self.assertGreaterEqual(right, LEAST_RIGHT)
 

@@ -567,17 +567,25 @@ class Schedules(Case):
         assert_close(captured.compile(file, simulate=True)(x), x * weight)
 
     def test_are_made_for_the_card_of_the_tensors(self):
-        kernels = fusescope.capture(norm, randn(4, 8), randn(8)).compile().dispatcher.first
+        fusion = fusescope.capture(norm, randn(4, 8), randn(8)).fusion
+        kernels = fusescope.kernels.ExportedKernels(fusion, None, exact=False)
+        figures = {
+            "multi_processor_count": 72,
+            "shared_memory_per_block_optin": 101376,
+            "max_threads_per_multi_processor": 1536,
+        }
         cards = [
-            types.SimpleNamespace(major=8, minor=6, uuid="a"),
-            types.SimpleNamespace(major=9, minor=0, uuid="b"),
+            types.SimpleNamespace(major=8, minor=6, uuid="a", **figures),
+            types.SimpleNamespace(major=9, minor=0, uuid="b", **figures),
         ]
         with mock.patch.multiple(
             torch.cuda, is_available=lambda: True, get_device_properties=lambda one: cards[one.index]
         ):
             for k, flag in enumerate(["--arch=sm_86", "--arch=sm_90a"]):
                 kernels.module_for({}, torch.device("cuda", k))
-                self.assertIn(flag, self.program.call_args.args)
+                self.assertIn(
+                    f"{flag},multiprocessors=72,shared=101376,threads=1536", self.program.call_args.args
+                )
                 self.assertEqual(
                     self.program.call_args.kwargs["environment"]["CUDA_VISIBLE_DEVICES"],
                     f"GPU-{cards[k].uuid}",

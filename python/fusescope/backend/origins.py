@@ -1,0 +1,35 @@
+"""Where in the model a node comes from. One of a backward comes from what it is the derivative of."""
+
+import re
+
+from torch.fx import Node
+
+from fusescope.places import UNKNOWN, is_users_file
+
+FRAME = re.compile(r'^\s*File "(.*)", line (\d+), in (.*)$', re.MULTILINE)
+# The steps of a path as Dynamo spells it: `L['self']._modules['layers'][0].mlp`.
+STEP = re.compile(r"\w+")
+NO_STEPS = re.compile(r"\b[LG]\['(self|fn)'\]|\b[LG](?=\[)|\b_modules\b|\bgetattr\b|\bslice\(.*?\)")
+
+
+def source_line(node: Node) -> tuple[str, int, str]:
+    """The innermost of the user's: its file, its number and its function."""
+    frames = [frame for frame in FRAME.findall(node.meta.get("stack_trace") or "") if is_users_file(frame[0])]
+    return (frames[-1][0], int(frames[-1][1]), frames[-1][2]) if frames else UNKNOWN
+
+
+def modules_of(node: Node) -> list[tuple[str, type | str]]:
+    return list((node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack") or {}).values())
+
+
+def module_path(node: Node) -> str:
+    """As `named_modules` has it."""
+    if not (modules := modules_of(node)):
+        return ""
+    steps = STEP.findall(NO_STEPS.sub("", modules[-1][0]))
+    return ".".join(steps)
+
+
+def module_class(node: Node) -> str:
+    kind = modules[-1][1] if (modules := modules_of(node)) else ""
+    return kind.rpartition(".")[2] if isinstance(kind, str) else kind.__name__
