@@ -6,6 +6,7 @@ channels:
 dependencies:
   - rattler-build=0.63
   - patchelf
+  - wheel
   - check-jsonschema
   - zsh
   - fish

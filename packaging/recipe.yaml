@@ -43,6 +43,7 @@ requirements:
     - isl
     - blis 2.*
     - cli11
+    - python 3.11.*
     - cuda-version 13.0.*
     - cuda-nvrtc-dev
     - cuda-cudart-dev
@@ -55,6 +56,7 @@ requirements:
   ignore_run_exports:
     from_package:
       - cuda-cudart-dev  # Only for cuda.h.
+      - python  # Only for Python.h: the launcher uses the stable ABI.
 
 tests:
   - script:

@@ -22,6 +22,7 @@ PROGRAM = sys.argv.pop(1)
 PAGES = [ROOT / "README.md", ROOT / "NOTICE.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 RUN_ELSEWHERE = {
+    "models-tutorial.md": "test/python runs it",
     "pytorch-tutorial.md": "test/python runs it",
     "library.md": "test/install runs it",
     "install.md": "it makes an environment",
