@@ -11,7 +11,7 @@
 namespace fusescope::cli {
 namespace {
 
-std::string ranking_json(const Ranking& ranking, const Recording& recording) {
+std::string ranking_json(const KernelRanking& ranking, const Recording& recording) {
   nlohmann::ordered_json kernels = nlohmann::ordered_json::array();
   for (const RankedKernel& one : ranking.kernels) {
     kernels.push_back({{"file", one.path},
@@ -22,8 +22,8 @@ std::string ranking_json(const Ranking& ranking, const Recording& recording) {
                        {"measured", one.is_measured},
                        {"floor_us", one.floor_us},
                        {"gain_us", one.gain_us()},
-                       {"module", one.module},
-                       {"source", one.source}});
+                       {"module", one.origin.module},
+                       {"source", one.origin.source}});
   }
   const nlohmann::ordered_json all = {{"card", recording.card}, {"kernels", kernels}};
   return all.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + '\n';
@@ -33,7 +33,7 @@ std::string right_aligned(const std::string& text, size_t width) {
   return std::string(width - std::min(text.size(), width - 1), ' ') + text;
 }
 
-std::string ranking_text(const Ranking& ranking, const Recording& recording, size_t top) {
+std::string ranking_text(const KernelRanking& ranking, const Recording& recording, size_t top) {
   double total_us = 0;
   for (const RankedKernel& one : ranking.kernels) total_us += one.total_us();
   std::string text = cat(count_of(std::ssize(ranking.kernels), "distinct kernel"), ", ",
@@ -46,8 +46,7 @@ std::string ranking_text(const Ranking& ranking, const Recording& recording, siz
                 right_aligned(cat(one.calls), 8),
                 right_aligned(cat(one.is_measured ? "" : "~", fixed(one.time_us, 1)), 10),
                 right_aligned(fixed(one.floor_us, 1), 9), "  ", one.path, " --kernel ", one.kernel + 1, '\n');
-    if (!one.source.empty())
-      text += cat(std::string(46, ' '), one.module, one.module.empty() ? "" : " at ", one.source, '\n');
+    if (!one.origin.source.empty()) text += cat(std::string(46, ' '), one.origin.text(), '\n');
   }
   if (top < ranking.kernels.size())
     text += cat("and ", ranking.kernels.size() - top, " more, which `--top` shows\n");
@@ -60,7 +59,7 @@ int execute(const RankCommand& command) {
   const Recording recording = or_fail(load_recording(command.folder));
   RunSession session;
   const Target target = or_fail(session.target_named(command.arch.empty() ? recording.arch : command.arch));
-  const Ranking ranking = rank_kernels(recording, target, session, terminal_progress());
+  const KernelRanking ranking = rank_kernels(recording, target, session, terminal_progress());
   tell(ranking.notes);
   print(command.json ? ranking_json(ranking, recording) : ranking_text(ranking, recording, command.top));
   return 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 #include <ranges>
 #include <span>
 
@@ -14,7 +15,9 @@
 #include "gui/script/script.h"
 #include "gui/script/waiting.h"
 #include "gui/window.h"
+#include "model/recording.h"
 #include "schedule/knobs.h"
+#include "workspace/document/config_folder.h"
 #include "workspace/document/gallery.h"
 
 namespace fusescope::gui {
@@ -148,6 +151,23 @@ Result<Invocation> refuse_to_replace_files(Invocation invocation) {
   return invocation;
 }
 
+/// A recording's folder stands for the file of the kernel with the most to win.
+Result<Invocation> rank_recording(Invocation invocation) {
+  std::error_code ignored;
+  if (!std::filesystem::is_directory(invocation.file, ignored)) return invocation;
+  return catch_failure([&] {
+    const Recording recording = or_fail(load_recording(absolute_path(invocation.file)));
+    RunSession session;
+    KernelRanking ranking = rank_kernels(recording, or_fail(session.target_named(recording.arch)), session);
+    for (const Diagnostic& note : ranking.notes) std::fprintf(stderr, "%s\n", to_string(note).c_str());
+    if (ranking.kernels.empty())
+      fail({.code = "not-a-recording", .message = "it has no kernel", .place = {.file = invocation.file}});
+    invocation.file = ranking.kernels.front().path;
+    invocation.window.ranking = std::make_shared<const KernelRanking>(std::move(ranking));
+    return invocation;
+  });
+}
+
 void open_document(Workspace& workspace, const Invocation& invocation) {
   if (!invocation.file.empty()) {
     workspace.post(command(Action::Open, invocation.file));
@@ -212,6 +232,7 @@ int main(int count, char** arguments) {
   Result<void> result;
   try {
     result = catch_failure([&] { return gui::parse_arguments(count, arguments); })
+                 .and_then(gui::rank_recording)
                  .and_then(gui::refuse_to_replace_files)
                  .and_then(gui::run_window);
   } catch (const std::exception& error) {

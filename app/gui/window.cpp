@@ -7,6 +7,7 @@
 
 #include "base/overloaded.h"
 #include "gui/actions.h"
+#include "gui/panels/model_bar.h"
 #include "gui/panels/panels.h"
 #include "gui/widgets/data_menu.h"
 
@@ -62,6 +63,7 @@ Result<std::unique_ptr<Window>> Window::open(WindowOptions options) {
     window->surface_ = std::move(*surface);
   }
   window->fixed_scale_ = options.scale;
+  if (options.ranking) window->model_bar_ = make_model_bar(options.ranking);
   options.workspace.wake = [surface = window->surface_.get()] { surface->wake(); };
   window->workspace_ = std::make_unique<Workspace>(std::move(options.workspace));
   window->snapshot_ = window->workspace_->snapshot();
@@ -112,6 +114,7 @@ void Window::draw(Ui& ui) {
   handle_shortcuts(ui);
   shell_.console_is_idle = false;
   draw_menu_bar(ui);
+  if (model_bar_) model_bar_->draw(ui);
   draw_what_if_banner(ui);
   panes_.draw(ui, ImGui::GetFrameHeight() + ui.px(6));
   status_bar_->draw(ui);

@@ -9,6 +9,10 @@
 #include "gui/ui.h"
 #include "workspace/workspace.h"
 
+namespace fusescope {
+struct KernelRanking;
+}
+
 namespace fusescope::gui {
 
 struct WindowOptions {
@@ -16,6 +20,7 @@ struct WindowOptions {
   PixelSize size;   ///< None for the default.
   float scale = 0;  ///< 0 for the desktop's.
   WorkspaceOptions workspace;
+  std::shared_ptr<const KernelRanking> ranking;  ///< Of a recorded model, if one is opened.
 };
 
 /// One at a time: ImGui has one current context.
@@ -56,6 +61,7 @@ class Window {
   Probe probe_;
   Shell shell_;
   Panes panes_;
+  std::unique_ptr<Panel> model_bar_;  ///< May be null.
   std::unique_ptr<Panel> status_bar_;
   std::vector<std::unique_ptr<Panel>> overlays_;
   std::vector<std::string> lines_;

@@ -19,26 +19,28 @@ namespace {
 
 constexpr double least_tuning_seconds = 3;
 
-void find_origin(RankedKernel& ranked, const FusionFile& file, const Unit& unit) {
+ModelOrigins origins_in(const FusionFile& file) {
   const auto entry = std::ranges::find(file.extra, "origins", &ExtraKey::key);
-  if (entry == file.extra.end()) return;
-  const auto origins = nlohmann::json::parse(entry->json);
+  if (entry == file.extra.end()) return {};
   const auto text = [](const nlohmann::json& origin, const char* key) {
     return origin.contains(key) && origin[key].is_string() ? origin[key].get<std::string>() : "";
   };
-  for (const Stored& result : unit.results) {
-    const auto origin = origins.find(file.fusion.tensors[result.tensor].name);
-    if (origin == origins.end() || text(*origin, "source").empty()) continue;
-    ranked.module = text(*origin, "module");
-    ranked.source = text(*origin, "source");
+  const auto all = nlohmann::json::parse(entry->json);
+  ModelOrigins origins;
+  for (const auto& item : all.items()) {
+    ModelOrigin origin{text(item.value(), "module"), text(item.value(), "source")};
+    if (!origin.source.empty()) origins[item.key()] = std::move(origin);
   }
+  return origins;
 }
 
 /// Each with a text that is the same for equal kernels.
 using KeyedKernels = std::vector<std::pair<std::string, RankedKernel>>;
 
-KeyedKernels kernels_of(const Recording::Entry& entry, const Target& target, RunSession& session) {
+KeyedKernels kernels_of(const Recording::Entry& entry, const Target& target, RunSession& session,
+                        ModelOrigins& origins) {
   const FusionFile file = or_fail(load_fusion_file(entry.path));
+  origins = origins_in(file);
   const Compilation compilation = session.compile(or_fail(schedule_of(file)), target);
   const ir::Program& program = *or_fail(compilation.launchable());
   const SizeValues sizes = file.fusion.size_values();
@@ -55,7 +57,10 @@ KeyedKernels kernels_of(const Recording::Entry& entry, const Target& target, Run
                           .time_us = is_measured ? entry.times_us[k] : estimate.kernels[k].time_us,
                           .is_measured = is_measured,
                           .floor_us = estimate.kernels[k].floor_us};
-      find_origin(ranked, file, unit);
+      for (const Stored& result : unit.results) {
+        ranked.result = file.fusion.tensors[result.tensor].name;
+        if (origins.contains(ranked.result)) ranked.origin = origins[ranked.result];
+      }
       kernels.emplace_back(
           cat(join(evaluate(program.kernels[k].launch, sizes), " "), ';',
               join(evaluate(program.kernels[k].sizes, sizes), " "), ';', int{is_measured}, sources[k].key),
@@ -114,18 +119,19 @@ Result<Recording> load_recording(const std::string& folder) {
   }
 }
 
-Ranking rank_kernels(const Recording& recording, const Target& target, RunSession& session,
-                     const Progress& progress) {
+KernelRanking rank_kernels(const Recording& recording, const Target& target, RunSession& session,
+                           const Progress& progress) {
   std::vector<Result<KeyedKernels>> files(recording.fusions.size());
+  std::vector<ModelOrigins> origins(files.size());
   Progress::Task task(progress, "ranking kernels", std::ssize(files));
   parallel_for(std::ssize(files), host_cores(), [&](int64_t k, int /*thread*/) {
     files[k] = catch_failure([&] {
       if (progress.cancelled()) fail(cancelled());
-      return kernels_of(recording.fusions[k], target, session);
+      return kernels_of(recording.fusions[k], target, session, origins[k]);
     });
     task.advance();
   });
-  Ranking ranking;
+  KernelRanking ranking;
   std::map<std::string, size_t> places;
   for (size_t k = 0; k < files.size(); ++k) {
     if (!files[k]) {
@@ -135,6 +141,7 @@ Ranking rank_kernels(const Recording& recording, const Target& target, RunSessio
       note.notes = {"its kernels are left out"};
       continue;
     }
+    ranking.origins[recording.fusions[k].path] = std::move(origins[k]);
     for (auto& [key, kernel] : *files[k]) {
       const auto [place, is_new] = places.try_emplace(key, ranking.kernels.size());
       if (is_new) {

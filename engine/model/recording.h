@@ -22,6 +22,17 @@ struct Recording {
 
 Result<Recording> load_recording(const std::string& folder);
 
+/// Where in the model a tensor comes from.
+struct ModelOrigin {
+  std::string module;
+  std::string source;  ///< `FILE:LINE`
+
+  /// `layers.0.mlp at model.py:14`
+  [[nodiscard]] std::string text() const { return module.empty() ? source : module + " at " + source; }
+};
+/// By the tensor's name.
+using ModelOrigins = std::map<std::string, ModelOrigin>;
+
 struct RankedKernel {
   std::string path;
   size_t kernel = 0;  ///< Counted from 0.
@@ -30,8 +41,8 @@ struct RankedKernel {
   double time_us = 0;
   bool is_measured = false;  ///< Otherwise estimated: there was no GPU, or the steps have changed since.
   double floor_us = 0;
-  std::string module;  ///< Where its last result comes from, as does `source`.
-  std::string source;
+  std::string result;  ///< The last tensor that it stores.
+  ModelOrigin origin;  ///< Of the last that has one.
 
   [[nodiscard]] double total_us() const { return time_us * static_cast<double>(calls); }
   /// What all its calls would save at the floor.
@@ -40,13 +51,14 @@ struct RankedKernel {
   }
 };
 
-struct Ranking {
-  std::vector<RankedKernel> kernels;  ///< The largest gain first.
-  std::vector<Diagnostic> notes;      ///< For each file that is left out, why.
+struct KernelRanking {
+  std::vector<RankedKernel> kernels;            ///< The largest gain first.
+  std::vector<Diagnostic> notes;                ///< For each file that is left out, why.
+  std::map<std::string, ModelOrigins> origins;  ///< By the path of the file.
 };
 
-Ranking rank_kernels(const Recording& recording, const Target& target, RunSession& session,
-                     const Progress& progress = {});
+KernelRanking rank_kernels(const Recording& recording, const Target& target, RunSession& session,
+                           const Progress& progress = {});
 
 struct TuningShare {
   std::string path;

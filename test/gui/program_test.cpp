@@ -39,6 +39,32 @@ TEST_F(WindowTest, WithNoDisplayItExitsWithThreeAndNamesTheWayOut) {
               testing::AllOf(testing::HasSubstr("no display"), testing::HasSubstr("--headless")));
 }
 
+TEST_F(WindowTest, ARecordingOpensOnItsHottestKernelAndReachesThePythonLine) {
+  ASSERT_TRUE(write_file("model.py", "import torch\r\n  y = x.exp()\r\n  y = x.sin()\r\n"));
+  for (const auto& [op, line] : {std::pair("exp", 2), std::pair("sin", 3)}) {
+    ASSERT_TRUE(write_file(
+        cat(op, ".json"),
+        cat(R"({"format": 1, "inputs": [{"name": "x", "dtype": "f32", "shape": [8]}], "outputs": ["y"],
+                               "ops": [{"out": "y", "op": ")",
+            op, R"(", "in": ["x"]}],
+                               "origins": {"y": {"module": "act", "source": "model.py:)",
+            line, R"("}}})")));
+  }
+  ASSERT_TRUE(write_file("recording.json", R"({"format": 1, "card": "H100", "arch": "", "fusions": [
+      {"file": "exp.json", "calls": 1, "times_us": [5], "schedule": []},
+      {"file": "sin.json", "calls": 4, "times_us": [5], "schedule": []}]})"));
+  ASSERT_TRUE(write_file("model.script", R"x(wait
+expect model/figures "20 µs to win: 4 calls of 5.0 µs"
+expect model/python "y = x.sin()"
+click model/next
+wait
+expect model/origin "act at model.py:2"
+expect model/python "y = x.exp()"
+)x"));
+  const Ending ending = run_fusescope("", ". --headless --script model.script");
+  EXPECT_EQ(ending.status, 0) << ending.errors;
+}
+
 TEST_F(WindowTest, AScreenshotDoesNotReplaceAnInput) {
   const std::string fusion = read_file("rows.json").value();
   ASSERT_TRUE(write_file("shot.script", "screenshot rows.json"));
