@@ -11,5 +11,5 @@ def main() -> None:
     for name, path in {"FONTCONFIG_PATH": "/etc/fonts", "XLOCALEDIR": "/usr/share/X11/locale"}.items():
         os.environ.setdefault(name, path)
     os.environ["PATH"] = f"{os.environ.get('PATH', os.defpath)}:{packages}/nvidia/cu13/bin"  # For nvdisasm.
-    program = packages / "fusescope/installed/bin/fusescope"
+    program = f"{packages}/fusescope/installed/bin/fusescope"
     os.execv(program, [program, *sys.argv[1:]])

@@ -6,8 +6,9 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import tomllib
 from pathlib import Path
+
+import tomllib
 
 ROOT = Path(__file__).resolve().parents[1]
 ENVIRONMENT = (ROOT / ".conda-env").resolve()

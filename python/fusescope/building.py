@@ -51,7 +51,7 @@ def architecture_of(device: torch.device) -> str:
         f"threads={card.max_threads_per_multi_processor}"
     )
     # A small card, or a slice of one, may have no room for a cluster of eight.
-    return figures + ",cluster=1" * (card.multi_processor_count < 64)
+    return f"{figures},cluster=1" if card.multi_processor_count < 64 else figures
 
 
 def environment_for(device: torch.device) -> dict[str, str] | None:

@@ -69,6 +69,10 @@ class Op:
     def tensors(self) -> list[Value]:
         return [operand for operand in self.operands if isinstance(operand, Value)]
 
+    @property
+    def is_random_boundary(self) -> bool:
+        return torch.Tag.nondeterministic_seeded in getattr(self.call[0], "tags", ())
+
     def places(self) -> Any:
         """How many the index of a lookup can name."""
         axes = [self.attributes["axis"], *self.attributes.get("inner", [])]

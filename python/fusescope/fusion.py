@@ -234,9 +234,7 @@ class BackwardFusion(Fusion):
 
     def is_runnable(self, boundary: Op) -> bool:
         """It runs the function again, and PyTorch would draw other numbers."""
-        return (
-            super().is_runnable(boundary) and torch.Tag.nondeterministic_seeded not in boundary.call[0].tags
-        )
+        return super().is_runnable(boundary) and not boundary.is_random_boundary
 
     def boundaries_text(self, chosen: Sequence[Op] = ()) -> str:
         return f"{super().boundaries_text(chosen)} in the backward"

@@ -91,13 +91,11 @@ class Variants:
         job = self.job._replace(sizes=dict(zip(self.job.sizes, sizes, strict=True)))
         if not self.takes_sizes(arguments):
             self._add(build(job, self.device), is_general=False)
-        if not self._fitting(arguments) and not any(
-            one.is_general and one.fit(*arguments)[0] for one in self.known
-        ):
-            if sizes not in self.tried_general:
-                self.tried_general.add(sizes)
-                with contextlib.suppress(ProgramError):  # Aligned copies will do.
-                    self._add(build(job._replace(general=True), self.device), is_general=True)
+        has_general = any(one.is_general and one.fit(*arguments)[0] for one in self.known)
+        if not (self._fitting(arguments) or has_general or sizes in self.tried_general):
+            self.tried_general.add(sizes)
+            with contextlib.suppress(ProgramError):  # Aligned copies will do.
+                self._add(build(job._replace(general=True), self.device), is_general=True)
         return self._fitting(arguments)
 
     def find(self, *arguments: Any) -> Outputs:

@@ -95,7 +95,10 @@ class Trace:
                 forward = Forward(rehearsal, {})
             rehearsal.refusal = rehearsal.refusal or rehearsal.erratic
             self.fusion = translated(name, forward, rehearsal)
-            if self.fusion.draft.draws and rehearsal.watch.seeded_at:
+            draws = self.fusion.draft.draws or any(
+                op.is_random_boundary for op in self.fusion.draft.boundaries
+            )
+            if draws and rehearsal.watch.seeded_at:
                 rehearsal.refusal = (
                     f"{rehearsal.watch.seeded_at}the function draws random numbers and sets the generator's state, "
                     "which a replacement cannot repeat; set it outside"

@@ -42,7 +42,7 @@ def problem_within(path, limit, device):
     names = {"__name__": "problem"}
     tree = ast.fix_missing_locations(Shrunk(limit).visit(ast.parse(path.read_text())))
     with torch.device(device):
-        exec(compile(tree, path, "exec"), names)
+        exec(compile(tree, path, "exec"), names)  # noqa: S102
         return names["Model"](*names["get_init_inputs"]()), names["get_inputs"]()
 
 

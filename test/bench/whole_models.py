@@ -85,8 +85,7 @@ def mixtral():
 def vision(name, batch, dtype=torch.float32, **settings):
     import timm
 
-    model = timm.create_model(name, **settings).to(dtype, memory_format=torch.channels_last)
-    return model, {"x": torch.randn(batch, 3, 224, 224).to(dtype, memory_format=torch.channels_last)}
+    return timm.create_model(name, **settings).to(dtype), {"x": torch.randn(batch, 3, 224, 224, dtype=dtype)}
 
 
 # Those that train in f32 do so under autocast.

@@ -152,14 +152,15 @@ class Graphs(Case):
         self.assertEqual(alive, [[], [False], [False, False]])
 
     def test_run_in_pytorch_with_a_warning_if_the_program_refuses(self):
-        with mock.patch.dict(RULES, exp=lambda site, x: site.op("exp", x, unknown=1)):
-            with self.assertWarnsRegex(UserWarning, "PyTorch runs `function`.*unknown"):
+        def function(x):
+            x.add_(1)
+            return x.t().exp()
 
-                def function(x):
-                    x.add_(1)
-                    return x.t().exp()
-
-                self.matches(function, randn(3, 4))
+        with (
+            mock.patch.dict(RULES, exp=lambda site, x: site.op("exp", x, unknown=1)),
+            self.assertWarnsRegex(UserWarning, "PyTorch runs `function`.*unknown"),
+        ):
+            self.matches(function, randn(3, 4))
 
     def test_apply_an_activation_in_the_memory_of_its_matmul_unless_that_is_read_again(self):
         def function(x, weight):
@@ -201,6 +202,22 @@ class Graphs(Case):
 
 
 class Training(Case):
+    @unittest.skipIf(DEVICE == "cpu", "it needs a GPU")
+    def test_and_inference_in_cuda_graphs_follow_new_data_and_weights(self):
+        model = nn.Sequential(Block(), nn.BatchNorm1d(16)).cuda()
+        twin, ours = copy.deepcopy(model), torch.compile(model, backend=compile_model, mode="reduce-overhead")
+        for _ in range(4):
+            x = randn(8, 16)
+            for one, called in ((model, ours), (twin, twin)):
+                called(x).sin().sum().backward()
+                torch.optim.SGD(one.parameters(), 0.01).step()
+                one.zero_grad()
+            assert_close(model.state_dict(), twin.state_dict(), rtol=1e-4, atol=1e-4)
+        with torch.no_grad():
+            for x in randn(4, 8, 16):
+                assert_close(ours.eval()(x), twin.eval()(x), rtol=1e-4, atol=1e-4)
+        self.assertEqual(torch._inductor.cudagraph_trees.get_manager(0).new_graph_id().id, 3)
+
     def test_of_equal_layers_shares_their_fusions(self):
         model, x = nn.Sequential(*(Block() for _ in range(4))).to(DEVICE), randn(2, 5, 16)
         assert_close(gradients(model, compiled(model), x), gradients(model, model, x), rtol=1e-4, atol=1e-4)
@@ -226,6 +243,25 @@ class Training(Case):
         x = randn(3, 7, 13).bfloat16()
         assert_close(gradients(model, compiled(model), x), gradients(model, model, x), rtol=0.02, atol=0.02)
         self.assertTrue(any(op["op"] == "pad" for one in self.regions() for op in one.fusion.document["ops"]))
+
+    def test_keeps_images_channels_last_between_convolutions_and_nowhere_else(self):
+        self.enterContext(torch.backends.cudnn.flags(enabled=True, allow_tf32=False))
+        layers = nn.Conv2d(32, 32, 3, padding=1), nn.GroupNorm(4, 32), nn.ReLU(), nn.Conv2d(32, 32, 1)
+        model = nn.Sequential(*layers).to(DEVICE)
+
+        def function(x):
+            y = model(x) + x
+            return y, y[:, 1], y.view(len(x), -1).cumsum(1), y.as_strided([9], [7]) * 2
+
+        x = randn(2, 32, 3, 4).requires_grad_()
+        found = [one(x) for one in (compiled(function, dynamic=True), function)]
+        found = [
+            [*one, *torch.autograd.grad(sum(y.sin().sum() for y in one), [x, *model.parameters()])]
+            for one in found
+        ]
+        assert_close(*found, rtol=1e-3, atol=1e-3, check_stride=True)
+        self.assertEqual(found[0][1].data_ptr(), found[0][0][:, 1].data_ptr())
+        self.assertIn("stride_order", json.dumps([one.fusion.document for one in self.regions()]))
 
     def test_saves_no_more_than_the_input_of_a_cheap_chain(self):
         saved, x = [], randn(64).requires_grad_()

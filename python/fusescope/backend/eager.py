@@ -27,12 +27,13 @@ class RegionCall:
             for place, tensor in zip(fusion.places, arguments, strict=False)
         ]
 
-    def layout(self, node: Node) -> list[list[int]]:
+    def layout(self, node: Node) -> tuple[list[int], list[int]]:
         """The shape and the strides."""
-        return [
+        shape, strides = (
             [one if type(one) is int else int(one.xreplace(self.symbols)) for one in numbers]
             for numbers in Layout.of(example_of(node))[2:]
-        ]
+        )
+        return shape, strides
 
     def results(self, in_f64: bool = False) -> list[torch.Tensor]:
         """They overwrite nothing."""

@@ -6,10 +6,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._dispatch.python import enable_python_dispatcher
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from fusescope.backend.symbols import Layout, example_of
+from fusescope.backend.symbols import Layout, example_of, tensors_of
 from fusescope.decompositions import decompositions
 
 aten = torch.ops.aten
@@ -57,13 +58,24 @@ def lay_out_masks(module: torch.fx.GraphModule) -> None:
     module.recompile()
 
 
-def added(beside: Node, op: Any, *arguments: Any, **keywords: Any) -> Node:
-    """A new node before that one, and from the same line."""
-    with beside.graph.inserting_before(beside):
-        node = beside.graph.call_function(op, arguments, keywords)
-    examples = torch.fx.node.map_arg(arguments, example_of)
-    with example_of(beside).fake_mode, torch._C._DisableAutocast():
-        node.meta = beside.meta | {"val": op(*examples, **keywords)}
+def traced(like: Node, op: Any, arguments: Any, keywords: Any) -> Any:
+    """The example of its result. `like` has a fake tensor."""
+    arguments, keywords = torch.fx.node.map_arg((arguments, keywords), example_of)
+    with (
+        tensors_of(like)[0].fake_mode,
+        enable_python_dispatcher(),
+        torch._C._DisableAutocast(),
+        torch.no_grad(),
+    ):
+        return op(*arguments, **keywords)
+
+
+def added(before: Node, op: Any, *arguments: Any, like: Node | None = None, **keywords: Any) -> Node:
+    """A new node, from the same line as `like`, or else as the one that it stands before."""
+    like = like or before
+    with before.graph.inserting_before(before):
+        node = before.graph.call_function(op, arguments, keywords)
+    node.meta = like.meta | {"val": traced(like, op, arguments, keywords)}
     return node
 
 

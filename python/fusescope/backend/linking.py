@@ -171,7 +171,7 @@ def link(regions: Sequence[Region], options: Options) -> dict[RegionFusion, Regi
     by_device: dict[torch.device, dict[RegionFusion, None]] = {}
     for region in regions:
         by_device.setdefault(region.fusion.device, {})[region.fusion] = None
-    kernels = {}
+    kernels: dict[RegionFusion, RegionKernels] = {}
     for fusions in by_device.values():
         choices = dict(zip(fusions, automatic_choices(list(fusions), options), strict=True))
         if options.record:

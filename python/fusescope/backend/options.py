@@ -25,7 +25,7 @@ class Options(NamedTuple):
             if name in FOLDERS and value is not None:
                 if not isinstance(value, str | os.PathLike) or not value:
                     raise TypeError(f"the option `{name}` takes a folder, not {value!r}")
-                value = Path(value).absolute()  # noqa: PLW2901
+                value = Path(value).absolute()
                 value.mkdir(parents=True, exist_ok=True)
             chosen[name] = value
         return cls(**chosen)

@@ -146,7 +146,8 @@ class Partitioner:
 
     def _missing_for(self, node: Node, end: int) -> list[Node] | None:
         """It and the ops before it that are in no group yet, in order. None if they cannot all run now."""
-        missing, pending = set(), [node]
+        missing: set[Node] = set()
+        pending = [node]
         while pending:
             if (one := pending.pop()) in self.done or one in self.group_of or one in missing:
                 continue

@@ -30,6 +30,15 @@ def file_text(fusion: RegionFusion, scheduled: str) -> str:
     return text_of(json.loads(scheduled) | {"origins": fusion.origins()})
 
 
+def essence_of(text: str | bytes) -> dict[str, Any]:
+    """Without what differs between two places of a model that share the fusion."""
+    return {
+        key: part
+        for key, part in json.loads(text).items()
+        if key not in ("name", "sizes", "origins", "notes")
+    }
+
+
 def replace_file(path: Path, text: str) -> None:
     """In one step, since the processes of one job share the folder."""
     temporary = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}")
@@ -78,8 +87,10 @@ class Recording:
         if not (path := self.path_of(fusion)).exists():
             self.folder.mkdir(parents=True, exist_ok=True)
             replace_file(path, file_text(fusion, scheduled))
-        is_automatic = path.read_bytes() == file_text(fusion, scheduled).encode()
-        return None if is_automatic else path
+        try:
+            return None if essence_of(path.read_bytes()) == essence_of(scheduled) else path
+        except (ValueError, AttributeError):  # The program reads comments, and explains faults.
+            return path
 
     def counted(
         self, fusion: RegionFusion, scheduled: str, kernels: "RegionKernels"

@@ -37,7 +37,7 @@ class RegionFusion(SubgraphFusion):
 
     def origins(self) -> dict[str, dict[str, str]]:
         """For each tensor that an op gives."""
-        found = {}
+        found: dict[str, dict[str, str]] = {}
         for op in self.draft.written:
             if node := self.translator.nodes.get(op):
                 file, line, _ = source_line(node)

@@ -112,6 +112,8 @@ class Writer:
         elif node.op == "get_attr":
             attribute = operator.attrgetter(node.target)(self.module)
             self.lines.append(f"{self.variable(node)} = {self.constant(attribute)}")
+        elif node.target is operator.getitem:
+            self.lines.append(f"{self.variable(node)} = {self.text(node.args[0])}[{self.text(node.args[1])}]")
         elif node.op == "call_function":
             self._call(node)
 
@@ -122,7 +124,7 @@ class Writer:
         call += f"**{self.text(dict(node.kwargs))})" if node.kwargs else ")"
         file, line, _ = source_line(node)
         self.lines.append(f"{self.variable(node)} = {call}  # {str(node.target)!r}, {file!r}:{line}")
-        if self.options.compare and node.target is not operator.getitem:
+        if self.options.compare:
             operands = self.text([one for one in node.all_input_nodes if is_tensor(one)])
             check = (
                 f"{self.constant(refuse_new_nan)}({self.constant(node)}, {operands}, {self.variable(node)})"
@@ -162,8 +164,8 @@ class Writer:
             for device, count in self.seeds.items()
         ]
         ending: dict[int, list[str]] = {}
-        for node, line in self.last_uses.items():
-            ending.setdefault(line, []).append(f"v_{node.name}")
+        for node, k in self.last_uses.items():
+            ending.setdefault(k, []).append(f"v_{node.name}")
         for k, line in enumerate(self.lines):
             body += (
                 [line, f"del {', '.join(ending[k])}"] if k in ending and k + 1 < len(self.lines) else [line]
@@ -171,7 +173,7 @@ class Writer:
         source = "def run(arguments):\n" + "".join(f"    {line}\n" for line in body)
         file = f"<fusescope graph {next(NUMBERS)}>"
         linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file  # For tracebacks.
-        exec(compile(source, file, "exec"), self.globals)
+        exec(compile(source, file, "exec"), self.globals)  # noqa: S102 - The user's text is in `repr`s.
         self.globals["run"]._boxed_call = True
         return self.globals.pop("run")  # type: ignore[no-any-return]
 
