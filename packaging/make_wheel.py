@@ -15,6 +15,8 @@ ENVIRONMENT = (ROOT / ".conda-env").resolve()
 PROGRAMS = ("fusescope", "fusescope-window")
 # NVRTC is a wheel of its own, and OpenGL must be that of the machine's drivers.
 LEFT_OUT = ("libnvrtc", "libGL", "libEGL", "libOpenGL")
+# Dear ImGui is linked to SDL 2, which opens this as it is loaded.
+OPENED = ("libSDL3.so.0",)
 REQUIRED = ("nvidia-cuda-nvrtc>=13,<14", "nvidia-cuda-nvdisasm>=13,<14", "numpy")
 
 
@@ -55,9 +57,9 @@ def install(prefix: Path) -> None:
         shutil.rmtree(prefix / unused)
     for library in prefix.glob("lib/libfusescope.so*"):
         library.unlink()
-    libraries = {
-        name: path for program in PROGRAMS for name, path in libraries_of(prefix / "bin" / program).items()
-    }
+    libraries = {name: (ENVIRONMENT / "lib" / name).resolve() for name in OPENED}
+    for loader in [*libraries.values(), *(prefix / "bin").iterdir()]:
+        libraries |= libraries_of(loader)
     for name, path in libraries.items():
         shutil.copy(path, prefix / "lib" / name)
         output("x86_64-conda-linux-gnu-strip", "--strip-unneeded", prefix / "lib" / name)
