@@ -42,7 +42,8 @@ void note_costs(AutoSchedule& written, const Target& target) {
     if (at < written.steps.size())
       written.steps[at].note +=
           cat(" With ", other.option.words, " the estimate is ", rough_time(other.time_us), ", against ",
-              rough_time(other.against_us), '.');
+              rough_time(other.against_us),
+ other.time_us < other.against_us ? ", which is too small a gain to be sure of." : ".");
   }
 }
 

@@ -58,17 +58,7 @@ std::vector<Stream> streams_of(const StepWriter& writer, StageId stage, std::spa
   std::vector<Stream> streams;
   for (const Read& read : schedule.nest->stages[stage].reads.reads) {
     if (read.kind != Read::Kind::Stored || read.index.empty() || reads_base(schedule, stage, read)) continue;
-    const std::vector<Expr> strides = strides_in_memory(schedule, read.tensor, on_chip);
-    Stream stream{.tensor = read.tensor, .stride = still, .is_plain = true};
-    Expr address;
-    for (size_t k = 0; k < strides.size(); ++k) {
-      const Expr& index = read.index[k];
-      address = address + index * strides[k];
-      stream.is_plain &= index.is(0) || (index.kind() == ExprKind::Symbol && root_of(index.symbol()));
-    }
-    for (size_t k = 0; k < domain.roots.size(); ++k)
-      stream.stride[domain.roots[k]] = stride_along(writer, address, k);
-    streams.push_back(finish_stream(writer, stage, std::move(stream)));
+    streams.push_back(stream_of(writer, stage, read, on_chip));
   }
   const TensorId result = schedule.stages[stage].tensor();
   const std::vector<Expr> strides = strides_in_memory(schedule, result, on_chip);
@@ -91,6 +81,22 @@ std::vector<Stream> streams_of(const StepWriter& writer, StageId stage, std::spa
 }
 
 }  // namespace
+
+Stream stream_of(const StepWriter& writer, StageId stage, const Read& read, std::span<const StageId> on_chip) {
+  const Schedule& schedule = writer.now();
+  const Domain& domain = writer.domain(stage);
+    const std::vector<Expr> strides = strides_in_memory(schedule, read.tensor, on_chip);
+    Stream stream{.tensor = read.tensor, .stride = Table<AxisId, int64_t>(domain.axes.size()), .is_plain = true};
+    Expr address;
+    for (size_t k = 0; k < strides.size(); ++k) {
+      const Expr& index = read.index[k];
+      address = address + index * strides[k];
+      stream.is_plain &= index.is(0) || (index.kind() == ExprKind::Symbol && root_of(index.symbol()));
+    }
+    for (size_t k = 0; k < domain.roots.size(); ++k)
+      stream.stride[domain.roots[k]] = stride_along(writer, address, k);
+    return finish_stream(writer, stage, std::move(stream));
+}
 
 AxisId Traffic::innermost(const Stream& stream) const {
   AxisId least;

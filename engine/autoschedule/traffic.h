@@ -1,6 +1,7 @@
 // How a stage's loops walk through memory, at the present sizes.
 #pragma once
 #include "autoschedule/step_writer.h"
+#include "schedule/reads.h"
 
 namespace fusescope::autoschedule {
 
@@ -32,6 +33,9 @@ struct Traffic {
 
 /// The results of the stages `on_chip` count as lying like the operands that they come from.
 Traffic traffic_of(const StepWriter& writer, StageId stage, std::span<const StageId> on_chip = {});
+
+/// A folded tensor counts as if it were stored.
+Stream stream_of(const StepWriter& writer, StageId stage, const Read& read, std::span<const StageId> on_chip = {});
 
 /// Of all its results together; for a plain stage, its elements.
 int64_t term_count(const StepWriter& writer, StageId stage);

@@ -63,21 +63,35 @@ def distances_gradient(gradient: Tensor, a: Tensor, b: Tensor, p: float, lengths
     return (slopes * gradient[..., None]).sum(-2)
 
 
+def masked_rows(mask: Tensor, count: Any) -> tuple[Tensor, Any]:
+    """A flag for each run of elements that an expanded mask treats alike, and the length of a run.
+
+    Whole runs make up a source of `count` elements.
+    """
+    width = 1
+    while mask.dim() and mask.numel() and mask.stride(-1) == 0 and count % (width * mask.shape[-1]) == 0:
+        mask, width = mask[..., 0], width * mask.shape[-1]
+    return mask.flatten(), width
+
+
 def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     x, mask = torch.broadcast_tensors(x, mask)
-    places = torch.where(mask, mask.flatten().cumsum(0).view(mask.shape) - 1, 0)
     # Too short a source is reported by the lookup.
-    source = source.flatten() if source.numel() else source.new_zeros(1)
-    return torch.where(mask, source.index_select(0, places.flatten()).view(mask.shape), x)
+    source = source if source.numel() else source.new_zeros(1)
+    flags, width = masked_rows(mask, source.numel())
+    places = torch.where(flags, flags.cumsum(0) - 1, 0)
+    return torch.where(mask, source.reshape(-1, width).index_select(0, places).view(mask.shape), x)
 
 
 def masked_scatter_gradient(gradient: Tensor, mask: Tensor, shape: Sequence[Any]) -> Tensor:
-    zeros, counts = gradient.new_zeros(shape).flatten(), mask.expand(gradient.shape).flatten().cumsum(0)
-    if not counts.numel():
-        return zeros.view(shape)
-    places = torch.searchsorted(counts, torch.arange(len(zeros), device=zeros.device), right=True)
-    found = gradient.flatten().index_select(0, places.clamp(0, len(counts) - 1))
-    return torch.where(places < len(counts), found, zeros).view(shape)
+    zeros = gradient.new_zeros(shape)
+    if not gradient.numel() or not zeros.numel():
+        return zeros
+    flags, width = masked_rows(mask.expand(gradient.shape), zeros.numel())
+    counts = flags.cumsum(0)
+    places = torch.searchsorted(counts, torch.arange(zeros.numel() // width, device=zeros.device), right=True)
+    found = gradient.reshape(-1, width).index_select(0, places.clamp(0, len(counts) - 1))
+    return torch.where((places < len(counts))[:, None], found, zeros.view(-1, width)).view(shape)
 
 
 def put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:

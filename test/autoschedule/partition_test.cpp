@@ -87,6 +87,11 @@ const std::vector<Partitioned>& partitioned() {
        "z);"
        "output a; output b",
        1, "cache_after x as x_tile"},
+      {"UnpackedThenTransposed",
+       "input b u8[3, 70, 40]; l = bitwise_and(b, 15); h = shift_right(b, 4); bl = broadcast(l, axes=[3]);"
+       "bh = broadcast(h, axes=[3]); c = cat(bl, bh, axis=3); r = reshape(c, shape=[3, 70, 80]);"
+       "y = permute(r, axes=[0, 2, 1]); output y",
+       1, "layout r"},
       {"OneHotInARow",
        "input x f32[33, 500]; input i i64[33, 1]; z = full(shape=[33, 500], value=0.5); h = scatter(z, i, "
        "1.0, axis=1);"

@@ -19,7 +19,7 @@ struct AccessCounts {
   int64_t transactions = 0;
   int64_t ideal = 0;
   bool sampled = false;    ///< Scaled up from a sample of the requests.
-  bool from_data = false;  ///< An index is data, and was taken to be uniformly random.
+  bool from_data = false;  ///< An index is data, and was guessed.
 
   /// Spare sectors, or bank conflicts.
   [[nodiscard]] int64_t excess() const { return transactions - ideal; }

@@ -34,6 +34,13 @@ Expr scrambled(const Expr& key, int64_t extent) {
   return (seed * seed * 48'271 + seed) % 2'147'483'647 % extent;
 }
 
+/// Below `extent`, and in proportion to `position`.
+Expr stretched(const Expr& position, int64_t extent) {
+  const Range range = position.range();
+  if (range.min == Range::lowest || range.max == Range::highest) return scrambled(position, extent);
+  return (position - range.min) * extent / (range.max - range.min + 1);
+}
+
 /// A chain of lookups, as in a binary search, would double the identity at each link.
 Expr shortened(const Expr& identity) {
   constexpr int64_t longest = 200;
@@ -162,6 +169,25 @@ class AccessCollector {
            });
   }
 
+  /// The index that a value is computed from, as in resizing or a reflection. None if memory has a part in it.
+  [[nodiscard]] std::optional<Expr> position_of(const ir::Value& value) const {
+    Expr position = 0;
+    bool is_data = false;
+    ir::for_each_value(value, [&](const ir::ValueNode& node) {
+      std::optional<Expr> own = 0;
+      if (node.kind == ir::ValueKind::Index) {
+        const Resolved index = resolve(node.index);
+        own = index.from_data ? std::nullopt : std::optional(index.expr);
+      } else if (node.kind == ir::ValueKind::Load) {
+        const auto known = positions_.find(node.buffer);
+        own = known == positions_.end() ? std::nullopt : known->second;
+      }
+      is_data = is_data || !own;
+      if (own && position.is_constant()) position = *own;
+    });
+    return is_data ? std::nullopt : std::optional(position);
+  }
+
   [[nodiscard]] bool may_hold_an_index(ir::BufferId buffer) const {
     return program_.buffers[buffer].memory == Memory::Local && is_integer(program_.buffers[buffer].type);
   }
@@ -173,13 +199,18 @@ class AccessCollector {
       symbols_[symbol.id] = resolve(let.value->index);
     } else {
       const int64_t extent = symbol.extent ? at_sizes(resolve(*symbol.extent).expr, sizes_).range().max : 1;
-      symbols_[symbol.id] = {scrambled(identity_of(let.value), extent), true};
+      const std::optional<Expr> place = position_of(let.value);
+      symbols_[symbol.id] = {place ? stretched(at_sizes(*place, sizes_), extent) : scrambled(identity_of(let.value), extent), true};
     }
   }
 
   void walk(const ir::Store& store, const ir::Statement& statement) {
     add_loads(store.value, statement);
     add(store.target, true, statement);
+    if (const ir::Buffer& target = program_.buffers[store.target.buffer]; target.memory == Memory::Local && target.size.is(1)) {
+      const auto [entry, is_first] = positions_.try_emplace(store.target.buffer, position_of(store.value));
+      if (!is_first) entry->second.reset();
+    }
     if (may_hold_an_index(store.target.buffer))
       register_identities_[store.target.buffer] = identity_of(store.value);
   }
@@ -291,6 +322,7 @@ class AccessCollector {
   std::map<uint64_t, Resolved> symbols_;
   std::map<ir::BufferId, ir::Element> arguments_;
   std::map<ir::BufferId, Expr> register_identities_;
+  std::map<ir::BufferId, std::optional<Expr>> positions_;  ///< Of the variables that are written once.
   std::map<ir::BufferId, size_t> buffer_numbers_;
   MemoryAccess around_;  ///< The coordinates and guards of the present statement.
   std::vector<std::shared_ptr<LoopFacts>> loops_;

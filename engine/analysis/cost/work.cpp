@@ -57,7 +57,11 @@ RegisterUse guess_registers(const ir::Program& program, const ir::Kernel& kernel
   const int64_t wanted = std::max<int64_t>(32, 20 + live_words(program, kernel.body));
   const int64_t room =
       target.registers_per_multiprocessor / round_up(threads, 128) / std::max(kernel.resident_blocks, 1);
-  return {static_cast<int>(std::min({wanted, room / 8 * 8, int64_t{255}}))};
+  const int64_t registers = std::min({wanted, room / 8 * 8, int64_t{255}});
+  // The compiler can do with a little less than it likes. The rest is stored and loaded.
+  constexpr int64_t slack = 16;
+  const bool trades_registers = !kernel.maps.empty();  // Between its warp roles.
+  return {static_cast<int>(registers), trades_registers ? 0 : static_cast<int>(8 * std::max<int64_t>(wanted - registers - slack, 0))};
 }
 
 /// An access's footprint as its scope widens: a block's request, each loop from the innermost, a wave of

@@ -1,6 +1,7 @@
 // Operands that run across the result's rows pass through a shared tile, so that both sides are coalesced.
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "autoschedule/recipes/recipes.h"
 #include "base/failure.h"
@@ -36,6 +37,7 @@ StageId tile_stage(StepWriter& writer, StageId reader, TensorId source, std::spa
   const std::string note = "Its rows are the result's columns, so it goes through shared memory.";
   const Schedule& schedule = writer.now();
   const std::vector<Read>& reads = schedule.nest->stages[reader].reads.reads;
+  if (const StageId own = schedule.tensors[source].stage; own && schedule.stages[own].placement.folded) return own;
   TensorId tensor = source;
   for (const Read& read : reads) {
     if (is_read_only_by(schedule, tensor, members)) break;
@@ -53,7 +55,9 @@ StageId add_tile(StepWriter& writer, StageId reader, const Stream& source, std::
   const StageId tile = tile_stage(writer, reader, source.tensor, members);
   writer.inline_in(tile, reader, 1, "One tile at a time.");
   std::vector<AxisId> loops = traffic_of(writer, tile).kept;
-  const Stream loaded = traffic_of(writer, tile).streams.front();
+  const Traffic traffic = traffic_of(writer, tile);
+  const bool is_copy = traffic.streams.size() == 2 && traffic.streams.front().is_plain;
+  const Stream& loaded = is_copy ? traffic.streams.front() : traffic.streams.back();
   const Domain& domain = writer.domain(tile);
   const int outside = writer.now().stages[tile].placement.position;
   std::erase_if(loops, [&](AxisId loop) { return domain.position_of(loop) < outside; });
@@ -64,6 +68,25 @@ StageId add_tile(StepWriter& writer, StageId reader, const Stream& source, std::
   walk_tile(writer, tile, {loops[0], loops[1]}, tile_lanes(std::min(16 / source.element_bytes, 8), row, side),
             side);
   return tile;
+}
+
+/// Where a large operand is unpacked or reshaped before it is transposed: the last tensor before the transpose.
+std::optional<Stream> turned_intermediate(const StepWriter& writer, StageId stage, const Traffic& traffic) {
+  constexpr int64_t sector_bytes = 32;
+  constexpr int64_t most_unpacked = 16;
+  const AxisId along = traffic.kept.back();
+  if (std::ranges::none_of(traffic.streams, [&](const Stream& stream) {
+        const int64_t elements = writer.value_of(product(writer.now().tensors[stream.tensor].shape));
+        return !stream.is_plain && most_unpacked * elements >= term_count(writer, stage) && stream.stride[along] * stream.element_bytes >= sector_bytes;
+      }))
+    return std::nullopt;
+  const Schedule& schedule = writer.now();
+  for (const Read& read : schedule.nest->stages[stage].reads.reads | std::views::reverse) {
+    if (read.kind != Read::Kind::Folded || !read.guard.is(1) || !is_read_only_by(schedule, read.tensor, {&stage, 1})) continue;
+    const Stream stream = stream_of(writer, stage, read);
+    if (stream.is_plain && stream.elements == term_count(writer, stage) && traffic.innermost(stream) != along) return stream;
+  }
+  return std::nullopt;
 }
 
 /// Copies of the inputs that lie as the result does.
@@ -86,12 +109,14 @@ std::vector<Stream> transposed_streams(const StepWriter& writer, StageId stage, 
   const AxisId along = traffic.kept.back();
   std::vector<Stream> found;
   int bytes = 0;
-  for (const Stream& stream : traffic.streams) {
+  std::vector<Stream> streams = traffic.streams;
+  if (const auto turned = turned_intermediate(writer, stage, traffic)) streams = {*turned};
+  for (const Stream& stream : streams) {
     const AxisId inner = traffic.innermost(stream);
     if (stream.writes || !inner || inner == along || stream.stride[along] == 0 ||
         (!found.empty() && inner != traffic.innermost(found.front())) || !traffic.matters(stream) ||
         !stream.is_plain || writer.extent(stage, inner) < shortest_tiled_axis || bytes > 16 ||
-        std::ranges::count(traffic.streams, stream.tensor, &Stream::tensor) > 1) {
+        std::ranges::count(streams, stream.tensor, &Stream::tensor) > 1) {
       continue;
     }
     bytes += stream.element_bytes;
