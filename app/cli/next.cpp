@@ -22,8 +22,9 @@ std::string advice_text(const WhatNext& next, const Target& target) {
   for (size_t k = 0; k < next.suggestions.size(); ++k) {
     const Suggestion& one = next.suggestions[k];
     const double speedup = next.time_us / one.time_us;
-    text += cat(k + 1, ". ", rough_time(one.time_us), ", ", speedup < 10 ? fixed(speedup, 2) : fixed(two_digits(speedup), 0),
-                "x as fast, ", one.what, '\n');
+    text +=
+        cat(k + 1, ". ", rough_time(one.time_us), ", ",
+            speedup < 10 ? fixed(speedup, 2) : fixed(two_digits(speedup), 0), "x as fast, ", one.what, '\n');
   }
   return text;
 }

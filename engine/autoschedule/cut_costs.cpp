@@ -43,7 +43,7 @@ void note_costs(AutoSchedule& written, const Target& target) {
       written.steps[at].note +=
           cat(" With ", other.option.words, " the estimate is ", rough_time(other.time_us), ", against ",
               rough_time(other.against_us),
- other.time_us < other.against_us ? ", which is too small a gain to be sure of." : ".");
+              other.time_us < other.against_us ? ", which is too small a gain to be sure of." : ".");
   }
 }
 

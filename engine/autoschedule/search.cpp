@@ -208,6 +208,10 @@ class ChoiceSearch {
 }  // namespace
 
 AutoSchedule search(const Schedule& begun, const Target& target, const AutoOptions& options, Draft first) {
+  if (first.written.decisions.empty()) {
+    note_costs(first.written, target);
+    return std::move(first.written);
+  }
   return ChoiceSearch(begun, target, options, std::move(first)).run();
 }
 

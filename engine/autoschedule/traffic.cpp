@@ -82,20 +82,22 @@ std::vector<Stream> streams_of(const StepWriter& writer, StageId stage, std::spa
 
 }  // namespace
 
-Stream stream_of(const StepWriter& writer, StageId stage, const Read& read, std::span<const StageId> on_chip) {
+Stream stream_of(const StepWriter& writer, StageId stage, const Read& read,
+                 std::span<const StageId> on_chip) {
   const Schedule& schedule = writer.now();
   const Domain& domain = writer.domain(stage);
-    const std::vector<Expr> strides = strides_in_memory(schedule, read.tensor, on_chip);
-    Stream stream{.tensor = read.tensor, .stride = Table<AxisId, int64_t>(domain.axes.size()), .is_plain = true};
-    Expr address;
-    for (size_t k = 0; k < strides.size(); ++k) {
-      const Expr& index = read.index[k];
-      address = address + index * strides[k];
-      stream.is_plain &= index.is(0) || (index.kind() == ExprKind::Symbol && root_of(index.symbol()));
-    }
-    for (size_t k = 0; k < domain.roots.size(); ++k)
-      stream.stride[domain.roots[k]] = stride_along(writer, address, k);
-    return finish_stream(writer, stage, std::move(stream));
+  const std::vector<Expr> strides = strides_in_memory(schedule, read.tensor, on_chip);
+  Stream stream{
+      .tensor = read.tensor, .stride = Table<AxisId, int64_t>(domain.axes.size()), .is_plain = true};
+  Expr address;
+  for (size_t k = 0; k < strides.size(); ++k) {
+    const Expr& index = read.index[k];
+    address = address + index * strides[k];
+    stream.is_plain &= index.is(0) || (index.kind() == ExprKind::Symbol && root_of(index.symbol()));
+  }
+  for (size_t k = 0; k < domain.roots.size(); ++k)
+    stream.stride[domain.roots[k]] = stride_along(writer, address, k);
+  return finish_stream(writer, stage, std::move(stream));
 }
 
 AxisId Traffic::innermost(const Stream& stream) const {

@@ -35,7 +35,8 @@ struct Traffic {
 Traffic traffic_of(const StepWriter& writer, StageId stage, std::span<const StageId> on_chip = {});
 
 /// A folded tensor counts as if it were stored.
-Stream stream_of(const StepWriter& writer, StageId stage, const Read& read, std::span<const StageId> on_chip = {});
+Stream stream_of(const StepWriter& writer, StageId stage, const Read& read,
+                 std::span<const StageId> on_chip = {});
 
 /// Of all its results together; for a plain stage, its elements.
 int64_t term_count(const StepWriter& writer, StageId stage);

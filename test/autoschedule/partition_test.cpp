@@ -68,11 +68,13 @@ const std::vector<Partitioned>& partitioned() {
        "c = sub(a, b); y = mul(x, c); output y",
        1, "inline b"},
       {"ColumnsHeldAcrossTheGrid",
-       "input x f32[3000, 64]; v, m = var_mean(x, axes=[0], keepdim=true); d = sub(x, m); y = div(d, v); output y", 1,
-       "parallelize v part BIDy"},
+       "input x f32[3000, 64]; v, m = var_mean(x, axes=[0], keepdim=true); d = sub(x, m); y = div(d, v); "
+       "output y",
+       1, "parallelize v part BIDy"},
       {"AroundABoundary",
-       "input x f32[4096]; input a f32[4096]; q = exp(x); output q; boundary a = sdpa(q); y = add(a, q); output y", 2,
-       "parallelize y"},
+       "input x f32[4096]; input a f32[4096]; q = exp(x); output q; boundary a = sdpa(q); y = add(a, q); "
+       "output y",
+       2, "parallelize y"},
       {"ChannelsLastGroups", "input x f32[3, 640, 8, 6]; v, m = var_mean(x, axes=[1, 3]); output v; output m",
        2, "rfactor v"},
       {"ElementwiseBesideColumnSums",
@@ -170,10 +172,16 @@ TEST_F(Auto, FoldsAnOperandThatIsUsedFewTimes) {
       1U);
 }
 
-TEST_F(Auto, LeavesTheUsualKnobWhereTheEstimateFindsAFarBetterOne) {
-  const Schedule start = scheduled("input x f32[8, 4096, 768]; y = logcumsumexp(x, axis=1); output y");
-  const AutoSchedule written = value_of(auto_schedule(start, default_target()));
-  EXPECT_FALSE(written.choices.empty());
+TEST_F(Auto, LeavesAUsualChoiceWhereTheEstimateFindsAFarBetterOne) {
+  const Schedule start =
+      scheduled("input x f32[4096, 4096]; s = sum(x, axes=[1]); y = reshape(s, shape=[64, 64]); output y");
+  Target slow_to_launch = default_target();
+  slow_to_launch.calibration = {{"launch_us", 50}};
+  const AutoSchedule written = value_of(auto_schedule(start, slow_to_launch));
+  EXPECT_EQ(program_of(written.schedule).kernels.size(), 1U);
+  EXPECT_EQ(program_of(value_of(auto_schedule(start, slow_to_launch, {.choices = Choices()})).schedule)
+                .kernels.size(),
+            2U);
   EXPECT_EQ(
       step_lines(value_of(auto_schedule(start, default_target(), {.choices = written.choices})).schedule),
       step_lines(written.schedule));

@@ -14,6 +14,9 @@
 namespace fusescope {
 namespace {
 
+/// Counting walks an index as a tree. One that a long chain of reshapes has made larger is as good as data.
+constexpr int64_t longest_followed = 4000;
+
 /// An expression in thread indices, coordinates and sizes.
 struct Resolved {
   Expr expr;
@@ -116,7 +119,8 @@ class AccessCollector {
       return std::ranges::contains(test.reasons, ir::Reason::Kind::OneWriter, &ir::Reason::kind) &&
              resolve(test.holds).from_data;
     });
-    const Expr condition = resolve(predicate.condition()).expr;
+    Expr condition = resolve(predicate.condition()).expr;
+    if (condition.written_size() > longest_followed) condition = 1;
     walk_under(condition, branch.then);
     if (!branch.otherwise.empty()) walk_under(negate(condition), branch.otherwise);
   }
@@ -169,7 +173,8 @@ class AccessCollector {
            });
   }
 
-  /// The index that a value is computed from, as in resizing or a reflection. None if memory has a part in it.
+  /// The index that a value is computed from, as in resizing or a reflection. None if memory has a part in
+  /// it.
   [[nodiscard]] std::optional<Expr> position_of(const ir::Value& value) const {
     Expr position = 0;
     bool is_data = false;
@@ -200,14 +205,17 @@ class AccessCollector {
     } else {
       const int64_t extent = symbol.extent ? at_sizes(resolve(*symbol.extent).expr, sizes_).range().max : 1;
       const std::optional<Expr> place = position_of(let.value);
-      symbols_[symbol.id] = {place ? stretched(at_sizes(*place, sizes_), extent) : scrambled(identity_of(let.value), extent), true};
+      symbols_[symbol.id] = {
+          place ? stretched(at_sizes(*place, sizes_), extent) : scrambled(identity_of(let.value), extent),
+          true};
     }
   }
 
   void walk(const ir::Store& store, const ir::Statement& statement) {
     add_loads(store.value, statement);
     add(store.target, true, statement);
-    if (const ir::Buffer& target = program_.buffers[store.target.buffer]; target.memory == Memory::Local && target.size.is(1)) {
+    if (const ir::Buffer& target = program_.buffers[store.target.buffer];
+        target.memory == Memory::Local && target.size.is(1)) {
       const auto [entry, is_first] = positions_.try_emplace(store.target.buffer, position_of(store.value));
       if (!is_first) entry->second.reset();
     }
@@ -293,7 +301,12 @@ class AccessCollector {
     if (named.memory == Memory::Local || named.role == ir::Role::Status) return;
     const ir::Element start =
         named.role == ir::Role::Parameter ? arguments_.at(element.buffer) : ir::Element{element.buffer, 0};
-    const Resolved index = resolve(element.index);
+    Resolved index = resolve(element.index);
+    if (index.expr.written_size() > longest_followed)
+      index = {scrambled(
+                   shortened(index.expr),
+                   std::max<int64_t>(at_sizes(program_.buffers[element.buffer].size, sizes_).range().max, 1)),
+               true};
     WrittenAccess written{around_, {loops_.begin(), loops_.end()}, named.role == ir::Role::Input};
     MemoryAccess& access = written.access;
     access.statement = &statement;

@@ -384,8 +384,13 @@ class WorkCounter {
 
   void walk(const ir::Let& let) {
     Definition& definition = definitions_[let.symbol.symbol().id] = {.loops = pay(let.value)};
-    if (let.value->kind == ir::ValueKind::Index)
-      definition.value = [this, index = let.value->index](size_t thread) { return value_at(index, thread); };
+    if (let.value->kind != ir::ValueKind::Index) return;
+    // Each index may be used twice by the next.
+    definition.value = [this, index = let.value->index,
+                        known = std::map<size_t, int64_t>()](size_t thread) mutable {
+      if (!known.contains(thread)) known[thread] = value_at(index, thread);
+      return known[thread];
+    };
   }
 
   void walk(const ir::Store& store) {

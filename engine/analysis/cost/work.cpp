@@ -61,7 +61,8 @@ RegisterUse guess_registers(const ir::Program& program, const ir::Kernel& kernel
   // The compiler can do with a little less than it likes. The rest is stored and loaded.
   constexpr int64_t slack = 16;
   const bool trades_registers = !kernel.maps.empty();  // Between its warp roles.
-  return {static_cast<int>(registers), trades_registers ? 0 : static_cast<int>(8 * std::max<int64_t>(wanted - registers - slack, 0))};
+  return {static_cast<int>(registers),
+          trades_registers ? 0 : static_cast<int>(8 * std::max<int64_t>(wanted - registers - slack, 0))};
 }
 
 /// An access's footprint as its scope widens: a block's request, each loop from the innermost, a wave of

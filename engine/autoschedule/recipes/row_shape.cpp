@@ -143,7 +143,7 @@ void plan_resident(StepWriter& writer, const KernelGroup& group, const Traffic& 
       writer.extent(group.lead, traffic.kept) < 8 * multiprocessors * both.rows_in_block())
     return;
   const std::string sums = cat('`', writer.name(group.crosswise.front()), "` in ");
-  if (!writer.decide(Decision::Kind::Partition, {writer.subject, "sums_columns"}, true,
+  if (!writer.decide(Decision::Kind::Partition, {writer.subject, "sums_columns"}, both.threads >= warp_size,
                      cat(sums, "the kernel of `", writer.subject, '`'), sums + "a kernel of its own"))
     return;
   shape = both;

@@ -160,7 +160,8 @@ std::vector<StageId> schedule_rows(StepWriter& writer, StageId lead, const Table
   const int64_t held = held_count(writer, group);
   RowShape shape = row_shape(writer, lead, traffic, held);
   const bool meets_in_memory = shape.blocks > 1 && !shape.is_long;
-  if (meets_in_memory && group.rereads) group = gather_group(writer.now(), lead, may_join(writer, open), Reach::OnePass);
+  if (meets_in_memory && group.rereads)
+    group = gather_group(writer.now(), lead, may_join(writer, open), Reach::OnePass);
   if (meets_in_memory && is_full_reduction(writer, group, traffic)) {
     const StageId first = reduce_in_pieces(writer, group, traffic);
     return schedule_rows(writer, first, Table<StageId, bool>(writer.now().stages.size()));

@@ -67,17 +67,24 @@ ScanShape shape_along_columns(StepWriter& writer, StageId lead, const Traffic& t
   ScanShape shape{.vector = std::gcd(traffic.lanes, writer.extent(lead, traffic.kept.back()))};
   // Where there are few columns, narrower vectors give more of them to each multiprocessor.
   constexpr int64_t vectors_to_fill = 15;
-  while (shape.vector > 1 && writer.extent(lead, traffic.kept) / shape.vector < vectors_to_fill * writer.target.multiprocessors)
+  while (shape.vector > 1 &&
+         writer.extent(lead, traffic.kept) / shape.vector < vectors_to_fill * writer.target.multiprocessors)
     shape.vector /= 2;
-  shape.vector = writer.choose("lanes", shape.vector, {shape.vector / 2, std::gcd(2 * shape.vector, std::gcd(traffic.lanes, writer.extent(lead, traffic.kept.back())))});
-  const int64_t most_threads = writer.choose("threads", threads_in_waiting_block, {scan_threads, 4 * scan_threads});
+  shape.vector = writer.choose(
+      "lanes", shape.vector,
+      {shape.vector / 2,
+       std::gcd(2 * shape.vector, std::gcd(traffic.lanes, writer.extent(lead, traffic.kept.back())))});
+  const int64_t most_threads =
+      writer.choose("threads", threads_in_waiting_block, {scan_threads, 4 * scan_threads});
   const int64_t vectors = writer.extent(lead, traffic.kept) / shape.vector;
   shape.run = std::min(longest_run(writer, lead, shape.vector), length);
   shape.run = writer.choose("run", shape.run, {shape.run / 2});
   const int64_t element_bytes = std::ranges::min(traffic.streams, {}, &Stream::element_bytes).element_bytes;
   // A few more blocks than multiprocessors would leave most of them idle in the second round.
-  const bool has_few_lines = vectors * shape.vector * element_bytes / line_bytes < 2 * writer.target.multiprocessors - 8;
-  const int64_t run_bytes = writer.choose("strip_bytes", has_few_lines ? line_bytes / 2 : line_bytes, {line_bytes / 4, line_bytes / 2, line_bytes});
+  const bool has_few_lines =
+      vectors * shape.vector * element_bytes / line_bytes < 2 * writer.target.multiprocessors - 8;
+  const int64_t run_bytes = writer.choose("strip_bytes", has_few_lines ? line_bytes / 2 : line_bytes,
+                                          {line_bytes / 4, line_bytes / 2, line_bytes});
   const int64_t narrowest = std::min({power_of_two_above(vectors), int64_t{warp_size},
                                       std::max<int64_t>(run_bytes / shape.vector / element_bytes, 1)});
   const int64_t wanted = writer.target.multiprocessors * busy_threads;

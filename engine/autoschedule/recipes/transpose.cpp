@@ -37,7 +37,8 @@ StageId tile_stage(StepWriter& writer, StageId reader, TensorId source, std::spa
   const std::string note = "Its rows are the result's columns, so it goes through shared memory.";
   const Schedule& schedule = writer.now();
   const std::vector<Read>& reads = schedule.nest->stages[reader].reads.reads;
-  if (const StageId own = schedule.tensors[source].stage; own && schedule.stages[own].placement.folded) return own;
+  if (const StageId own = schedule.tensors[source].stage; own && schedule.stages[own].placement.folded)
+    return own;
   TensorId tensor = source;
   for (const Read& read : reads) {
     if (is_read_only_by(schedule, tensor, members)) break;
@@ -70,21 +71,26 @@ StageId add_tile(StepWriter& writer, StageId reader, const Stream& source, std::
   return tile;
 }
 
-/// Where a large operand is unpacked or reshaped before it is transposed: the last tensor before the transpose.
+/// Where a large operand is unpacked or reshaped before it is transposed: the last tensor before the
+/// transpose.
 std::optional<Stream> turned_intermediate(const StepWriter& writer, StageId stage, const Traffic& traffic) {
   constexpr int64_t sector_bytes = 32;
   constexpr int64_t most_unpacked = 16;
   const AxisId along = traffic.kept.back();
   if (std::ranges::none_of(traffic.streams, [&](const Stream& stream) {
         const int64_t elements = writer.value_of(product(writer.now().tensors[stream.tensor].shape));
-        return !stream.is_plain && most_unpacked * elements >= term_count(writer, stage) && stream.stride[along] * stream.element_bytes >= sector_bytes;
+        return !stream.is_plain && most_unpacked * elements >= term_count(writer, stage) &&
+               stream.stride[along] * stream.element_bytes >= sector_bytes;
       }))
     return std::nullopt;
   const Schedule& schedule = writer.now();
   for (const Read& read : schedule.nest->stages[stage].reads.reads | std::views::reverse) {
-    if (read.kind != Read::Kind::Folded || !read.guard.is(1) || !is_read_only_by(schedule, read.tensor, {&stage, 1})) continue;
+    if (read.kind != Read::Kind::Folded || !read.guard.is(1) ||
+        !is_read_only_by(schedule, read.tensor, {&stage, 1}))
+      continue;
     const Stream stream = stream_of(writer, stage, read);
-    if (stream.is_plain && stream.elements == term_count(writer, stage) && traffic.innermost(stream) != along) return stream;
+    if (stream.is_plain && stream.elements == term_count(writer, stage) && traffic.innermost(stream) != along)
+      return stream;
   }
   return std::nullopt;
 }

@@ -5,6 +5,7 @@
 
 #include "analysis/cost/model.h"
 #include "base/text.h"
+#include "formats/fusion_file.h"
 #include "lower/lower.h"
 #include "support/tiled_matmuls.h"
 
@@ -84,6 +85,13 @@ TEST(Estimate, CountsEveryMatmulAndTmaCopyOnceWhoeverIssuesIt) {
   };
   constexpr double once = 2 * side * side;
   EXPECT_THAT(box_bytes(specialized_steps()), testing::ElementsAre(64 * once, 32 * once, once));
+}
+
+TEST(Estimate, EndsOnIndicesThatWouldBeHugeIfWrittenOut) {
+  const FusionFile file = value_of(load_fusion_file("test/bench/scale/split_merge_rounds.json"));
+  const ir::Program program =
+      value_of(lower(scheduled(file.fusion, file.schedule), default_target())).program;
+  EXPECT_GT(estimate_time(program, file.fusion.size_values(), default_target()).time_us, 0);
 }
 
 TEST(Estimate, NoMatmulBeatsTheTensorCores) {
