@@ -177,6 +177,14 @@ class Graphs(Case):
         ):
             self.matches(lambda x, weight: (x @ weight).relu(), randn(2, 3, 8), randn(8, 8))
 
+    def test_give_attention_a_mask_that_its_fused_kernels_take(self):
+        def function(x, bias):
+            return F.scaled_dot_product_attention(x, x, x, attn_mask=bias.permute(2, 0, 1)[None])
+
+        self.matches(function, randn(2, 3, 16, 8), randn(16, 16, 3))
+        [region] = self.regions()
+        self.assertEqual(region.subgraph.outputs[0].meta["val"].stride(-1), 1)
+
     def test_name_a_bad_option(self):
         for options, message in [
             ({"simulated": True}, "no option `simulated`"),

@@ -80,7 +80,8 @@ def compile_model(
             stacklevel=1,
         )
         return module.forward  # type: ignore[no-any-return]
-    lay_out_masks(module)
+    if not chosen.exact:
+        lay_out_masks(module)
     compile_one = functools.partial(compile_graph, chosen, new_cuda_graphs() if mode else None)
     compiler = aot_autograd(
         fw_compiler=functools.partial(compile_one, "forward"),

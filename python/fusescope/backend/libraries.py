@@ -45,12 +45,12 @@ def decompositions_around_libraries() -> dict[Any, Any]:
 
 
 def lay_out_masks(module: torch.fx.GraphModule) -> None:
-    """In Dynamo's graph. For a mask that is expanded along the keys, PyTorch would store every score in f32."""
+    """In Dynamo's graph. Unless a mask is dense along the keys, PyTorch would store every score in f32."""
     attention = torch.nn.functional.scaled_dot_product_attention
     for node in module.graph.find_nodes(op="call_function", target=attention):
         mask = node.args[3] if len(node.args) > 3 else node.kwargs.get("attn_mask")
         example = mask.meta.get("example_value") if isinstance(mask, Node) else None
-        if example is not None and example.dim() and statically_known_true(example.stride(-1) == 0):
+        if example is not None and example.dim() and statically_known_true(example.stride(-1) != 1):
             with module.graph.inserting_before(node):
                 dense = module.graph.call_method("contiguous", (mask,))
             dense.meta = mask.meta | {"example_value": example.contiguous()}
