@@ -102,14 +102,19 @@ class Modes(NamedTuple):
 
     @staticmethod
     def now() -> "Modes":
-        return Modes(
-            torch.is_grad_enabled(),
-            torch.is_inference_mode_enabled(),
-            torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else None,
-            torch.get_autocast_dtype("cuda") if torch.is_autocast_enabled("cuda") else None,
-            torch.get_default_dtype(),
-            torch.get_default_device() if torch._C._len_torch_function_stack() else None,
-        )
+        return Modes(*current_modes())
+
+
+def current_modes() -> tuple[Any, ...]:
+    """The fields of `Modes`. Every call asks for them, and a plain tuple is made faster."""
+    return (
+        torch.is_grad_enabled(),
+        torch.is_inference_mode_enabled(),
+        torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else None,
+        torch.get_autocast_dtype("cuda") if torch.is_autocast_enabled("cuda") else None,
+        torch.get_default_dtype(),
+        torch.get_default_device() if torch._C._len_torch_function_stack() else None,
+    )
 
 
 @contextlib.contextmanager

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 import torch
 
-from fusescope.call import Call, Modes, autocast, unused_name
+from fusescope.call import Call, autocast, current_modes, unused_name
 from fusescope.cuts import Stretch
 from fusescope.errors import CaptureError
 from fusescope.fusion import BackwardFusion, Fusion
 from fusescope.rehearsal import fake_like
 from fusescope.runner import Runner
 from fusescope.schedules import Schedules
+from fusescope.shortcut import shortcut_for
 from fusescope.source_lines import explaining
 from fusescope.trace import TRACING, Match, Trace
 from fusescope.tracing import shielded
@@ -47,6 +48,7 @@ class Compiled:
         self.views = trace.outcome.result_views
         self.partial: dict[Stretch, Runner] = {}
         self.is_in_graph = False  # A CUDA graph has the addresses of its constants.
+        self.shortcut = None if backward or trace.wanted else shortcut_for(trace, forward)
         if not backward:
             return
         topology, count = trace.derivative.topology, len(trace.names)
@@ -102,7 +104,7 @@ class Dispatcher:
         return self
 
     def find(self, captured: "Captured", call: Call) -> tuple[Compiled, Match]:
-        modes, known = Modes.now(), self.compiled
+        modes, known = current_modes(), self.compiled
         if known and not isinstance(match := known[0].trace.match(call, modes), str):
             return known[0], match
         for compiled in known[1:]:
@@ -122,7 +124,9 @@ class Dispatcher:
         order = [compiled, *(one for one in self.compiled if one is not compiled)]
         self.compiled = tuple(one for k, one in enumerate(order) if k < MOST_TRACES or one.is_in_graph)
 
-    def _find_or_trace(self, captured: "Captured", call: Call, modes: Modes) -> tuple[Compiled, Match]:
+    def _find_or_trace(
+        self, captured: "Captured", call: Call, modes: tuple[Any, ...]
+    ) -> tuple[Compiled, Match]:
         causes = []
         for compiled in self.compiled:  # Another thread may have been tracing.
             if not isinstance(match := compiled.trace.match(call, modes), str):

@@ -119,7 +119,7 @@ class Fusion:
         )
         return f"fusescope does not compile {', '.join(ops)}"
 
-    def results_from(self, outputs: Sequence[torch.Tensor]) -> list[Any]:
+    def results_from(self, outputs: Sequence[Any]) -> list[Any]:
         known = dict(zip(self.draft.outputs, outputs, strict=True))
         return [known.get(result) for result in self.results]
 

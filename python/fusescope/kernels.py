@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import re
 import shutil
 import tempfile
@@ -25,12 +26,12 @@ from fusescope.extents import Sizes
 from fusescope.fusion import Fusion
 from fusescope.in_place import is_written_in_part
 from fusescope.inference import FLOAT, category
-from fusescope.layouts import copy_of
+from fusescope.layouts import copy_of, laid_out
 from fusescope.native import Outputs, Variants, driver_loads_bundles
 from fusescope.places import quoted
 from fusescope.program import program
 
-MOST_MODULES = 64
+MOST_MODULES, MOST_LAYOUTS = 64, 1024
 EXPORTING = threading.Lock()  # An export registers an operator.
 
 
@@ -124,12 +125,12 @@ class GpuKernels(Kernels):
         draft = fusion.draft
         places = {value: k for k, value in enumerate(draft.inputs)}
         self.changed = [places[old] for old in draft.outputs.values() if old]
-        has_checks = any(op.kind in (*LOOKUPS, "select") for op in draft.written)
+        self.has_checks = any(op.kind in (*LOOKUPS, "select") for op in draft.written)
         # To copy an input that is written only in part would cost more than the call.
         self.restorable = [
             places[old]
             for new, old in draft.outputs.items()
-            if old and has_checks and (draft.checks or not is_written_in_part(draft, new))
+            if old and self.has_checks and (draft.checks or not is_written_in_part(draft, new))
         ]
 
     def launch(self, inputs: Sequence[torch.Tensor], sizes: Sizes, device: torch.device) -> Outputs:
@@ -159,9 +160,7 @@ class NativeKernels(GpuKernels):
     def __init__(self, fusion: Fusion, file: File, exact: bool, knobs: Knobs = None) -> None:
         super().__init__(fusion, file, exact, knobs)
         self.sizes = list(fusion.document.get("sizes", {}))
-        declared = fusion.document["inputs"]
-        # A gradient arrives with any strides, and a kernel ignores the flags for negation and conjugation.
-        self.row_major = [k for k, one in enumerate(declared) if "strides" not in one]
+        self.layouts: dict[tuple[int, ...], list[Any]] = {}  # Of the inputs, by the sizes.
         self.variants: dict[Any, Variants] = {}  # By the device and the flags. Threads read it with no lock.
 
     def prepare(self, device: torch.device) -> None:
@@ -182,16 +181,35 @@ class NativeKernels(GpuKernels):
             self.variants[key] = Variants(job, build(job, device), device, waits_for_checks=True)
         return self.variants[key]
 
+    def _layouts_at(self, values: tuple[int, ...]) -> list[Any]:
+        extents, sizes, layouts = self.fusion.draft.extents, dict(zip(self.sizes, values, strict=True)), []
+        for value, declared in zip(self.fusion.draft.inputs, self.fusion.document["inputs"], strict=True):
+            shape = tuple(extents.at(one, sizes) for one in extents.shape(value.example))
+            strides = tuple(
+                extents.at(extents.of(stride), sizes)
+                if "strides" in declared
+                else math.prod(shape[axis + 1 :])
+                for axis, stride in enumerate(value.example.stride())
+            )
+            layouts.append((value.dtype, shape, strides))
+        if len(self.layouts) >= MOST_LAYOUTS:
+            self.layouts.clear()
+        self.layouts[values] = layouts
+        return layouts
+
     def launch(self, inputs: Sequence[torch.Tensor], sizes: Sizes, device: torch.device) -> Outputs:
         variants = self.variants_for(sizes, device)
+        values = tuple(map(sizes.__getitem__, self.sizes))
+        # A gradient arrives with any strides, as may a tensor that a hook has saved.
         arguments: list[Any] = [
-            one.resolve_conj().resolve_neg() if one.is_neg() or one.is_conj() else one for one in inputs
+            one
+            if (one.dtype, one.shape, one.stride()) == layout and not (one.is_neg() or one.is_conj())
+            else laid_out(one.resolve_conj().resolve_neg(), *layout)
+            for one, layout in zip(inputs, self.layouts.get(values) or self._layouts_at(values), strict=True)
         ]
-        for k in self.row_major:
-            arguments[k] = arguments[k].contiguous()
         if self.changed:
             self._part_from_changed(arguments)
-        arguments += map(sizes.__getitem__, self.sizes)
+        arguments += values
         outputs = variants.run(*arguments) or variants.find(*arguments)
         copied = {id(arguments[k]): inputs[k] for k in self.changed if arguments[k] is not inputs[k]}
         return (

@@ -101,6 +101,11 @@ class Outcome:
         except (pickle.PicklingError, TypeError) as error:
             raise CaptureError(f"the function returns or stores what cannot be made again: {error}") from None
         self.pickled = file.getvalue()
+        items = returned if type(returned) is tuple else [returned]
+        self.returned: int | list[int] | None = None  # If it is a tensor or a tuple of them, their places.
+        if items and all(isinstance(one, torch.Tensor) and id(one) in places for one in items):
+            self.returned = [places[id(one)] for one in items] if items is returned else places[id(returned)]
+        self.changes_objects = any(batches)
         self.batch_count = len(batches)
         self.memories = self.owners.snapshots()
 
@@ -138,6 +143,21 @@ class Outcome:
             if loan.layout and any(map(is_symbolic, layout)):
                 raise CaptureError("a view of a strided NumPy array has a symbolic size; pass it as a tensor")
             self.loans.append((first + k, loan, self.add_numbers(loan.layout or layout)))
+
+    def only_results(self, first: int) -> int | list[int] | None:
+        """Those that it returns, alone or as a tuple, if that is all that it does. `first` is the place of the first."""
+        if (
+            self.returned is None
+            or self.changes_objects
+            or self.loans
+            or self.recorded
+            or self.leaves
+            or self.reshaped
+        ):
+            return None
+        if isinstance(self.returned, int):
+            return self.returned - first if self.returned >= first else None
+        return [place - first for place in self.returned] if min(self.returned) >= first else None
 
     def repeat(
         self, inputs: list[torch.Tensor], results: Sequence[Any], parts: list[Any], numbers: list[Any]

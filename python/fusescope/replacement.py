@@ -33,6 +33,8 @@ def replaced(captured: "Captured", dispatcher: Dispatcher, call: Call) -> Any:
         forward_ad.unpack_dual(one).tangent is not None for one in tensors
     ):
         raise CaptureError("a replacement has no forward-mode derivatives; call the function itself")
+    if compiled.shortcut and (returned := compiled.shortcut(tensors, sizes)) is not None:
+        return returned
     if trace.fusion.changed:
         refuse_overlaps(tensors, trace.names, trace.fusion.changed)
     if trace.device.type == "cuda" and torch.cuda.is_current_stream_capturing():

@@ -38,13 +38,8 @@ def signatures_of(tensors: Sequence[torch.Tensor]) -> tuple[Any, ...]:
     return tuple([(one.dtype, one.device, one.requires_grad, one.shape, one.stride()) for one in tensors])
 
 
-class Match(NamedTuple):
-    """A call that a trace covers."""
-
-    parts: list[Any]
-    tensors: list[torch.Tensor]
-    sizes: Sizes
-    numbers: list[Any]  # Those of the outcome.
+# A call that a trace covers: the parts of its state, its tensors, its sizes, and the numbers of its outcome.
+Match = tuple[list[Any], list[torch.Tensor], Sizes, list[Any]]
 
 
 def translated(name: str, forward: Forward, rehearsal: Rehearsal) -> ForwardFusion:
@@ -136,7 +131,7 @@ class Trace:
         if self.backward:
             self.backward.refuse_unrunnable()
 
-    def match(self, call: Call, modes: Modes) -> Match | str:
+    def match(self, call: Call, modes: tuple[Any, ...]) -> Match | str:
         """Or else what differs from the traced call."""
         if modes != self.modes:
             differing = (name for name, a, b in zip(Modes._fields, modes, self.modes, strict=True) if a != b)
@@ -153,7 +148,7 @@ class Trace:
             if len(self.fitted) >= MOST_SHAPES:
                 self.fitted.clear()
             fit = self.fitted[key] = self._fit([Signature(*one) for one in key])
-        return fit if isinstance(fit, str) else Match(parts, tensors, *fit)
+        return fit if isinstance(fit, str) else (parts, tensors, *fit)
 
     def _fit(self, signatures: Sequence[Signature]) -> tuple[Sizes, list[Any]] | str:
         extents = self.extents

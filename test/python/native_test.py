@@ -17,6 +17,7 @@ from fusescope import native
 from fusescope.building import Job, build, build_all
 from fusescope.documents import text_of
 from fusescope.program import program_path
+from torch.utils._pytree import tree_map
 
 CPU = torch.device("cpu")
 
@@ -104,6 +105,41 @@ class Launches(Case):
         with self.assertRaisesRegex(IndexError, "index"):
             self.variants(lambda t, i: t[i], table, index, waits=True).run(table, index)
         self.assertEqual([call[0] for call in self.calls()], ["memset", "launch"])
+
+    def on_the_processor(self):
+        def on_first(job, built, _, waits_for_checks):
+            return native.Variants(job, built, torch.device("cpu", 0), waits_for_checks)
+
+        self.enterContext(mock.patch("fusescope.kernels.refuse_other_device"))
+        self.enterContext(mock.patch("fusescope.kernels.Variants", on_first))
+
+    def test_of_a_replacement_get_each_tensor_as_they_declare_it(self):
+        self.on_the_processor()
+        x = torch.empty(4, 8).t()
+        kernels = fusescope.capture(torch.exp, x).compile().dispatcher.first
+        for given, is_copied in ((x, False), (x.contiguous(), True), (x._neg_view(), True)):
+            self.calls(parameters=1)
+            kernels([given], {}, CPU)
+            self.assertEqual(int(self.calls()[0][-1]) != given.data_ptr(), is_copied)
+        with self.assertRaisesRegex(RuntimeError, r"shape \(8, 4\)"):
+            kernels([x[1:]], {}, CPU)
+
+    def test_of_a_replacement_give_what_the_function_returns_and_repeat_what_it_changes(self):
+        self.on_the_processor()
+        x, seen = torch.empty(3, 5), []
+        for function, is_short in [
+            (lambda x: x.sum(0), True),
+            (lambda x: (x.sum(1), (y := x.t() * 2), y), True),
+            (lambda x: (x.sum(0), x), False),
+            (lambda x: [x.sum(0)], False),
+            (lambda x: seen.append(1) or x.sum(0), False),
+            (lambda x: (x * 2)[1:], None),
+        ]:
+            fast = fusescope.capture(function, x, symbolic={"x": {0: "M"}}).compile()
+            ours, theirs = fast(torch.empty(4, 5)), function(torch.empty(4, 5))
+            self.assertEqual(*(tree_map(lambda y: (y.shape, y.stride()), one) for one in (ours, theirs)))
+            self.assertIn(is_short, (None, bool(fast.dispatcher.compiled[0].shortcut)))
+        self.assertEqual(seen, [1, 1])
 
     def test_time_each_kernel(self):
         x = torch.empty(1 << 22)
