@@ -98,7 +98,7 @@ struct UsedRecipe {
   Recipe recipe = nullptr;
   std::vector<StageId> stages;
   std::vector<StageId> added;  ///< By its steps.
-  std::string problem;  ///< Why it cannot be launched, once that is known.
+  std::string problem;         ///< Why it cannot be launched, once that is known.
 };
 
 Decision recipe_decision(const StepWriter& writer, std::span<const RecipeRow> recipes, size_t taken) {
@@ -149,7 +149,8 @@ UsedRecipe schedule_kernel(StepWriter& writer, StageId lead, const Table<StageId
     if (!fits || used.stages.empty()) continue;
     writer.record(recipe_decision(writer, recipes, row), first_step);
     used.recipe = recipe;
-    for (size_t added = first_stage; added < writer.now().stages.size(); ++added) used.added.emplace_back(added);
+    for (size_t added = first_stage; added < writer.now().stages.size(); ++added)
+      used.added.emplace_back(added);
     if (!obstacle.empty())
       writer.preface(first_step, cat("A faster kind of kernel is passed over: ", obstacle, ". "));
     return used;
@@ -187,7 +188,12 @@ class Agenda {
          {now.stages.unshared_with(seen_.stages), now.nest->stages.unshared_with(seen_.nest->stages),
           now.order.entries.unshared_with(seen_.order.entries)}) {
       for (const StageId stage : changed) {
-        if (!leave(stage)) continue;
+        // A recipe may bring back a folded stage that its kernel then has no place for.
+        const bool is_back = stage.index() < seen_.stages.size() && !seen_.nest->stages[stage].runs &&
+                             now.nest->stages[stage].runs && !has_own_loops(now, stage) &&
+                             !std::ranges::contains(done, stage);
+        open_[stage] = open_[stage] || is_back;
+        if (!leave(stage) && !is_back) continue;
         if (!now.nest->stages[stage].runs) {
           open_[stage] = false;
         } else {

@@ -25,8 +25,8 @@ double best_possible_us(const KernelEstimate& kernel) { return 1.25 * kernel.flo
 
 /// Counted, and not timed, so that every machine writes the same steps.
 int most_drafts(const Fusion& fusion) {
-  constexpr int64_t ops_drafted = 12000;
-  return static_cast<int>(std::clamp<int64_t>(ops_drafted / (std::ssize(fusion.ops) + 1), 2, 8));
+  constexpr int64_t ops_drafted = 1400;
+  return static_cast<int>(std::clamp<int64_t>(ops_drafted / (std::ssize(fusion.ops) + 1), 1, 8));
 }
 
 struct Weighed {

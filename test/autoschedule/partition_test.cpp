@@ -165,6 +165,14 @@ TEST_F(Auto, FinishesAnyStartWithMoreThanAFewWarps) {
   }
 }
 
+TEST_F(Auto, LeavesNoKernelOfALargeModelOnOneThread) {
+  const Fusion model = value_of(load_fusion_file("test/bench/scale/transformer_300.json")).fusion;
+  const AutoSchedule written =
+      value_of(auto_schedule(scheduled(model), default_target(), {.choices = Choices()}));
+  for (const ir::Kernel& kernel : program_of(written.schedule).kernels)
+    EXPECT_GE(evaluate(product(kernel.launch), model.size_values()), 1024) << kernel.name;
+}
+
 TEST_F(Auto, FoldsAnOperandThatIsUsedFewTimes) {
   EXPECT_EQ(
       program_of(value_of(auto_schedule(scheduled(normed_linear(65536, 32)), default_target())).schedule)

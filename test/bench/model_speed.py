@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import statistics
 import sys
 import tempfile
 from pathlib import Path
@@ -17,6 +18,7 @@ import torch
 from against_torch import MOST_INPUT_SETS, ROTATED_BYTES, as_tuple, captured, measured_apart, median_times
 from layer_functions import DIFFERENTIATED
 from model_functions import FUNCTIONS, LIBRARY, RANDOM
+from unseen_functions import UNSEEN
 
 SAMPLES = 15
 
@@ -101,7 +103,9 @@ def measure(name, folder, with_compile, shared):
         for way in ways.values():
             way(*inputs)
         graphs = {label: captured(way, input_sets) for label, way in ways.items()}
-        results.put((name, median_times(graphs, count, SAMPLES)))
+        times = median_times(graphs, count, SAMPLES)
+        print(name, {label: round(time, 1) for label, time in times.items()}, file=sys.stderr, flush=True)
+        results.put((name, times))
 
 
 def main():
@@ -109,15 +113,25 @@ def main():
     parser.add_argument("names", nargs="+", help="functions or families")
     parser.add_argument("--eager-only", action="store_true", help="leave out torch.compile")
     arguments = parser.parse_args()
-    names = [name for name, (family, *_) in FUNCTIONS.items() if {name, family} & {*arguments.names}]
+    names = [
+        name
+        for name, (family, *_) in FUNCTIONS.items()
+        if {name, "unseen" if name in UNSEEN else family} & {*arguments.names}
+    ]
     with tempfile.TemporaryDirectory() as folder:
         times = measured_apart(measure, names, folder, not arguments.eager_only)
     print(f"PyTorch {torch.__version__}, in microseconds\n")
     print("| Function | Fastest peer | Replacement | Speed |\n|---|---:|---:|---:|")
+    speeds = []
     for name in filter(times.get, names):
         ours = times[name].pop("ours")
         label, peer = min(times[name].items(), key=lambda entry: entry[1])
         print(f"| `{name}` | {peer:.1f} ({label}) | {ours:.1f} | {peer / ours:.2f}× |")
+        speeds.append(peer / ours)
+    if speeds:
+        print(
+            f"\nGeometric mean {statistics.geometric_mean(speeds):.2f}×, median {statistics.median(speeds):.2f}×"
+        )
     return 0 if len(times) == len(names) else 1
 
 

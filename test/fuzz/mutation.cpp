@@ -11,7 +11,7 @@
 namespace fusescope::fuzz {
 namespace {
 
-constexpr std::array<std::string_view, 8> families = {"pointwise", "transpose", "stencil", "rows",
+constexpr std::array<std::string_view, 9> families = {"pointwise", "transpose", "stencil", "rows",   "groups",
                                                       "columns",   "full",      "lookup",  "product"};
 
 /// Ops from `x[M, N]` of the given type to the outputs.
@@ -44,6 +44,14 @@ std::string family_ops(Dice& dice, std::string_view family, std::string_view typ
                                    "m = mean(x, axes=[0], keepdim=true); y = sub(x, m); output y",
                                    "r = sum(x, axes=[1], keepdim=true); y = add(x, r); c = max(x, axes=[0]); "
                                    "output y; output c"});
+  }
+  if (family == "groups") {
+    return "w = cat(x, x, x, x, axis=1); g = reshape(w, shape=[M, 4, N]);" +
+           dice.pick<std::string>(
+               {"m = max(g, axes=[2], keepdim=true); d = sub(g, m); y = reshape(d, shape=[M, -1]); output y",
+                "m = mean(g, axes=[1], keepdim=true); y = sub(g, m); output y",
+                "s = sum(g, axes=[2], keepdim=true); m = max(s, axes=[1], keepdim=true);"
+                "y = sub(g, m); z = squeeze(s, axes=[2]); output y; output z"});
   }
   if (family == "full")
     return cat("a = abs(x); y = ", dice.pick({"sum", "max"}), "(a, axes=[0, 1]); output y");
@@ -96,8 +104,13 @@ Fusion with_tiny_sizes(Dice& dice, Fusion fusion) {
 
 std::vector<std::string> automatic_steps(Dice& dice, const Fusion& fusion, Target target) {
   target.multiprocessors = dice.pick({1, 2, 2, 4, 132});
-  const Result<AutoSchedule> written =
-      auto_schedule(unscheduled(std::make_shared<const Fusion>(fusion)), target);
+  const Schedule start = unscheduled(std::make_shared<const Fusion>(fusion));
+  Result<AutoSchedule> written = auto_schedule(start, target, {.choices = Choices()});
+  if (written && !written->decisions.empty() && dice.percent(50)) {
+    const Decision& decision = written->decisions[dice.below(written->decisions.size())];
+    const Choices other{{decision.key, decision.others[dice.below(decision.others.size())].value}};
+    written = auto_schedule(start, target, {.choices = other});
+  }
   if (!written) throw std::runtime_error(to_string(written.error()));
   return step_lines(written->schedule);
 }
