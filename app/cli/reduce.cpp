@@ -114,7 +114,7 @@ int execute(const ReduceCommand& command) {
   const std::string flags =
       cat("--device ", name_of(trials.options.device), " --arch ", trials.target.name,
           command.device.seed == 0 ? "" : " --seed " + std::to_string(command.device.seed),
-          trials.options.data == Data::Plain ? "" : " --data hard",
+          trials.options.data == Data::Plain ? "" : cat(" --data ", data_names[trials.options.data]),
           command.device.repeats == 0 ? "" : cat(" --repeats ", command.device.repeats));
   const nlohmann::json description =
       cat("`fusescope run FILE ", flags, "` fails: ", failure.message, " [", failure.code, ']');

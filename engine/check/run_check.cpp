@@ -108,7 +108,15 @@ CheckReport RunCheck::check(Reference& whole, std::span<const HostTensor> output
     return report;
   // What passes between two kernels may say little, as a mask that is always true does, and the outputs more.
   CheckReport overall = or_fail(check_outputs(fusion_, whole, outputs, progress.stop()));
-  return overall.ok() && !overall.is_right() ? report : overall;
+  if (!overall.ok()) return overall;
+  const bool is_passed_on_right = std::ranges::none_of(
+      report.outputs, [](const OutputCheck& one) { return one.is_passed_on && one.evidence.doubt; });
+  for (OutputCheck& output : overall.outputs) {
+    const auto own = std::ranges::find(report.outputs, output.tensor, &OutputCheck::tensor);
+    if (!output.evidence.doubt || own == report.outputs.end()) continue;
+    if (!own->evidence.doubt && is_passed_on_right) output = *own;
+  }
+  return overall;
 }
 
 }  // namespace fusescope

@@ -261,7 +261,7 @@ struct SampledCheck::State {
       if (!trial.outcome) {
         if (options.simulator.at_fault) std::ranges::for_each(trial.at_fault, options.simulator.at_fault);
         if (trial.is_extra && trial.outcome.error().severity == Severity::Fault)
-          blame_hard_data(trial.outcome.error());
+          blame_data(trial.outcome.error(), Data::Hard);
         fail(trial.outcome.error());
       }
       add_marks(outcome.marks, trial.marks);
@@ -269,7 +269,7 @@ struct SampledCheck::State {
       outcome.report = std::move(*trial.outcome);
       outcome.blocks = std::ssize(trial.choice.blocks | std::views::join | std::ranges::to<std::vector>());
       if (outcome.report.ok()) continue;
-      if (trial.is_extra) blame_hard_data(outcome.report.faults.front());
+      if (trial.is_extra) blame_data(outcome.report.faults.front(), Data::Hard);
       break;
     }
     return outcome;

@@ -22,10 +22,14 @@ CheckReport in_whole(CheckReport report, const Subfusion& part, const Unit& unit
   return report;
 }
 
-void blame_hard_data(Diagnostic& fault) {
-  fault.notes.emplace_back(
-      "this shows only on hard data: logits that rise, spike or are masked, ties, and repeated indices; "
-      "`--data hard` gives that to `run`, `debug` and `numerics`");
+void blame_data(Diagnostic& fault, Data data, uint64_t seed) {
+  fault.notes.push_back(
+      data == Data::Hard
+          ? "this shows only on hard data: logits that rise, spike or are masked, ties, and repeated "
+            "indices; `--data hard` gives that to `run`, `debug` and `numerics`"
+          : cat("this shows only on varied data, tried because plain data told too little; `--data varied "
+                "--seed ",
+                seed, "` gives that to `run`, `debug` and `numerics`"));
 }
 
 }  // namespace fusescope

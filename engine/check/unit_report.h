@@ -14,6 +14,6 @@ inline bool derives_more(const Subfusion& next, const Subfusion& tried) {
 }
 
 /// Says on what a fault was found.
-void blame_hard_data(Diagnostic& fault);
+void blame_data(Diagnostic& fault, Data data, uint64_t seed = 0);
 
 }  // namespace fusescope

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "check/run_check.h"
 #include "check/unit_report.h"
+#include "check/varied_runs.h"
 #include "codegen/edited.h"
 #include "codegen/print.h"
 #include "driver/compiled_estimate.h"
@@ -155,8 +156,14 @@ class Runner {
     const std::stop_callback forward(options_.progress.stop(), [&] { sampler.request_stop(); });
     CheckReport checked = compare(checker, *reference, outputs);
     if (checked.ok() && wants_hard_data(program)) {
-      if (CheckReport hard = try_hard_data(program); !hard.ok()) checked = std::move(hard);
+      std::optional<CheckReport> hard = try_data(program, Data::Hard, options_.seed);
+      if (hard && !hard->ok()) {
+        checked = std::move(*hard);
+        blame_data(checked.faults.front(), Data::Hard);
+      }
     }
+    if (checked.ok() && !checked.is_right() && !gap_)
+      checked = settle_doubts(fusion_, std::move(checked), varied_runs(program, *reference));
     conclude(program, checked);
     keep(std::move(outputs));
   }
@@ -190,25 +197,39 @@ class Runner {
             .ran = [&](size_t kernel, const sim::Marks& marks) { sim::add_marks(marks_[kernel], marks); }};
   }
 
-  [[nodiscard]] bool wants_hard_data(const ir::Program& program) const {
-    return options_.adds_hard_data && options_.data == Data::Plain && given_.empty() &&
-           has_hard_data(fusion_) && (report_.device == Device::Gpu || !long_simulation(program, fusion_));
+  [[nodiscard]] bool may_add_data() const {
+    return options_.adds_hard_data && options_.data == Data::Plain && given_.empty();
   }
 
-  CheckReport try_hard_data(const ir::Program& program) {
-    const Progress::Task task(options_.progress, "trying hard data");
-    const std::shared_ptr<Reference> reference = make_reference(Data::Hard, program.inexact_ops);
+  [[nodiscard]] bool wants_hard_data(const ir::Program& program) const {
+    return may_add_data() && has_hard_data(fusion_) &&
+           (report_.device == Device::Gpu || !long_simulation(program, fusion_));
+  }
+
+  VariedRuns varied_runs(const ir::Program& program, const Reference& reference) {
+    const double launch_seconds =
+        report_.device == Device::Gpu ? seconds_for_data(fusion_) : seconds_in_simulator(program, fusion_);
+    return {.seconds = may_add_data() ? std::max(options_.simulator_seconds, options_.patience_seconds / 2) : 0,
+            .run_seconds = launch_seconds + std::min(reference.seconds_for_all(), 1.0),
+            .inexact = program.inexact_ops,
+            .run = [&](uint64_t seed) { return try_data(program, Data::Varied, seed); },
+            .stop = options_.progress.stop()};
+  }
+
+  /// None if the data make an index that no table has, as infinities and NaNs do in any kernel.
+  std::optional<CheckReport> try_data(const ir::Program& program, Data data, uint64_t seed) {
+    const Progress::Task task(options_.progress, data == Data::Hard ? "trying hard data" : "trying varied data");
+    const std::shared_ptr<Reference> reference = or_fail(
+        session_.references.get(fusion_, seed, options_.progress.stop(), program.inexact_ops, data));
     RunCheck checker(program, fusion_);
     try {
       const std::vector<HostTensor> outputs = launch(program, reference, checker, {.time = false});
-      CheckReport checked = checker.check_for_faults(*reference, outputs, options_.progress);
-      if (!checked.ok()) blame_hard_data(checked.faults.front());
-      return checked;
+      return data == Data::Hard ? checker.check_for_faults(*reference, outputs, options_.progress)
+                                : checker.check(*reference, outputs, options_.progress);
     } catch (Failure& ended) {
       Diagnostic& cause = ended.why.front();
-      // Infinities and NaNs make indices that no table has, in any kernel.
-      if (cause.code == "index-out-of-range") return {};
-      if (cause.severity == Severity::Fault) blame_hard_data(cause);
+      if (cause.code == "index-out-of-range") return std::nullopt;
+      if (cause.severity == Severity::Fault) blame_data(cause, data, seed);
       throw;
     }
   }

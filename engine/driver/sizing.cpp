@@ -92,10 +92,13 @@ bool meets_requirements(const ir::Program& program, const Fusion& fusion) {
   return check_requirements(program.requirements, fusion.size_values()).has_value();
 }
 
-double seconds_in_simulator(const ir::Program& program, const Fusion& fusion) {
+double seconds_for_data(const Fusion& fusion) {
   constexpr double seconds_per_byte = 5e-9;
-  return estimate_simulation_seconds(program, fusion.size_values()) +
-         (seconds_per_byte * static_cast<double>(least_bytes_moved(fusion)));
+  return seconds_per_byte * static_cast<double>(least_bytes_moved(fusion));
+}
+
+double seconds_in_simulator(const ir::Program& program, const Fusion& fusion) {
+  return estimate_simulation_seconds(program, fusion.size_values()) + seconds_for_data(fusion);
 }
 
 int64_t least_bytes_moved(const Fusion& fusion) {

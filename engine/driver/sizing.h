@@ -27,6 +27,8 @@ std::optional<Fusion> with_a_smaller_size(const Fusion& fusion,
 
 /// Whether the kernels may be launched at the fusion's sizes.
 bool meets_requirements(const ir::Program& program, const Fusion& fusion);
+/// To make the inputs and check the outputs.
+double seconds_for_data(const Fusion& fusion);
 /// An estimate that includes making the inputs and checking the outputs.
 double seconds_in_simulator(const ir::Program& program, const Fusion& fusion);
 

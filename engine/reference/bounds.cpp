@@ -86,6 +86,7 @@ Bounds hull(const Bounds& first, const Bounds& second, DType type) {
   }
   Bounds both = first;
   both.is_listed = false;
+  if (first.identity != second.identity) both.identity = 0;
   both.least = std::min(first.least, second.least);
   both.most = std::max(first.most, second.most);
   both.maybe_nan |= second.maybe_nan;
@@ -130,7 +131,8 @@ Bounds convert(const Bounds& x, DType from, DType to) {
   if (from == to || (is_narrow_float(from) && to == DType::F32)) return x;
   if (is_complex(from)) return from_complex(x, to);
   if (is_whole(to)) return is_whole(from) ? whole_to_whole(x, to) : real_to_whole(x, to);
-  const Bounds real = is_whole(from) ? whole_to_real(x, real_type(to)) : rounded(x, real_type(to));
+  Bounds real = is_whole(from) ? whole_to_real(x, real_type(to)) : rounded(x, real_type(to));
+  if (size_of(to) <= size_of(from)) real.identity = 0;
   if (!is_complex(to)) return real;
   return disc(real.value,
               is_finite(real) ? std::max(real.high - real.value, real.value - real.low) : infinity);

@@ -86,7 +86,7 @@ class OutputChecker {
 
   void report(CheckReport& report, const OutputSample& sample) {
     result_.evidence = evidence_of(fusion_, result_.tensor, sample.expected, sample.blind);
-    if (result_.wrong == 0 && result_.evidence.is_too_wide && is_float(found_.dtype))
+    if (result_.wrong == 0 && result_.evidence.cause == Evidence::Doubt::TooWide && is_float(found_.dtype))
       weigh_errors(report, sample);
     report.outputs.push_back(result_);
     if (examples_.empty()) return;
@@ -178,7 +178,7 @@ CheckSummary CheckReport::summary(bool is_scanned) const {
       all.undecided += output.evidence.undecided;
     }
     wrong += output.wrong;
-    if (!doubt) doubt = output.evidence.doubt;
+    if (!doubt && output.evidence.doubt) doubt = cat(*output.evidence.doubt, "; ", output.evidence.remedy());
   }
   const bool is_sample = all.compared < all.elements;
   all.verdict = wrong > 0 ? CheckVerdict::Wrong : doubt ? CheckVerdict::Unchecked : CheckVerdict::Right;
@@ -200,6 +200,13 @@ CheckSummary CheckReport::summary(bool is_scanned) const {
                     " between kernels");
   if (all.verdict == CheckVerdict::Right && std::ranges::any_of(outputs, &OutputCheck::by_errors))
     all.text += "; where rounding allows too much, the errors against f64 are like those of the plain ops";
+  const auto rests_on = [&](Evidence::Basis basis) {
+    return all.verdict == CheckVerdict::Right &&
+           std::ranges::any_of(outputs, [&](const OutputCheck& one) { return one.evidence.basis == basis; });
+  };
+  if (rests_on(Evidence::Basis::VariedData))
+    all.text += "; where plain data tell too little, varied data match too";
+  if (rests_on(Evidence::Basis::Fixed)) all.text += "; a result is the same for any input";
   if (all.verdict == CheckVerdict::Right && all.undecided > 0)
     all.text += cat("; for ", all.undecided, ", rounding allows too much for that to say anything");
   return all;

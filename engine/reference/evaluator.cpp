@@ -5,10 +5,12 @@
 
 #include "reference/choices.h"
 #include "reference/elementwise.h"
+#include "reference/identities.h"
 #include "reference/inexact_ops.h"
 #include "reference/random.h"
 #include "reference/ranking.h"
 #include "reference/reductions.h"
+#include "tensor/indexed_extents.h"
 
 namespace fusescope::reference {
 
@@ -46,6 +48,11 @@ Bounds Evaluator::generated_element(Node& node, int64_t offset) {
 Bounds Evaluator::element(TensorId tensor, int64_t index) {
   spend(1);
   Node& node = nodes_[tensor];
+  if (node.any_value) {
+    Bounds any = *node.any_value;
+    any.identity = identity_of(tensor, index);
+    return any;
+  }
   if (node.data != nullptr) {
     if (reads_ != nullptr) reads_->emplace_back(tensor, index);
     return of_element(*node.data, node.dense ? index : node.data->offset_of(index));
@@ -57,9 +64,26 @@ Bounds Evaluator::element(TensorId tensor, int64_t index) {
     const Remembered& slot = node.memory[index & (node.memory_slots - 1)];
     if (slot.key == index + 1) return slot.bounds;
   }
-  const Bounds bounds = evaluate_element(tensor, index);
+  Bounds bounds = evaluate_element(tensor, index);
+  if (bounds.identity == 0 || !node.passes_identity) bounds.identity = identity_of(tensor, index);
+  // One reader may get it rounded, and another not.
+  if (node.slack) bounds.identity = 0;
   remember(tensor, index, bounds);
   return bounds;
+}
+
+void Evaluator::forget_inputs() {
+  takes_runs = false;
+  is_for_any_input_ = true;
+  const Table<TensorId, int64_t> indexed = indexed_extents(fusion_);
+  for (const TensorId input : fusion_.inputs) {
+    const Tensor& declared = fusion_.tensors[input];
+    if (declared.is_scalar()) continue;
+    Bounds& any = nodes_[input].any_value.emplace(anything_like({}, declared.dtype));
+    if (!is_integer(declared.dtype) || indexed[input] == Range::highest) continue;
+    any.least = 0;
+    any.most = std::clamp<int64_t>(indexed[input] - 1, 0, any.most);
+  }
 }
 
 void Evaluator::pin(TensorId tensor, const HostTensor& data) {
@@ -171,6 +195,17 @@ Bounds Evaluator::read(const Source& source, int64_t index, DType promoted) {
   return convert(element(source.tensor, index), fusion_.tensors[source.tensor].dtype, promoted);
 }
 
+Bounds Evaluator::exactly(const Op& op, std::span<const Bounds> operands) const {
+  const DType type = arithmetic_type(op.promoted);
+  // Of a product less itself, a kernel may keep the rounding error.
+  const bool may_be_fused = op.kind == OpKind::Sub && !is_whole(type) && !is_for_any_input_;
+  if (operands.size() == 2 && operands[0].identity != 0 && operands[0].identity == operands[1].identity &&
+      !may_be_fused) {
+    if (const std::optional<Bounds> bounds = of_equal_operands(op.kind, operands[0], type)) return *bounds;
+  }
+  return compute(op.kind, operands, type);
+}
+
 Bounds Evaluator::elementwise(const Op& op, TensorId tensor, int64_t index, const Coordinates& at) {
   const std::vector<Source>& sources = nodes_[tensor].sources;
   const DType result = fusion_.tensors[tensor].dtype;
@@ -190,8 +225,8 @@ Bounds Evaluator::elementwise(const Op& op, TensorId tensor, int64_t index, cons
   if (op.kind == OpKind::Set && sources[0].tensor) return operands[0];
   const std::span<const Bounds> given(operands.data(), sources.size());
   const InexactForm* const inexact = nodes_[tensor].inexact;
-  const Bounds computed = inexact != nullptr ? approximately(*inexact, given)
-                                             : compute(op.kind, given, arithmetic_type(op.promoted));
+  Bounds computed = inexact != nullptr ? approximately(*inexact, given) : exactly(op, given);
+  computed.identity = passed_identity(op.kind, given, op.promoted);
   if (slack) return with_slack(*slack, computed, operands[0], result);
   return is_narrow_float(result) ? rounded(computed, result) : computed;
 }
@@ -321,7 +356,14 @@ Bounds Evaluator::reduced(const Op& op, TensorId tensor, int64_t index, const Co
   };
   const auto fold = [&](OpKind combine, const Number& identity) {
     Bounds total = of_number(identity, type);
-    gather([&](const Bounds& term) { total = compute(combine, total, term, type); });
+    bool is_first = true;
+    gather([&](const Bounds& term) {
+      const uint64_t origin = std::exchange(is_first, false)
+                                  ? term.identity
+                                  : passed_identity(combine, std::array{total, term}, type);
+      total = compute(combine, total, term, type);
+      total.identity = origin;
+    });
     return total;
   };
   const auto [least, most] = integer_limits(type);
@@ -354,6 +396,7 @@ Bounds Evaluator::reduced(const Op& op, TensorId tensor, int64_t index, const Co
                                  : summed_online(node.inexact->tolerance, total, type);
     }
   }
+  if (total.identity != 0 && node.passes_identity && result == op.promoted && !node.slack) return total;
   return node.slack && is_float(type) && is_float(result)
              ? with_slack(*node.slack, convert(total, type, arithmetic_type(result)), {}, result)
              : convert(total, type, result);

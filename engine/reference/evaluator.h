@@ -37,6 +37,9 @@ class Evaluator {
 
   /// From now on the tensor's elements are taken from `data`, which must outlive the evaluator.
   void pin(TensorId tensor, const HostTensor& data);
+  /// From now on bounds hold whatever the tensor inputs are, as long as indices stay in their tables. Before
+  /// any element is asked for.
+  void forget_inputs();
   /// Allows the op the tolerance of its form. Before any element is asked for.
   void loosen(const InexactOp& inexact) {
     const Op& op = fusion_.ops[inexact.op];
@@ -156,6 +159,7 @@ class Evaluator {
     std::vector<int64_t> strides;  ///< Row-major.
     const HostTensor* data = nullptr;
     const Generator* generator = nullptr;
+    std::optional<Bounds> any_value;  ///< Of an input that is forgotten.
     HostTensor generated;      ///< Room for one run.
     HostTensor ahead;          ///< Generated for a reader that goes through the storage in order,
     int64_t ahead_first = -1;  ///< from here on.
@@ -166,6 +170,8 @@ class Evaluator {
     const InexactForm* inexact = nullptr;
     std::optional<Tolerance> slack;  ///< Of the forms that add to that one.
     bool needs_coordinates = true;
+    bool passes_identity = false;
+    bool is_compared = false;  ///< A comparison may meet its identity.
     std::vector<Source> sources;
     std::vector<ReducedAxis> reduced;
     int64_t reduced_count = 1;
@@ -193,6 +199,7 @@ class Evaluator {
   void plan_constant_axes(const Op& op, Node& node) const;
   void plan_matmul(const Op& op, Node& node) const;
   [[nodiscard]] double visits_of(const Op& op, size_t operand) const;
+  void plan_identities();
   void plan_memory();
   void plan_scan_memory();
   void plan_runs(const Op& op, Node& node) const;
@@ -233,6 +240,7 @@ class Evaluator {
   // evaluator.cpp
   Bounds evaluate_element(TensorId tensor, int64_t index);
   Bounds read(const Source& source, int64_t index, DType promoted);
+  [[nodiscard]] Bounds exactly(const Op& op, std::span<const Bounds> operands) const;
   Bounds elementwise(const Op& op, TensorId tensor, int64_t index, const Coordinates& at);
   Bounds moved(const Op& op, TensorId tensor, int64_t index, const Coordinates& at);
   Bounds looked_up(const Op& op, TensorId tensor, const Coordinates& at);
@@ -259,6 +267,7 @@ class Evaluator {
   int64_t shared_work_ = 0;
   double total_work_ = 0;
   bool has_taken_tiles_ = false;
+  bool is_for_any_input_ = false;
 };
 
 }  // namespace fusescope::reference

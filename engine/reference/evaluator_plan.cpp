@@ -1,10 +1,13 @@
 // Turns each op's attributes into steps through its operands, once, at the sizes in use.
 #include <algorithm>
 #include <bit>
+#include <ranges>
 #include <utility>
 
 #include "fusion/indexed_axes.h"
 #include "reference/evaluator.h"
+#include "reference/identities.h"
+#include "tensor/indexed_extents.h"
 
 namespace fusescope::reference {
 
@@ -48,6 +51,7 @@ Evaluator::Evaluator(const Fusion& fusion, std::span<const InputSource> inputs)
       }
     }
   }
+  plan_identities();
   plan_memory();
   plan_scan_memory();
 }
@@ -236,6 +240,18 @@ double Evaluator::visits_of(const Op& op, size_t operand) const {
     return static_cast<double>(element_count(nodes_[node.sources[1].tensor].shape));
   if (is_scan(op.kind) || is_scatter(op.kind)) return results;
   return results * static_cast<double>(std::max<int64_t>(node.reduced_count / op.attributes.k, 1));
+}
+
+void Evaluator::plan_identities() {
+  for (const Op& op : std::views::reverse(fusion_.ops)) {
+    Node& node = nodes_[op.out.front()];
+    node.passes_identity = may_pass_identity(op.kind);
+    const bool chooses = op.kind == OpKind::Maximum || op.kind == OpKind::Minimum;
+    if (!is_comparison(op.kind) && !(node.is_compared && (chooses || passes_values_on(op.kind, 1)))) continue;
+    for (const Source& source : node.sources) {
+      if (source.tensor) nodes_[source.tensor].is_compared = true;
+    }
+  }
 }
 
 void Evaluator::plan_scan_memory() {

@@ -157,7 +157,10 @@ void Evaluator::for_each_run_of_terms(const Op& op, const Node& node, const Coor
   const bool multiplies = is_matmul(op.kind);
   const ReducedAxis inner = node.reduced.empty() ? ReducedAxis{.extent = 1} : node.reduced.back();
   const auto is_real = [&](size_t i) { return is_float(fusion_.tensors[node.sources[i].tensor].dtype); };
-  const bool has_runs = takes_runs && reads_ == nullptr && inner.extent >= Run::shortest &&
+  // A run has no identities, and an input's exact values need none.
+  const bool needs_identities = node.is_compared && node.passes_identity &&
+                                fusion_.tensors[node.sources.front().tensor].producer;
+  const bool has_runs = takes_runs && !needs_identities && reads_ == nullptr && inner.extent >= Run::shortest &&
                         is_float(op.promoted) && is_real(0) &&
                         (!multiplies || (is_real(1) && arithmetic_type(op.promoted) == DType::F32 &&
                                          fusion_.tensors[op.out.front()].dtype != DType::F64));

@@ -130,6 +130,7 @@ struct ElementKinds {
   int64_t undecided = 0;
   int64_t blank = 0;  ///< Zeros and infinities: what masks give, but also what many wrong sums come to.
   int64_t telling = 0;
+  int64_t truths = 0;
 };
 
 ElementKinds kinds_of(std::span<const Bounds> expected, DType type) {
@@ -149,6 +150,7 @@ ElementKinds kinds_of(std::span<const Bounds> expected, DType type) {
   // One truth value says as much as the other, as long as both occur.
   if (type == DType::Bool) {
     const int64_t decided = kinds.blank + kinds.telling;
+    kinds.truths = kinds.telling;
     kinds.telling = kinds.blank > 0 && kinds.telling > 0 ? decided : 0;
     kinds.blank = decided - kinds.telling;
   }
@@ -170,16 +172,25 @@ Evidence evidence_of(const Fusion& fusion, TensorId output, std::span<const Boun
   const int64_t needed = compared < elements
                              ? enough_elements_of(elements)
                              : std::clamp<int64_t>(divide_up(elements - kinds.blank, 4), 1, enough_elements);
-  Evidence evidence{.undecided = kinds.undecided};
+  const int64_t decided = compared - kinds.undecided;
+  Evidence evidence{.undecided = kinds.undecided,
+                    .is_decided = compared >= needed && decided >= telling_per_undecided * kinds.undecided,
+                    .has_nan = kinds.nans + kinds.truths > 0,
+                    .has_other = kinds.nans + kinds.truths < decided,
+                    .unchosen = blind.unchosen};
   if (elements == 0) return evidence;
+  evidence.cause = Evidence::Doubt::Data;
   std::string name = cat('`', declared.name, '`');
   if (kinds.telling >= needed && kinds.telling >= telling_per_undecided * kinds.undecided) {
     const std::string part = cat(compared < elements ? "what was compared of " : "", name);
+    evidence.tells = !blind.is_unchanged || is_unchanged_by_construction(fusion, output);
     if (const TensorId hidden = hidden_by_data(fusion, output, blind.unchosen)) {
       evidence.doubt = cat("with these inputs a `where` always goes one way, so `",
                            fusion.tensors[hidden].name, "` plays no part in ", part);
-    } else if (blind.is_unchanged && !is_unchanged_by_construction(fusion, output)) {
+    } else if (!evidence.tells) {
       evidence.doubt = cat("with these inputs ", part, " is what it overwrites, as if no kernel had run");
+    } else {
+      evidence.cause = Evidence::Doubt::None;
     }
     return evidence;
   }
@@ -191,7 +202,7 @@ Evidence evidence_of(const Fusion& fusion, TensorId output, std::span<const Boun
   };
   if (kinds.undecided > 0 && kinds.undecided >= kinds.nans) {
     evidence.doubt = cat("rounding allows too wide a range for ", share(kinds.undecided));
-    evidence.is_too_wide = true;
+    evidence.cause = Evidence::Doubt::TooWide;
   } else if (kinds.nans > 0) {
     evidence.doubt =
         cat("these inputs give NaN for ", share(kinds.nans), ", as they would in a wrong kernel");
@@ -201,8 +212,67 @@ Evidence evidence_of(const Fusion& fusion, TensorId output, std::span<const Boun
   } else {
     evidence.doubt =
         cat("the reference had time for only ", compared, " of the ", elements, " elements of ", name);
+    evidence.cause = Evidence::Doubt::Time;
   }
   return evidence;
+}
+
+std::string_view Evidence::remedy() const {
+  if (cause == Doubt::TooWide) return "`cut` before the op that cancels or decides, or make its operands outputs";
+  if (cause == Doubt::Time) return "use smaller sizes, or a GPU";
+  return "give the inputs a `range` that suits, or use other data with `--input`";
+}
+
+PooledEvidence::PooledEvidence(const Fusion& fusion, const Output& output, Evidence first,
+                               const std::stop_token& stop)
+    : fusion_(&fusion), output_(output.tensor), all_(std::move(first)) {
+  if (!all_.doubt) return;
+  fixed_ = fixed_for_any_input(fusion, output, stop);
+  if (fixed_ == Fixed::Value && all_.is_decided)
+    all_ = {.undecided = all_.undecided, .basis = Evidence::Basis::Fixed};
+  if (!counts_answers(all_)) all_.has_nan = all_.has_other = false;
+}
+
+bool PooledEvidence::counts_answers(const Evidence& one) const {
+  return one.is_decided && (fixed_ == Fixed::ValueOrNan || fusion_->tensors[output_].dtype == DType::Bool);
+}
+
+bool PooledEvidence::has_both_answers() const { return all_.has_nan && all_.has_other; }
+
+bool PooledEvidence::hides_nothing() const { return !hidden_by_data(*fusion_, output_, all_.unchosen); }
+
+bool PooledEvidence::is_open() const {
+  if (!all_.doubt || all_.cause == Evidence::Doubt::Time) return false;
+  // A run with both answers shows more than two with one each, if there is any.
+  const bool is_single = evaluate(product(fusion_->tensors[output_].shape), fusion_->size_values()) == 1;
+  return !((all_.tells || (is_single && has_both_answers())) && hides_nothing());
+}
+
+bool PooledEvidence::gains_by(const Evidence& more) const {
+  PooledEvidence tried = *this;
+  tried.add(more);
+  const auto known = [](const Evidence& one) {
+    return std::tuple(one.tells, one.has_nan, one.has_other, one.unchosen.size());
+  };
+  return is_open() && known(tried.all_) != known(all_);
+}
+
+void PooledEvidence::add(const Evidence& more) {
+  if (!all_.doubt) return;
+  const bool answers = counts_answers(more);
+  const bool tells = !more.doubt || more.tells || (answers && more.has_nan && more.has_other);
+  if (!tells && !answers) return;
+  if (!all_.tells && !all_.has_nan && !all_.has_other) all_.unchosen = more.unchosen;
+  std::erase_if(all_.unchosen,
+                [&](Arm arm) { return !more.doubt || !std::ranges::contains(more.unchosen, arm); });
+  all_.tells |= tells;
+  all_.has_nan |= answers && more.has_nan;
+  all_.has_other |= answers && more.has_other;
+}
+
+Evidence PooledEvidence::total() const {
+  if (!all_.doubt || !(all_.tells || has_both_answers()) || !hides_nothing()) return all_;
+  return {.basis = Evidence::Basis::VariedData};
 }
 
 }  // namespace fusescope

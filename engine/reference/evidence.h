@@ -3,18 +3,58 @@
 #include <optional>
 #include <string>
 
+#include "reference/fixed_results.h"
 #include "reference/reference.h"
 
 namespace fusescope {
 
 struct Evidence {
+  enum class Doubt : uint8_t { None, Data, TooWide, Time };
+  enum class Basis : uint8_t { Own, VariedData, Fixed };
+
   int64_t undecided = 0;             ///< Elements whose bounds would let a quite different value pass.
   std::optional<std::string> doubt;  ///< Why agreement with them all would not make the output right.
-  bool is_too_wide = false;          ///< That reason is the width of the bounds.
+  Doubt cause = Doubt::None;
+  Basis basis = Basis::Own;  ///< What has ended the doubt.
+
+  // What counts towards a verdict on several runs together.
+  bool tells = false;         ///< Enough elements do, though a `where` may hide a tensor from them.
+  bool is_decided = false;    ///< Enough were compared, and few are undecided.
+  bool has_nan = false;       ///< Or true, for a bool.
+  bool has_other = false;     ///< Than that.
+  std::vector<Arm> unchosen;  ///< In all runs that count.
+
+  /// What the user can do about the doubt.
+  [[nodiscard]] std::string_view remedy() const;
 };
 
 /// `expected` are the bounds of those elements of `output` that are compared.
 Evidence evidence_of(const Fusion& fusion, TensorId output, std::span<const Bounds> expected,
                      const BlindSpots& blind);
+
+/// The evidence of an output over several runs, all of which matched the reference.
+class PooledEvidence {
+ public:
+  /// The fusion must outlive it. Throws Failure when cancelled.
+  PooledEvidence(const Fusion& fusion, const Output& output, Evidence first, const std::stop_token& stop);
+
+  /// Whether another run could show more.
+  [[nodiscard]] bool is_open() const;
+  [[nodiscard]] bool gains_by(const Evidence& more) const;
+  void add(const Evidence& more);
+  /// Once there are no more runs.
+  [[nodiscard]] Evidence total() const;
+
+ private:
+  /// A bool, or a result that can only be NaN or one value, tells by giving both.
+  [[nodiscard]] bool counts_answers(const Evidence& one) const;
+  [[nodiscard]] bool has_both_answers() const;
+  [[nodiscard]] bool hides_nothing() const;
+
+  const Fusion* fusion_;
+  TensorId output_;
+  Fixed fixed_ = Fixed::No;
+  Evidence all_;
+};
 
 }  // namespace fusescope

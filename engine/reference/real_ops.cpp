@@ -69,7 +69,8 @@ Bounds product_of(const Bounds& a, const Bounds& b, DType type) {
   if (only_nan(result)) return result;
   if ((has_zero(a) && std::isinf(largest_magnitude(b))) ||
       (has_zero(b) && std::isinf(largest_magnitude(a)))) {
-    return any_real(result.value);
+    const bool is_zero = largest_magnitude(a) == 0 || largest_magnitude(b) == 0;
+    return is_zero ? Bounds{.value = result.value, .low = -0.0, .maybe_nan = true} : any_real(result.value);
   }
   const auto allow_unrounded = [&](double x, double y) {
     const double near = round_to(x * y, type);

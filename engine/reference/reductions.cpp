@@ -92,7 +92,8 @@ Bounds RealSum::total() const {
   if (!(std::max(positive_, negative_) + error < precision_of(type_).largest))
     finite = any_real(finite.value);
   // Such a term may be finite after all, and its rounding is not counted above.
-  if (!only_nan(special_) && (special_.maybe_nan || !is_point(special_))) finite = any_real(finite.value);
+  if (!only_nan(special_) && special_.low != special_.high) finite = any_real(finite.value);
+  if (std::isfinite(special_.low) && special_.low != 0) finite = any_real(finite.value);
   return with_either_zero(rounded(compute(OpKind::Add, finite, special_, DType::F64), type_));
 }
 
@@ -126,6 +127,7 @@ void InexactProduct::multiply(const Bounds& factor) {
     center_ = center_.real() * z.value;
   }
   const long double size = std::abs(center_of(z));
+  has_zero_ |= size + z.radius == 0;
   size_ *= size;
   reach_ *= size + z.radius;
   if (!(size + z.radius <= 1)) peak_ *= size + z.radius;
@@ -149,7 +151,8 @@ Bounds InexactProduct::total() const {
   const long double underflow = 4 * n * precision.unit * precision.smallest * peak;
   const auto radius = static_cast<double>(reach_ - size_ + relative * reach_ + underflow);
   const bool overflows = !(peak * (1 + relative) < precision.largest / 4);
-  const Bounds z = disc(std::complex<double>(center_), overflows ? infinity : radius);
+  // Nothing underflows after a factor of 0.
+  const Bounds z = disc(std::complex<double>(center_), overflows ? infinity : has_zero_ ? 0 : radius);
   return is_complex(type_) ? z : convert(z, DType::C128, type_);
 }
 

@@ -98,6 +98,7 @@ class InexactProduct {
   long double peak_ = 1;      ///< The largest magnitude of any partial product,
   long double run_ = 1;       ///< of a run of factors that ends with the last,
   long double run_peak_ = 1;  ///< and of any run.
+  bool has_zero_ = false;
   bool has_nan_ = false;
 };
 

@@ -207,6 +207,10 @@ const ReferenceOptions& Reference::options() const { return state_->options; }
 
 double Reference::seconds_for_all() const { return state_->evaluator.total_work() / visits_a_second; }
 
+double Reference::seconds_spent() const {
+  return static_cast<double>(state_->evaluator.work()) / visits_a_second;
+}
+
 Result<Bounds> Reference::term_by_term(TensorId tensor, int64_t index, const Bounds& sampled,
                                        const std::stop_token& stop) {
   Bounds bounds = sampled;
@@ -366,7 +370,7 @@ Result<std::shared_ptr<Reference>> ReferenceCache::get(const Fusion& fusion, uin
     bytes += std::min(count, most_sampled_elements) * static_cast<int64_t>(sizeof(Bounds));
   }
   auto reference = std::make_shared<Reference>(
-      fusion, std::move(*inputs), ReferenceOptions{.inexact = inexact, .seeks_verdict = data == Data::Plain});
+      fusion, std::move(*inputs), ReferenceOptions{.inexact = inexact, .seeks_verdict = data != Data::Hard});
 
   const std::scoped_lock lock(state_->mutex);
   entries.push_front({seed, bytes, reference, data});

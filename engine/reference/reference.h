@@ -66,6 +66,7 @@ class Reference {
 
   /// About what it would take to compute all outputs.
   [[nodiscard]] double seconds_for_all() const;
+  [[nodiscard]] double seconds_spent() const;
 
   /// Any elements of any tensor, by row-major index.
   Result<std::vector<Bounds>> elements(TensorId tensor, std::span<const int64_t> indices,

@@ -23,6 +23,8 @@ struct Bounds {
   /// The integer is `least`, `most`, or `least` plus one of `between`.
   bool is_listed = false;
   std::array<uint32_t, 3> between = {};
+  /// The element whose value this is. Two with the same one are equal, however wide their bounds. 0 for none.
+  uint64_t identity = 0;
 };
 
 }  // namespace fusescope

@@ -10,6 +10,7 @@
 #include "tensor/scan_inputs.h"
 #include "tensor/sought_values.h"
 #include "tensor/unit_inputs.h"
+#include "tensor/varied_data.h"
 
 namespace fusescope {
 namespace {
@@ -111,19 +112,19 @@ void fill_uniform(HostTensor& part, int64_t first, uint64_t stream, Interval ran
 }
 
 /// Those that the tensor may hold.
-std::vector<int64_t> fitting(std::vector<int64_t> values, DType type, int64_t indexed_extent) {
+std::vector<Number> fitting(std::vector<int64_t> values, DType type, int64_t indexed_extent) {
   std::erase_if(values, [&](int64_t value) {
     const auto [least, most] = integer_limits(type);
     return value < least || value > most ||
            (indexed_extent != Range::highest && (value < 0 || value >= indexed_extent));
   });
-  return values;
+  return {values.begin(), values.end()};
 }
 
 }  // namespace
 
 void Generator::fill(int64_t first, std::span<std::byte> bytes) const {
-  if (!scalar && !range && hardness.kind == Hardness::Kind::None)
+  if (!scalar && !range && planted.empty() && hardness.kind == Hardness::Kind::None)
     return fill_normal(bytes, dtype, first, stream);
   const int64_t count = std::ssize(bytes) / size_of(dtype);
   HostTensor part = HostTensor::zeros(dtype, {count});
@@ -135,7 +136,7 @@ void Generator::fill(int64_t first, std::span<std::byte> bytes) const {
     fill_normal(part.bytes, dtype, first, stream);
   }
   for (int64_t at = 0; !planted.empty() && at < count; ++at) {
-    const uint64_t draw = hash_mix(~stream, first + at) % (8 * planted.size());
+    const uint64_t draw = hash_mix(~stream, first + at) % (planted_one_in * planted.size());
     if (draw < planted.size()) part.set(at, planted[draw]);
   }
   for (int64_t at = 0; is_odd && at < count; ++at) part.set(at, part.integer(at) | 1);
@@ -172,6 +173,7 @@ std::vector<Generator> generators_for(const Fusion& fusion, uint64_t seed, Data 
       generator.range = range;
     generator.is_odd = scanned[id].role == ScanInput::Role::Factor && is_integer(declared.dtype);
   }
+  if (data == Data::Varied) vary(generators, fusion, seed);
   return generators;
 }
 

@@ -13,8 +13,9 @@ namespace fusescope {
 enum class Data : uint8_t {
   Plain,  ///< Keeps results finite and their bounds narrow, so that agreement shows something.
   Hard,   ///< See hard_data.h. It can only show a fault.
+  Varied,  ///< See varied_data.h. The seed also picks each input's sign, scale and special values.
 };
-inline constexpr EnumTable<Data> data_names = {{{Data::Plain, "plain"}, {Data::Hard, "hard"}}};
+inline constexpr EnumTable<Data> data_names = {{{Data::Plain, "plain"}, {Data::Hard, "hard"}, {Data::Varied, "varied"}}};
 
 /// The data of one input.
 struct Generator {
@@ -24,7 +25,8 @@ struct Generator {
   uint64_t stream = 0;
   std::optional<Number> scalar;
   std::optional<std::pair<double, double>> range;  ///< Uniform within it; without one, standard normal.
-  std::vector<int64_t> planted;                    ///< Values that fill an eighth of the elements.
+  std::vector<Number> planted;                     ///< Values that replace
+  uint64_t planted_one_in = 8;                     ///< one in so many elements.
   bool is_odd = false;                             ///< A product of odd integers never wraps round to 0.
   Hardness hardness;
 

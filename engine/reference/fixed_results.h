@@ -1,0 +1,19 @@
+// Results that no data can make telling, because the fusion itself leaves them nothing else.
+#pragma once
+#include <stop_token>
+
+#include "fusion/fusion.h"
+
+namespace fusescope {
+
+/// What is proved of all elements of an output, for any tensor inputs at the present sizes and scalars.
+enum class Fixed : uint8_t {
+  No,
+  Value,       ///< Each has its one value, as in `x > x`, or keeps the one that it overwrites.
+  ValueOrNan,  ///< Each has that or is NaN, as in `fmod(x, x)`.
+};
+
+/// Throws Failure when cancelled.
+Fixed fixed_for_any_input(const Fusion& fusion, const Output& output, const std::stop_token& stop);
+
+}  // namespace fusescope
