@@ -1,31 +1,65 @@
 // How sharp the check without a GPU is: bench_faults COUNT FILE...
 //
 // Auto schedules each file, and so many seeded faults are planted in its kernels, one at a time. A change
-// that is not caught may be no fault. It is harmless if it only takes out a predicate that every thread
-// passes, or if a simulation of all blocks finds no fault and the same bits. Every other one is a miss, and
-// is listed. Exits 1 if fewer than 99% are caught.
-#include <cstring>
+// that is not caught may be no fault. It is harmless if it is in code that no thread reaches, or takes out a
+// predicate that every thread passes, or if all blocks of its kernel give the same bits as before, with no
+// fault. Every other one is a miss, and is listed. Exits 1 if fewer than 99% are caught.
 #include <map>
 #include <print>
 #include <random>
+#include <ranges>
 
 #include "autoschedule/auto_schedule.h"
+#include "base/hash.h"
+#include "check/subfusion.h"
 #include "driver/run.h"
-#include "driver/sizing.h"
 #include "formats/fusion_file.h"
+#include "sim/simulate.h"
 #include "support/planted_faults.h"
 #include "support/schedules.h"
+#include "tensor/generator.h"
 
 namespace fusescope {
 namespace {
 
-constexpr double longest_whole_simulation_seconds = 4;
+constexpr double longest_whole_simulation_seconds = 120;
 
 struct Counts {
   int caught = 0;
   int harmless = 0;
   int missed = 0;
 };
+
+/// Of all that all blocks of a unit write to its results, on generated data. None if they have a fault.
+/// Neither the reference nor the choice of blocks plays a part.
+std::optional<uint64_t> digest_of(const ir::Program& program, const Fusion& fusion, const Unit& unit,
+                                  const Subfusion& part) {
+  const std::vector<Generator> generators = generators_for(part.fusion, 1);
+  SimArguments arguments{.sizes = fusion.size_values()};
+  for (const ir::Scalar& scalar : program.scalars)
+    arguments.scalars.push_back(fusion.tensors[scalar.tensor].value.value());
+  for (const auto& [read, tensor] : std::views::zip(unit.reads, part.reads)) {
+    const auto position = std::ranges::find(part.fusion.inputs, tensor) - part.fusion.inputs.begin();
+    arguments.supplies[read.buffer] = std::bind_front(&Generator::fill, &generators.at(position));
+  }
+  std::vector<BlockSample> all;
+  all.reserve(unit.kernels.size());
+  for (const size_t kernel : unit.kernels) all.push_back({kernel});
+  uint64_t digest = 0;
+  const auto look = [&](SampledMemory& memory) {
+    for (const Stored& result : unit.results) {
+      for (const auto [first, end] : memory.written(result.buffer)) {
+        for (int64_t offset = first; offset < end; ++offset) {
+          digest = hash_mix(digest, offset);
+          for (const std::byte byte :
+               std::span(memory.element(result.buffer, offset), size_of(program.buffers[result.buffer].type)))
+            digest = hash_mix(digest, static_cast<uint64_t>(byte));
+        }
+      }
+    }
+  };
+  return simulate_sample(program, all, arguments, {}, look) ? std::optional(digest) : std::nullopt;
+}
 
 class Subject {
  public:
@@ -36,7 +70,7 @@ class Subject {
                 .schedule,
             default_target())),
         program_(*value_of(compilation_.launchable())),
-        right_(run_on(program_, Device::Auto)) {}
+        right_(run_on(program_)) {}
 
   void plant(size_t count, std::map<std::string, Counts>& by_kind) {
     if (!right_.is_right()) return std::println("{}: left out, since it is not right to begin with", path_);
@@ -45,7 +79,7 @@ class Subject {
     for (const PlantedFault& fault : faults) {
       const ir::Program broken = fault.plant();
       const int line = compilation_.cuda().line_of(fault.statement);
-      const RunReport report = run_on(broken, Device::Auto);
+      const RunReport report = run_on(broken);
       Counts& counts = by_kind[fault.kind];
       if (std::ranges::contains(report.diagnostics, Severity::Fault, &Diagnostic::severity)) {
         ++counts.caught;
@@ -62,9 +96,9 @@ class Subject {
   }
 
  private:
-  RunReport run_on(const ir::Program& program, Device device) {
-    return run_program(program, compilation_.schedule()->fusion, default_target(),
-                       {.device = device, .compile = false}, session_);
+  RunReport run_on(const ir::Program& program) {
+    return run_program(program, compilation_.schedule()->fusion, default_target(), {.compile = false},
+                       session_);
   }
 
   std::optional<bool> does_harm(const PlantedFault& fault, const ir::Program& broken, int line) {
@@ -73,12 +107,20 @@ class Subject {
     if (std::ranges::contains(coverage.lines_not_run, line) ||
         (is_guard(*fault.statement) && std::ranges::any_of(coverage.one_way, always_holds)))
       return false;
-    if (seconds_in_simulator(program_, *compilation_.schedule()->fusion) > longest_whole_simulation_seconds)
+    const Fusion& fusion = *compilation_.schedule()->fusion;
+    const std::vector<Unit> units = units_of(program_, fusion);
+    const Unit& unit = *std::ranges::find_if(
+        units, [&](const Unit& one) { return std::ranges::contains(one.kernels, fault.kernel); });
+    ir::Program alone = program_;
+    alone.kernels.clear();
+    for (const size_t kernel : unit.kernels) alone.kernels.push_back(program_.kernels[kernel]);
+    if (estimate_simulation_seconds(alone, fusion.size_values()) > longest_whole_simulation_seconds)
       return std::nullopt;
-    if (whole_.empty()) whole_ = run_on(program_, Device::Sim).outputs;
-    const RunReport report = run_on(broken, Device::Sim);
-    const auto bytes = [](const RunOutput& output) -> const auto& { return output.tensor.bytes; };
-    return !report.ok || !std::ranges::equal(report.outputs, whole_, {}, bytes, bytes);
+    const Subfusion part = SubfusionCutter(fusion, units, program_).cut(unit, {});
+    const auto [own, is_new] = digests_.try_emplace(unit.kernels.front());
+    if (is_new) own->second = digest_of(program_, fusion, unit, part);
+    if (!own->second) return std::nullopt;
+    return digest_of(broken, fusion, unit, part) != own->second;
   }
 
   std::string path_;
@@ -86,7 +128,7 @@ class Subject {
   Compilation compilation_;
   const ir::Program& program_;
   RunReport right_;
-  std::vector<RunOutput> whole_;
+  std::map<size_t, std::optional<uint64_t>> digests_;  ///< By the first kernel of a unit.
 };
 
 int run_bench(std::span<const std::string> arguments) {
