@@ -138,6 +138,8 @@ class Campaigner {
         const Case made = make_case(number, tally);
         if (!campaign_.cases_folder.empty()) std::ignore = save(campaign_.cases_folder, number, made.file);
         const std::string kind = kind_of(judge(made, bench, tally));
+        if (!campaign_.unchecked_folder.empty() && tally.count("verdicts", "unchecked") > 0)
+          std::ignore = save(campaign_.unchecked_folder, number, made.file);
         send(tally.serialized());
         send(kind);
       }

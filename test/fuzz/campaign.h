@@ -23,7 +23,8 @@ struct Campaign {
   bool only_matmuls = false;
   bool only_mutated = false;
   std::string failures_folder = "fuzz-failures";
-  std::string cases_folder;  ///< Gets every case, unless empty.
+  std::string unchecked_folder;  ///< Gets every case that is not checked, unless empty.
+  std::string cases_folder;      ///< Gets every case, unless empty.
 };
 
 /// Both print a report and return the exit status.

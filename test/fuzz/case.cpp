@@ -163,10 +163,10 @@ std::string_view reason_of(std::string_view text) {
 /// With less time than the whole takes, a run does as it does for large kernels.
 std::optional<Diagnostic> check_on_sample(const ir::Program& program,
                                           const std::shared_ptr<const Fusion>& fusion, const Bench& bench,
-                                          Tally& tally) {
+                                          double share, Tally& tally) {
   RunSession no_gpu{std::vector<std::string>()};
   const RunOptions options = {.compile = false,
-                              .simulator_seconds = 0.9 * seconds_in_simulator(program, *fusion)};
+                              .simulator_seconds = share * seconds_in_simulator(program, *fusion)};
   const RunReport report = run_program(program, fusion, bench.target, options, no_gpu);
   for (const Diagnostic& found : report.diagnostics) {
     if (found.severity == Severity::Fault || found.severity == Severity::Bug) return found;
@@ -240,8 +240,9 @@ std::optional<Diagnostic> judge_unguarded(const Case& subject, const Bench& benc
     if (std::optional<Diagnostic> failure = check_dependences(lowered->program, fusion, bench, tally))
       return failure;
   }
-  if (bench.sampled) {
-    if (std::optional<Diagnostic> failure = check_on_sample(lowered->program, fusion, bench, tally))
+  // With the smaller share, sums are thinned and scatters followed.
+  for (const double share : bench.sampled ? std::vector{0.9, 0.02} : std::vector<double>()) {
+    if (std::optional<Diagnostic> failure = check_on_sample(lowered->program, fusion, bench, share, tally))
       return failure;
   }
   count_contents(schedule, *lowered, tally);

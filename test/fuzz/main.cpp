@@ -24,11 +24,14 @@ int main(int argc, char** argv) {
   app.add_option("--worker", worker, "The command that starts the GPU worker");
   app.add_option("--compile-every", campaign.compile_every,
                  "Also compile every Nth simulated case; 0 for none");
-  app.add_option("--time-limit", campaign.time_limit_seconds, "Seconds after which a case counts as hung");
+  app.add_option("--time-limit", campaign.time_limit_seconds,
+                 "Processor seconds after which a case counts as hung");
   app.add_option("--shrink", campaign.most_shrunk, "How many failures to shrink and save")
       ->check(CLI::Range(0, most));
   app.add_option("--failures", campaign.failures_folder, "The folder for those");
   app.add_option("--write", campaign.cases_folder, "Save every case in this folder");
+  app.add_option("--unchecked", campaign.unchecked_folder,
+                 "Save every case that is not checked in this folder");
   app.add_flag("--require-coverage", campaign.require_coverage,
                "Fail unless every op, type and step ran, and 60% of the cases were parallel and inlined");
   app.add_flag("--products", campaign.only_matmuls, "Make every case a matrix product");
