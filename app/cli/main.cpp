@@ -124,7 +124,7 @@ void add_device_flags(CLI::App& command, DeviceOptions& device, bool needs_kerne
       command.add_option("--device", device.device, "Default: the GPU if there is one, else the simulator"),
       devices);
   one_of(command.add_option("--data", device.data,
-                            "What to generate; default plain, and then hard for faults alone"),
+                            "What to generate; default plain, then hard, and varied if need be"),
          std::vector<std::string_view>(data_names.begin(), data_names.end()));
   add_gpu_flags(command, device);
   command.add_option("--repeats", device.repeats, "Further runs on a GPU that must give the same bits")

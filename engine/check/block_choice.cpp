@@ -56,6 +56,11 @@ std::vector<int64_t> corner_offsets(std::span<const int64_t> shape, std::span<co
 }
 
 void BlockChoice::supply_unsettled(const ir::Program& program, SimArguments& arguments) const {
+  for (const ir::BufferId buffer : partials) {
+    arguments.supplies[buffer] = [](int64_t /*first*/, std::span<std::byte> bytes) {
+      std::ranges::fill(bytes, std::byte{0});
+    };
+  }
   for (const ir::BufferId buffer : std::views::keys(settled)) {
     arguments.supplies.try_emplace(
         buffer, [poison = poison_byte(program.buffers[buffer].type)](
@@ -70,15 +75,17 @@ std::function<bool(int64_t)> BlockChoice::is_settled_in(ir::BufferId buffer) con
   };
 }
 
-BlockChooser::BlockChooser(const ir::Program& program, const Fusion& fusion, const Unit& unit)
-    : program_(program), fusion_(fusion), unit_(unit), sizes_(fusion.size_values()) {
+BlockChooser::BlockChooser(const ir::Program& program, const Fusion& fusion, const Unit& unit,
+                           LeftToCaller left)
+    : program_(program), fusion_(fusion), unit_(unit), left_(std::move(left)), sizes_(fusion.size_values()) {
   for (const size_t number : unit.kernels) {
     const ir::Kernel& code = program.kernels[number];
     Kernel& kernel = kernels_.emplace_back(BlockSearch(program, number, sizes_),
                                            estimate_block_seconds(program, code, sizes_));
     for (size_t dimension = 0; dimension < kernel.is_joint.size(); ++dimension) {
-      const auto is_reduced = [&](IndexGraph::NodeId counter) {
-        return !kernel.search.varies_along(counter, dimension);
+      const auto is_reduced = [&](const IndexGraph::Arrival& arrival) {
+        return !(left_.partials && kernels_.size() == 1) &&
+               !kernel.search.varies_along(arrival.counter, dimension);
       };
       kernel.is_joint[dimension] = code.cooperative || code.cluster[dimension] > 1 ||
                                    std::ranges::any_of(kernel.search.graph().arrivals, is_reduced);
@@ -149,18 +156,36 @@ void BlockChooser::add_spread(const Kernel& kernel, int64_t count, uint64_t seed
     add(static_cast<int64_t>(hash_mix(seed, draw) % search.block_count()));
 }
 
-void BlockChooser::add_writers(size_t position, ir::BufferId buffer, const ElementRanges& elements,
-                               BlockSet& chosen) const {
+void BlockChooser::add_accessors(size_t position,
+                                 const std::function<bool(const IndexGraph::Access&)>& is_wanted,
+                                 const ElementRanges& elements, BlockSet& chosen) const {
   const Kernel& kernel = kernels_[position];
   if (std::ssize(chosen) == kernel.search.block_count()) return;
-  BlockSet writers;
+  BlockSet found;
   for (const IndexGraph::Access& access : kernel.search.graph().accesses) {
-    if (access.writes && access.buffer == buffer)
-      kernel.search.add_all({access.reached, access.element, &elements}, writers);
+    if (is_wanted(access)) kernel.search.add_all({access.reached, access.element, &elements}, found);
   }
-  for (const int64_t block : writers) {
+  for (const int64_t block : found) {
     if (!chosen.contains(block)) chosen.merge(with_partners(kernel, block));
   }
+}
+
+void BlockChooser::add_readers(size_t position, ir::BufferId buffer, const ElementRanges& elements,
+                               BlockSet& chosen) const {
+  const auto reads = [&](const IndexGraph::Access& access) {
+    return !access.writes && access.buffer == buffer;
+  };
+  add_accessors(position, reads, elements, chosen);
+}
+
+void BlockChooser::add_writers(size_t position, ir::BufferId buffer, const ElementRanges& elements,
+                               BlockSet& chosen) const {
+  if (left_.partials && position == 0) return;
+  const auto writes = [&](const IndexGraph::Access& access) {
+    return access.writes && access.buffer == buffer &&
+           (left_.scattered.empty() || !search(position).varies_with_data(access.element));
+  };
+  add_accessors(position, writes, elements, chosen);
 }
 
 /// Adds the blocks of earlier kernels that write what the chosen ones of this kernel read.
@@ -195,6 +220,7 @@ void BlockChooser::complete(BlockChoice& choice) const {
     add_sources(at, choice);
   }
   for (auto& [buffer, elements] : choice.settled) {
+    if (left_.scattered.contains(buffer)) continue;
     const auto leaves_some_out = [&](const auto& pair) {
       const auto& [kernel, blocks] = pair;
       return writes_to(kernel.search, buffer) && std::ssize(blocks) < kernel.search.block_count();
@@ -241,12 +267,16 @@ BlockChoice BlockChooser::choose(const Wish& wish) const {
     const auto blocks = static_cast<double>(kernel.search.block_count());
     const auto partners = static_cast<double>(with_partners(kernel, 0).size());
     double count = 0;
-    for (const Stored& result : unit_.results) {
-      if (!writes_to(kernel.search, result.buffer)) continue;
+    for (const auto& [number, result] : std::views::enumerate(unit_.results)) {
+      const auto counts = [&](const IndexGraph::Access& access) {
+        return access.writes && access.buffer == result.buffer &&
+               !(left_.partials && at == 0 && access.follows_arrival);
+      };
+      if (std::ranges::none_of(kernel.search.graph().accesses, counts)) continue;
       const int64_t elements =
           std::max<int64_t>(evaluate(product(fusion_.tensors[result.tensor].shape), sizes_), 1);
-      const double share =
-          wish.elements * static_cast<double>(enough_elements_of(elements)) / static_cast<double>(elements);
+      const int64_t enough = wish.enough.empty() ? enough_elements_of(elements) : wish.enough[number];
+      const double share = wish.elements * static_cast<double>(enough) / static_cast<double>(elements);
       count = std::max({count, std::ceil(blocks * share),
                         std::min(blocks * wish.seconds / all_seconds, most_spread_blocks * partners)});
     }
@@ -258,7 +288,8 @@ BlockChoice BlockChooser::choose(const Wish& wish) const {
     add_spread(kernel, static_cast<int64_t>(std::min(count, blocks)), wish.seed, chosen[at]);
   }
   for (const Stored& result : unit_.results) {
-    if (!has_several_writers(result.buffer)) continue;
+    if (left_.scattered.contains(result.buffer)) choice.settled[result.buffer];
+    if (left_.scattered.contains(result.buffer) || !has_several_writers(result.buffer)) continue;
     std::vector<ValueRange>& elements = choice.settled[result.buffer];
     for (const auto& [kernel, blocks] : std::views::zip(kernels_, chosen)) {
       for (const IndexGraph::Access& access : kernel.search.graph().accesses) {

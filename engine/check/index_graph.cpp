@@ -277,7 +277,14 @@ class GraphBuilder {
         [&](const ir::If& branch) {
           const NodeId condition = node_of(branch.condition());
           if (!is_comparison(branch.condition().kind())) test(condition, branch.condition());
+          const size_t earlier = graph_.accesses.size();
           visit(branch.then, add(And, reached_, condition));
+          if (std::ranges::any_of(arrival_symbols_, [&](const Expr& is_last) {
+                return mentions(branch.condition(), is_last);
+              })) {
+            for (size_t at = earlier; at < graph_.accesses.size(); ++at)
+              graph_.accesses[at].follows_arrival = true;
+          }
           visit(branch.otherwise, add(And, reached_, add(Not, condition)));
         },
         [&](const ir::Let& let) {
@@ -287,7 +294,8 @@ class GraphBuilder {
         [&](const ir::Store& one) { store(one.target.buffer, node_of(one.value)); },
         [&](const ir::Copy& copy) { store(copy.target.buffer, held_by(copy.source.buffer)); },
         [&](const ir::Arrive& arrive) {
-          graph_.arrivals.push_back(node_of(arrive.counter.index));
+          graph_.arrivals.push_back({node_of(arrive.counter.index), node_of(arrive.blocks)});
+          arrival_symbols_.push_back(arrive.is_last);
           define(arrive.is_last, add(Hull, number(0), number(1)));
         },
         [&](const ir::MagicZero& zero) { define(zero.symbol, number(0)); },
@@ -307,6 +315,7 @@ class GraphBuilder {
   NodeId reached_;
   std::array<NodeId, 6> launch_;
   std::unordered_map<uint64_t, NodeId> indices_;
+  std::vector<Expr> arrival_symbols_;
   std::map<ir::BufferId, NodeId> stored_;
   std::map<ir::BufferId, Array> parameters_;
   std::unordered_map<const void*, NodeId> known_;  ///< The parts of the present statement.

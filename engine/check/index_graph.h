@@ -49,7 +49,13 @@ struct IndexGraph {
     bool writes = false;
     NodeId reached;
     NodeId element;
-    bool is_atomic = false;  ///< It is then listed as a read too.
+    bool is_atomic = false;        ///< It is then listed as a read too.
+    bool follows_arrival = false;  ///< Only the last block of a grid reduction makes it.
+  };
+  /// Where blocks meet for a grid reduction.
+  struct Arrival {
+    NodeId counter;  ///< Its element.
+    NodeId blocks;
   };
 
   IndexGraph(const ir::Program& program, std::span<const ir::Kernel> kernels, const SizeValues& sizes);
@@ -63,7 +69,7 @@ struct IndexGraph {
   std::vector<Event> events;
   std::vector<Repeat> repeats;
   std::vector<Access> accesses;
-  std::vector<NodeId> arrivals;  ///< The counters' elements at which blocks meet for a grid reduction.
+  std::vector<Arrival> arrivals;
 };
 
 }  // namespace fusescope

@@ -2,16 +2,18 @@
 
 #include <atomic>
 #include <map>
+#include <numeric>
 #include <ranges>
 
 #include "analysis/analysis_cache.h"
 #include "base/failure.h"
-#include "base/hash.h"
 #include "base/text.h"
 #include "base/threads.h"
+#include "check/scatter_blocks.h"
+#include "check/thinned_sums.h"
 #include "check/unit_report.h"
 #include "check/unit_run.h"
-#include "fusion/op_table.h"
+#include "check/varied_runs.h"
 
 namespace fusescope {
 namespace {
@@ -21,36 +23,14 @@ constexpr double wanted_elements = 1.25;
 /// Enough rows for each hard regime to come up.
 constexpr double hard_elements = 0.25;
 constexpr double second_try_factor = 8;
+constexpr double least_varied_seconds = 2;
 /// The reference cannot visit more than these within the time that it gives to all of a unit's results.
 constexpr double most_reduced_terms = 2e8;
-/// If half of all draws tell nothing, so many fail once in thousands of checks.
-constexpr int most_redraws = 12;
 
 /// The least that the reference must go through for a verdict on the results that are reductions.
 double terms_for_a_verdict(const Fusion& part) {
-  const SizeValues sizes = part.size_values();
-  const auto count = [&](TensorId id) { return element_count(evaluate(part.tensors[id].shape, sizes)); };
-  double terms = 0;
-  for (const Op& op : part.ops) {
-    if (!has_trait(op.kind, OpTrait::ReducesAxes) || op.in.size() != 1) continue;
-    const auto* const operand = std::get_if<TensorId>(&op.in.front());
-    const int64_t results = count(op.out.front());
-    if (operand == nullptr || results == 0 || part.output_of(op.out.front()) == nullptr) continue;
-    terms += static_cast<double>(count(*operand)) * static_cast<double>(enough_elements_of(results)) /
-             static_cast<double>(results);
-  }
-  return terms;
-}
-
-/// Whether a few generated numbers stand in for what an earlier kernel gives, such as a norm. One draw of
-/// them then decides for all elements.
-bool hangs_on_few_draws(const Subfusion& part, const Fusion& whole) {
-  constexpr int64_t few = 8;
-  const SizeValues sizes = part.fusion.size_values();
-  return std::ranges::any_of(part.fusion.inputs, [&](TensorId input) {
-    return whole.tensors[part.origins[input]].producer &&
-           element_count(evaluate(part.fusion.tensors[input].shape, sizes)) <= few;
-  });
+  const std::vector<double> terms = terms_of_elements(part);
+  return std::inner_product(terms.begin(), terms.end(), enough_elements_of(part).begin(), 0.0);
 }
 
 /// All that a unit's check depends on, but for names. Empty if it is to share nothing.
@@ -95,7 +75,6 @@ struct SampledCheck::State {
     Data data = Data::Plain;
     bool is_extra = false;     ///< It can only show a fault.
     bool is_hopeless = false;  ///< A verdict would take too long, so it only looks for faults.
-    int redraws = 0;
     BlockChoice choice;
     double seconds = 0;
     Result<CheckReport> outcome;
@@ -105,11 +84,6 @@ struct SampledCheck::State {
     [[nodiscard]] bool has_fault() const { return !outcome || !outcome->ok(); }
     [[nodiscard]] bool says_little() const {
       return !is_extra && !is_hopeless && !has_fault() && !outcome->is_right();
-    }
-    [[nodiscard]] bool has_enough_elements() const {
-      return std::ranges::all_of(outcome->outputs, [](const OutputCheck& output) {
-        return output.compared >= enough_elements_of(output.elements);
-      });
     }
     [[nodiscard]] bool has_bad_index() const {
       return !outcome && outcome.error().code == "index-out-of-range";
@@ -123,7 +97,14 @@ struct SampledCheck::State {
     Subfusion part;
     std::shared_ptr<const SampledUnit> known;
     std::optional<BlockChooser> chooser;
+    std::unique_ptr<ThinnedSums> thinned;
     std::vector<Trial> trials;
+
+    [[nodiscard]] double seconds() const {
+      double total = 0;
+      for (const Trial& trial : trials) total += trial.is_extra ? 0 : trial.seconds;
+      return total;
+    }
   };
 
   State(const ir::Program& own_program, const Fusion& own_fusion, SampleOptions how, SampleCache& own_cache)
@@ -158,81 +139,130 @@ struct SampledCheck::State {
     return options.seconds / std::max(30.0, 2 * static_cast<double>(groups.size()));
   }
 
+  [[nodiscard]] BlockChooser::Wish wish_for(const UnitGroup& group, double elements) const {
+    return {elements, spare_seconds(), options.simulator.seed, enough_elements_of(group.part.fusion)};
+  }
+
+  [[nodiscard]] UnitRun unit_run(const UnitGroup& group, const Trial& trial) const {
+    return {program,
+            fusion,
+            *group.units.back(),
+            group.thinned ? group.thinned->chooser() : *group.chooser,
+            trial.data,
+            {.seconds = 2 * spare_seconds(), .seeks_verdict = !trial.is_extra && !trial.is_hopeless},
+            options.simulator};
+  }
+
   void prepare(UnitGroup& group) const {
     if (options.simulator.progress.cancelled()) fail(cancelled());
     if (!group.key.empty()) group.known = cache.find(group.key);
     if (group.known) return;
-    const BlockChooser& chooser = group.chooser.emplace(program, fusion, *group.units.back());
-    const auto add = [&](Data data, bool is_extra, double elements) {
-      Trial& trial = group.trials.emplace_back(data, is_extra);
-      trial.choice = chooser.choose({elements, spare_seconds(), options.simulator.seed});
-      trial.seconds = chooser.seconds_for(trial.choice.blocks);
-      // `seconds` stays that of a verdict, which smaller sizes may still give.
-      trial.is_hopeless = terms_for_a_verdict(group.part.fusion) > most_reduced_terms;
-      if (trial.is_hopeless) trial.choice = chooser.choose({0, spare_seconds(), options.simulator.seed});
-    };
-    add(options.data, false, wanted_elements);
-    if (options.adds_hard_data && options.data == Data::Plain && has_hard_data(group.part.fusion))
-      add(Data::Hard, true, hard_elements);
+    const Unit& unit = *group.units.back();
+    const BlockChooser& chooser = group.chooser.emplace(
+        program, fusion, unit,
+        BlockChooser::LeftToCaller{.scattered =
+                                       followable_scatters(program, unit, group.part, options.seconds / 3)});
+    Trial& first = group.trials.emplace_back(options.data, false,
+                                             terms_for_a_verdict(group.part.fusion) > most_reduced_terms);
+    first.choice = chooser.choose(wish_for(group, wanted_elements));
+    // `seconds` stays that of a verdict, which smaller sizes may still give.
+    first.seconds = chooser.seconds_for(first.choice.blocks);
+    const bool is_hopeless = first.is_hopeless;
+    if (is_hopeless || first.seconds > options.seconds) thin_sums(group);
+    if (is_hopeless && !group.thinned) group.trials.front().choice = chooser.choose(wish_for(group, 0));
+    if (!options.adds_hard_data || options.data != Data::Plain || !has_hard_data(group.part.fusion)) return;
+    Trial& hard = group.trials.emplace_back(Data::Hard, true);
+    const BlockChooser::Wish wish = wish_for(group, is_hopeless ? 0 : hard_elements);
+    hard.choice = group.thinned ? group.thinned->dense(wish) : chooser.choose(wish);
+    hard.seconds = chooser.seconds_for(hard.choice.blocks);
   }
 
-  void run_once(const UnitGroup& group, const Subfusion& part, Trial& trial) const {
-    UnitRun run{program,
-                fusion,
-                *group.units.back(),
-                *group.chooser,
-                trial.data,
-                {.seconds = 2 * spare_seconds(), .seeks_verdict = !trial.is_extra && !trial.is_hopeless},
-                options.simulator};
-    if (trial.redraws > 0) run.simulator.seed = hash_mix(run.simulator.seed, trial.redraws);
-    trial.marks.clear();
-    trial.at_fault.clear();
-    run.simulator.ran = [&](size_t /*kernel*/, sim::Marks marks) { trial.marks.push_back(std::move(marks)); };
-    run.simulator.at_fault = [&](const ir::Statement* statement) { trial.at_fault.push_back(statement); };
-    trial.outcome = run.check(part, trial.choice).transform([&](CheckReport report) {
-      return in_whole(std::move(report), part, run.unit, program);
-    });
-  }
-
-  /// Takes the first other data that tell something, as far as time allows.
-  void redraw(const UnitGroup& group, Trial& trial) const {
-    const double each_seconds = trial.seconds + (2 * spare_seconds());
-    Trial again = trial;
-    for (again.redraws = 1;
-         again.redraws <= most_redraws && again.redraws * each_seconds <= 2 * options.seconds;
-         ++again.redraws) {
-      again.choice = trial.choice;
-      run_once(group, group.part, again);
-      if (again.says_little() || again.has_bad_index()) continue;
-      trial = std::move(again);
-      return;
+  /// Replaces the unit's one trial by two on thinned sums, if it has such and they save much.
+  void thin_sums(UnitGroup& group) const {
+    group.thinned = ThinnedSums::of(program, fusion, *group.units.back(), group.part);
+    if (!group.thinned) return;
+    const BlockChooser::Wish wish = wish_for(group, wanted_elements);
+    std::vector<Trial> trials = {
+        {.data = options.data, .choice = group.thinned->dense(wish)},
+        {.data = options.data, .choice = group.thinned->sparse(wish, options.seconds / 4)}};
+    for (Trial& trial : trials) trial.seconds = group.chooser->seconds_for(trial.choice.blocks);
+    const Trial& whole = group.trials.front();
+    UnitRun witness = unit_run(group, whole);
+    witness.simulator = {.seed = options.simulator.seed, .progress = options.simulator.progress};
+    if (trials[0].seconds + trials[1].seconds < (whole.is_hopeless ? 1 : 0.5) * whole.seconds &&
+        witness.is_silent(group.part, group.thinned->silent())) {
+      group.trials = std::move(trials);
+    } else {
+      group.thinned.reset();
     }
   }
 
+  /// In the terms of `part`.
+  Result<CheckReport> run_once(const UnitGroup& group, const Subfusion& part, Trial& trial, Data data,
+                               uint64_t seed) const {
+    UnitRun run = unit_run(group, trial);
+    run.data = data;
+    run.simulator.seed = seed;
+    trial.at_fault.clear();
+    run.simulator.ran = [&](size_t kernel, const sim::Marks& marks) {
+      trial.marks.resize(run.unit.kernels.size());
+      sim::add_marks(trial.marks[std::ranges::find(run.unit.kernels, kernel) - run.unit.kernels.begin()],
+                     marks);
+    };
+    run.simulator.at_fault = [&](const ir::Statement* statement) { trial.at_fault.push_back(statement); };
+    return run.check(part, trial.choice);
+  }
+
   /// Generated data need not agree with each other as a unit's real reads do, so a bad index or a sample that
-  /// says too little is tried again on data that do. Such a sample is also made larger.
-  void run_trial(const UnitGroup& group, Trial& trial) const {
-    run_once(group, group.part, trial);
-    if (trial.says_little() && trial.has_enough_elements() && hangs_on_few_draws(group.part, fusion))
-      redraw(group, trial);
+  /// says too little is tried again on data that do. Such a sample is also made larger. Returns the subfusion
+  /// of that run, if there was one.
+  std::optional<Subfusion> try_derived_data(const UnitGroup& group, Trial& trial) const {
     const bool says_little = trial.says_little();
-    if (!says_little && !trial.has_bad_index()) return;
-    const Subfusion derived =
+    if (group.thinned || (!says_little && !trial.has_bad_index())) return std::nullopt;
+    Subfusion derived =
         cutter.cut(*group.units.back(),
                    {trial.has_bad_index() ? Derive::Indices::FromInputs : Derive::Indices::FromStoredTensors,
                     says_little});
     bool is_new = derives_more(derived, group.part);
     if (says_little) {
-      BlockChoice more =
-          group.chooser->choose({second_try_factor * wanted_elements, second_try_factor * spare_seconds(),
-                                 ~options.simulator.seed});
+      BlockChooser::Wish wish = wish_for(group, second_try_factor * wanted_elements);
+      wish.seconds *= second_try_factor;
+      wish.seed = ~wish.seed;
+      BlockChoice more = group.chooser->choose(wish);
       if (const double seconds = group.chooser->seconds_for(more.blocks);
           seconds > trial.seconds && seconds <= options.seconds) {
         trial.choice = std::move(more);
         is_new = true;
       }
     }
-    if (is_new) run_once(group, derived, trial);
+    if (!is_new) return std::nullopt;
+    trial.outcome = run_once(group, derived, trial, trial.data, options.simulator.seed);
+    return derived;
+  }
+
+  void try_varied_data(const UnitGroup& group, const Subfusion& part, Trial& trial) const {
+    const auto run = [&](uint64_t seed) -> std::optional<CheckReport> {
+      Result<CheckReport> more = run_once(group, part, trial, Data::Varied, seed);
+      if (!more && more.error().code == "index-out-of-range") return std::nullopt;
+      if (!more && more.error().severity == Severity::Fault) blame_data(more.error(), Data::Varied, seed);
+      return or_fail(std::move(more));
+    };
+    const bool may_vary = options.adds_hard_data && options.data == Data::Plain && !group.thinned;
+    const VariedRuns how{.seconds = may_vary ? std::max(options.seconds, least_varied_seconds) : 0,
+                         .run_seconds = trial.seconds + (2 * spare_seconds()),
+                         .inexact = part.inexact,
+                         .run = run,
+                         .stop = options.simulator.progress.stop()};
+    trial.outcome = catch_failure([&] { return settle_doubts(part.fusion, *trial.outcome, how); });
+  }
+
+  void run_trial(const UnitGroup& group, Trial& trial) const {
+    trial.outcome = run_once(group, group.part, trial, trial.data, options.simulator.seed);
+    const std::optional<Subfusion> derived = try_derived_data(group, trial);
+    const Subfusion& part = derived ? *derived : group.part;
+    if (trial.says_little()) try_varied_data(group, part, trial);
+    if (trial.outcome)
+      trial.outcome = in_whole(std::move(*trial.outcome), part, *group.units.back(), program);
   }
 
   /// The slowest start first. Those of units after one with a fault are left out.
@@ -257,6 +287,7 @@ struct SampledCheck::State {
   /// The unit's report, which has faults if any trial has.
   [[nodiscard]] SampledUnit outcome_of(UnitGroup& group) const {
     SampledUnit outcome;
+    std::vector<BlockSet> blocks;
     for (Trial& trial : group.trials) {
       if (!trial.outcome) {
         if (options.simulator.at_fault) std::ranges::for_each(trial.at_fault, options.simulator.at_fault);
@@ -266,8 +297,14 @@ struct SampledCheck::State {
       }
       add_marks(outcome.marks, trial.marks);
       if (trial.is_extra && !trial.has_fault()) continue;
+      for (const auto& [own, earlier, result] :
+           std::views::zip(trial.outcome->outputs, outcome.report.outputs, group.units.back()->results)) {
+        if (trial.choice.left_out.contains(result.buffer)) own = earlier;
+      }
       outcome.report = std::move(*trial.outcome);
-      outcome.blocks = std::ssize(trial.choice.blocks | std::views::join | std::ranges::to<std::vector>());
+      blocks.resize(trial.choice.blocks.size());
+      for (const auto& [all, own] : std::views::zip(blocks, trial.choice.blocks)) all.merge(own);
+      outcome.blocks = std::ranges::distance(blocks | std::views::join);
       if (outcome.report.ok()) continue;
       if (trial.is_extra) blame_data(outcome.report.faults.front(), Data::Hard);
       break;
@@ -307,15 +344,13 @@ SampledCheck::~SampledCheck() = default;
 
 double SampledCheck::seconds() const {
   double total = 0;
-  for (const State::UnitGroup& group : state_->groups)
-    total += group.known ? 0 : group.trials.front().seconds;
+  for (const State::UnitGroup& group : state_->groups) total += group.seconds();
   return total;
 }
 
 double SampledCheck::longest_seconds() const {
   double longest = 0;
-  for (const State::UnitGroup& group : state_->groups)
-    longest = std::max(longest, group.known ? 0 : group.trials.front().seconds);
+  for (const State::UnitGroup& group : state_->groups) longest = std::max(longest, group.seconds());
   return longest;
 }
 

@@ -101,6 +101,18 @@ class SubfusionCutter::Cut {
     }
   }
 
+  /// Of the places that a ranking finds. Any within it will do for them, and spare going through its terms.
+  [[nodiscard]] std::optional<std::pair<double, double>> range_of_places(TensorId id) const {
+    const OpId producer = whole_.tensors[id].producer;
+    if (!producer || !is_ranking(whole_.ops[producer].kind) || whole_.ops[producer].out.back() != id)
+      return {};
+    const Op& op = whole_.ops[producer];
+    int64_t places = 1;
+    for (const int axis : op.attributes.axes)
+      places *= evaluate(whole_.tensors[std::get<TensorId>(op.in[0])].shape[axis], whole_.size_values());
+    return std::pair(0, static_cast<double>(std::max<int64_t>(places - 1, 0)));
+  }
+
   void derive_indices(bool stops_at_stored) {
     std::set<TensorId> indices;
     // Deriving adds only earlier ops, which this loop still comes to.
@@ -114,7 +126,8 @@ class SubfusionCutter::Cut {
         const bool is_index = operand == 1 && (is_lookup(op.kind) || is_scatter(op.kind));
         if (read == nullptr || !(is_index || makes_index)) continue;
         indices.insert(*read);
-        if (!stops_at_stored || is_integer(whole_.tensors[*read].dtype)) derive(*read, stops_at_stored);
+        if (!stops_at_stored || (is_integer(whole_.tensors[*read].dtype) && !range_of_places(*read)))
+          derive(*read, stops_at_stored);
       }
       at = std::make_reverse_iterator(std::next(ops_.find(id)));
     }
@@ -125,7 +138,8 @@ class SubfusionCutter::Cut {
     const Table<TensorId, ScanInput> scanned = scan_inputs(part_.fusion);
     for (const TensorId input : part_.fusion.inputs) {
       Tensor& tensor = part_.fusion.tensors[input];
-      if (whole_.tensors[part_.origins[input]].producer && scanned[input].range(tensor.dtype))
+      if (whole_.tensors[part_.origins[input]].producer && is_float(tensor.dtype) &&
+          scanned[input].range(tensor.dtype))
         tensor.range.reset();
     }
   }
@@ -141,6 +155,7 @@ class SubfusionCutter::Cut {
       const auto read = std::ranges::find(unit_.reads, id, &Stored::tensor);
       if (read != unit_.reads.end()) tensor.strides = read->strides;
       if (cutter_.is_never_negative_[id] && is_float(tensor.dtype)) tensor.range = {0.25, 2};
+      if (const auto places = range_of_places(id)) tensor.range = places;
     }
     part_.fusion.inputs.push_back(local_[id] = add_tensor(id, std::move(tensor)));
   }

@@ -3,7 +3,9 @@
 #include <ranges>
 
 #include "base/failure.h"
+#include "base/hash.h"
 #include "check/sampled_results.h"
+#include "check/scatter_blocks.h"
 #include "reference/bounds.h"
 
 namespace fusescope {
@@ -24,58 +26,149 @@ Supply derived_supply(Reference& reference, TensorId tensor, const StorageOrder&
   };
 }
 
+StorageOrder order_of(const Stored& stored, const Fusion& fusion) {
+  const SizeValues sizes = fusion.size_values();
+  return {evaluate(fusion.tensors[stored.tensor].shape, sizes), evaluate(stored.strides, sizes)};
+}
+
+/// The data of one run, for the reference and for the simulator.
+struct RunData {
+  RunData(const UnitRun& run, const Subfusion& part, const BlockChoice& choice)
+      : reference(part.fusion, sources_for(run, part, choice),
+                  {part.inexact, false, run.comparing.seconds, run.comparing.seeks_verdict}),
+        arguments{.sizes = run.fusion.size_values()} {
+    for (const ir::Scalar& scalar : run.program.scalars)
+      arguments.scalars.push_back(run.fusion.tensors[scalar.tensor].value.value());
+    for (const auto& [read, tensor] : std::views::zip(run.unit.reads, part.reads)) {
+      if (part.fusion.tensors[tensor].producer) {
+        arguments.supplies[read.buffer] =
+            derived_supply(reference, tensor, order_of(read, run.fusion), run.simulator.progress.stop());
+        continue;
+      }
+      const InputSource& source =
+          reference.sources()[std::ranges::find(part.fusion.inputs, tensor) - part.fusion.inputs.begin()];
+      arguments.supplies[read.buffer] = std::bind_front(&Generator::fill, &std::get<Generator>(source));
+    }
+    choice.supply_unsettled(run.program, arguments);
+  }
+
+  static std::vector<InputSource> sources_for(const UnitRun& run, const Subfusion& part,
+                                              const BlockChoice& choice) {
+    std::vector<Generator> generators = generators_for(part.fusion, run.simulator.seed, run.data);
+    for (const auto& [generator, input] : std::views::zip(generators, part.fusion.inputs)) {
+      if (choice.supports.contains(input)) generator.keep_to(choice.supports.at(input));
+    }
+    return {generators.begin(), generators.end()};
+  }
+
+  Reference reference;
+  SimArguments arguments;
+};
+
+std::vector<BlockSample> sample_of(const Unit& unit, const BlockChoice& choice) {
+  std::vector<BlockSample> sample;
+  for (const auto& [kernel, chosen] : std::views::zip(unit.kernels, choice.blocks)) {
+    if (chosen.empty() && !choice.partials.empty()) continue;
+    sample.push_back({kernel,
+                      {chosen.begin(), chosen.end()},
+                      kernel == unit.kernels.front() ? choice.absent_partners : 0});
+  }
+  return sample;
+}
+
+/// The corners of a result, and a seeded few of its other elements.
+void add_spread_elements(std::span<const int64_t> shape, uint64_t seed, std::vector<int64_t>& elements) {
+  constexpr uint64_t drawn = 64;
+  std::vector<int64_t> more = corner_offsets(shape, dense_strides(shape));
+  for (uint64_t draw = 0; draw < drawn; ++draw)
+    more.push_back(static_cast<int64_t>(hash_mix(seed, draw) % element_count(shape)));
+  for (const int64_t index : more) {
+    if (!std::ranges::contains(elements, index)) elements.push_back(index);
+  }
+}
+
+SampledResult settled_result(const UnitRun& run, const Subfusion& part, size_t number, Reference& reference,
+                             BlockChoice& choice) {
+  const std::stop_token& stop = run.simulator.progress.stop();
+  const Stored& stored = run.unit.results[number];
+  const TensorId tensor = part.fusion.outputs[number].tensor;
+  SampledResult result{stored.buffer, run.fusion.tensors[stored.tensor].dtype, order_of(stored, run.fusion)};
+  std::vector<int64_t> updated =
+      or_fail(reference.updated_elements(tensor, run.chooser.runs_to_settle(), stop));
+  if (run.chooser.left_to_caller().scattered.contains(stored.buffer)) {
+    add_spread_elements(result.order.shape, run.simulator.seed, updated);
+    ScatterFollower{run.unit, part, run.chooser, reference, run.comparing.seeks_verdict, stop}.add_writers(
+        tensor, updated, choice);
+  }
+  for (const int64_t index : updated)
+    result.updated.push_back(offset_of(index, result.order.shape, result.order.strides));
+  run.chooser.settle(choice, stored.buffer, result.updated);
+  result.is_settled = choice.is_settled_in(stored.buffer);
+  result.may_be_written_elsewhere = [&run, &choice, buffer = stored.buffer](int64_t offset) {
+    return run.chooser.may_be_written_elsewhere(buffer, offset, choice.blocks);
+  };
+  return result;
+}
+
+/// Poison is not what a kernel has computed.
+bool has_computed_nan(const FoundElements& found) {
+  const HostTensor& values = found.values;
+  return is_float(values.dtype) &&
+         std::ranges::any_of(std::views::iota(int64_t{0}, std::ssize(found.indices)), [&](int64_t at) {
+           const auto bytes =
+               std::span(values.bytes).subspan(at * size_of(values.dtype), size_of(values.dtype));
+           return std::isnan(values.real(at)) &&
+                  std::ranges::count(bytes, poison_byte(values.dtype)) < std::ssize(bytes);
+         });
+}
+
 }  // namespace
 
 Result<CheckReport> UnitRun::check(const Subfusion& part, BlockChoice& choice) const {
-  const std::stop_token& stop = simulator.progress.stop();
-  const std::vector<Generator> generators = generators_for(part.fusion, simulator.seed, data);
-  Reference reference(part.fusion, std::vector<InputSource>(generators.begin(), generators.end()),
-                      {part.inexact, false, comparing.seconds, comparing.seeks_verdict});
-  SimArguments arguments{.sizes = fusion.size_values()};
-  const auto order_of = [&](const Stored& stored) {
-    return StorageOrder(evaluate(fusion.tensors[stored.tensor].shape, arguments.sizes),
-                        evaluate(stored.strides, arguments.sizes));
-  };
-  for (const ir::Scalar& scalar : program.scalars)
-    arguments.scalars.push_back(fusion.tensors[scalar.tensor].value.value());
-  for (const auto& [read, tensor] : std::views::zip(unit.reads, part.reads)) {
-    if (part.fusion.tensors[tensor].producer) {
-      arguments.supplies[read.buffer] = derived_supply(reference, tensor, order_of(read), stop);
-      continue;
-    }
-    const Generator& generator =
-        generators[std::ranges::find(part.fusion.inputs, tensor) - part.fusion.inputs.begin()];
-    arguments.supplies[read.buffer] = std::bind_front(&Generator::fill, &generator);
-  }
-
-  choice.supply_unsettled(program, arguments);
-
-  std::vector<SampledResult> results;
-  for (const auto& [stored, output] : std::views::zip(unit.results, part.fusion.outputs)) {
-    SampledResult& result =
-        results.emplace_back(stored.buffer, fusion.tensors[stored.tensor].dtype, order_of(stored));
-    const Result<std::vector<int64_t>> updated =
-        reference.updated_elements(output.tensor, chooser.runs_to_settle(), stop);
-    if (!updated) return std::unexpected(updated.error());
-    for (const int64_t index : *updated)
-      result.updated.push_back(offset_of(index, result.order.shape, result.order.strides));
-    chooser.settle(choice, stored.buffer, result.updated);
-    result.is_settled = choice.is_settled_in(stored.buffer);
-    result.may_be_written_elsewhere = [&, buffer = stored.buffer](int64_t offset) {
-      return chooser.may_be_written_elsewhere(buffer, offset, choice.blocks);
+  return catch_failure([&] {
+    RunData run(*this, part, choice);
+    std::vector<SampledResult> results;
+    for (size_t number = 0; number < unit.results.size(); ++number)
+      results.push_back(settled_result(*this, part, number, run.reference, choice));
+    std::vector<FoundElements> found;
+    const auto look = [&](SampledMemory& memory) {
+      for (const SampledResult& result : results) {
+        found.push_back(choice.left_out.contains(result.buffer)
+                            ? FoundElements{.values = HostTensor::zeros(result.type, {0})}
+                            : sampled_elements(memory, result, simulator.seed));
+      }
     };
-  }
-  std::vector<BlockSample> sample;
-  for (const auto& [kernel, chosen] : std::views::zip(unit.kernels, choice.blocks))
-    sample.push_back({kernel, {chosen.begin(), chosen.end()}});
-  std::vector<FoundElements> found;
-  const auto look = [&](SampledMemory& memory) {
-    for (const SampledResult& result : results)
-      found.push_back(sampled_elements(memory, result, simulator.seed));
-  };
-  return simulate_sample(program, sample, arguments, simulator, look).and_then([&] {
-    return check_elements(reference, found, stop);
+    or_fail(simulate_sample(program, sample_of(unit, choice), run.arguments, simulator, look));
+    // The reference has taken 0 times anything to be 0.
+    const bool is_spoilt = !choice.supports.empty() && std::ranges::any_of(found, has_computed_nan);
+    for (FoundElements& some : is_spoilt ? std::span(found) : std::span<FoundElements>())
+      some.indices.clear();
+    CheckReport report = or_fail(check_elements(run.reference, found, simulator.progress.stop()));
+    for (const auto& [output, result] : std::views::zip(report.outputs, unit.results)) {
+      if (is_spoilt)
+        output.evidence = {.doubt = "these inputs make a long sum NaN", .cause = Evidence::Doubt::Data};
+      if (choice.left_out.contains(result.buffer)) output.evidence = {};
+    }
+    return report;
   });
+}
+
+bool UnitRun::is_silent(const Subfusion& part, const BlockChoice& choice) const {
+  const RunData run(*this, part, choice);
+  bool has_only_zeros = true;
+  const auto look = [&](SampledMemory& memory) {
+    for (const ir::BufferId buffer : choice.partials) {
+      HostTensor one = HostTensor::zeros(program.buffers[buffer].type, {1});
+      for (const auto [first, end] : memory.written(buffer)) {
+        for (int64_t offset = first; offset < end; ++offset) {
+          std::copy_n(memory.element(buffer, offset), one.bytes.size(), one.bytes.begin());
+          has_only_zeros &= is_float(one.dtype) && one.real(0) == 0;
+        }
+      }
+    }
+  };
+  const Result<void> ran = simulate_sample(program, sample_of(unit, choice), run.arguments, simulator, look);
+  return ran ? has_only_zeros : ran.error().code != "index-out-of-range";
 }
 
 }  // namespace fusescope

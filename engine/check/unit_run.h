@@ -18,6 +18,8 @@ struct UnitRun {
   /// In the terms of the subfusion. Fails as the simulator does. `choice` gains the blocks that the data call
   /// for.
   [[nodiscard]] Result<CheckReport> check(const Subfusion& part, BlockChoice& choice) const;
+  /// Whether the chosen blocks write only zeros as partial results, unless they end with a fault.
+  [[nodiscard]] bool is_silent(const Subfusion& part, const BlockChoice& choice) const;
 };
 
 }  // namespace fusescope

@@ -11,8 +11,10 @@ namespace {
 
 using Pools = std::map<TensorId, PooledEvidence>;
 
-constexpr uint64_t most_seeds = 96;
-constexpr double seconds_for_a_try = 0.05;
+constexpr uint64_t most_seeds = 200;
+/// A try takes all elements if that is so quick, and else a small sample.
+constexpr double seconds_for_all = 0.05;
+constexpr double seconds_for_a_sample = 0.001;
 
 /// Whether the data of this seed would add evidence. `seconds` loses what finding that out has taken.
 bool is_worth_a_run(const Fusion& fusion, const Pools& pools, uint64_t seed, const VariedRuns& how,
@@ -22,14 +24,19 @@ bool is_worth_a_run(const Fusion& fusion, const Pools& pools, uint64_t seed, con
     return !pools.contains(output.tensor) || !pools.at(output.tensor).is_open();
   });
   const std::vector<Generator> generators = generators_for(fusion, seed, Data::Varied);
-  Reference reference(std::move(open), std::vector<InputSource>(generators.begin(), generators.end()),
-                      {.inexact = how.inexact, .seconds = seconds_for_a_try});
+  const std::vector<InputSource> sources(generators.begin(), generators.end());
+  std::optional<Reference> made(std::in_place, open, sources,
+                                ReferenceOptions{how.inexact, false, seconds_for_all});
+  if (made->seconds_for_all() > seconds_for_all)
+    made.emplace(std::move(open), sources, ReferenceOptions{how.inexact, false, seconds_for_a_sample});
+  Reference& reference = *made;
   const auto samples = or_fail(reference.samples(how.stop));
   seconds -= reference.seconds_spent();
   if (!reference.index_faults(fusion).empty()) return false;
   return std::ranges::any_of(std::views::zip(reference.fusion().outputs, *samples), [&](const auto& pair) {
     const auto& [output, sample] = pair;
-    return pools.at(output.tensor).gains_by(evidence_of(fusion, output.tensor, sample.expected, sample.blind));
+    return pools.at(output.tensor)
+        .gains_by(evidence_of(fusion, output.tensor, sample.expected, sample.blind));
   });
 }
 

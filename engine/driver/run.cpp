@@ -209,18 +209,20 @@ class Runner {
   VariedRuns varied_runs(const ir::Program& program, const Reference& reference) {
     const double launch_seconds =
         report_.device == Device::Gpu ? seconds_for_data(fusion_) : seconds_in_simulator(program, fusion_);
-    return {.seconds = may_add_data() ? std::max(options_.simulator_seconds, options_.patience_seconds / 2) : 0,
-            .run_seconds = launch_seconds + std::min(reference.seconds_for_all(), 1.0),
-            .inexact = program.inexact_ops,
-            .run = [&](uint64_t seed) { return try_data(program, Data::Varied, seed); },
-            .stop = options_.progress.stop()};
+    return {
+        .seconds = may_add_data() ? std::max(options_.simulator_seconds, options_.patience_seconds / 2) : 0,
+        .run_seconds = launch_seconds + std::min(reference.seconds_for_all(), 1.0),
+        .inexact = program.inexact_ops,
+        .run = [&](uint64_t seed) { return try_data(program, Data::Varied, seed); },
+        .stop = options_.progress.stop()};
   }
 
   /// None if the data make an index that no table has, as infinities and NaNs do in any kernel.
   std::optional<CheckReport> try_data(const ir::Program& program, Data data, uint64_t seed) {
-    const Progress::Task task(options_.progress, data == Data::Hard ? "trying hard data" : "trying varied data");
-    const std::shared_ptr<Reference> reference = or_fail(
-        session_.references.get(fusion_, seed, options_.progress.stop(), program.inexact_ops, data));
+    const Progress::Task task(options_.progress,
+                              data == Data::Hard ? "trying hard data" : "trying varied data");
+    const std::shared_ptr<Reference> reference =
+        or_fail(session_.references.get(fusion_, seed, options_.progress.stop(), program.inexact_ops, data));
     RunCheck checker(program, fusion_);
     try {
       const std::vector<HostTensor> outputs = launch(program, reference, checker, {.time = false});

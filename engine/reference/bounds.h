@@ -39,6 +39,11 @@ inline bool has_zero(const Bounds& x) { return x.low <= 0 && x.high >= 0; }
 inline bool has_both_signs(const Bounds& x) { return std::signbit(x.low) && !std::signbit(x.high); }
 inline double largest_magnitude(const Bounds& x) { return std::max(std::abs(x.low), std::abs(x.high)); }
 
+/// It is 0, but for the subnormals that a library function is allowed around that.
+inline bool is_nearly_zero(const Bounds& x, DType type) {
+  return x.value == 0 && !x.maybe_nan && x.high - x.low < precision_of(type).smallest;
+}
+
 /// Widens a float's bounds to allow `x`, which may be NaN.
 inline void allow(Bounds& bounds, double x) {
   bounds.maybe_nan |= std::isnan(x);

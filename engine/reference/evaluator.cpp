@@ -197,10 +197,12 @@ Bounds Evaluator::read(const Source& source, int64_t index, DType promoted) {
 
 Bounds Evaluator::exactly(const Op& op, std::span<const Bounds> operands) const {
   const DType type = arithmetic_type(op.promoted);
-  // Of a product less itself, a kernel may keep the rounding error.
-  const bool may_be_fused = op.kind == OpKind::Sub && !is_whole(type) && !is_for_any_input_;
+  // Of a product less itself, a kernel may keep the rounding error. A quotient's bounds are narrow as they
+  // are.
+  const bool takes_intervals =
+      (op.kind == OpKind::Sub || op.kind == OpKind::Div) && !is_whole(type) && !is_for_any_input_;
   if (operands.size() == 2 && operands[0].identity != 0 && operands[0].identity == operands[1].identity &&
-      !may_be_fused) {
+      !takes_intervals) {
     if (const std::optional<Bounds> bounds = of_equal_operands(op.kind, operands[0], type)) return *bounds;
   }
   return compute(op.kind, operands, type);

@@ -58,6 +58,11 @@ class Evaluator {
   /// Seeded runs of the elements that updates write, in the tensor or in those that it takes element by
   /// element. They may be so few that no other sample has any.
   std::vector<int64_t> updated_elements(TensorId tensor, int64_t runs);
+  /// For an element of a scatter, and of the scatters that make its base: the elements of `borders` from
+  /// which the indices that name it are made. Those must reach the index only through ops that
+  /// `follows_one_element`. None if over `most_writes` name it, or may.
+  std::optional<Reads> index_reads(TensorId tensor, int64_t index, std::span<const TensorId> borders,
+                                   int64_t most_writes);
 
   [[nodiscard]] const std::vector<int64_t>& shape(TensorId tensor) const { return nodes_[tensor].shape; }
   [[nodiscard]] size_t stack_bytes() const;
@@ -110,7 +115,7 @@ class Evaluator {
     int64_t step = 0;
     int length = 0;
 
-    bool operator==(const Line&) const = default;
+    auto operator<=>(const Line&) const = default;
   };
   struct RunMemory {
     Line line;
@@ -160,11 +165,12 @@ class Evaluator {
     const HostTensor* data = nullptr;
     const Generator* generator = nullptr;
     std::optional<Bounds> any_value;  ///< Of an input that is forgotten.
-    HostTensor generated;      ///< Room for one run.
-    HostTensor ahead;          ///< Generated for a reader that goes through the storage in order,
-    int64_t ahead_first = -1;  ///< from here on.
+    HostTensor generated;             ///< Room for one run.
+    HostTensor ahead;                 ///< Generated for a reader that goes through the storage in order,
+    int64_t ahead_first = -1;         ///< from here on.
     int64_t last_generated = -2;
     bool dense = false;
+    Support support;
     std::bitset<max_rank> is_constant_along;  ///< As far as broadcasts show.
     bool has_margin = false;
     const InexactForm* inexact = nullptr;
@@ -179,7 +185,9 @@ class Evaluator {
     Zeros<Remembered> memory;
     int64_t run_ops = 1;  ///< How many ops a run goes through, if none is shared.
     std::unique_ptr<RunMemory> last_run;
-    std::array<int, 2> tile_axes = {-1, -1};  ///< Of a matmul: one that only each operand has.
+    bool keeps_runs = false;                        ///< Many ops read it, perhaps for different outputs.
+    std::map<Line, std::vector<double>> kept_runs;  ///< Values, then low ends, then high ones.
+    std::array<int, 2> tile_axes = {-1, -1};        ///< Of a matmul: one that only each operand has.
     std::map<int64_t, std::optional<Tile>>
         tiles;  ///< By their first element. None where a term is not finite.
     std::array<bool, 2> choices = {};
@@ -199,6 +207,7 @@ class Evaluator {
   void plan_constant_axes(const Op& op, Node& node) const;
   void plan_matmul(const Op& op, Node& node) const;
   [[nodiscard]] double visits_of(const Op& op, size_t operand) const;
+  void plan_supports();
   void plan_identities();
   void plan_memory();
   void plan_scan_memory();
@@ -206,10 +215,14 @@ class Evaluator {
 
   // evaluator_runs.cpp. Each gives null or false if an element may not be finite.
   const Run* run_of(TensorId tensor, Line line);
+  bool recall_or_evaluate_run(TensorId tensor, Line line, Run& run);
   bool evaluate_run(TensorId tensor, Line line, Run& run);
   bool gather_run(TensorId tensor, Line line, Run& run);
   bool load_run_of(Node& node, Line line, Run& run);
   bool run_along_axis(TensorId tensor, Line line, int axis, Run& run);
+  bool padded_run(const Op& op, const Node& node, Coordinates at, int axis, int length, Run& run);
+  /// The terms of a sum that are within its operand's support.
+  [[nodiscard]] std::vector<int64_t> supported_terms(const Op& op, const Node& node, int64_t first) const;
   bool read_run(const Source& source, Line line, DType promoted, Run& run);
   /// The terms of a reduction, in order: in runs where they are finite, else by their operands' indices.
   void for_each_run_of_terms(const Op& op, const Node& node, const Coordinates& at, int64_t count,
@@ -265,6 +278,7 @@ class Evaluator {
   Reads* reads_ = nullptr;
   int64_t work_ = 0;
   int64_t shared_work_ = 0;
+  int64_t kept_in_runs_ = 0;  ///< Elements.
   double total_work_ = 0;
   bool has_taken_tiles_ = false;
   bool is_for_any_input_ = false;

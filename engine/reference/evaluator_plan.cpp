@@ -51,6 +51,7 @@ Evaluator::Evaluator(const Fusion& fusion, std::span<const InputSource> inputs)
       }
     }
   }
+  plan_supports();
   plan_identities();
   plan_memory();
   plan_scan_memory();
@@ -242,6 +243,16 @@ double Evaluator::visits_of(const Op& op, size_t operand) const {
   return results * static_cast<double>(std::max<int64_t>(node.reduced_count / op.attributes.k, 1));
 }
 
+void Evaluator::plan_supports() {
+  Table<TensorId, Support> supports(nodes_.size());
+  for (const TensorId input : fusion_.inputs) {
+    if (nodes_[input].generator != nullptr) supports[input] = nodes_[input].generator->support;
+  }
+  if (std::ranges::none_of(supports, &Support::has_value)) return;
+  propagate_supports(fusion_, supports);
+  for (const TensorId id : nodes_.ids()) nodes_[id].support = std::move(supports[id]);
+}
+
 void Evaluator::plan_identities() {
   for (const Op& op : std::views::reverse(fusion_.ops)) {
     Node& node = nodes_[op.out.front()];
@@ -285,8 +296,10 @@ void Evaluator::plan_memory() {
   }
   std::vector<TensorId> reread;
   for (const TensorId id : nodes_.ids()) {
-    const Node& node = nodes_[id];
+    Node& node = nodes_[id];
     const OpId producer = fusion_.tensors[id].producer;
+    constexpr int many_readers = 8;
+    node.keeps_runs = readers[id] >= many_readers && (producer || node.generator != nullptr);
     // A scan has a memory of its own.
     if (producer && !is_scan(fusion_.ops[producer].kind) &&
         (readers[id] > 1 || reads[id] > count(id) || !node.reduced.empty()))

@@ -5,6 +5,7 @@
 #include "reference/elementwise.h"
 #include "reference/evaluator.h"
 #include "reference/inexact_ops.h"
+#include "tensor/indexed_extents.h"
 
 namespace fusescope::reference {
 namespace {
@@ -14,22 +15,15 @@ constexpr int64_t most_run_ops = 512;
 /// An element of a run costs about this share of a visit to one alone.
 constexpr int elements_a_visit = 16;
 
-bool has_linear_sources(OpKind kind) {
-  using enum OpKind;
-  return is_elementwise(kind) ||
-         std::ranges::contains(std::array{Broadcast, Squeeze, Reshape, Flatten, Permute, Expand, Slice, Flip},
-                               kind);
-}
-
 }  // namespace
 
 void Evaluator::plan_runs(const Op& op, Node& node) const {
   const auto is_real = [&](const Source& source) {
     return !source.tensor || is_float(fusion_.tensors[source.tensor].dtype);
   };
-  if (!has_linear_sources(op.kind) || op.kind == OpKind::Bitcast || op.kind == OpKind::Where ||
-      node.has_margin || !is_float(op.promoted) || !is_float(fusion_.tensors[op.out.front()].dtype) ||
-      !std::ranges::all_of(node.sources, is_real))
+  if (!(follows_one_element(op.kind) || op.kind == OpKind::Pad) || op.kind == OpKind::Bitcast ||
+      op.kind == OpKind::Where || node.has_margin || !is_float(op.promoted) ||
+      !is_float(fusion_.tensors[op.out.front()].dtype) || !std::ranges::all_of(node.sources, is_real))
     return;
   int64_t ops = 2;
   for (const Source& source : node.sources) ops += source.tensor ? nodes_[source.tensor].run_ops : 0;
@@ -44,10 +38,28 @@ const Run* Evaluator::run_of(TensorId tensor, Line line) {
     spend(1 + (line.length / elements_a_visit));
     memory.line = {};
     memory.run.length = line.length;
-    memory.is_finite = evaluate_run(tensor, line, memory.run);
+    memory.is_finite = recall_or_evaluate_run(tensor, line, memory.run);
     memory.line = line;
   }
   return memory.is_finite ? &memory.run : nullptr;
+}
+
+bool Evaluator::recall_or_evaluate_run(TensorId tensor, Line line, Run& run) {
+  constexpr int64_t most_kept = int64_t{1} << 22;
+  Node& node = nodes_[tensor];
+  if (!node.keeps_runs || line.length < Run::shortest) return evaluate_run(tensor, line, run);
+  const std::array parts = {&run.value, &run.low, &run.high};
+  if (const auto kept = node.kept_runs.find(line); kept != node.kept_runs.end()) {
+    for (int part = 0; part < std::ssize(parts); ++part)
+      std::copy_n(kept->second.begin() + (ptrdiff_t{part} * line.length), line.length, parts[part]->begin());
+    return true;
+  }
+  if (!evaluate_run(tensor, line, run)) return false;
+  if ((kept_in_runs_ += line.length) > most_kept) return true;
+  std::vector<double>& kept = node.kept_runs[line];
+  kept.reserve(parts.size() * line.length);
+  for (const auto* part : parts) kept.insert(kept.end(), part->begin(), part->begin() + line.length);
+  return true;
 }
 
 bool Evaluator::gather_run(TensorId tensor, Line line, Run& run) {
@@ -109,6 +121,35 @@ bool Evaluator::read_run(const Source& source, Line line, DType promoted, Run& r
   return own == promoted || size_of(promoted) > std::max(size_of(own), 2) || round_run(run, promoted);
 }
 
+bool Evaluator::padded_run(const Op& op, const Node& node, Coordinates at, int axis, int length, Run& run) {
+  const Source& source = node.sources.front();
+  const Node& operand = nodes_[source.tensor];
+  int64_t first = 0;
+  bool is_inside = true;
+  for (int other = 0; other < std::ssize(node.shape); ++other) {
+    at[other] -= evaluate(op.attributes.widths[other].first, sizes_);
+    first += at[other] * operand.strides[other];
+    is_inside &= other == axis || (at[other] >= 0 && at[other] < operand.shape[other]);
+  }
+  const auto within = [&](int64_t place) { return static_cast<int>(std::clamp<int64_t>(place, 0, length)); };
+  const int begin = within(-at[axis]);
+  const int end = is_inside ? within(operand.shape[axis] - at[axis]) : 0;
+  const Bounds outside = of_number(*op.attributes.value, op.promoted);
+  const auto pad_to = [&](int until) {
+    for (; run.length < until; ++run.length) {
+      if (!run.set(run.length, outside)) return false;
+    }
+    return true;
+  };
+  run.length = 0;
+  if (begin >= end) return pad_to(length);
+  const int64_t step = operand.strides[axis];
+  const Run* const inner = run_of(source.tensor, {first + (begin * step), step, end - begin});
+  if (inner == nullptr || !pad_to(begin)) return false;
+  run.append(*inner);
+  return pad_to(length);
+}
+
 /// With no `axis`, every operand has the result's own indices.
 bool Evaluator::run_along_axis(TensorId tensor, Line line, int axis, Run& run) {
   Node& node = nodes_[tensor];
@@ -120,6 +161,7 @@ bool Evaluator::run_along_axis(TensorId tensor, Line line, int axis, Run& run) {
   for (size_t other = 0; axis >= 0 && other < node.shape.size(); ++other)
     at[other] = line.first / node.strides[other] % node.shape[other];
   const Op& op = fusion_.ops[fusion_.tensors[tensor].producer];
+  if (op.kind == OpKind::Pad) return padded_run(op, node, at, axis, line.length, run);
   const DType result = fusion_.tensors[tensor].dtype;
   const DType type = arithmetic_type(op.promoted);
   std::array<Run, 2> others;
@@ -151,6 +193,22 @@ bool Evaluator::run_along_axis(TensorId tensor, Line line, int axis, Run& run) {
   return node.slack || !is_narrow_float(result) || round_run(run, result);
 }
 
+std::vector<int64_t> Evaluator::supported_terms(const Op& op, const Node& node, int64_t first) const {
+  const Node& operand = nodes_[node.sources.front().tensor];
+  const std::vector<int64_t> at = coordinates_of(first, operand.shape);
+  std::vector<ElementBox> boxes = *operand.support;
+  for (ElementBox& box : boxes) {
+    for (int axis = 0; axis < std::ssize(at); ++axis) {
+      if (!std::ranges::contains(op.attributes.axes, axis))
+        box[axis] = {std::max(box[axis].first, at[axis]), std::min(box[axis].second, at[axis] + 1)};
+    }
+  }
+  std::erase_if(boxes, [](const ElementBox& box) {
+    return std::ranges::any_of(box, [](const auto& range) { return range.first >= range.second; });
+  });
+  return offsets_in(boxes, operand.strides);
+}
+
 void Evaluator::for_each_run_of_terms(const Op& op, const Node& node, const Coordinates& at, int64_t count,
                                       const std::function<void(const Run&)>& take_run,
                                       const std::function<void(int64_t, int64_t)>& take_term) {
@@ -158,14 +216,18 @@ void Evaluator::for_each_run_of_terms(const Op& op, const Node& node, const Coor
   const ReducedAxis inner = node.reduced.empty() ? ReducedAxis{.extent = 1} : node.reduced.back();
   const auto is_real = [&](size_t i) { return is_float(fusion_.tensors[node.sources[i].tensor].dtype); };
   // A run has no identities, and an input's exact values need none.
-  const bool needs_identities = node.is_compared && node.passes_identity &&
-                                fusion_.tensors[node.sources.front().tensor].producer;
-  const bool has_runs = takes_runs && !needs_identities && reads_ == nullptr && inner.extent >= Run::shortest &&
-                        is_float(op.promoted) && is_real(0) &&
+  const bool needs_identities =
+      node.is_compared && node.passes_identity && fusion_.tensors[node.sources.front().tensor].producer;
+  const bool has_runs = takes_runs && !needs_identities && reads_ == nullptr &&
+                        inner.extent >= Run::shortest && is_float(op.promoted) && is_real(0) &&
                         (!multiplies || (is_real(1) && arithmetic_type(op.promoted) == DType::F32 &&
                                          fusion_.tensors[op.out.front()].dtype != DType::F64));
   const std::array<int64_t, 2> start = {index_in(node.sources.front(), 0, at),
                                         node.sources.size() > 1 ? index_in(node.sources[1], 0, at) : 0};
+  if ((op.kind == OpKind::Sum || op.kind == OpKind::Mean) && nodes_[node.sources.front().tensor].support) {
+    for (const int64_t term : supported_terms(op, node, start[0])) take_term(term, 0);
+    return;
+  }
   const std::unique_ptr<std::array<Run, 2>> runs =
       has_runs ? std::make_unique_for_overwrite<std::array<Run, 2>>() : nullptr;
   for (int64_t term = 0; term < count;) {

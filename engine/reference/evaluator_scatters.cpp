@@ -135,6 +135,42 @@ std::optional<int64_t> Evaluator::target_of(const Op& op, TensorId tensor, std::
   return std::inner_product(at.begin(), at.end(), node.strides.begin(), int64_t{0});
 }
 
+std::optional<Evaluator::Reads> Evaluator::index_reads(TensorId tensor, int64_t index,
+                                                       std::span<const TensorId> borders,
+                                                       int64_t most_writes) {
+  const auto place_of = [&](TensorId id, int64_t element) {
+    Coordinates at = {};
+    std::ranges::copy(coordinates_of(element, shape(id)), at.begin());
+    return at;
+  };
+  Reads pending;
+  for (OpId id; (id = fusion_.tensors[tensor].producer) && is_scatter(fusion_.ops[id].kind) &&
+                !std::ranges::contains(borders, tensor);
+       tensor = nodes_[tensor].sources[0].tensor) {
+    const Coordinates at = place_of(tensor, index);
+    const auto [writes, has_unknown] = writes_to(fusion_.ops[id], tensor, at);
+    if (has_unknown || std::ssize(writes) > most_writes) return std::nullopt;
+    for (const InvertedIndex::Write& write : writes)
+      pending.emplace_back(nodes_[tensor].sources[1].tensor,
+                           scattered_element(nodes_[tensor], 1, at, write.term));
+  }
+  Reads reads;
+  for (std::set<Reads::value_type> seen; !pending.empty();) {
+    const auto [id, element] = pending.back();
+    pending.pop_back();
+    if (!seen.emplace(id, element).second) continue;
+    if (std::ranges::contains(borders, id)) {
+      reads.emplace_back(id, element);
+      continue;
+    }
+    const Coordinates at = place_of(id, element);
+    for (const Source& source : nodes_[id].sources) {
+      if (source.tensor) pending.emplace_back(source.tensor, index_in(source, element, at));
+    }
+  }
+  return reads;
+}
+
 std::vector<int64_t> Evaluator::updated_elements(TensorId tensor, int64_t runs) {
   constexpr int64_t run = 32;
   std::vector<TensorId> updates;

@@ -130,7 +130,7 @@ struct ElementKinds {
   int64_t undecided = 0;
   int64_t blank = 0;  ///< Zeros and infinities: what masks give, but also what many wrong sums come to.
   int64_t telling = 0;
-  int64_t truths = 0;
+  std::bitset<5> answers;
 };
 
 ElementKinds kinds_of(std::span<const Bounds> expected, DType type) {
@@ -139,18 +139,20 @@ ElementKinds kinds_of(std::span<const Bounds> expected, DType type) {
   for (const Bounds& one : expected) {
     const double magnitude = magnitude_of(one, type);
     const double width = width_of(one, type);
+    const bool is_near_zero = is_float(type) && reference::is_nearly_zero(one, type);
     if (is_float(type) && one.maybe_nan && std::isnan(one.value)) {
       ++kinds.nans;
-    } else if (width != 0 && !(width < widest_share * std::max(magnitude, typical))) {
+      kinds.answers[1] = kinds.answers[1] || reference::only_nan(one);
+    } else if (!is_near_zero && width != 0 && !(width < widest_share * std::max(magnitude, typical))) {
       ++kinds.undecided;
     } else {
       ++(magnitude == 0 || std::isinf(magnitude) ? kinds.blank : kinds.telling);
+      kinds.answers.set(magnitude == 0 ? 0 : !std::isinf(magnitude) ? 4 : one.value > 0 ? 2 : 3);
     }
   }
   // One truth value says as much as the other, as long as both occur.
   if (type == DType::Bool) {
     const int64_t decided = kinds.blank + kinds.telling;
-    kinds.truths = kinds.telling;
     kinds.telling = kinds.blank > 0 && kinds.telling > 0 ? decided : 0;
     kinds.blank = decided - kinds.telling;
   }
@@ -170,13 +172,12 @@ Evidence evidence_of(const Fusion& fusion, TensorId output, std::span<const Boun
     kinds = {.undecided = kinds.undecided, .telling = compared - kinds.undecided};
 
   const int64_t needed = compared < elements
-                             ? enough_elements_of(elements)
+                             ? enough_elements_of(fusion)[fusion.output_of(output) - fusion.outputs.data()]
                              : std::clamp<int64_t>(divide_up(elements - kinds.blank, 4), 1, enough_elements);
   const int64_t decided = compared - kinds.undecided;
   Evidence evidence{.undecided = kinds.undecided,
                     .is_decided = compared >= needed && decided >= telling_per_undecided * kinds.undecided,
-                    .has_nan = kinds.nans + kinds.truths > 0,
-                    .has_other = kinds.nans + kinds.truths < decided,
+                    .answers = kinds.answers,
                     .unchosen = blind.unchosen};
   if (elements == 0) return evidence;
   evidence.cause = Evidence::Doubt::Data;
@@ -218,7 +219,8 @@ Evidence evidence_of(const Fusion& fusion, TensorId output, std::span<const Boun
 }
 
 std::string_view Evidence::remedy() const {
-  if (cause == Doubt::TooWide) return "`cut` before the op that cancels or decides, or make its operands outputs";
+  if (cause == Doubt::TooWide)
+    return "`cut` before the op that cancels or decides, or make its operands outputs";
   if (cause == Doubt::Time) return "use smaller sizes, or a GPU";
   return "give the inputs a `range` that suits, or use other data with `--input`";
 }
@@ -230,14 +232,13 @@ PooledEvidence::PooledEvidence(const Fusion& fusion, const Output& output, Evide
   fixed_ = fixed_for_any_input(fusion, output, stop);
   if (fixed_ == Fixed::Value && all_.is_decided)
     all_ = {.undecided = all_.undecided, .basis = Evidence::Basis::Fixed};
-  if (!counts_answers(all_)) all_.has_nan = all_.has_other = false;
+  if (!counts_answers(all_)) all_.answers.reset();
+  all_.tells |= all_.answers.count() > 1;
 }
 
 bool PooledEvidence::counts_answers(const Evidence& one) const {
-  return one.is_decided && (fixed_ == Fixed::ValueOrNan || fusion_->tensors[output_].dtype == DType::Bool);
+  return one.is_decided && (fixed_ == Fixed::Blank || fusion_->tensors[output_].dtype == DType::Bool);
 }
-
-bool PooledEvidence::has_both_answers() const { return all_.has_nan && all_.has_other; }
 
 bool PooledEvidence::hides_nothing() const { return !hidden_by_data(*fusion_, output_, all_.unchosen); }
 
@@ -245,14 +246,14 @@ bool PooledEvidence::is_open() const {
   if (!all_.doubt || all_.cause == Evidence::Doubt::Time) return false;
   // A run with both answers shows more than two with one each, if there is any.
   const bool is_single = evaluate(product(fusion_->tensors[output_].shape), fusion_->size_values()) == 1;
-  return !((all_.tells || (is_single && has_both_answers())) && hides_nothing());
+  return !((all_.tells || (is_single && all_.answers.count() > 1)) && hides_nothing());
 }
 
 bool PooledEvidence::gains_by(const Evidence& more) const {
   PooledEvidence tried = *this;
   tried.add(more);
   const auto known = [](const Evidence& one) {
-    return std::tuple(one.tells, one.has_nan, one.has_other, one.unchosen.size());
+    return std::tuple(one.tells, one.answers.count(), one.unchosen.size());
   };
   return is_open() && known(tried.all_) != known(all_);
 }
@@ -260,18 +261,17 @@ bool PooledEvidence::gains_by(const Evidence& more) const {
 void PooledEvidence::add(const Evidence& more) {
   if (!all_.doubt) return;
   const bool answers = counts_answers(more);
-  const bool tells = !more.doubt || more.tells || (answers && more.has_nan && more.has_other);
+  const bool tells = !more.doubt || more.tells || (answers && more.answers.count() > 1);
   if (!tells && !answers) return;
-  if (!all_.tells && !all_.has_nan && !all_.has_other) all_.unchosen = more.unchosen;
+  if (!all_.tells && all_.answers.none()) all_.unchosen = more.unchosen;
   std::erase_if(all_.unchosen,
                 [&](Arm arm) { return !more.doubt || !std::ranges::contains(more.unchosen, arm); });
   all_.tells |= tells;
-  all_.has_nan |= answers && more.has_nan;
-  all_.has_other |= answers && more.has_other;
+  if (answers) all_.answers |= more.answers;
 }
 
 Evidence PooledEvidence::total() const {
-  if (!all_.doubt || !(all_.tells || has_both_answers()) || !hides_nothing()) return all_;
+  if (!all_.doubt || !(all_.tells || all_.answers.count() > 1) || !hides_nothing()) return all_;
   return {.basis = Evidence::Basis::VariedData};
 }
 

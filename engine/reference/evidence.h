@@ -1,5 +1,6 @@
 // Whether agreeing with the reference would show anything. It follows from the reference's bounds alone.
 #pragma once
+#include <bitset>
 #include <optional>
 #include <string>
 
@@ -20,8 +21,7 @@ struct Evidence {
   // What counts towards a verdict on several runs together.
   bool tells = false;         ///< Enough elements do, though a `where` may hide a tensor from them.
   bool is_decided = false;    ///< Enough were compared, and few are undecided.
-  bool has_nan = false;       ///< Or true, for a bool.
-  bool has_other = false;     ///< Than that.
+  std::bitset<5> answers;     ///< Which of 0, NaN, the two infinities and other values the decided ones are.
   std::vector<Arm> unchosen;  ///< In all runs that count.
 
   /// What the user can do about the doubt.
@@ -46,9 +46,8 @@ class PooledEvidence {
   [[nodiscard]] Evidence total() const;
 
  private:
-  /// A bool, or a result that can only be NaN or one value, tells by giving both.
+  /// A bool, or a result that can only be 0, infinite or NaN, tells by giving two of its answers.
   [[nodiscard]] bool counts_answers(const Evidence& one) const;
-  [[nodiscard]] bool has_both_answers() const;
   [[nodiscard]] bool hides_nothing() const;
 
   const Fusion* fusion_;

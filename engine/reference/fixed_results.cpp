@@ -1,7 +1,10 @@
 #include "reference/fixed_results.h"
 
+#include <algorithm>
+
 #include "base/stack.h"
 #include "reference/evaluator.h"
+#include "reference/possible_values.h"
 
 namespace fusescope {
 namespace {
@@ -9,13 +12,24 @@ namespace {
 Fixed fixed_within(const Bounds& any, DType type) {
   if (is_whole(type)) return any.least == any.most ? Fixed::Value : Fixed::No;
   if (is_complex(type)) return any.radius == 0 ? Fixed::Value : Fixed::No;
-  if (reference::only_nan(any)) return Fixed::Value;
-  return any.low != any.high ? Fixed::No : any.maybe_nan ? Fixed::ValueOrNan : Fixed::Value;
+  if (reference::only_nan(any) || reference::is_nearly_zero(any, type)) return Fixed::Value;
+  if (any.low != any.high) return Fixed::No;
+  return !any.maybe_nan ? Fixed::Value : any.low == 0 || std::isinf(any.low) ? Fixed::Blank : Fixed::No;
 }
 
-}  // namespace
+Fixed fixed_as_a_whole(const Fusion& fusion, TensorId output) {
+  const DType type = fusion.tensors[output].dtype;
+  const std::vector<Bounds> pieces = reference::possible_values(fusion, output);
+  if (pieces.empty()) return Fixed::No;
+  Bounds all = pieces.front();
+  for (const Bounds& piece : pieces) all = reference::hull(all, piece, type);
+  if (fixed_within(all, type) == Fixed::Value) return Fixed::Value;
+  const auto is_blank = [](const Bounds& piece) { return piece.low == 0 || std::isinf(piece.low); };
+  return is_float(type) && std::ranges::all_of(pieces, is_blank) ? Fixed::Blank : Fixed::No;
+}
 
-Fixed fixed_for_any_input(const Fusion& fusion, const Output& output, const std::stop_token& stop) {
+/// This sees what `pad`, `shift` and the like put where.
+Fixed fixed_by_element(const Fusion& fusion, const Output& output, const std::stop_token& stop) {
   // About a second.
   constexpr int64_t most_visits = int64_t{1} << 24;
   const std::vector<Generator> generators = generators_for(fusion, 0);
@@ -36,6 +50,14 @@ Fixed fixed_for_any_input(const Fusion& fusion, const Output& output, const std:
     }
   });
   return all;
+}
+
+}  // namespace
+
+Fixed fixed_for_any_input(const Fusion& fusion, const Output& output, const std::stop_token& stop) {
+  const Fixed whole = fixed_as_a_whole(fusion, output.tensor);
+  const Fixed each = whole == Fixed::Value ? whole : fixed_by_element(fusion, output, stop);
+  return each == Fixed::No ? whole : each;
 }
 
 }  // namespace fusescope

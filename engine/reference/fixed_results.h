@@ -9,8 +9,8 @@ namespace fusescope {
 /// What is proved of all elements of an output, for any tensor inputs at the present sizes and scalars.
 enum class Fixed : uint8_t {
   No,
-  Value,       ///< Each has its one value, as in `x > x`, or keeps the one that it overwrites.
-  ValueOrNan,  ///< Each has that or is NaN, as in `fmod(x, x)`.
+  Value,  ///< Each has its one value, as in `x > x`, or keeps the one that it overwrites.
+  Blank,  ///< Each is 0, infinite or NaN, as in `fmod(x, x)`.
 };
 
 /// Throws Failure when cancelled.

@@ -1,5 +1,5 @@
-// Intervals forget that two operands are one value, as they are in `x == max(x)`. An identity names the element
-// that a value comes from, and lasts while ops only move or choose it. Private to the reference.
+// Intervals forget that two operands are one value, as they are in `x == max(x)`. An identity names the
+// element that a value comes from, and lasts while ops only move or choose it. Private to the reference.
 #pragma once
 #include <optional>
 #include <span>

@@ -142,6 +142,46 @@ bool is_unchanged(reference::Evaluator& evaluator, const Output& output, const O
 
 }  // namespace
 
+std::vector<double> terms_of_elements(const Fusion& fusion) {
+  const SizeValues sizes = fusion.size_values();
+  const auto count = [&](TensorId id) {
+    return std::max(static_cast<double>(element_count(evaluate(fusion.tensors[id].shape, sizes))), 1.0);
+  };
+  Table<TensorId, double> terms(fusion.tensors.size(), 1);
+  for (const Op& op : fusion.ops) {
+    const double results = count(op.out.front());
+    double most = 1;
+    for (const Operand& operand : op.in) {
+      const TensorId* const read = std::get_if<TensorId>(&operand);
+      if (read == nullptr || count(*read) < results) continue;
+      most = std::max(most,
+                      terms[*read] * (has_trait(op.kind, OpTrait::ReducesAxes) ? count(*read) / results : 1));
+    }
+    for (const TensorId result : op.out) terms[result] = most;
+  }
+  std::vector<double> each;
+  each.reserve(fusion.outputs.size());
+  for (const Output& output : fusion.outputs) each.push_back(terms[output.tensor]);
+  return each;
+}
+
+std::vector<int64_t> enough_elements_of(const Fusion& fusion) {
+  constexpr double enough_terms = 1 << 23;
+  constexpr double long_reduction = 1 << 14;
+  constexpr double least_elements = 4;
+  const std::vector<double> terms = terms_of_elements(fusion);
+  const double fewer =
+      std::max(enough_terms / std::ranges::fold_left(terms, 1.0, std::plus()), least_elements);
+  const SizeValues sizes = fusion.size_values();
+  std::vector<int64_t> enough;
+  for (size_t at = 0; at < terms.size(); ++at) {
+    enough.push_back(
+        enough_elements_of(element_count(evaluate(fusion.tensors[fusion.outputs[at].tensor].shape, sizes))));
+    if (terms[at] >= long_reduction) enough.back() = std::min(enough.back(), static_cast<int64_t>(fewer));
+  }
+  return enough;
+}
+
 struct Reference::State {
   State(Fusion given_fusion, Inputs given_inputs, std::vector<InputSource> given_sources,
         ReferenceOptions how)
@@ -149,6 +189,7 @@ struct Reference::State {
         inputs(std::move(given_inputs)),
         sources(inputs.empty() ? std::move(given_sources) : sources_of(inputs)),
         options(std::move(how)),
+        enough(enough_elements_of(fusion)),
         evaluator(fusion, sources) {
     configure(evaluator);
     evaluator.takes_tiles = !options.worst_case;
@@ -167,13 +208,13 @@ struct Reference::State {
   }
 
   /// Masks and NaNs leave part of a sample with nothing to tell, so it wants more than a verdict needs.
-  [[nodiscard]] SampleBudget budget(TensorId output, int64_t work_at_start) const {
+  [[nodiscard]] SampleBudget budget(size_t output, int64_t work_at_start) const {
     // Without a limit for all, the wait would grow with the number of outputs.
     constexpr double seconds_for_one = 6;
     constexpr double seconds_together = 12;
     const double spent = static_cast<double>(evaluator.work_for_elements() - work_at_start) / visits_a_second;
     return {static_cast<int64_t>(options.seconds * visits_a_second) / std::ssize(fusion.outputs),
-            options.seeks_verdict ? 3 * enough_elements_of(element_count(evaluator.shape(output))) / 2 : 0,
+            options.seeks_verdict ? 3 * enough[output] / 2 : 0,
             static_cast<int64_t>(std::min(seconds_for_one, seconds_together - spent) * visits_a_second)};
   }
 
@@ -187,6 +228,7 @@ struct Reference::State {
   const Inputs inputs;
   const std::vector<InputSource> sources;
   const ReferenceOptions options;
+  const std::vector<int64_t> enough;
   std::mutex mutex;
   reference::Evaluator evaluator;
   std::optional<reference::Evaluator> untiled;
@@ -231,7 +273,7 @@ Result<std::vector<OutputSample>> Reference::samples_among(std::span<const std::
     const int64_t work_at_start = evaluator.work_for_elements();
     for (size_t at = 0; at < samples.size(); ++at) {
       OutputSample& sample = samples[at];
-      const SampleBudget budget = state_->budget(fusion().outputs[at].tensor, work_at_start);
+      const SampleBudget budget = state_->budget(at, work_at_start);
       int64_t start = 0;
       for (const int64_t index : indices[at]) {
         sample.expected.push_back(evaluator.element(fusion().outputs[at].tensor, index));
@@ -266,6 +308,19 @@ Result<std::vector<int64_t>> Reference::updated_elements(TensorId tensor, int64_
   return state_->evaluate(stop, body).transform([&] { return std::move(elements); });
 }
 
+Result<std::vector<std::optional<Reference::Reads>>> Reference::index_reads(TensorId tensor,
+                                                                            std::span<const int64_t> elements,
+                                                                            std::span<const TensorId> borders,
+                                                                            int64_t most_writes,
+                                                                            const std::stop_token& stop) {
+  std::vector<std::optional<Reads>> reads;
+  const auto body = [&] {
+    for (const int64_t element : elements)
+      reads.push_back(state_->evaluator.index_reads(tensor, element, borders, most_writes));
+  };
+  return state_->evaluate(stop, body).transform([&] { return std::move(reads); });
+}
+
 Result<HostTensor> Reference::tensor(TensorId tensor, const std::stop_token& stop) {
   HostTensor whole = HostTensor::zeros(fusion().tensors[tensor].dtype, state_->evaluator.shape(tensor));
   const auto body = [&] {
@@ -291,7 +346,7 @@ Result<std::shared_ptr<const std::vector<OutputSample>>> Reference::samples(cons
       samples.reserve(outputs.size());
       for (const Output& output : outputs)
         samples.push_back(sample_of(fusion(), evaluator, output.tensor, whole,
-                                    state_->budget(output.tensor, work_at_start)));
+                                    state_->budget(samples.size(), work_at_start)));
       state_->find_blind_spots(samples);
       state_->samples = std::make_shared<const std::vector<OutputSample>>(std::move(samples));
     }

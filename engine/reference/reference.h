@@ -19,6 +19,11 @@ constexpr int64_t enough_elements_of(int64_t elements) {
   return std::min(enough_elements, (elements + 3) / 4);
 }
 
+/// The same for each output, but fewer where an element is a reduction of very many terms.
+std::vector<int64_t> enough_elements_of(const Fusion& fusion);
+/// About how many terms of its own each element of each output reduces.
+std::vector<double> terms_of_elements(const Fusion& fusion);
+
 /// One of the two values of a `where`.
 struct Arm {
   OpId op;
@@ -76,6 +81,11 @@ class Reference {
                               const std::stop_token& stop);
   /// Some of the elements that a scatter or `slice_scatter` has changed, in runs of up to 32.
   Result<std::vector<int64_t>> updated_elements(TensorId tensor, int64_t runs, const std::stop_token& stop);
+  /// For each of these elements of a scatter, see `Evaluator::index_reads`.
+  using Reads = std::vector<std::pair<TensorId, int64_t>>;
+  Result<std::vector<std::optional<Reads>>> index_reads(TensorId tensor, std::span<const int64_t> elements,
+                                                        std::span<const TensorId> borders,
+                                                        int64_t most_writes, const std::stop_token& stop);
   /// A whole tensor, dense and row-major.
   Result<HostTensor> tensor(TensorId tensor, const std::stop_token& stop = {});
   /// One for each output: every element if there is time for that, else the tiles at its

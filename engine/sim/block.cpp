@@ -45,7 +45,7 @@ void arrive(ThreadBlock& block, const Instruction& instruction) {
   arrivals.site = instruction.site;
   arrivals.ordered.push_back({clock.run_start, clock.now});
   arrivals.ordered.insert(arrivals.ordered.end(), clock.learnt.begin(), clock.learnt.end());
-  const bool last = ++arrivals.count == arrivals.expected;
+  const bool last = ++arrivals.count + launch.absent_partners == arrivals.expected;
   if (last) {
     clock.learn(std::exchange(arrivals.ordered, {}));
     arrivals.count = 0;

@@ -201,8 +201,7 @@ bool are_blocks_independent(const KernelCode& code) {
 
 }  // namespace
 
-void launch_kernel(const KernelCode& code, std::span<const int64_t> sample, Machine& machine,
-                   int host_threads) {
+void launch_kernel(const KernelCode& code, const BlockSample& sample, Machine& machine, int host_threads) {
   for (const auto& [id, use] : code.global) {
     Region& region = machine.global[id];
     region.watched = use.written && code.blocks * code.threads > 1;
@@ -210,7 +209,7 @@ void launch_kernel(const KernelCode& code, std::span<const int64_t> sample, Mach
       region.shadow.remember_reads(code.arrives || code.kernel->cluster_blocks() > 1);
   }
 
-  Launch launch{machine, code, sample};
+  Launch launch{machine, code, sample.blocks, sample.absent_partners};
   Blocks blocks;
   host_threads = static_cast<int>(std::min<int64_t>(host_threads, launch.block_count()));
   if (code.kernel->cluster_blocks() > 1) {

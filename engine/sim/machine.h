@@ -121,6 +121,7 @@ struct Launch {
   Machine& machine;
   const KernelCode& code;
   std::span<const int64_t> sample;  ///< The blocks to run, in whole clusters; empty for all.
+  int64_t absent_partners = 0;
   bool parallel = false;  ///< Blocks run on several host threads, and leave the members below alone.
   std::vector<std::pair<uint32_t, int64_t>> runs;  ///< In this phase: a first interval, and its block.
   std::map<std::pair<ir::BufferId, int64_t>, Arrivals> arrivals;

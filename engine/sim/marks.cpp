@@ -24,7 +24,7 @@ std::vector<const ir::Statement*> marked_statements(const ir::Program& program, 
 }
 
 void add_marks(Marks& marks, const Marks& more) {
-  marks.resize(more.size());
+  marks.resize(std::max(marks.size(), more.size()));
   std::ranges::transform(marks, more, marks.begin(), std::bit_or());
 }
 

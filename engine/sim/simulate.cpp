@@ -111,7 +111,7 @@ Result<void> run_blocks(const ir::Program& program, std::span<const BlockSample>
     }
     for (const BlockSample& launch : launches) {
       const sim::KernelCode code = sim::compile_kernel(program.kernels[launch.kernel], machine);
-      sim::launch_kernel(code, launch.blocks, machine, host_threads_for(launch, machine));
+      sim::launch_kernel(code, launch, machine, host_threads_for(launch, machine));
       if (options.ran)
         options.ran(launch.kernel, sim::Marks(code.marks.get(), code.marks.get() + code.mark_count));
     }

@@ -51,6 +51,8 @@ Result<void> simulate(const ir::Program& program, const SimArguments& arguments,
 struct BlockSample {
   size_t kernel = 0;
   std::vector<int64_t> blocks;  ///< Ascending, with x fastest; empty for all.
+  /// So many of those that meet at each grid reduction are left out all the same, and count as arrived.
+  int64_t absent_partners = 0;
 };
 
 /// What a sample has left in a global buffer.

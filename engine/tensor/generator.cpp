@@ -123,7 +123,21 @@ std::vector<Number> fitting(std::vector<int64_t> values, DType type, int64_t ind
 
 }  // namespace
 
+void Generator::keep_to(std::vector<ElementBox> boxes) {
+  supported = offsets_in(boxes, strides);
+  support = std::move(boxes);
+}
+
 void Generator::fill(int64_t first, std::span<std::byte> bytes) const {
+  if (!support) return fill_all(first, bytes);
+  std::ranges::fill(bytes, std::byte{0});
+  const int64_t size = size_of(dtype);
+  for (auto at = std::ranges::lower_bound(supported, first);
+       at != supported.end() && (*at - first) * size < std::ssize(bytes); ++at)
+    fill_all(*at, bytes.subspan((*at - first) * size, size));
+}
+
+void Generator::fill_all(int64_t first, std::span<std::byte> bytes) const {
   if (!scalar && !range && planted.empty() && hardness.kind == Hardness::Kind::None)
     return fill_normal(bytes, dtype, first, stream);
   const int64_t count = std::ssize(bytes) / size_of(dtype);

@@ -7,15 +7,17 @@
 #include "base/enum_table.h"
 #include "tensor/hard_data.h"
 #include "tensor/host_tensor.h"
+#include "tensor/support.h"
 
 namespace fusescope {
 
 enum class Data : uint8_t {
-  Plain,  ///< Keeps results finite and their bounds narrow, so that agreement shows something.
-  Hard,   ///< See hard_data.h. It can only show a fault.
+  Plain,   ///< Keeps results finite and their bounds narrow, so that agreement shows something.
+  Hard,    ///< See hard_data.h. It can only show a fault.
   Varied,  ///< See varied_data.h. The seed also picks each input's sign, scale and special values.
 };
-inline constexpr EnumTable<Data> data_names = {{{Data::Plain, "plain"}, {Data::Hard, "hard"}, {Data::Varied, "varied"}}};
+inline constexpr EnumTable<Data> data_names = {
+    {{Data::Plain, "plain"}, {Data::Hard, "hard"}, {Data::Varied, "varied"}}};
 
 /// The data of one input.
 struct Generator {
@@ -29,10 +31,18 @@ struct Generator {
   uint64_t planted_one_in = 8;                     ///< one in so many elements.
   bool is_odd = false;                             ///< A product of odd integers never wraps round to 0.
   Hardness hardness;
+  Support support;
+  std::vector<int64_t> supported;  ///< The offsets of its elements.
+
+  /// Makes all other elements 0.
+  void keep_to(std::vector<ElementBox> boxes);
 
   /// Makes the elements of the storage from `first` on. The gaps between strided elements get data too, so
   /// that reading one gives a wrong answer.
   void fill(int64_t first, std::span<std::byte> bytes) const;
+
+ private:
+  void fill_all(int64_t first, std::span<std::byte> bytes) const;
 };
 
 /// One for each of `Fusion::inputs`, and the same on every machine. Floats are standard normal, integers

@@ -10,6 +10,13 @@ bool passes_values_on(OpKind kind, size_t operand) {
          (is_update(kind) && kind != OpKind::ScatterAdd);
 }
 
+bool follows_one_element(OpKind kind) {
+  using enum OpKind;
+  return is_elementwise(kind) ||
+         std::ranges::contains(std::array{Broadcast, Squeeze, Reshape, Flatten, Permute, Expand, Slice, Flip},
+                               kind);
+}
+
 Table<TensorId, int64_t> indexed_extents(const Fusion& fusion) {
   const SizeValues sizes = fusion.size_values();
   Table<TensorId, int64_t> extents(fusion.tensors.size(), Range::highest);

@@ -78,7 +78,7 @@ void plant_special_values(Generator& generator, double threshold, Picker& pick) 
   const auto elements = static_cast<uint64_t>(element_count(generator.shape));
   const auto row = static_cast<uint64_t>(generator.shape.empty() ? 1 : generator.shape.back());
   // The rare ones leave some results of a reduction without any.
-  generator.planted_one_in = std::max<uint64_t>(pick.of<uint64_t>({1, 2, 2, 8, 8, row, elements / 2}), 1);
+  generator.planted_one_in = std::max<uint64_t>(pick.of<uint64_t>({1, 1, 2, 2, 8, row, elements / 2}), 1);
   if (generator.dtype == DType::Bool) {
     const auto usual = static_cast<int64_t>(pick.below(2));
     generator.range = {usual, usual};

@@ -1,5 +1,6 @@
 // Data for results that plain data leave all NaN, 0 or true: of one sign, large, tiny, whole, or with zeros,
-// infinities, NaNs and the numbers that the fusion compares with. Which of these suit is found by trying seeds.
+// infinities, NaNs and the numbers that the fusion compares with. Which of these suit is found by trying
+// seeds.
 #pragma once
 #include "tensor/generator.h"
 

@@ -64,13 +64,51 @@ TEST_F(Sampled, OneDrawForANormDoesNotDecideTheVerdict) {
   for (options.seed = 0; options.seed < 6; ++options.seed) expect_right_by_sample(clipping);
 }
 
-TEST_F(Sampled, AVerdictThatIsOutOfReachGetsASmallSample) {
+TEST_F(Sampled, AFewElementsOfVeryLongSumsAreEnough) {
   const Schedule sums = scheduled("input x f32[512, 2000000]; y = sum(x, axes=[1]); output y",
                                   {"split y 1 256", "parallelize y 0 BIDx", "parallelize y 2 TIDx"});
-  options.patience_seconds = 1000;
-  const RunReport report = run_program(program_of(sums), sums.fusion, default_target(), options, session);
-  EXPECT_THAT(report.check.value().text, HasSubstr("had time for only"));
-  EXPECT_LE(report.coverage.value().blocks_run, 8);
+  EXPECT_LE(expect_right_by_sample(sums).coverage.value().blocks_run, 8);
+}
+
+TEST_F(Sampled, SumsOverTheWholeGridRunOnlyTheBlocksWithTerms) {
+  const auto fusion = [](std::string_view scale, std::string_view kept, std::string_view other) {
+    return cat("input x f32[2000000, 32]; input g f32[2000000, 32]; e = exp(x); t = mul(e, g); d = ", other,
+               "(t); i = iota(shape=[2000000]); r = broadcast(i, axes=[1]); m = remainder(r, 16); a = ", kept,
+               "; s = where(a, ", scale, ", 0.0); u = mul(t, s); y = sum(u, axes=[0]); output d; output y");
+  };
+  const std::string meant = fusion("1.0", "lt(r, 2000000)", "neg");
+  const Steps by_arrival = {"fold i r m a s",       "split y 0 512",        "split y 1 4",
+                            "split d 0 512",        "split d 1 4",          "parallelize y 0 BIDx",
+                            "parallelize y 2 TIDy", "parallelize y 3 TIDx", "parallelize d 0 BIDx",
+                            "parallelize d 2 TIDy", "parallelize d 3 TIDx", "fold e t u"};
+  for (const bool is_automatic : {false, true}) {
+    const auto schedule = [&](const std::string& text) {
+      return is_automatic ? automatic(text) : scheduled(text, by_arrival);
+    };
+    const Schedule right = schedule(meant);
+    const Coverage covered = expect_right_by_sample(right).coverage.value();
+    EXPECT_LT(covered.blocks_run, covered.blocks / 3);
+    for (const std::string& wrong :
+         {fusion("1.01", "lt(r, 2000000)", "neg"), fusion("1.0", "lt(r, 1999999)", "neg"),
+          fusion("1.0", "ne(m, 3)", "neg"), fusion("1.0", "lt(r, 2000000)", "abs")})
+      EXPECT_THAT(said_of(program_of(schedule(wrong)), right), HasSubstr("wrong-value")) << wrong;
+  }
+}
+
+TEST_F(Sampled, SumsThatNoInputCanMakeZeroKeepTheirBlocks) {
+  const Coverage covered =
+      expect_right_by_sample(automatic("input x f32[60000, 128]; e = exp(x); y = sum(e, axes=[0]); output y"))
+          .coverage.value();
+  EXPECT_GT(covered.blocks_run, covered.blocks / 8);
+}
+
+TEST_F(Sampled, VariedDataMakeARareTestTrue) {
+  const auto testing_for = [&](const char* op) {
+    return scheduled(cat("input x f32[500000000]; y = ", op, "(x); output y"), flat);
+  };
+  options.simulator_seconds = 0.03;
+  expect_right_by_sample(testing_for("isnan"));
+  EXPECT_THAT(said_of(program_of(testing_for("isinf")), testing_for("isnan")), HasSubstr("varied data"));
 }
 
 TEST_F(Sampled, ElementsThatNoBlockWritesAreFound) {

@@ -61,6 +61,19 @@ TEST_F(AtRealSizes, AFewUpdatesOfALargeTensorAreCompared) {
   }
 }
 
+TEST_F(AtRealSizes, OnlyTheBlocksWhoseIndicesNameAnElementRun) {
+  for (const std::string_view op : {"scatter", "scatter_add", "scatter_max"}) {
+    const auto with_source = [&](int scale) {
+      return cat("input x f32[200000, 32]; input i i64[2000000, 1]; input n f32[2000000, 32]; s = mul(n, ",
+                 scale, "); e = expand(i, shape=[2000000, 32]); y = ", op, "(x, e, s, axis=0); output y");
+    };
+    SCOPED_TRACE(op);
+    const Coverage covered = expect_right(by_auto(with_source(2))).coverage.value();
+    EXPECT_LT(covered.blocks_run, covered.blocks / 2);
+    EXPECT_THAT(said_of(with_source(3), with_source(2)), HasSubstr("wrong-value"));
+  }
+}
+
 TEST_F(AtRealSizes, AtomicsOfBlocksThatAreNotSampledStillCount) {
   expect_right(
       by_auto("input i i64[3000000]; z = full(shape=[1000], value=0, dtype=i32);"

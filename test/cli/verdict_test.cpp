@@ -54,7 +54,9 @@ TEST_F(CliVerdicts, AnIndexFromGeneratedDataIsNotTheKernelsFault) {
 }
 
 TEST_F(CliVerdicts, WhatIsNotCheckedSaysWhyAndDoesNotPassTest) {
-  change(R"("op": "sub", "in": ["x", "m"])", R"("op": "gt", "in": ["x", 1000])");
+  write("f.json",
+        R"({"format": 1, "inputs": [{"name": "x", "dtype": "f32", "shape": [64, 64], "range": [0, 1]}],
+    "ops": [{"out": "y", "op": "gt", "in": ["x", 1000]}], "outputs": ["y"]})");
   const std::string flags = " --auto";
   const nlohmann::json check = check_of(flags, 0);
   EXPECT_EQ(check["verdict"], "unchecked");

@@ -64,18 +64,84 @@ TEST_F(Verdicts, OneUndecidedOutputIsEnough) {
 
 TEST_F(Verdicts, ResultsThatAnyKernelWouldGiveDecideNothing) {
   const auto doubt = [&](std::string_view ops) {
-    return doubt_about(scheduled(cat("input x f32[8, 600]; ", ops, "; y = max(t, axes=[1]); output y")));
+    return doubt_about(
+        scheduled(cat("input x f32[8, 600] range=[-1, 2]; ", ops, "; y = max(t, axes=[1]); output y")));
   };
   EXPECT_THAT(doubt("n = neg(x); t = log(n)"), HasSubstr("NaN for all 8 elements"));
   EXPECT_THAT(doubt("b = mul(x, 1e9); t = cast(b, dtype=f16)"), HasSubstr("0 or infinity"));
   EXPECT_THAT(doubt("b = mul(x, 1e-20); t = cast(b, dtype=f16)"), HasSubstr("0 or infinity"));
-  EXPECT_THAT(doubt("t = gt(x, 0)"), HasSubstr("one answer"));
+  EXPECT_THAT(doubt("t = gt(x, 0)"), testing::AllOf(HasSubstr("one answer"), HasSubstr("`--input`")));
+}
+
+TEST_F(Verdicts, VariedDataTellWhatPlainDataCannot) {
+  // Plain data give the same for both of each pair.
+  for (const auto& [meant, other] : std::initializer_list<std::pair<const char*, const char*>>{
+           {"y = isnan(x)", "y = isinf(x)"},
+           {"y = gt(x, 1000)", "y = gt(x, 1500)"},
+           {"y = eq(x, 0)", "y = eq(x, 7)"},
+           {"y = ne(x, x)", "y = lt(x, x)"},
+           {"f = isfinite(x); y = min(f)", "f = isfinite(x); y = max(f)"},
+           {"n = neg(x); l = log(n); y = max(l, axes=[1])", "n = neg(x); l = log(n); y = min(l, axes=[1])"},
+           {"c = gt(x, 20); e = neg(x); y = where(c, e, x)",
+            "c = gt(x, 20); e = abs(x); y = where(c, e, x)"}}) {
+    SCOPED_TRACE(meant);
+    const auto with = [](const char* ops) {
+      return scheduled(cat("input x f32[8, 600]; ", ops, "; output y"));
+    };
+    EXPECT_THAT(expect_right(with(meant)).check->text, HasSubstr("varied data"));
+    const RunReport report =
+        run_program(program_of(with(other)), with(meant).fusion, default_target(), options, session);
+    EXPECT_EQ(report.check.value().verdict, CheckVerdict::Wrong);
+  }
+}
+
+TEST_F(Verdicts, AFaultOnVariedDataNamesItsSeed) {
+  const auto with = [](const char* op) {
+    return scheduled(cat("input x f32[600]; y = ", op, "(x); output y"));
+  };
+  const auto said = [&] {
+    return messages(
+        run_program(program_of(with("isinf")), with("isnan").fusion, default_target(), options, session)
+            .diagnostics);
+  };
+  const std::string first = said();
+  const std::string_view flags = "--data varied --seed ";
+  ASSERT_THAT(first, HasSubstr(flags));
+  options.data = Data::Varied;
+  options.seed = std::stoul(first.substr(first.find(flags) + flags.size()));
+  EXPECT_THAT(said(), HasSubstr("wrong-value"));
+}
+
+TEST_F(Verdicts, AResultThatNoInputCanChangeNeedsOnlyToMatch) {
+  for (const char* ops : {"y = gt(x, x)", "y = isnan(i)", "a = abs(x); y = lt(a, -1)",
+                          "y = argmax(x, axes=[1])", "y = shift(x, offsets=[0, 2])"}) {
+    EXPECT_THAT(expect_right(cat("input x f32[60, 1]; input i i32[60]; ", ops, "; output y")).check->text,
+                HasSubstr("the same for any input"))
+        << ops;
+  }
+  // No data that are tried show this one, but some would.
+  EXPECT_THAT(doubt_about(scheduled("input x f32[60]; b = mul(x, 1e-30); y = gt(b, 1); c = isinf(x); "
+                                    "n = logical_not(c); z = logical_and(y, n); output z")),
+              HasSubstr("one answer"));
+}
+
+TEST_F(Verdicts, AMaximumEqualsTheValueThatItChose) {
+  for (const char* ops :
+       {"m = max(s, axes=[1], keepdim=true)", "l = shift(s, offsets=[0, 1]); m = maximum(l, s)"}) {
+    const auto marking = [&](const char* test) {
+      return scheduled(cat("input x f32[40, 50]; s = sigmoid(x); ", ops, "; c = ", test,
+                           "(m, s); y = where(c, s, 0.0); output y"));
+    };
+    EXPECT_EQ(expect_right(marking("eq")).check->undecided, 0) << ops;
+    EXPECT_FALSE(
+        run_program(program_of(marking("lt")), marking("eq").fusion, default_target(), options, session).ok);
+  }
 }
 
 TEST_F(Verdicts, AnInputThatTheDataNeverChooseIsNotChecked) {
   const auto choosing = [](std::string_view condition, std::string_view arm) {
-    return cat("input x f32[600]; input z f32[600]; input ids i64[600]; c = ", condition, "; y = where(c, ",
-               arm, ", x); output y");
+    return cat("input x f32[600] range=[-3, 3]; input z f32[600]; input ids i64[600]; c = ", condition,
+               "; y = where(c, ", arm, ", x); output y");
   };
   EXPECT_THAT(doubt_about(scheduled(choosing("gt(x, 20)", "z"))), HasSubstr("`z` plays no part in `y`"));
   EXPECT_THAT(doubt_about(scheduled(choosing("gt(x, 20); e = exp(x)", "e"))), HasSubstr("`e` plays no part"));

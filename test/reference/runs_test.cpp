@@ -22,13 +22,18 @@ std::string random_reduction(fuzz::Dice& dice) {
           "]\ninput flat ", type(), '[', 2 * rows * columns,
           "]\npermuted = permute(turned, axes=[0, 2, 1])\nsliced = slice(wide, start=[0, 0, 1], "
           "stop=[2, ",
-          rows, ", ", 2 * columns, "], step=[1, 1, 2])\nreshaped = reshape(flat, shape=", shape, ")\n");
+          rows, ", ", 2 * columns, "], step=[1, 1, 2])\nreshaped = reshape(flat, shape=", shape,
+          ")\nwidened = pad(strided, widths=[[1, 0], [0, 1], [3, 2]], value=0.5)\n"
+          "padded = slice(widened, start=[0, 1, ",
+          5 * dice.below(2), "], stop=[2, ", rows + 1, ", ", columns + 5,
+          "])\ncut = slice(padded, start=[0, 0, 0], stop=", shape, ")\n");
   const int ops = dice.below(7);
   for (int at = 0; at < ops; ++at) {
     const std::string last = cat('t', at);
-    const std::string other = dice.percent(30) ? cat('t', dice.between(0, at))
-                                               : dice.pick({"row", "column", "permuted", "sliced", "strided",
-                                                            "reshaped", "0.1", "0.0", "-3", "1e-20", "1e19"});
+    const std::string other = dice.percent(30)
+                                  ? cat('t', dice.between(0, at))
+                                  : dice.pick({"row", "column", "permuted", "sliced", "strided", "reshaped",
+                                               "cut", "0.1", "0.0", "-3", "1e-20", "1e19"});
     const std::string made = dice.pick({
         cat(dice.pick({"add", "sub", "mul", "mul", "div", "maximum"}), '(', last, ", ", other, ')'),
         cat(dice.pick({"sub", "mul"}), '(', other, ", ", last, ')'),
@@ -55,6 +60,38 @@ bool is_same(double a, double b) { return a == b || (std::isnan(a) && std::isnan
 /// A run forgets the sign of a zero, so a library function's allowance around one reaches to both sides.
 bool is_same_or_a_subnormal_below(double a, double b) {
   return is_same(a, b) || (a < b && b - a < std::numeric_limits<float>::min());
+}
+
+TEST(Supports, LeaveOutOnlyTermsThatAreZero) {
+  const Fusion fusion = fusion_of(
+      "input g f32[4, 6, 10]; input x f32[4, 6, 10]; t = mul(x, g); p = permute(t, axes=[2, 0, 1]);"
+      "a = sum(p, axes=[0, 1]); r = reshape(t, shape=[2, 12, 5, 2]); b = sum(r, axes=[1, 2]);"
+      "w = pad(g, widths=[[0, 0], [2, 1], [0, 3]], value=0); s = slice(w, start=[1, 1, 1], stop=[4, 9, 13], "
+      "step=[1, 2, 3]); c = mean(s, axes=[0, 2]); m = sum(t, axes=[1], keepdim=true); d = sub(t, m);"
+      "f = flatten(d, first=0, last=1); e = sum(f, axes=[0]); u = add(t, x); h = sum(u, axes=[2]);"
+      "output a; output b; output c; output e; output h");
+  for (int seed = 0; seed < 200; ++seed) {
+    fuzz::Dice dice(seed);
+    std::vector<Generator> generators = generators_for(fusion, seed);
+    std::vector<ElementBox> boxes(dice.below(4));
+    for (ElementBox& box : boxes) {
+      for (const int64_t extent : generators[0].shape) {
+        const int first = dice.below(extent);
+        box.emplace_back(first, dice.between(first + 1, static_cast<int>(extent)));
+      }
+    }
+    generators[0].keep_to(boxes);
+    Inputs inputs = value_of(generate_inputs(fusion, seed));
+    generators[0].fill(0, inputs[0].bytes);
+    const std::vector<InputSource> sources(generators.begin(), generators.end());
+    Evaluator thinned(fusion, sources);
+    Evaluator plain(fusion, inputs);
+    for (const Output& output : fusion.outputs) {
+      for (int64_t index = 0; index < element_count(plain.shape(output.tensor)); ++index)
+        ASSERT_EQ(thinned.element(output.tensor, index).value, plain.element(output.tensor, index).value)
+            << seed;
+    }
+  }
 }
 
 TEST(Runs, GiveTheBoundsThatTermsGiveOneByOne) {

@@ -70,7 +70,7 @@ TEST_F(Running, VerdictsAreOfTheLoadedData) {
 }
 
 TEST_F(Running, ARunThatShowsNothingIsNotChecked) {
-  type({"input x f32[4, 90]; n = neg(x); r = sqrt(n); y = sum(r, axes=[1]); output y", "run"});
+  type({"input x f32[4, 90] range=[1, 2]; n = neg(x); r = sqrt(n); y = sum(r, axes=[1]); output y", "run"});
   EXPECT_EQ(row(0).facts->verdict, Verdict::Unchecked);
   EXPECT_THAT(last_words(), testing::AllOf(HasSubstr("not checked"), HasSubstr("NaN")));
 }

@@ -12,8 +12,8 @@ using ReadElements = std::map<ir::BufferId, std::vector<ValueRange>>;
 /// Those of a cluster, of a grid barrier or of a grid reduction.
 void add_fellow_blocks(const ir::Kernel& kernel, const BlockSearch& search, BlockSet& blocks) {
   for (size_t dimension = 0; dimension < search.grid().size(); ++dimension) {
-    const auto is_reduced = [&](IndexGraph::NodeId counter) {
-      return !search.varies_along(counter, dimension);
+    const auto is_reduced = [&](const IndexGraph::Arrival& arrival) {
+      return !search.varies_along(arrival.counter, dimension);
     };
     if (!kernel.cooperative && kernel.cluster[dimension] == 1 &&
         std::ranges::none_of(search.graph().arrivals, is_reduced))
