@@ -173,6 +173,13 @@ TEST_F(TensorCores, TmaCopiesNoMargins) {
             "tma-impossible");
 }
 
+TEST_F(TensorCores, TmaNamesAThreadLoopThatOnlyItsReaderHas) {
+  EXPECT_THAT(problem(matmul, {"split c 0 4", "parallelize c 0 TIDx", "cache_after b as tile via tma for c",
+                               "inline tile 1 in c"})
+                  .message,
+              HasSubstr("a loop around `tile` is TIDx"));
+}
+
 TEST_F(TensorCores, RefusalsNameWhatWouldDo) {
   EXPECT_EQ(refusal("input x f32[4, 4]; c = sum(x); output c", {"tensorize c mma"}).code,
             "tensorize-not-product");

@@ -265,6 +265,8 @@ TEST_F(Verdicts, OnlyTheThreadsOfATileFillItWithZeros) {
   expect_right(saved("test/faults/zero_fill_race.json"));
 }
 
+TEST_F(Verdicts, ARescaleStaysWithinAnUnevenSplit) { expect_right(saved("test/faults/uneven_rescale.json")); }
+
 TEST_F(Verdicts, ParallelizeLikeKeepsTheTypesOfSharedLoops) {
   FusionFile file = value_of(load_fusion_file("test/faults/two_matmuls.json"));
   std::rotate(file.schedule.begin() + 3, file.schedule.end() - 2, file.schedule.end());

@@ -91,8 +91,9 @@ void ReductionNest::finish_base(Code& code) const {
 
 void ReductionNest::rescale(Code& code, int depth) const {
   const StageId maximum = plan_.schedule.tensors[stage_.parts.front().rescale->by].stage;
-  const ir::Predicate test =
-      plan_.stages[maximum].memory == Memory::Local ? ir::Predicate() : stage_predicate(plan_, id_, false);
+  const ir::Predicate test = plan_.stages[maximum].memory == Memory::Local
+                                 ? register_predicate(plan_, id_)
+                                 : stage_predicate(plan_, id_, false);
   const ir::Element sum = state_at(state_, serial_position(depth_, plan_.loop_count(id_)).index).front();
   const size_t operand = plan_.nest.stages[id_].reads.parts.front().size() - 1;
   ir::Block block;

@@ -65,10 +65,13 @@ class TmaPlanner {
       const AxisId axis = run_.domain.own[run_.domain.loops[k]];
       const std::string loop = axis_text(plan_.schedule, id_, axis);
       if (is_thread(type) || is_vector(type) || (is_block(type) && k >= depth())) {
-        unfit(cat("one thread copies whole boxes for its block, and ", loop, " is ", name_of(type)),
-              {fix_by(steps::Parallelize{plan_.schedule.name_of(id_), loop_ref(stage_.domain, axis),
-                                         Parallel::Serial},
-                      "leaves that loop to the engine")});
+        const std::string why =
+            cat("one thread copies whole boxes for its block, and ", loop, " is ", name_of(type));
+        // A loop of its reader is not its own to change.
+        if (!axis) unfit(why);
+        unfit(why, {fix_by(steps::Parallelize{plan_.schedule.name_of(id_), loop_ref(stage_.domain, axis),
+                                              Parallel::Serial},
+                           "leaves that loop to the engine")});
       }
       const Expr& extent = run_.domain.loop(k).extent;
       if (k >= depth() && (!extent.is_constant() || extent.constant() < 2))

@@ -65,6 +65,22 @@ ir::Predicate stage_predicate(const Plan& plan, StageId stage, bool of_terms) {
           {Why::Margin, plan.origin_of(stage)}};
 }
 
+ir::Predicate register_predicate(const Plan& plan, StageId stage) {
+  const StageRun& run = plan.stages[stage];
+  const Table<AxisId, bool> within = run.domain.descent(run.domain.tile_axes(run.domain.depth));
+  ir::Predicate predicate;
+  for (const AxisId axis : run.domain.axes.ids()) {
+    const Transform* use = run.domain.use_of(axis);
+    if (!within[axis] || run.domain.ghost[axis] || run.domain.axes[axis].is_reduction() || use == nullptr ||
+        !use->is_split())
+      continue;
+    const Expr holds = less(run.indices.of[axis], run.domain.axes[axis].extent);
+    if (!mentions(holds, [](const Symbol& symbol) { return symbol.kind == SymbolKind::Hardware; }))
+      predicate &= {holds, {Why::Tail, plan.origin_of(stage, axis)}};
+  }
+  return predicate;
+}
+
 ir::Predicate first_along(const Plan& plan, StageId stage, Dimensions dimensions) {
   const StageRun& run = plan.stages[stage];
   ir::Predicate first(

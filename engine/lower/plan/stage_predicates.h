@@ -15,6 +15,8 @@ ir::Predicate thread_predicate(const Plan& plan, StageId stage, int depth, bool 
 ir::Predicate range_predicate(const Plan& plan, StageId stage, const RangeTest& test);
 /// Where the stage has an element to compute, or with `of_terms`, where it has a term to reduce.
 ir::Predicate stage_predicate(const Plan& plan, StageId stage, bool of_terms);
+/// Only the tests of splits within a thread, which keep the indices of registers in range.
+ir::Predicate register_predicate(const Plan& plan, StageId stage);
 /// The first of the threads or blocks along these dimensions, which all have the same element of the stage.
 ir::Predicate first_along(const Plan& plan, StageId stage, Dimensions dimensions);
 
