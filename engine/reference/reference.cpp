@@ -1,11 +1,11 @@
 #include "reference/reference.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <list>
 #include <mutex>
 #include <set>
-#include <tuple>
 
 #include "base/hash.h"
 #include "base/stack.h"
@@ -135,7 +135,9 @@ std::vector<Arm> unchosen_arms(const Fusion& fusion, const reference::Evaluator&
 bool is_unchanged(reference::Evaluator& evaluator, const Output& output, const OutputSample& sample) {
   const auto was_there = [&](int64_t index, const Bounds& now) {
     const Bounds before = evaluator.element(output.overwrites, index);
-    return std::tie(before.value, before.imag, before.integer) == std::tie(now.value, now.imag, now.integer);
+    const auto is_same = [](double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); };
+    return is_same(before.value, now.value) && is_same(before.imag, now.imag) &&
+           before.integer == now.integer;
   };
   return output.overwrites && std::ranges::equal(sample.indices, sample.expected, was_there);
 }

@@ -174,7 +174,7 @@ TEST_F(TensorCores, TmaCopiesNoMargins) {
 }
 
 TEST_F(TensorCores, TmaNamesAThreadLoopThatOnlyItsReaderHas) {
-  EXPECT_THAT(problem(matmul, {"split c 0 4", "parallelize c 0 TIDx", "cache_after b as tile via tma for c",
+  EXPECT_THAT(problem(matmul, {"split c 0 2", "parallelize c 0 TIDx", "cache_after b as tile via tma for c",
                                "inline tile 1 in c"})
                   .message,
               HasSubstr("a loop around `tile` is TIDx"));
