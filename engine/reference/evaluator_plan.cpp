@@ -1,10 +1,13 @@
 // Turns each op's attributes into steps through its operands, once, at the sizes in use.
 #include <algorithm>
 #include <bit>
+#include <ranges>
 #include <utility>
 
 #include "fusion/indexed_axes.h"
 #include "reference/evaluator.h"
+#include "reference/identities.h"
+#include "tensor/indexed_extents.h"
 
 namespace fusescope::reference {
 
@@ -48,6 +51,8 @@ Evaluator::Evaluator(const Fusion& fusion, std::span<const InputSource> inputs)
       }
     }
   }
+  plan_supports();
+  plan_identities();
   plan_memory();
   plan_scan_memory();
 }
@@ -238,6 +243,28 @@ double Evaluator::visits_of(const Op& op, size_t operand) const {
   return results * static_cast<double>(std::max<int64_t>(node.reduced_count / op.attributes.k, 1));
 }
 
+void Evaluator::plan_supports() {
+  Table<TensorId, Support> supports(nodes_.size());
+  for (const TensorId input : fusion_.inputs) {
+    if (nodes_[input].generator != nullptr) supports[input] = nodes_[input].generator->support;
+  }
+  if (std::ranges::none_of(supports, &Support::has_value)) return;
+  propagate_supports(fusion_, supports);
+  for (const TensorId id : nodes_.ids()) nodes_[id].support = std::move(supports[id]);
+}
+
+void Evaluator::plan_identities() {
+  for (const Op& op : std::views::reverse(fusion_.ops)) {
+    Node& node = nodes_[op.out.front()];
+    node.passes_identity = may_pass_identity(op.kind);
+    const bool chooses = op.kind == OpKind::Maximum || op.kind == OpKind::Minimum;
+    if (!is_comparison(op.kind) && !(node.is_compared && (chooses || passes_values_on(op.kind, 1)))) continue;
+    for (const Source& source : node.sources) {
+      if (source.tensor) nodes_[source.tensor].is_compared = true;
+    }
+  }
+}
+
 void Evaluator::plan_scan_memory() {
   constexpr size_t results_in_all = size_t{1} << 21;
   constexpr int64_t checkpoints_a_scan = int64_t{1} << 16;
@@ -269,8 +296,10 @@ void Evaluator::plan_memory() {
   }
   std::vector<TensorId> reread;
   for (const TensorId id : nodes_.ids()) {
-    const Node& node = nodes_[id];
+    Node& node = nodes_[id];
     const OpId producer = fusion_.tensors[id].producer;
+    constexpr int many_readers = 8;
+    node.keeps_runs = readers[id] >= many_readers && (producer || node.generator != nullptr);
     // A scan has a memory of its own.
     if (producer && !is_scan(fusion_.ops[producer].kind) &&
         (readers[id] > 1 || reads[id] > count(id) || !node.reduced.empty()))

@@ -1,11 +1,11 @@
 #include "reference/reference.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <list>
 #include <mutex>
 #include <set>
-#include <tuple>
 
 #include "base/hash.h"
 #include "base/stack.h"
@@ -135,12 +135,54 @@ std::vector<Arm> unchosen_arms(const Fusion& fusion, const reference::Evaluator&
 bool is_unchanged(reference::Evaluator& evaluator, const Output& output, const OutputSample& sample) {
   const auto was_there = [&](int64_t index, const Bounds& now) {
     const Bounds before = evaluator.element(output.overwrites, index);
-    return std::tie(before.value, before.imag, before.integer) == std::tie(now.value, now.imag, now.integer);
+    const auto is_same = [](double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); };
+    return is_same(before.value, now.value) && is_same(before.imag, now.imag) &&
+           before.integer == now.integer;
   };
   return output.overwrites && std::ranges::equal(sample.indices, sample.expected, was_there);
 }
 
 }  // namespace
+
+std::vector<double> terms_of_elements(const Fusion& fusion) {
+  const SizeValues sizes = fusion.size_values();
+  const auto count = [&](TensorId id) {
+    return std::max(static_cast<double>(element_count(evaluate(fusion.tensors[id].shape, sizes))), 1.0);
+  };
+  Table<TensorId, double> terms(fusion.tensors.size(), 1);
+  for (const Op& op : fusion.ops) {
+    const double results = count(op.out.front());
+    double most = 1;
+    for (const Operand& operand : op.in) {
+      const TensorId* const read = std::get_if<TensorId>(&operand);
+      if (read == nullptr || count(*read) < results) continue;
+      most = std::max(most,
+                      terms[*read] * (has_trait(op.kind, OpTrait::ReducesAxes) ? count(*read) / results : 1));
+    }
+    for (const TensorId result : op.out) terms[result] = most;
+  }
+  std::vector<double> each;
+  each.reserve(fusion.outputs.size());
+  for (const Output& output : fusion.outputs) each.push_back(terms[output.tensor]);
+  return each;
+}
+
+std::vector<int64_t> enough_elements_of(const Fusion& fusion) {
+  constexpr double enough_terms = 1 << 23;
+  constexpr double long_reduction = 1 << 14;
+  constexpr double least_elements = 4;
+  const std::vector<double> terms = terms_of_elements(fusion);
+  const double fewer =
+      std::max(enough_terms / std::ranges::fold_left(terms, 1.0, std::plus()), least_elements);
+  const SizeValues sizes = fusion.size_values();
+  std::vector<int64_t> enough;
+  for (size_t at = 0; at < terms.size(); ++at) {
+    enough.push_back(
+        enough_elements_of(element_count(evaluate(fusion.tensors[fusion.outputs[at].tensor].shape, sizes))));
+    if (terms[at] >= long_reduction) enough.back() = std::min(enough.back(), static_cast<int64_t>(fewer));
+  }
+  return enough;
+}
 
 struct Reference::State {
   State(Fusion given_fusion, Inputs given_inputs, std::vector<InputSource> given_sources,
@@ -149,6 +191,7 @@ struct Reference::State {
         inputs(std::move(given_inputs)),
         sources(inputs.empty() ? std::move(given_sources) : sources_of(inputs)),
         options(std::move(how)),
+        enough(enough_elements_of(fusion)),
         evaluator(fusion, sources) {
     configure(evaluator);
     evaluator.takes_tiles = !options.worst_case;
@@ -167,13 +210,13 @@ struct Reference::State {
   }
 
   /// Masks and NaNs leave part of a sample with nothing to tell, so it wants more than a verdict needs.
-  [[nodiscard]] SampleBudget budget(TensorId output, int64_t work_at_start) const {
+  [[nodiscard]] SampleBudget budget(size_t output, int64_t work_at_start) const {
     // Without a limit for all, the wait would grow with the number of outputs.
     constexpr double seconds_for_one = 6;
     constexpr double seconds_together = 12;
     const double spent = static_cast<double>(evaluator.work_for_elements() - work_at_start) / visits_a_second;
     return {static_cast<int64_t>(options.seconds * visits_a_second) / std::ssize(fusion.outputs),
-            options.seeks_verdict ? 3 * enough_elements_of(element_count(evaluator.shape(output))) / 2 : 0,
+            options.seeks_verdict ? 3 * enough[output] / 2 : 0,
             static_cast<int64_t>(std::min(seconds_for_one, seconds_together - spent) * visits_a_second)};
   }
 
@@ -187,6 +230,7 @@ struct Reference::State {
   const Inputs inputs;
   const std::vector<InputSource> sources;
   const ReferenceOptions options;
+  const std::vector<int64_t> enough;
   std::mutex mutex;
   reference::Evaluator evaluator;
   std::optional<reference::Evaluator> untiled;
@@ -206,6 +250,10 @@ const std::vector<InputSource>& Reference::sources() const { return state_->sour
 const ReferenceOptions& Reference::options() const { return state_->options; }
 
 double Reference::seconds_for_all() const { return state_->evaluator.total_work() / visits_a_second; }
+
+double Reference::seconds_spent() const {
+  return static_cast<double>(state_->evaluator.work()) / visits_a_second;
+}
 
 Result<Bounds> Reference::term_by_term(TensorId tensor, int64_t index, const Bounds& sampled,
                                        const std::stop_token& stop) {
@@ -227,7 +275,7 @@ Result<std::vector<OutputSample>> Reference::samples_among(std::span<const std::
     const int64_t work_at_start = evaluator.work_for_elements();
     for (size_t at = 0; at < samples.size(); ++at) {
       OutputSample& sample = samples[at];
-      const SampleBudget budget = state_->budget(fusion().outputs[at].tensor, work_at_start);
+      const SampleBudget budget = state_->budget(at, work_at_start);
       int64_t start = 0;
       for (const int64_t index : indices[at]) {
         sample.expected.push_back(evaluator.element(fusion().outputs[at].tensor, index));
@@ -262,6 +310,19 @@ Result<std::vector<int64_t>> Reference::updated_elements(TensorId tensor, int64_
   return state_->evaluate(stop, body).transform([&] { return std::move(elements); });
 }
 
+Result<std::vector<std::optional<Reference::Reads>>> Reference::index_reads(TensorId tensor,
+                                                                            std::span<const int64_t> elements,
+                                                                            std::span<const TensorId> borders,
+                                                                            int64_t most_writes,
+                                                                            const std::stop_token& stop) {
+  std::vector<std::optional<Reads>> reads;
+  const auto body = [&] {
+    for (const int64_t element : elements)
+      reads.push_back(state_->evaluator.index_reads(tensor, element, borders, most_writes));
+  };
+  return state_->evaluate(stop, body).transform([&] { return std::move(reads); });
+}
+
 Result<HostTensor> Reference::tensor(TensorId tensor, const std::stop_token& stop) {
   HostTensor whole = HostTensor::zeros(fusion().tensors[tensor].dtype, state_->evaluator.shape(tensor));
   const auto body = [&] {
@@ -287,7 +348,7 @@ Result<std::shared_ptr<const std::vector<OutputSample>>> Reference::samples(cons
       samples.reserve(outputs.size());
       for (const Output& output : outputs)
         samples.push_back(sample_of(fusion(), evaluator, output.tensor, whole,
-                                    state_->budget(output.tensor, work_at_start)));
+                                    state_->budget(samples.size(), work_at_start)));
       state_->find_blind_spots(samples);
       state_->samples = std::make_shared<const std::vector<OutputSample>>(std::move(samples));
     }
@@ -366,7 +427,7 @@ Result<std::shared_ptr<Reference>> ReferenceCache::get(const Fusion& fusion, uin
     bytes += std::min(count, most_sampled_elements) * static_cast<int64_t>(sizeof(Bounds));
   }
   auto reference = std::make_shared<Reference>(
-      fusion, std::move(*inputs), ReferenceOptions{.inexact = inexact, .seeks_verdict = data == Data::Plain});
+      fusion, std::move(*inputs), ReferenceOptions{.inexact = inexact, .seeks_verdict = data != Data::Hard});
 
   const std::scoped_lock lock(state_->mutex);
   entries.push_front({seed, bytes, reference, data});
