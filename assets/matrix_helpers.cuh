@@ -133,6 +133,13 @@ __device__ __forceinline__ void consumer_barrier() {
   asm volatile("bar.sync 1, %0;" :: "n"(Threads) : "memory");
 }
 
+//= group_barrier
+// For one row of the block along TIDy. The numbers below 6 serve other barriers.
+template <int Threads>
+__device__ __forceinline__ void group_barrier() {
+  asm volatile("bar.sync %0, %1;" :: "r"(threadIdx.y + 6), "n"(Threads) : "memory");
+}
+
 //= wait_turn
 // Each warpgroup has a named barrier, at which the one before it arrives.
 __device__ __forceinline__ void wait_turn(int group) {

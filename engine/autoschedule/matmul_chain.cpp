@@ -178,6 +178,20 @@ class ChainFinder {
                        [](int64_t length) { return length == 1 || length % most_rows == 0; });
   }
 
+  /// It may see the matrices in another arrangement, as where windows get their masks.
+  [[nodiscard]] bool is_tile(StageId id) const {
+    const Stage& stage = schedule_.stages[id];
+    const std::vector<Expr>& own = shape_of(id);
+    if (stage.kind() == OpKind::Reshape)
+      return own.size() >= 2 &&
+             std::ranges::equal(std::span(own).last(2), std::span(shape_of(chain_.firsts.front())).last(2));
+    return is_elementwise(stage.kind()) && std::ranges::all_of(stage.operands(), [&](TensorId operand) {
+             const Role role = role_of(operand);
+             return role == &MatmulChain::tiles ? schedule_.tensors[operand].shape == own
+                                                : role == nullptr || own == shape_of(chain_.firsts.front());
+           });
+  }
+
   [[nodiscard]] bool is_result(StageId id) const {
     const Stage& stage = schedule_.stages[id];
     const auto has_kind = [&](OpKind kind) {
@@ -209,7 +223,8 @@ class ChainFinder {
     const bool is_scheduled =
         stage.domain.loops != stage.domain.roots || stage.placement.is_inlined() || stage.is_cut();
     if (is_scheduled || stage.parts.size() > 1 || !reads_own_rows(id)) return nullptr;
-    const bool takes_tile = !op.in.empty() && role_of(op.in.front()) == &MatmulChain::tiles;
+    const bool takes_tile = !op.in.empty() && role_of(op.in.front()) == &MatmulChain::tiles &&
+                            schedule_.tensors[std::get<TensorId>(op.in.front())].shape == shape;
     if (op.kind == OpKind::Matmul || op.kind == OpKind::Linear) {
       const auto is_member = [&](const Operand& operand) { return role_of(operand) != nullptr; };
       const std::vector<Expr>& own = shape_of(id);
@@ -227,8 +242,7 @@ class ChainFinder {
     }
     if (reads(id, &MatmulChain::seconds) || reads(id, &MatmulChain::results))
       return is_result(id) ? &MatmulChain::results : nullptr;
-    if (reads(id, &MatmulChain::tiles))
-      return is_elementwise(op.kind) && shape_of(id) == shape ? &MatmulChain::tiles : nullptr;
+    if (reads(id, &MatmulChain::tiles)) return is_tile(id) ? &MatmulChain::tiles : nullptr;
     const bool keeps_rows = is_elementwise(op.kind) || op.kind == OpKind::Broadcast ||
                             op.kind == OpKind::Squeeze || op.kind == OpKind::Reshape;
     return keeps_rows && has_rows_only(id) ? &MatmulChain::rows : nullptr;

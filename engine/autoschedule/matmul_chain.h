@@ -10,7 +10,7 @@ namespace fusescope::autoschedule {
 /// Each list has producers first, folded stages too.
 struct MatmulChain {
   std::vector<StageId> firsts;      ///< Matmuls of one shape, whose results meet elementwise.
-  std::vector<StageId> tiles;       ///< Elementwise, with that shape.
+  std::vector<StageId> tiles;       ///< Elementwise, with that shape or a view of it that is to be folded.
   std::vector<StageId> reductions;  ///< Of those, along N.
   std::vector<StageId> seconds;     ///< Matmuls that take one as A.
   std::vector<StageId> rows;        ///< Elementwise, after the reductions.

@@ -37,6 +37,7 @@ Code computed(ir::Primitive primitive, DType type, std::vector<Code> operands) {
     case Real: return member(std::move(operands[0]), "re");
     case Imag: return member(std::move(operands[0]), "im");
     case ShuffleXor: return call("__shfl_xor_sync", {code("0xffffffff"), operands[0], operands[1]});
+    case AnyLane: return call("__any_sync", {code("0xffffffff"), operands[0]});
     default: break;
   }
   const InfixOperator op = infix_operator(primitive, type);
@@ -86,7 +87,7 @@ Code apply(const ir::ValueNode& node, std::vector<Code> operands) {
   if (primitive == Select) return choice(std::move(operands[0]), std::move(operands[1]), operands[2]);
   Code result = computed(primitive, type, std::move(operands));
   const bool is_promoted =
-      is_integer(node.type) ? size_of(node.type) <= 2 : node.type == DType::Bool && primitive == ShuffleXor;
+      is_integer(node.type) ? size_of(node.type) <= 2 : node.type == DType::Bool && joins_lanes(primitive);
   return is_promoted ? construct(type, std::move(result)) : result;
 }
 

@@ -248,6 +248,7 @@ class StatementPrinter {
   static Code spell(const AsyncWait& wait) { return code("async_wait<", wait.pending, ">();"); }
   Code spell(const Barrier& barrier) {
     if (barrier.scope == Sharing::Cluster) return code("cluster_barrier();");
+    if (barrier.is_per_group) return code("group_barrier<", barrier.threads, ">();");
     if (barrier.threads > 0) return code("consumer_barrier<", barrier.threads, ">();");
     return barrier.scope == Sharing::Grid ? code("grid_barrier(", address({barrier.counter, 0}), ");")
                                           : code("__syncthreads();");

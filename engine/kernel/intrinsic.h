@@ -24,11 +24,12 @@ struct Program;
 enum class Queue : uint8_t { None, Wgmmas, TmaLoads, TmaStores };
 
 enum class Effect : uint8_t {
-  None,       ///< Nothing that the program could observe.
-  MovesData,  ///< At once, or in its queue.
-  Commits,    ///< Closes a group of its queue.
-  Waits,      ///< For the groups of its queue.
-  Fences,     ///< Orders the thread's own accesses before those of its queue; with none, of all queues.
+  None,        ///< Nothing that the program could observe.
+  MovesData,   ///< At once, or in its queue.
+  Commits,     ///< Closes a group of its queue.
+  Waits,       ///< For the groups of its queue.
+  Fences,      ///< Orders the thread's own accesses before those of its queue; with none, of all queues.
+  TakesTurns,  ///< Holds a warpgroup back, or lets one go on. It orders no access.
   // The uses of an mbarrier.
   SetsUp,
   ExpectsBytes,
@@ -285,13 +286,12 @@ struct WaitEmpty {
 };
 
 /// A warpgroup waits until the one before it, among `groups`, has passed on a turn that it has yet to take.
-/// It orders no access.
 struct WaitTurn {
   Expr group;
   int groups = 2;
 
   static constexpr IntrinsicTraits traits{
-      .name = "wait_turn", .effect = Effect::None, .needs_whole_warp = true};
+      .name = "wait_turn", .effect = Effect::TakesTurns, .needs_whole_warp = true};
   void operands(this auto& self, auto& list) { list.value(self.group); }
 };
 
@@ -299,7 +299,7 @@ struct PassTurn {
   Expr next_group;
 
   static constexpr IntrinsicTraits traits{
-      .name = "pass_turn", .effect = Effect::None, .needs_whole_warp = true};
+      .name = "pass_turn", .effect = Effect::TakesTurns, .needs_whole_warp = true};
   void operands(this auto& self, auto& list) { list.value(self.next_group); }
 };
 

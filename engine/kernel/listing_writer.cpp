@@ -36,7 +36,7 @@ struct ValueCensus {
     if (node.kind != ir::ValueKind::Apply) return;
     // A converted load is shorter than a line that names it.
     if (node.primitive == Primitive::Cast && node.operands[0]->kind != ir::ValueKind::Apply) return;
-    const bool skippable = conditional && node.primitive == Primitive::ShuffleXor;
+    const bool skippable = conditional && joins_lanes(node.primitive);
     const auto [entry, first] = named.try_emplace(&node, skippable);
     if (!first) {
       entry->second = true;

@@ -30,6 +30,8 @@ std::string_view name_of(Reason::Kind kind) {
     case IssuesTma: return "issues TMA";
     case SetsUpMbarriers: return "sets up mbarriers";
     case FirstTurn: return "first turn";
+    case OwnTile: return "own tile";
+    case BaseMoved: return "base moved";
     case Unmasked: return "unmasked";
     case WarpRoles: return "warp roles";
     case WholeVector: return "whole vector";

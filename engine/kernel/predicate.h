@@ -36,6 +36,8 @@ struct Reason {
     IssuesTma,      ///< One thread starts a TMA copy for its block.
     SetsUpMbarriers,
     FirstTurn,    ///< The last warpgroup gives the first its first turn, and the first takes back the last.
+    OwnTile,      ///< Warpgroups take a loop's iterations in turn.
+    BaseMoved,    ///< Sums need rescaling only if a running maximum's base has moved.
     Unmasked,     ///< The mask leaves all of a tile as it is.
     WarpRoles,    ///< Some warps compute, and the others load.
     WholeVector,  ///< Every lane of a vector passes its tests. Their reasons follow.

@@ -40,6 +40,7 @@ enum class Primitive : uint8_t {
   Select,  ///< (bool, then, otherwise). All three may be evaluated.
   /// (value, i32 lane mask): the value of lane `lane ^ mask`. All 32 lanes of the warp take part.
   ShuffleXor,
+  AnyLane,  ///< Whether a bool holds in any lane of the warp. All 32 take part.
   /// (i64 seed, i64 counter): an i64 of 53 random bits, `mix(mix(seed) + (counter + 1) * 0x9e3779b97f4a7c15) >> 11`
   /// in unsigned arithmetic, where `mix` is SplitMix64's finalizer.
   RandomBits,
@@ -52,5 +53,9 @@ enum class Primitive : uint8_t {
 /// Lower case, as the loop-nest printer shows it.
 std::string_view name_of(Primitive primitive);
 bool is_comparison(Primitive primitive);
+/// Whether all the lanes of a warp must reach it together.
+constexpr bool joins_lanes(Primitive primitive) {
+  return primitive == Primitive::ShuffleXor || primitive == Primitive::AnyLane;
+}
 
 }  // namespace fusescope::ir

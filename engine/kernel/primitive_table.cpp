@@ -137,6 +137,7 @@ std::vector<PrimitiveSpec> make_primitives() {
 
       {Select, "select", 3, any_type, Same, plain},
       {ShuffleXor, "shuffle_xor", 2, computed_types, Same, free, {.complex = "complex_shuffle_xor"}},
+      {AnyLane, "any_lane", 1, only<DType::Bool>, Same, plain},
       {RandomBits, "random_bits", 2, only<DType::I64>, Same, {.instructions = 40, .growth = 0},
        {.integer = "random_bits"}},
       // A quarter of a call, which four neighbours share.

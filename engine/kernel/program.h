@@ -166,6 +166,7 @@ struct Barrier {
   std::vector<BufferId> orders;  ///< The buffers that it is there for.
   BufferId counter;              ///< For a grid barrier: one element, the same for the whole kernel.
   int threads = 0;  ///< If not 0, it is only for so many of the block's first threads, in whole warps.
+  bool is_per_group = false;  ///< Then each further group of so many has a barrier of its own.
 };
 
 /// Reached by every thread of a block; it is also a block barrier. Counts the block in at `counter`, and

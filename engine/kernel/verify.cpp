@@ -318,7 +318,7 @@ class BodyVerifier {
     for (const Value& operand : value->operands) varies = std::max(varies, check(operand));
     const std::string fault = type_fault(*value);
     require(fault.empty(), fault);
-    if (value->primitive == Primitive::ShuffleXor) meet(Meeting::Warp, "a shuffle");
+    if (joins_lanes(value->primitive)) meet(Meeting::Warp, "a shuffle");
     if (shared) seen_.emplace(value.get(), varies);
     return varies;
   }

@@ -146,9 +146,9 @@ bool is_collective(const Statement& statement) {
   bool found = false;
   for_each_statement(statement, [&](const Statement& inner) {
     found = found || inner.as<Barrier>() || inner.as<Arrive>() || inner.as<Call>() || inner.as<Intrinsic>();
-    if (const auto* store = inner.as<Store>(); store != nullptr && !found) {
-      for_each_value(store->value, [&](const ValueNode& node) {
-        found = found || (node.kind == ValueKind::Apply && node.primitive == Primitive::ShuffleXor);
+    if (const Value* value = value_of(inner); value != nullptr && !found) {
+      for_each_value(*value, [&](const ValueNode& node) {
+        found = found || (node.kind == ValueKind::Apply && joins_lanes(node.primitive));
       });
     }
   });

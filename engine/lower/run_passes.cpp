@@ -72,6 +72,7 @@ constexpr std::array passes = {
     Pass{"pipeline_loops", with<pipeline_loops, thread_pipelines>},
     Pass{"pipeline_boxes", with<pipeline_tma, &Plan::tma_pipelines, &Plan::producer_warps>},
     Pass{"overlap_wgmmas", with<overlap_wgmmas, &Plan::lagged, &Plan::turns>},
+    Pass{"lag_fragments", with<lag_fragments, &Plan::lagged_fragments>},
     Pass{"reuse_shared_memory", with<reuse_shared_memory, &Plan::sizes>},
     Pass{"insert_barriers", with<insert_barriers, pipelined_buffers>},
     // So that a vector loop has one test, which can then cover all its lanes.

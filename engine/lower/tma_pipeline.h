@@ -26,6 +26,8 @@ struct ProducerWarps {
   Origin origin;
   int resident_blocks = 1;
   int movable_registers = 0;  ///< A multiprocessor's, if its warps can pass registers on; else 0.
+  Expr dealt_loop;            ///< The index of the loop whose iterations two warpgroups take in turn; else 0.
+  Origin dealt_origin;
 };
 
 }  // namespace fusescope::lowering

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "schedule/index_maps.h"
-#include "schedule/positions.h"
 #include "schedule/running_state.h"
 #include "schedule/sharing.h"
 #include "schedule/symbol_ids.h"
@@ -16,7 +15,7 @@ constexpr double endless = std::numeric_limits<double>::infinity();
 
 class MaskWalk {
  public:
-  explicit MaskWalk(const Schedule& schedule) : schedule_(schedule) {}
+  MaskWalk(const Schedule& schedule, Lengths& lengths) : schedule_(schedule), lengths_(lengths) {}
 
   /// Where the operand is `value`, which is 0 or infinite.
   Expr operand_is(const Cell& cell, size_t k, double value) {
@@ -34,7 +33,8 @@ class MaskWalk {
     const DType type = schedule_.tensors[cell.tensor].dtype;
     if (part == nullptr || ++visits_ > most_visits || is_complex(type)) return 0;
     if (value != 0 && (!is_float(type) || size_of(type) == 1)) return 0;
-    if (const auto whole = value_by_position(schedule_, cell))
+    if (const auto whole =
+            value_by_position(schedule_, cell, nullptr, type == DType::Bool ? &lengths_ : nullptr))
       return type == DType::Bool && !whole->is_constant() ? negate(*whole) : equal(*whole, 0);
     const Op& op = part->op;
     const auto operand = [&](size_t k, double wanted) { return operand_is(cell, k, wanted); };
@@ -70,8 +70,9 @@ class MaskWalk {
 
   Expr choice_is(const Cell& cell, const Expr& then, const Expr& otherwise) {
     const std::optional<Expr> condition = operand_cell(schedule_, cell, 0).and_then([&](const Cell& mask) {
-      return schedule_.tensors[mask.tensor].dtype == DType::Bool ? value_by_position(schedule_, mask)
-                                                                 : std::nullopt;
+      return schedule_.tensors[mask.tensor].dtype == DType::Bool
+                 ? value_by_position(schedule_, mask, nullptr, &lengths_)
+                 : std::nullopt;
     });
     if (!condition) return both(then, otherwise);
     if (then.is(1)) return either(*condition, otherwise);
@@ -88,22 +89,35 @@ class MaskWalk {
   }
 
   const Schedule& schedule_;
+  Lengths& lengths_;
   int visits_ = 0;
 };
 
-}  // namespace
-
-Expr dead_terms(const Schedule& schedule, StageId reduction) {
+Expr where_dead(const Schedule& schedule, StageId reduction, Lengths& lengths) {
   const Stage& stage = schedule.stages[reduction];
   const Part& part = stage.parts.front();
   if (stage.parts.size() > 1 || !part.partials.empty() || part.per_result) return 0;
   const Running kind = running_state(part).kind;
   const Cell term{stage.tensor(), root_symbols(stage.domain)};
-  MaskWalk walk(schedule);
+  MaskWalk walk(schedule, lengths);
   if (kind == Running::Max || kind == Running::OnlineSum) return walk.operand_is(term, 0, -endless);
   if (kind == Running::Min) return walk.operand_is(term, 0, endless);
   if (kind != Running::Sum) return 0;
   return either(walk.operand_is(term, 0, 0), is_matmul(part.op.kind) ? walk.operand_is(term, 1, 0) : 0);
+}
+
+}  // namespace
+
+DeadTerms dead_terms(const Schedule& schedule, StageId reduction) {
+  const Domain& domain = schedule.stages[reduction].domain;
+  const std::vector<Expr> roots = root_symbols(domain);
+  DeadTerms dead;
+  for (size_t k = 0; k < roots.size(); ++k) {
+    if (domain.axes[domain.roots[k]].is_reduction() && !roots[k].is_constant())
+      dead.lengths.apart_from.push_back(roots[k]);
+  }
+  dead.where = where_dead(schedule, reduction, dead.lengths);
+  return dead;
 }
 
 std::vector<std::pair<int, int>> skipped_depths(const Schedule& schedule, StageId stage) {

@@ -307,4 +307,11 @@ Expr is_specified(Shape index, Shape shape, std::span<const Margin> margins) {
   return inside;
 }
 
+Expr flat_index(std::span<const Expr> shape, std::span<const Expr> at) {
+  Expr flat;
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    flat = flat * shape[axis] + (shape[axis].is(1) ? 0 : at[axis]);
+  return flat;
+}
+
 }  // namespace fusescope

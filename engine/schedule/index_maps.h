@@ -34,4 +34,7 @@ std::vector<Margin> root_margins(const Schedule& schedule, const Stage& stage);
 /// Whether `index` is outside the margins of a tensor of this shape.
 Expr is_specified(std::span<const Expr> index, std::span<const Expr> shape, std::span<const Margin> margins);
 
+/// The row-major number of an element. Axes of extent 1 do not count, whatever `at` has for them.
+Expr flat_index(std::span<const Expr> shape, std::span<const Expr> at);
+
 }  // namespace fusescope

@@ -1,6 +1,8 @@
 #include "schedule/positions.h"
 
+#include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "algebra/bounds.h"
 #include "schedule/index_maps.h"
@@ -60,17 +62,43 @@ std::optional<Expr> of_integers(OpKind kind, std::span<const Expr> in) {
   }
 }
 
+/// Indices of 32 bits must hold what lengths add to a position.
+bool has_large_lengths(const Expr& value) {
+  const auto only_lengths = [](const Symbol& symbol) {
+    return symbol_number(symbol, SymbolUse::Length) ? std::nullopt : std::optional<Expr>(0);
+  };
+  const Range range = substitute(value, only_lengths).range();
+  return range.min < -largest_number || range.max > largest_number;
+}
+
 class PositionWalk {
  public:
-  PositionWalk(const Schedule& schedule, std::vector<Expr>* on_the_way)
-      : schedule_(schedule), on_the_way_(on_the_way) {}
+  PositionWalk(const Schedule& schedule, std::vector<Expr>* on_the_way, Lengths* lengths)
+      : schedule_(schedule), on_the_way_(on_the_way), lengths_(lengths) {}
 
   std::optional<Expr> value_of(const Cell& cell) {
-    const Part* part = only_part(schedule_, cell.tensor);
     const DType type = schedule_.tensors[cell.tensor].dtype;
-    if (part == nullptr || !is_whole(type) || ++visits_ > most_visits) return std::nullopt;
-    std::optional<Expr> value = result_of(part->op, cell, type);
+    if (!is_whole(type) || ++visits_ > most_visits) return std::nullopt;
+    return computed(cell, type).or_else([&] { return as_length(cell, type); });
+  }
+
+ private:
+  std::optional<Expr> as_length(const Cell& cell, DType type) {
+    if (lengths_ == nullptr || type == DType::Bool) return std::nullopt;
+    for (const auto& [index, symbol] : std::views::cartesian_product(cell.index, lengths_->apart_from)) {
+      if (mentions(index, symbol)) return std::nullopt;
+    }
+    std::vector<Cell>& cells = lengths_->cells;
+    const auto number = static_cast<size_t>(std::ranges::find(cells, cell) - cells.begin());
+    if (number == cells.size()) cells.push_back(cell);
+    return length_symbol(symbol_id(SymbolUse::Length, number), schedule_.tensors[cell.tensor]);
+  }
+
+  std::optional<Expr> computed(const Cell& cell, DType type) {
+    const Part* part = only_part(schedule_, cell.tensor);
+    std::optional<Expr> value = part != nullptr ? result_of(part->op, cell, type) : std::nullopt;
     if (!value || type == DType::Bool) return value;
+    if (lengths_ != nullptr && has_large_lengths(*value)) return std::nullopt;
     // No size is large enough to wrap an i64 around.
     const auto [least, most] = integer_limits(type);
     const Range range = value->range();
@@ -82,7 +110,6 @@ class PositionWalk {
                : std::nullopt;
   }
 
- private:
   std::optional<Expr> operand_of(const Op& op, const Cell& cell, size_t k) {
     if (const auto* number = std::get_if<Number>(&op.in[k])) return small_number(*number);
     if (const auto* size = std::get_if<Expr>(&op.in[k])) return *size;
@@ -127,14 +154,23 @@ class PositionWalk {
 
   const Schedule& schedule_;
   std::vector<Expr>* on_the_way_;
+  Lengths* lengths_;
   int visits_ = 0;
 };
 
 }  // namespace
 
+Expr length_symbol(uint64_t id, const ScheduledTensor& tensor) {
+  const auto [least, most] = integer_limits(tensor.dtype);
+  return Expr(Symbol{.id = id,
+                     .name = tensor.name + "_value",
+                     .min = std::max<int64_t>(least, -Lengths::limit),
+                     .extent = std::min<int64_t>(most, Lengths::limit) + 1});
+}
+
 std::optional<Expr> value_by_position(const Schedule& schedule, const Cell& cell,
-                                      std::vector<Expr>* on_the_way) {
-  return PositionWalk(schedule, on_the_way).value_of(cell);
+                                      std::vector<Expr>* on_the_way, Lengths* lengths) {
+  return PositionWalk(schedule, on_the_way, lengths).value_of(cell);
 }
 
 }  // namespace fusescope

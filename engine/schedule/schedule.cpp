@@ -48,7 +48,7 @@ std::vector<TensorId> Stage::named_operands() const {
 
 void Stage::for_each_step(const std::function<void(int&)>& visit) {
   for (int* one : {&placement.step, &storage.step, &cut_step, &cluster_step, &multicast_step,
-                   &producer_warps_step, &lag_step, &alternate_step, &step})
+                   &producer_warps_step, &lag_step, &alternate_step, &pingpong_step, &step})
     visit(*one);
   if (tensorized) visit(tensorized->step);
   for (Axis& axis : domain.axes) {

@@ -118,6 +118,7 @@ struct Stage {
   int producer_warps_step = -1;  ///< The step that gives its kernel's TMA copies warps of their own, if any.
   int lag_step = -1;             ///< The step that runs it one iteration behind its loop, if any.
   int alternate_step = -1;       ///< The step that makes its kernel's warpgroups take turns, if any.
+  int pingpong_step = -1;        ///< The step that deals its tiles out to two warpgroups, if any.
   std::optional<Tensorized> tensorized;
   int resident_blocks = 0;  ///< If not 0, a multiprocessor must hold so many blocks of its kernel.
   int step = -1;            ///< The step that made it.

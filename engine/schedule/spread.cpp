@@ -1,6 +1,7 @@
 // Following the axis maps through a whole fusion.
 #include <algorithm>
 #include <queue>
+#include <ranges>
 #include <set>
 
 #include "schedule/index_maps.h"
@@ -56,6 +57,42 @@ std::vector<OperandAxes> operand_axes_of(const Schedule& schedule, StageId id) {
     }
   }
   return all;
+}
+
+/// For a reshape that undoes an earlier one, with only elementwise work between them: the stage before both.
+/// No axis of the view between them stands for one that they split.
+StageId stage_before_view(const Schedule& schedule, StageId reshape) {
+  constexpr size_t most_visited = 32;
+  const auto shape_of = [&](StageId stage) -> const auto& {
+    return schedule.tensors[schedule.stages[stage].tensor()].shape;
+  };
+  const auto source_of = [&](StageId stage) {
+    return schedule.tensors[schedule.stages[stage].operands().front()].stage;
+  };
+  if (schedule.stages[reshape].kind() != OpKind::Reshape || !source_of(reshape)) return {};
+  std::vector<StageId> viewed{source_of(reshape)};
+  for (size_t k = 0; k < std::min(viewed.size(), most_visited); ++k) {
+    const Stage& stage = schedule.stages[viewed[k]];
+    if (stage.is_cut()) continue;
+    if (const StageId before = stage.kind() == OpKind::Reshape ? source_of(viewed[k]) : StageId();
+        before && shape_of(before) == shape_of(reshape) && !schedule.stages[before].is_cut())
+      return before;
+    for (const TensorId operand : is_elementwise(stage.kind()) ? stage.operands() : std::vector<TensorId>()) {
+      const StageId source = schedule.tensors[operand].stage;
+      if (source && shape_of(source) == shape_of(viewed.front())) viewed.push_back(source);
+    }
+  }
+  return {};
+}
+
+/// The same pairs, for another stage of the same shape.
+std::vector<AxisPair> moved_pairs(std::span<const AxisPair> pairs, const Domain& from, const Domain& to) {
+  std::vector<AxisPair> moved;
+  for (const auto& [own, other] : std::views::zip(from.logical, to.logical)) {
+    const auto pair = std::ranges::find(pairs, own, &AxisPair::target);
+    if (pair != pairs.end() && other) moved.push_back({pair->source, other});
+  }
+  return moved;
 }
 
 std::vector<StageId> direct_readers(const Schedule& schedule, const Node& node) {
@@ -133,6 +170,7 @@ class AxisSpreader {
       // An input that both sides of a cut read is no way round it.
       if (!done_.insert(here.node).second || (stage && cuts_.is_beyond(stage))) continue;
       if (stage) {
+        bridge_view(here, found);
         add_kept_axes(from_, schedule_.stages[stage].domain, here.pairs);
         found[stage] = here.pairs;
         missing.erase(stage);
@@ -153,6 +191,18 @@ class AxisSpreader {
   const std::vector<OperandAxes>& edges_into(StageId reader) {
     if (!edges_.contains(reader)) edges_.emplace(reader, operand_axes_of(schedule_, reader));
     return edges_.at(reader);
+  }
+
+  void bridge_view(Reached& here, const std::map<StageId, std::vector<AxisPair>>& found) {
+    const StageId before = stage_before_view(schedule_, here.node.first);
+    if (!before) return;
+    const Domain& own = schedule_.stages[here.node.first].domain;
+    const Domain& other = schedule_.stages[before].domain;
+    if (found.contains(before)) {
+      here.pairs = moved_pairs(found.at(before), other, own);
+    } else if (auto pairs = moved_pairs(here.pairs, own, other); !pairs.empty()) {
+      pending_.push({{before, {}}, schedule_.order.rank(before), ++turn_, std::move(pairs)});
+    }
   }
 
   void follow_edges(const Reached& here) {

@@ -107,6 +107,7 @@ struct Fold {
 
 struct Cut {
   std::string tensor;
+  bool off = false;
   Result<void> apply(StepCall& call) const;
 };
 
@@ -218,6 +219,12 @@ struct Lag {
 };
 
 struct Alternate {
+  std::string tensor;
+  bool off = false;
+  Result<void> apply(StepCall& call) const;
+};
+
+struct Pingpong {
   std::string tensor;
   bool off = false;
   Result<void> apply(StepCall& call) const;

@@ -217,7 +217,8 @@ std::vector<StepSpec> make_step_table() {
                  "Never stores T: each reader computes the element that it needs.",
                  "It takes any reshape, slice, pad, cat or shift at no cost. Not for reductions, scans, "
                  "scatters and outputs."}),
-      row<Cut>({"cut", placement, {in(&Cut::tensor, tensor)}, "Ends the kernel after T."}),
+      row<Cut>(
+          {"cut", placement, {in(&Cut::tensor, tensor), flag(&Cut::off, "off")}, "Ends the kernel after T."}),
       row<Rfactor>({"rfactor",
                     new_tensors,
                     {in(&Rfactor::tensor, tensor), in(&Rfactor::axes, axes), in(&Rfactor::name, name)},
@@ -329,7 +330,7 @@ std::vector<StepSpec> make_step_table() {
            {in(&Lag::tensor, tensor), flag(&Lag::off, "off")},
            "Runs the `wgmma` of T one iteration behind its loop, beside the arithmetic of the next.",
            "T comes last in a serial loop that it reduces. Its operands are in registers, or in TMA tiles of "
-           "two stages or more.",
+           "two stages or more. An `mma` runs one step along K behind the loads of its fragments.",
            droppable}),
       row<Alternate>(
           {"alternate",
@@ -337,6 +338,14 @@ std::vector<StepSpec> make_step_table() {
            {in(&Alternate::tensor, tensor), flag(&Alternate::off, "off")},
            "Makes the warpgroups of T's kernel take turns at starting `wgmma`.",
            "One then has the tensor cores while the others do arithmetic. There are 2 to 4, along TIDy.",
+           droppable}),
+      row<Pingpong>(
+          {"pingpong",
+           kernels,
+           {in(&Pingpong::tensor, tensor), flag(&Pingpong::off, "off")},
+           "Deals the iterations of T's outermost serial loop out to two warpgroups, so that one multiplies "
+           "while the other runs its epilogue.",
+           "The kernel is scheduled for one warpgroup, with `warp_specialize`. Both share its pipelines.",
            droppable}),
       row<WarpSpecialize>(
           {"warp_specialize",
@@ -381,14 +390,14 @@ std::vector<StepSpec> make_step_table() {
            "get copies, called `…_unscaled`. If T is a maximum, F is a tensor times a positive number, which "
            "moves.",
            {.changes_numerics = true}}),
-      row<Skip>({"skip",
-                 numerics,
-                 {in(&Skip::tensor, tensor), in(&Skip::axis, axis), flag(&Skip::off, "off")},
-                 "Leaves out the iterations of a reduced loop whose terms are all masked. Changes numerics.",
-                 "The mask is made from `iota`s or a triangle. Tiles that it leaves whole do not test it. On "
-                 "the outer half of another "
-                 "split, it only ends the loop where the axis does.",
-                 inexact}),
+      row<Skip>(
+          {"skip",
+           numerics,
+           {in(&Skip::tensor, tensor), in(&Skip::axis, axis), flag(&Skip::off, "off")},
+           "Leaves out the iterations of a reduced loop whose terms are all masked. Changes numerics.",
+           "The mask is made from `iota`s, lengths or a triangle. Tiles that it leaves whole do not test it. "
+           "On the outer half of another split, it only ends the loop where the axis does.",
+           inexact}),
       row<Widen>({"widen",
                   numerics,
                   {in(&Widen::tensors, tensors)},

@@ -13,6 +13,7 @@ enum class SymbolUse : uint8_t {
   Code,     ///< A loop or definition in a kernel.
   Part,     ///< A shared part of a long index.
   Helper,   ///< A loop or definition in a device function.
+  Length,   ///< An integer that a mask reads, while the mask is being analysed.
 };
 
 constexpr int symbol_use_shift = 48;

@@ -192,6 +192,13 @@ const Instruction* shuffle_lanes(const Instruction& instruction, Warp& warp) {
   return after(instruction);
 }
 
+const Instruction* vote_any(const Instruction& instruction, Warp& warp) {
+  if (warp.active != ~Mask{0}) fail_shuffle(warp, instruction);
+  const std::span votes(warp.at<uint8_t>(instruction.a.at), warp_size);
+  std::fill_n(warp.at<uint8_t>(instruction.out), warp_size, std::ranges::contains(votes, 1) ? 1 : 0);
+  return after(instruction);
+}
+
 template <class From>
 Handler real_cast_handler(DType to) {
   switch (to) {
@@ -227,6 +234,7 @@ Handler primitive_handler(ir::Primitive primitive, DType type) {
     return by_size(size_of(type), []<class T>() -> Handler { return &select_lanes<T>; });
   if (primitive == ir::Primitive::ShuffleXor)
     return by_size(size_of(type), []<class T>() -> Handler { return &shuffle_lanes<T>; });
+  if (primitive == ir::Primitive::AnyLane) return &vote_any;
   Handler handler = nullptr;
   switch (type) {
     case DType::I32: handler = integer_handler<int32_t>(primitive); break;

@@ -81,23 +81,33 @@ void let_go(std::span<Warp> warps) {
   share_knowledge(met);
 }
 
-/// Carries out a barrier that is only for the block's first warps, if those have reached one.
+/// The warps that meet the waiting one, if those are not the whole block.
+std::span<Warp> partial_members(ThreadBlock& block, const Warp& waiter) {
+  if (!waiter.is_parked) return {};
+  const auto kind = static_cast<Rendezvous>(waiter.waiting->number);
+  if (kind != Rendezvous::SomeWarps && kind != Rendezvous::OwnGroup) return {};
+  const size_t count = waiter.waiting->out / warp_size;
+  const size_t first = kind == Rendezvous::OwnGroup ? waiter.first_thread / warp_size / count * count : 0;
+  return std::span(block.warps).subspan(first, count);
+}
+
+/// Carries out a barrier that is only for some of the block's warps, if those have reached one.
 bool pass_partial_barrier(ThreadBlock& block) {
-  const auto is_partial = [](const Warp& warp) {
-    return warp.is_parked && warp.waiting->number == std::to_underlying(Rendezvous::SomeWarps);
-  };
-  const auto waiter = std::ranges::find_if(block.warps, is_partial);
-  if (waiter == block.warps.end()) return false;
-  const Instruction& barrier = *waiter->waiting;
-  const std::span<Warp> members = std::span(block.warps).first(barrier.out / warp_size);
-  if (std::ranges::any_of(members, [](const Warp& warp) { return warp.stalled_at != nullptr; })) return false;
-  for (const Warp& warp : members) {
-    if (warp.waiting != &barrier) fail_barrier(*waiter, barrier, warp.first_thread, warp.waiting);
+  for (const Warp& waiter : block.warps) {
+    const std::span<Warp> members = partial_members(block, waiter);
+    if (members.empty() ||
+        std::ranges::any_of(members, [](const Warp& warp) { return warp.stalled_at != nullptr; }))
+      continue;
+    const Instruction& barrier = *waiter.waiting;
+    for (const Warp& warp : members) {
+      if (warp.waiting != &barrier) fail_barrier(waiter, barrier, warp.first_thread, warp.waiting);
+    }
+    if (Observer* const observer = block.launch->code.observer) observer->gathered(block, &barrier);
+    let_go(members);
+    block.clock.tick();
+    return true;
   }
-  if (Observer* const observer = block.launch->code.observer) observer->gathered(block, &barrier);
-  let_go(members);
-  block.clock.tick();
-  return true;
+  return false;
 }
 
 const Instruction* run_intervals(ThreadBlock& block) {

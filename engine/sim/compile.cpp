@@ -209,7 +209,8 @@ class KernelCompiler {
     out_.emit(
         {.run = wait_for_block,
          .out = static_cast<Register>(barrier.threads),
-         .number = std::to_underlying(barrier.threads > 0                     ? Rendezvous::SomeWarps
+         .number = std::to_underlying(barrier.is_per_group                    ? Rendezvous::OwnGroup
+                                      : barrier.threads > 0                   ? Rendezvous::SomeWarps
                                       : grid                                  ? Rendezvous::GridBarrier
                                       : barrier.scope == ir::Sharing::Cluster ? Rendezvous::ClusterBarrier
                                                                               : Rendezvous::BlockBarrier),
@@ -444,9 +445,9 @@ class KernelCompiler {
                          .c = {in[2]},
                          .d = in[3],
                          .number = std::to_underlying(primitive),
-                         .site = primitive == ShuffleXor ? out_.site() : 0});
+                         .site = joins_lanes(primitive) ? out_.site() : 0});
     };
-    if (size_of(type) > 2 || node.primitive == Select || node.primitive == ShuffleXor)
+    if (size_of(type) > 2 || node.primitive == Select || joins_lanes(node.primitive))
       return emit(node.primitive, type);
 
     // Bools and short integers are promoted, as in C.

@@ -28,6 +28,7 @@ const Instruction* wait_for_block(const Instruction& instruction, Warp& warp);
 enum class Rendezvous : uint8_t {
   BlockBarrier,
   SomeWarps,  ///< Those of the first `out` threads.
+  OwnGroup,   ///< Those of the `out` neighbouring threads that the warp is among.
   ClusterBarrier,
   GridBarrier,
   Arrive,  ///< At `array[a]`, for `b` blocks; `out` is whether this is the last.

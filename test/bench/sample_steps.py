@@ -1,6 +1,7 @@
 """Times a sample after each of its steps, as against_torch.py times a workload."""
 
 import argparse
+import functools
 import json
 import statistics
 import subprocess
@@ -12,6 +13,9 @@ import against_torch as bench
 import torch
 
 LONGEST_REPEATED_US = 20_000
+PEERS = bench.PEERS | {
+    "attention": functools.partial(torch.nn.functional.scaled_dot_product_attention, is_causal=True)
+}
 
 
 def exported(program, sample, count, folder):
@@ -41,7 +45,7 @@ def microseconds(module, input_sets, exact):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sample", type=Path)
-    parser.add_argument("peer", choices=bench.PEERS, help="the workload that computes the same")
+    parser.add_argument("peer", choices=PEERS, help="the workload that computes the same")
     parser.add_argument("--skip", type=int, nargs="*", default=[], help="steps that would run for minutes")
     parser.add_argument("--program", default=bench.ROOT / "build/bin/fusescope")
     arguments = parser.parse_args()
@@ -53,12 +57,13 @@ def main():
         input_sets = [bench.new_inputs(modules[-1], sample["sizes"]) for _ in range(4)]
 
         def load(module):
-            module.driver("cuCtxSetCurrent", module.context(0))
-            module.module(module.BEST, 0)
+            major, minor = torch.cuda.get_device_capability()
+            module.ensure_context(0)
+            module.loaded(module.BEST, 10 * major + minor)
 
         list(pool.map(load, filter(None, modules)))
     modules[-1].run(*input_sets[0])  # The first operator that is called imports much of PyTorch.
-    exact = bench.as_tuple(bench.PEERS[arguments.peer](*(one.double() for one in input_sets[0])))
+    exact = bench.as_tuple(PEERS[arguments.peer](*(one.double() for one in input_sets[0])))
     for count, module in reversed(list(zip(counts, modules, strict=True))):
         time = f"{microseconds(module, input_sets, exact):.1f}" if module else "problem"
         print(count, time, sample["schedule"][count - 1], sep="\t", flush=True)

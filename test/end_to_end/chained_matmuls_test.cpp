@@ -51,6 +51,25 @@ TEST_F(Simulated, WgmmasThatPtxasSerializesAreNoted) {
   EXPECT_TRUE(is_noted());
 }
 
+// A block clamps what it loads to 2^24, and then knows no bounds.
+TEST_F(Simulated, LengthsOfAnySizeSkipNoLiveTile) {
+  options.compile = false;
+  for (const char* const range : {"range=[16777100, 16777215]", "range=[16777300, 16777400]"}) {
+    const std::string scores = "far = add(j, 16777000);" + lengths_scores(cat("i64[2] ", range), "far");
+    const Schedule schedule =
+        value_of(auto_schedule(scheduled(Attention{.scores = scores}.text()), default_target())).schedule;
+    EXPECT_THAT(step_lines(schedule), Contains(StartsWith("skip")));
+    expect_right(schedule);
+  }
+}
+
+TEST_F(Simulated, RaggedAttentionSpillsNothing) {
+  const Attention ragged{.heads = 34, .queries = 400, .keys = 400, .depth = 128, .scores = causal_scores};
+  const RunReport report =
+      expect_right(value_of(auto_schedule(scheduled(ragged.text()), default_target())).schedule);
+  EXPECT_EQ(report.kernels.at(0).resources.value().spill_store_bytes, 0);
+}
+
 class OnePass : public Simulated {
  protected:
   /// A softmax of `x` times `v`, in f32.

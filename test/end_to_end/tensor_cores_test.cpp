@@ -2,6 +2,7 @@
 #include "end_to_end/simulated.h"
 #include "kernel/what_if.h"
 #include "support/matmuls.h"
+#include "support/tiled_matmuls.h"
 
 namespace fusescope {
 namespace {
@@ -70,6 +71,32 @@ TEST_F(TensorCores, TheSimulatorCatchesEveryMissingFence) {
               ElementsAre(HasSubstr("no proxy_fence")));
   EXPECT_THAT(faults_without(persistent_matmul(true), "consumer_barrier"),
               ElementsAre(HasSubstr("no barrier between"), HasSubstr("no barrier between")));
+}
+
+TEST_F(TensorCores, TwoWarpgroupsTakeTilesInTurn) {
+  const std::string fusion =
+      "size M = 330; size N = 136; size K = 400; input a bf16[M, K]; input b bf16[N, K];"
+      "y = linear(a, b); output y";
+  const Steps steps = wgmma_steps({"multicast b_tile", "warp_specialize y_sums", "pingpong y_sums"});
+  expect_right(fusion, steps);
+  EXPECT_THAT(faults_without({.fusion = fusion, .steps = steps}, "group_barrier"),
+              ElementsAre(HasSubstr("no barrier between"), HasSubstr("no barrier between")));
+  const Diagnostic unloaded = problem(fusion, wgmma_steps({"pingpong y_sums"}));
+  EXPECT_EQ(unloaded.code, "pingpong-impossible");
+  EXPECT_THAT(unloaded.message, HasSubstr("no warps of their own"));
+}
+
+TEST_F(TensorCores, FragmentsLoadOneStepAheadOfALaggingMma) {
+  Steps steps = mma_steps();
+  steps.emplace_back("lag y");
+  EXPECT_THAT(messages(value_of(lower(scheduled(matmul_of(40, 24, 200), steps), default_target())).problems),
+              HasSubstr("a loop over its results"));
+  std::ranges::replace(steps, "reorder y 0 3 5 1 2 4 6", "reorder y 0 3 5 1 6 2 4");
+  expect_right(scheduled(matmul_of(40, 24, 200), steps));
+  EXPECT_THAT(problem(matmul, {"split c 2 48", "split c 0 16", "split c 2 8", "reorder c 0 2 4 1 3 5",
+                               "tensorize c mma 16 8 16", "lag c"})
+                  .message,
+              HasSubstr("an even number of steps"));
 }
 
 TEST_F(TensorCores, AThreadStoresItsOwnWritesAfterAFenceAlone) {

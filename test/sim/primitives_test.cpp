@@ -81,7 +81,7 @@ TEST_F(Primitives, AllThatTheVerifierAcceptsRuns) {
   for (const PrimitiveSpec& spec : primitive_table()) {
     // These have operands of several types, and tests of their own.
     if (spec.gives == PrimitiveSpec::Gives::Stated || spec.primitive == Primitive::Select ||
-        spec.primitive == Primitive::ShuffleXor)
+        joins_lanes(spec.primitive))
       continue;
     for (const DType type : dtype_table.keys()) {
       if (!spec.takes(type)) continue;

@@ -33,6 +33,12 @@ struct Attention {
 
 inline constexpr const char* causal_scores = "hidden = lt(d, 0); x = where(hidden, -inf, c)";
 
+/// Hides where `place` has reached a head's length. `back` is `j - i`.
+inline std::string lengths_scores(std::string_view lengths, std::string_view place) {
+  return cat("input lengths ", lengths, "; n = broadcast(lengths, axes=[1, 2]); back = neg(d); hidden = ge(",
+             place, ", n); x = where(hidden, -inf, c)");
+}
+
 struct ChainedMatmul {
   std::string name;
   std::string fusion;
@@ -66,6 +72,19 @@ inline std::vector<ChainedMatmul> chained_matmuls() {
        attention(
            "a = trunc_div(i, 256); b = trunc_div(j, 256); hidden = ne(a, b); x = where(hidden, -inf, c)"),
        1, "skip"},
+      {"lengths", attention(lengths_scores("i32[2] range=[1, 392]", "j")), 1, "skip"},
+      {"causal_after_a_cache", attention(lengths_scores("i64[2] range=[1, 200]", "back")), 1, "skip"},
+      {"windows",
+       Attention{
+           .heads = 6,
+           .queries = 49,
+           .keys = 49,
+           .depth = 32,
+           .scores =
+               "input mask f32[3, 49, 49]; seen = reshape(c, shape=[2, 3, 49, 49]); masked = add(seen, mask);"
+               "x = reshape(masked, shape=[6, 49, 49])"}
+           .text(),
+       1, "online"},
       // The first tiles of each row have no live term, and nothing says so before they run.
       {"empty_first_tiles", attention("t = mul(j, j); hidden = lt(t, 70000); x = where(hidden, -inf, c)"), 1,
        "online"},
@@ -88,6 +107,16 @@ inline std::vector<ChainedMatmul> chained_matmuls() {
            "mean = mean(sq, axes=[1], keepdim=true); scale = rsqrt(mean); n = mul(b, scale); y = cast(n, "
            "dtype=bf16); output y",
        1, "lanes_like"},
+      {"norm_by_turns",
+       "input x bf16[34000, 128]; input w bf16[256, 128]; input r bf16[34000, 256]; a = linear(x, w, "
+       "dtype=f32);"
+       "b = add(a, r); sq = mul(b, b); mean = mean(sq, axes=[1], keepdim=true); scale = rsqrt(mean);"
+       "n = mul(b, scale); y = cast(n, dtype=bf16); output y",
+       1, "pingpong"},
+      {"epilogue_by_turns",
+       "input x bf16[6200, 200]; input w bf16[2040, 200]; a = linear(x, w, dtype=f32); s = sigmoid(a);"
+       "h = mul(a, s); y = cast(h, dtype=bf16); output y",
+       1, "pingpong"},
       {"long_rows", deep + "600, 320]; a = linear(x, w, dtype=f32); y = min(a, axes=[1]); output y", 2,
        "rfactor y"},
   };

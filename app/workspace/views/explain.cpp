@@ -61,6 +61,7 @@ class Explainer {
     if (const auto* barrier = statement != nullptr ? statement->as<ir::Barrier>() : nullptr) {
       result_.title = barrier->scope == ir::Sharing::Grid      ? "A barrier for the whole grid"
                       : barrier->scope == ir::Sharing::Cluster ? "A barrier for the cluster"
+                      : barrier->is_per_group                  ? "A barrier for each warpgroup"
                       : barrier->threads > 0
                           ? cat("A barrier for the block's first ", barrier->threads, " threads")
                           : "A barrier for the block";

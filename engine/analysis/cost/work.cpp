@@ -317,8 +317,11 @@ class FlowFinder {
 };
 
 /// Boxes pass L1 by. Each byte of their buffer is taken to cross between L2 and memory once.
+/// Neighbouring multiprocessors that ask for a box at about one time are served together.
 Flow flow_of_tma(const TmaTraffic& traffic, double blocks, double buffer_bytes) {
-  const double bytes = traffic.bytes * blocks;
+  constexpr double served_together = 4;
+  const double asked = traffic.bytes * blocks;
+  const double bytes = std::max(asked / served_together, std::min(asked, buffer_bytes));
   return {
       .writes = traffic.writes,
       .requests = traffic.boxes * blocks,

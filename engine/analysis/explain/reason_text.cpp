@@ -102,6 +102,12 @@ std::string reason_text(const Schedule& schedule, const ir::Reason& reason) {
     case Kind::FirstTurn:
       return "The warpgroups take turns. The last gives the first its first turn, and the first takes back "
              "the last.";
+    case Kind::OwnTile:
+      return "Two warpgroups take the iterations in turn. The first waits for none, and the last passes none "
+             "on.";
+    case Kind::BaseMoved:
+      return "The base of the running maximum seldom moves. Until it does in a row of the warp, each factor "
+             "is 1.";
     case Kind::Unmasked:
       return "The mask leaves all of this tile as it is, so this copy of the loop does not test it.";
     case Kind::WarpRoles:

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "autoschedule/recipes/hopper_tiles.h"
+#include "autoschedule/recipes/result_tiles.h"
 #include "autoschedule/recipes/short_runs.h"
 #include "schedule/nest.h"
 
@@ -12,31 +13,31 @@ constexpr int64_t enough_stages = 4;
 constexpr int64_t narrowest_slice = 64;
 constexpr int64_t columns_of_run = 128;
 
-StageId last_stage(const Matmul& matmul) {
-  return matmul.epilogue.empty() ? matmul.stage : matmul.epilogue.back();
-}
-
-/// Whether the kernel has one result, whose rows TMA can write.
-bool has_tma_result(const StepWriter& writer, const Matmul& matmul) {
-  const StageId last = last_stage(matmul);
-  return matmul.epilogue.size() <= 1 &&
-         (last == matmul.stage || is_read_only_by(writer.now(), matmul, last)) &&
-         can_store_by_tma(writer, matmul, last);
-}
-
-void share_memory(const StepWriter& writer, const Matmul& matmul, HopperShape& shape) {
+void share_memory(StepWriter& writer, const Matmul& matmul, HopperShape& shape) {
   const int64_t stage_bytes = (shape.tile.m + shape.tile.n) * swizzled_row_bytes;
-  const int64_t column_bytes =
-      shape.tile.m * size_of(writer.now().tensors[writer.now().stages[last_stage(matmul)].tensor()].dtype);
+  const int64_t column_bytes = shape.rows_in_block() * tiled_result_bytes(writer, matmul);
   const auto stages_beside = [&](int64_t columns) {
     return tma_stages(writer, stage_bytes, columns * column_bytes);
   };
-  if (has_tma_result(writer, matmul)) {
+  if (column_bytes > 0) {
     shape.stored_columns = shape.tile.n;
     while (stages_beside(shape.stored_columns) < enough_stages && shape.stored_columns > narrowest_slice)
       shape.stored_columns /= 2;
   }
-  shape.stages = stages_beside(shape.stored_columns);
+  const int64_t most = stages_beside(shape.stored_columns);
+  shape.stages = writer.choose("stages", most, {most > enough_stages ? enough_stages : 0});
+}
+
+HopperShape choose_hopper_shape(StepWriter& writer, Matmul& matmul) {
+  static constexpr std::array<TileShape, 4> tiles_on_offer = {
+      {{128, 256, 1}, {128, 128, 0.85}, {64, 128, 0.6}, {64, 64, 0.4}}};
+  TileShape tile = best_tile(writer, matmul, tiles_on_offer, writer.target.multiprocessors);
+  if (const auto shape = pingpong_shape(writer, matmul, tile, matmul.epilogue);
+      shape && tiled_result_bytes(writer, matmul) > 0)
+    return *shape;
+  tile = choose_tile(writer, matmul, tiles_on_offer);
+  split_terms(writer, matmul, tile_count(writer, matmul, tile), swizzled_row_bytes / matmul.element_bytes());
+  return hopper_shape(writer, matmul, tile);
 }
 
 /// Gives each element of the last two loops to the thread that has its sum. `propagate` would undo the
@@ -62,16 +63,6 @@ void lay_out_as_sums(StepWriter& writer, StageId tile) {
   writer.parallelize(tile, pair.inner, Parallel::Vectorize, "Both neighbours in one store.");
 }
 
-/// Lets the result leave through a shared tile. Returns the stage that stores it.
-StageId store_through_tile(StepWriter& writer, Matmul& matmul, const HopperShape& shape) {
-  if (matmul.epilogue.empty()) {
-    matmul.epilogue = {writer.cache_before(matmul.stage, "_sums", "The sums stay in registers.")};
-  } else {
-    writer.spread(matmul.stage, matmul.epilogue);
-  }
-  return add_result_tile(writer, matmul.epilogue.back(), shape);
-}
-
 }  // namespace
 
 std::vector<StageId> schedule_hopper_matmul(StepWriter& writer, StageId lead,
@@ -79,19 +70,15 @@ std::vector<StageId> schedule_hopper_matmul(StepWriter& writer, StageId lead,
   Matmul matmul = matmul_of(writer, lead, open);
   if (!suits_wgmma(writer, matmul)) return {};
   const StageId scaled = take_scaled_sum(writer, matmul, open);
-  static constexpr std::array<TileShape, 4> tiles_on_offer = {
-      {{128, 256, 1}, {128, 128, 0.85}, {64, 128, 0.6}, {64, 64, 0.4}}};
-  const TileShape tile = best_tile(writer, matmul, tiles_on_offer, writer.target.multiprocessors);
-
-  split_terms(writer, matmul, tile_count(writer, matmul, tile), swizzled_row_bytes / matmul.element_bytes());
-  HopperShape shape = hopper_shape(writer, matmul, tile);
+  HopperShape shape = choose_hopper_shape(writer, matmul);
   if (scaled) shape.step = 1;
   share_memory(writer, matmul, shape);
   const StageId stage = matmul.stage;
   const HopperLoops loops = deal_out_tiles(writer, matmul, shape);
   const bool has_epilogue = !matmul.epilogue.empty();
   std::vector<StageId> others;
-  if (shape.stored_columns > 0) others.push_back(store_through_tile(writer, matmul, shape));
+  if (shape.stored_columns > 0)
+    others.push_back(add_result_tile(writer, result_stage(writer, matmul), shape));
 
   share_rows(writer, stage, shape);
   const Runs run = split_off_runs(writer, matmul, loops.tiles.n.inner, columns_of_run, scaled);
@@ -104,14 +91,14 @@ std::vector<StageId> schedule_hopper_matmul(StepWriter& writer, StageId lead,
     pipeline_operand(writer, others.back(), shape.stages * writer.extent(run.stage, pieces),
                      k == 1 && shape.cluster > 1);
   }
-  specialize_warps(writer, stage, loops);
+  specialize_warps(writer, stage, shape, loops);
   if (run.stage != stage && shape.groups > 1)
     writer.add(steps::Alternate{writer.name(run.stage)},
                "One group adds up its run while the other multiplies.");
   others.push_back(run.stage);
 
   if (shape.stored_columns == 0) return close_product(writer, matmul, others);
-  if (shape.stored_columns < tile.n) {
+  if (shape.stored_columns < shape.tile.n) {
     const StageId result = matmul.epilogue.back();
     const int slices = writer.now().stages[result].placement.position - 1;
     lay_out_as_sums(writer, result);
@@ -121,7 +108,7 @@ std::vector<StageId> schedule_hopper_matmul(StepWriter& writer, StageId lead,
   } else {
     writer.spread(stage, matmul.epilogue);
     writer.add(steps::InlineMost{{writer.name(stage)}}, "The sums stay in the threads that made them.");
-    if (has_epilogue) unroll_epilogue(writer, matmul);
+    if (has_epilogue) unroll_in_threads(writer, matmul.epilogue.back());
   }
   close_kernel(writer, std::span(others).first(1));
   others.insert(others.end(), {stage, matmul.epilogue.back()});

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "autoschedule/recipes/hopper_tiles.h"
+#include "autoschedule/recipes/result_tiles.h"
 #include "schedule/find_uses.h"
 
 namespace fusescope::autoschedule {
@@ -17,7 +18,7 @@ std::vector<Expr> root_extents(const Domain& domain) {
 
 bool is_only_for(const StepWriter& writer, const Matmul& matmul, StageId result) {
   return matmul.outer_terms.empty() && is_read_only_by(writer.now(), matmul, result) &&
-         can_store_by_tma(writer, matmul, result);
+         has_aligned_rows(writer, matmul, result);
 }
 
 std::optional<Matmul> partner_of(const StepWriter& writer, const Matmul& first,
@@ -90,7 +91,7 @@ std::vector<StageId> schedule_hopper_pair(StepWriter& writer, StageId lead,
       pipeline_operand(writer, stages.back(), shape.stages, operand == 1 && shape.cluster > 1);
     }
   }
-  specialize_warps(writer, lead, loops[0]);
+  specialize_warps(writer, lead, shape, loops[0]);
   close_kernel(writer, std::span(stages).first(1));
   return stages;
 }

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "autoschedule/recipes/hopper_tiles.h"
+#include "autoschedule/recipes/result_tiles.h"
 #include "schedule/find_uses.h"
 
 namespace fusescope::autoschedule {
@@ -59,7 +60,7 @@ class RowsWriter {
   std::vector<StageId> write() && {
     const StageId result = members_.back();
     if (shape_.has_whole_rows && now().stages[result].is_plain() &&
-        can_store_by_tma(writer_, matmul_, result) && take_room(now().stages[result].tensor()))
+        has_aligned_rows(writer_, matmul_, result) && take_room(now().stages[result].tensor()))
       shape_.stored_columns = shape_.tile.n;
     const std::vector<std::pair<StageId, TensorId>> sides = side_operands();
     shape_.stages = tma_stages(writer_, stage_bytes(), other_bytes_);
@@ -73,6 +74,12 @@ class RowsWriter {
     stages.push_back(matmul_.stage);
     keep_in_kernel(stages, loops.outer);
     for (const auto& [reader, tensor] : sides) {
+      if (shape_.is_pingpong) {
+        stages.push_back(writer_.cache(tensor, "_early",
+                                       "It comes while the warpgroup waits for its turn and multiplies."));
+        writer_.inline_in(members_.emplace_back(stages.back()), reader, loops.outer, "One tile at a time.");
+        continue;
+      }
       stages.push_back(writer_.cache(tensor, "_tile", "It comes while the matmul runs.", CopyVia::Tma));
       writer_.inline_in(stages.back(), reader, loops.outer, "One tile at a time.");
       swizzle_tile(writer_, stages.back(), "As TMA writes it, with eight rows in different banks.");
@@ -83,7 +90,7 @@ class RowsWriter {
       stages.push_back(add_operand_tile(writer_, matmul_, k, loops.tiles.k.outer, CopyVia::Tma));
       pipeline_operand(writer_, stages.back(), shape_.stages, k == 1 && shape_.cluster > 1);
     }
-    specialize_warps(writer_, matmul_.stage, loops);
+    specialize_warps(writer_, matmul_.stage, shape_, loops);
     return stages;
   }
 
@@ -93,19 +100,23 @@ class RowsWriter {
 
   /// For a shared tile of the tensor, if that leaves two stages for the operands.
   bool take_room(TensorId tensor) {
-    const int64_t bytes = shape_.tile.m * shape_.tile.n * size_of(now().tensors[tensor].dtype);
+    const int64_t bytes = shape_.rows_in_block() * shape_.tile.n * size_of(now().tensors[tensor].dtype);
     if (tma_stages(writer_, stage_bytes(), other_bytes_ + bytes) < 2) return false;
     other_bytes_ += bytes;
     return true;
   }
 
-  /// Such as a residual, which threads would wait for.
+  /// Such as a residual, which threads would wait for. Under `pingpong`, registers have room for one of 16
+  /// bits.
   std::vector<std::pair<StageId, TensorId>> side_operands() {
     std::vector<std::pair<StageId, TensorId>> found;
     for (const StageId stage : members_) {
       if (writer_.domain(stage).roots.size() + 1 != writer_.domain(matmul_.stage).roots.size()) continue;
-      for (const TensorId tensor : tiled_inputs(writer_, stage)) {
-        if (take_room(tensor)) found.emplace_back(stage, tensor);
+      for (const TensorId tensor :
+           tiled_inputs(writer_, stage, shape_.is_pingpong ? members_ : std::vector{stage})) {
+        if (shape_.is_pingpong ? found.empty() && size_of(now().tensors[tensor].dtype) <= 2
+                               : take_room(tensor))
+          found.emplace_back(stage, tensor);
       }
     }
     return found;
@@ -160,6 +171,11 @@ std::vector<StageId> schedule_hopper_rows(StepWriter& writer, StageId lead,
   // With fewer tiles, narrower ones or shared terms fill the GPU, which gains more.
   if (members.empty() || tile_count(writer, matmul, shape.tile) * 2 < writer.target.multiprocessors)
     return {};
+  if (const auto halved = pingpong_shape(writer, matmul, shape.tile, members);
+      halved && shape.has_whole_rows) {
+    shape = *halved;
+    shape.has_whole_rows = true;
+  }
   return RowsWriter(writer, matmul, std::move(members), shape).write();
 }
 

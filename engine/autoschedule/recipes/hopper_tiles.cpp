@@ -30,35 +30,6 @@ bool suits_wgmma(const StepWriter& writer, const Matmul& matmul) {
   return true;
 }
 
-bool can_store_by_tma(const StepWriter& writer, const Matmul& matmul, StageId last) {
-  const Schedule& schedule = writer.now();
-  const ScheduledTensor& result = schedule.tensors[schedule.stages[last].tensor()];
-  const Traffic traffic = traffic_of(writer, last);
-  const Stream& stores = traffic.streams.back();
-  const Domain& domain = writer.domain(last);
-  const Domain& own = writer.domain(matmul.stage);
-  const auto is_aligned = [&](AxisId axis) {
-    return !axis || axis == domain.logical.back() || stores.stride[axis] * stores.element_bytes % 16 == 0;
-  };
-  const auto reads_plainly = [&](const Stream& stream) {
-    return stream.tensor != schedule.stages[matmul.stage].tensor() || stream.stride == stores.stride;
-  };
-  return !(result.output && schedule.fusion->output_of(result.output)->overwrites) &&
-         own.logical.back() == matmul.n && own.logical[own.logical.size() - 2] == matmul.m &&
-         result.shape == schedule.tensors[schedule.stages[matmul.stage].tensor()].shape &&
-         result.shape.size() <= 5 && stores.element_bytes >= 2 && stores.element_bytes <= 4 &&
-         stores.stride[domain.logical.back()] == 1 &&
-         writer.extent(last, domain.logical.back()) * stores.element_bytes % 16 == 0 &&
-         std::ranges::all_of(domain.logical, is_aligned) &&
-         std::ranges::all_of(traffic.streams, reads_plainly);
-}
-
-bool is_read_only_by(const Schedule& schedule, const Matmul& matmul, StageId reader) {
-  return !schedule.is_output(matmul.stage) &&
-         std::ranges::all_of(schedule.nest->stages[matmul.stage].uses,
-                             [&](const Use& use) { return use.reader == reader; });
-}
-
 HopperShape hopper_shape(const StepWriter& writer, const Matmul& matmul, const TileShape& tile) {
   const Target& target = writer.target;
   HopperShape shape{
@@ -71,6 +42,27 @@ HopperShape hopper_shape(const StepWriter& writer, const Matmul& matmul, const T
       writer.extent(matmul.stage, matmul.n) * matmul.element_bytes() % swizzled_row_bytes != 0;
   shape.cluster =
       pairs_up && shares_well && tile_count(writer, matmul, tile) >= target.multiprocessors ? 2 : 1;
+  return shape;
+}
+
+std::optional<HopperShape> pingpong_shape(const StepWriter& writer, const Matmul& matmul,
+                                          const TileShape& tile, std::span<const StageId> epilogue) {
+  // Half tiles load more for each result, which only a long epilogue repays.
+  constexpr int64_t terms_for_each_op = 128;
+  constexpr int64_t fewest_turns = 2;
+  constexpr int64_t columns = 256;
+  int64_t ops = 0;
+  for (const StageId stage : epilogue)
+    ops += std::ranges::count(writer.now().nest->stages[stage].reads.reads, Read::Kind::Folded, &Read::kind);
+  const int64_t terms =
+      writer.extent(matmul.stage, matmul.k) * writer.extent(matmul.stage, matmul.outer_terms);
+  if (matmul.element_bytes() != 2 || tile.m != 2 * group_rows || tile.n != columns ||
+      ops * terms_for_each_op < terms ||
+      tile_count(writer, matmul, tile) < fewest_turns * writer.target.multiprocessors)
+    return std::nullopt;
+  HopperShape shape = hopper_shape(writer, matmul, {group_rows, columns});
+  shape.is_pingpong = true;
+  shape.cluster = 1;  // A pair of blocks would wait for each other's turns.
   return shape;
 }
 
@@ -153,9 +145,13 @@ StageId add_result_tile(StepWriter& writer, StageId tile, const HopperShape& sha
   return store;
 }
 
-void specialize_warps(StepWriter& writer, StageId stage, const HopperLoops& loops) {
+void specialize_warps(StepWriter& writer, StageId stage, const HopperShape& shape, const HopperLoops& loops) {
   writer.add(steps::WarpSpecialize{writer.name(stage)}, "A warp that only loads never waits for arithmetic.");
   skip_missing_tiles(writer, stage, loops.turn);
+  if (shape.is_pingpong)
+    writer.add(
+        steps::Pingpong{writer.name(stage)},
+        "A second warpgroup takes every other tile, and multiplies while the first runs its epilogue.");
 }
 
 }  // namespace fusescope::autoschedule

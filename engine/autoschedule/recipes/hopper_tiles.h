@@ -13,17 +13,19 @@ struct HopperShape {
   int64_t cluster = 1;
   int64_t stages = 1;
   int64_t stored_columns = 0;   ///< Of the shared tile that the results leave through, if they do.
+  bool is_pingpong = false;     ///< Two groups take such tiles in turn, each with a shared tile of results.
   bool has_whole_rows = false;  ///< N is then kept out of the loop over tiles, so that it can be reduced.
+
+  [[nodiscard]] int64_t rows_in_block() const { return tile.m * (is_pingpong ? 2 : 1); }
 };
 
 /// False for another kind of matmul or GPU. Fails, with the reason, if TMA cannot load an operand.
 bool suits_wgmma(const StepWriter& writer, const Matmul& matmul);
-/// Whether `last`, which is the matmul or follows it, has a result whose rows TMA can write.
-bool can_store_by_tma(const StepWriter& writer, const Matmul& matmul, StageId last);
-/// Whether the matmul is no output, and has no reader but this one.
-bool is_read_only_by(const Schedule& schedule, const Matmul& matmul, StageId reader);
 /// With no room yet for a shared tile of results, and no stages.
 HopperShape hopper_shape(const StepWriter& writer, const Matmul& matmul, const TileShape& tile);
+/// A shape with half the rows in its place, if tensor cores would idle for long while `epilogue` runs.
+std::optional<HopperShape> pingpong_shape(const StepWriter& writer, const Matmul& matmul,
+                                          const TileShape& tile, std::span<const StageId> epilogue);
 int64_t tma_stages(const StepWriter& writer, int64_t stage_bytes, int64_t other_bytes);
 
 struct HopperLoops {
@@ -38,6 +40,6 @@ void tensorize_groups(StepWriter& writer, StageId stage, AxisId terms);
 void pipeline_operand(StepWriter& writer, StageId tile, int64_t stages, bool is_multicast);
 /// Returns the stage that stores `stage`'s result, which is left to fill the shared tile.
 StageId add_result_tile(StepWriter& writer, StageId stage, const HopperShape& shape);
-void specialize_warps(StepWriter& writer, StageId stage, const HopperLoops& loops);
+void specialize_warps(StepWriter& writer, StageId stage, const HopperShape& shape, const HopperLoops& loops);
 
 }  // namespace fusescope::autoschedule

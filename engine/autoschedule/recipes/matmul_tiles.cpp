@@ -133,6 +133,18 @@ TileShape best_tile(const StepWriter& writer, const Matmul& matmul, std::span<co
   });
 }
 
+TileShape choose_tile(StepWriter& writer, const Matmul& matmul, std::span<const TileShape> tiles) {
+  constexpr int64_t many_waves = 2;
+  const TileShape usual = best_tile(writer, matmul, tiles, writer.target.multiprocessors);
+  if (tile_count(writer, matmul, tiles.front()) >= many_waves * writer.target.multiprocessors) return usual;
+  const auto area = [](const TileShape& tile) { return tile.m * tile.n; };
+  const auto own = std::ranges::find(tiles, area(usual), area);
+  const int64_t chosen =
+      writer.choose("tile_results", area(usual),
+                    {own + 1 != tiles.end() ? area(own[1]) : 0, own != tiles.begin() ? area(own[-1]) : 0});
+  return *std::ranges::find(tiles, chosen, area);
+}
+
 int64_t parts_of_terms(const StepWriter& writer, const Matmul& matmul, int64_t tiles, int64_t step) {
   constexpr int64_t fewest_steps = 8;
   return std::min(writer.target.multiprocessors / tiles,
@@ -213,17 +225,15 @@ bool suits_tensor_cores(const StepWriter& writer, const Matmul& matmul) {
   return matmul.type == DType::F64 || (sum == DType::I32 && matmul.element_bytes() == 1);
 }
 
-void unroll_epilogue(StepWriter& writer, const Matmul& matmul) {
-  if (matmul.epilogue.empty()) return;
-  const StageId last = matmul.epilogue.back();
-  const Domain& domain = writer.domain(last);
+void unroll_in_threads(StepWriter& writer, StageId stage) {
+  const Domain& domain = writer.domain(stage);
   const auto parallel_of = [&](AxisId loop) { return domain.axes[loop].parallel; };
   const auto own =
       std::ranges::find_if(domain.loops.rbegin(), domain.loops.rend(), is_thread, parallel_of).base();
   if (own == domain.loops.begin() || own == domain.loops.end() || parallel_of(*own) != Parallel::Serial)
     return;
   writer.attempt([&] {
-    writer.parallelize(last, *own, Parallel::Unroll,
+    writer.parallelize(stage, *own, Parallel::Unroll,
                        "Whole tiles need no tests, so their elements' arithmetic overlaps.");
   });
 }
@@ -233,7 +243,7 @@ std::vector<StageId> close_product(StepWriter& writer, const Matmul& matmul, std
   members.insert(members.end(), matmul.epilogue.begin(), matmul.epilogue.end());
   writer.spread(matmul.stage, matmul.epilogue);
   close_kernel(writer, members);
-  unroll_epilogue(writer, matmul);
+  if (!matmul.epilogue.empty()) unroll_in_threads(writer, matmul.epilogue.back());
   others.insert(others.end(), members.begin(), members.end());
   return others;
 }

@@ -50,6 +50,9 @@ int64_t tile_count(const StepWriter& writer, const Matmul& matmul, const TileSha
 TileShape best_tile(const StepWriter& writer, const Matmul& matmul, std::span<const TileShape> tiles,
                     int64_t resident);
 
+/// The best of `tiles`, which get smaller. Where they fill the GPU unevenly, its neighbours are on offer too.
+TileShape choose_tile(StepWriter& writer, const Matmul& matmul, std::span<const TileShape> tiles);
+
 /// Among how many blocks the terms of each of so many tiles can be shared out.
 int64_t parts_of_terms(const StepWriter& writer, const Matmul& matmul, int64_t tiles, int64_t step);
 /// With few tiles and many terms, shares the terms out among blocks, in multiples of `step`. `matmul` is
@@ -75,9 +78,9 @@ std::vector<AxisId> order_as_in_memory(StepWriter& writer, StageId copy);
 /// Whether tensor cores may take it.
 bool suits_tensor_cores(const StepWriter& writer, const Matmul& matmul);
 
-/// Lets whole tiles run their epilogue without tests, between which the compiler would not interleave
-/// elements.
-void unroll_epilogue(StepWriter& writer, const Matmul& matmul);
+/// Lets whole tiles run the loops inside the stage's threads without tests, between which the compiler would
+/// not interleave elements.
+void unroll_in_threads(StepWriter& writer, StageId stage);
 
 /// Gives the epilogue the matmul's loops, and ends the kernel. Returns all its stages.
 std::vector<StageId> close_product(StepWriter& writer, const Matmul& matmul, std::vector<StageId> others);

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <numeric>
+#include <set>
 
 #include "base/text.h"
 #include "schedule/find_uses.h"
@@ -37,14 +38,21 @@ void skip_missing_tiles(StepWriter& writer, StageId stage, AxisId turn) {
                "In the last turn, some blocks have no tile.");
 }
 
-std::vector<TensorId> tiled_inputs(const StepWriter& writer, StageId stage) {
+std::vector<TensorId> tiled_inputs(const StepWriter& writer, StageId stage,
+                                   std::span<const StageId> readers) {
+  const auto is_theirs = [&](TensorId tensor) {
+    std::set<StageId> seen;
+    return std::ranges::all_of(reads_of(writer.now(), tensor), [&](const Use& use) {
+      return std::ranges::contains(readers, use.reader) && seen.insert(use.reader).second;
+    });
+  };
   const std::vector<AxisId>& roots = writer.domain(stage).roots;
   std::vector<TensorId> found;
   for (const Stream& stream : traffic_of(writer, stage).streams) {
     const int64_t pitch = stream.stride[roots.end()[-2]] * stream.element_bytes;
     if (!stream.writes && stream.is_plain && stream.stride[roots.back()] == 1 && pitch > 0 &&
         pitch % 16 == 0 && stream.element_bytes <= 4 && !writer.now().tensors[stream.tensor].stage &&
-        reads_of(writer.now(), stream.tensor).size() == 1)
+        is_theirs(stream.tensor))
       found.push_back(stream.tensor);
   }
   return found;
@@ -73,15 +81,25 @@ void pad_tile(StepWriter& writer, StageId tile, int64_t step) {
   writer.reorder(tile, order, "Its rows and columns go last.");
 }
 
+void swizzle_rows(StepWriter& writer, StageId tile) {
+  writer.layout(tile, std::span(writer.domain(tile).loops).last(2), 0,
+                "Rows and columns, whichever thread has each.");
+  writer.add(steps::Swizzle{writer.name(tile),
+                            16 / size_of(writer.now().tensors[writer.now().stages[tile].tensor()].dtype)},
+             "Eight rows' pieces then lie in different banks.");
+}
+
 void share_out_copy(StepWriter& writer, StageId tile, int64_t lanes, const Copying& how) {
   const std::vector<AxisId> loops = writer.domain(tile).loops;
   const int piece = 16 / size_of(writer.now().tensors[writer.now().stages[tile].tensor()].dtype);
   if (how.is_padded)
     writer.layout(tile, std::span(loops).last(2), piece, "Eight rows' pieces then lie in different banks.");
-  if (how.is_swizzled) {
-    writer.layout(tile, std::span(loops).last(2), 0, "Rows and columns, however the copy is shared out.");
-    writer.add(steps::Swizzle{writer.name(tile), piece}, "Eight rows' pieces then lie in different banks.");
+  if (how.is_transposed) {
+    writer.layout(tile, std::array{loops.back(), loops.end()[-2]}, piece,
+                  "K goes outside, so that a thread's neighbouring elements come in one load.");
+    lanes = 1;
   }
+  if (how.is_swizzled) swizzle_rows(writer, tile);
   const AxisId flat = writer.merge(tile, std::span(loops).last(2), "flat", "The tile, row by row.");
   const Halves vector =
       writer.split(tile, flat,

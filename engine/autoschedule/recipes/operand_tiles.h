@@ -20,8 +20,9 @@ void pad_tile(StepWriter& writer, StageId tile, int64_t step);
 int64_t resident_blocks(int64_t tiles, int64_t most);
 /// For the loop in which resident blocks take tiles in turn, if there is one.
 void skip_missing_tiles(StepWriter& writer, StageId stage, AxisId turn);
-/// The inputs with an element for each of the stage's own, that nothing else reads, and that TMA can load.
-std::vector<TensorId> tiled_inputs(const StepWriter& writer, StageId stage);
+/// The inputs with an element for each of the stage's own, that TMA can load, and that only `readers` read,
+/// once each.
+std::vector<TensorId> tiled_inputs(const StepWriter& writer, StageId stage, std::span<const StageId> readers);
 
 struct Copying {
   int64_t width = 0;   ///< Threads along TIDx,
@@ -30,8 +31,11 @@ struct Copying {
   bool is_swizzled = false;
   bool is_padded = false;  ///< Instead, which suits rows of any length.
   int64_t padding_step = 1;
+  bool is_transposed = false;  ///< Its columns become padded rows, so it is copied element by element.
 };
 
+/// For a tile that threads fill and read, with rows of any length.
+void swizzle_rows(StepWriter& writer, StageId tile);
 /// Gives the copy of a tile, whose last two loops are its rows and columns, to all the block's threads. At
 /// most `lanes` elements are contiguous and aligned.
 void share_out_copy(StepWriter& writer, StageId tile, int64_t lanes, const Copying& how);

@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "autoschedule/recipes/copied_matmul.h"
-#include "autoschedule/recipes/operand_tiles.h"
+#include "autoschedule/recipes/hopper_tiles.h"
 #include "autoschedule/recipes/short_runs.h"
 #include "base/failure.h"
 #include "schedule/index_maps.h"
@@ -119,7 +119,7 @@ Pipelining pipelining(const StepWriter& writer, const Matmul& matmul, const Skin
   const auto stages_of = [&](int64_t step) {
     const auto weights =
         static_cast<int64_t>(static_cast<double>(step * share.columns) * skinny.weight_bytes);
-    return (writer.target.max_shared_per_block - sums) /
+    return (writer.target.max_shared_per_block - mbarrier_bytes - sums) /
            (weights + (step * skinny.rows * matmul.element_bytes()) +
             (padding * (skinny.along_k ? skinny.rows + share.columns : 2 * step)));
   };
@@ -160,6 +160,14 @@ StageId copy_packed(StepWriter& writer, StageId product, const Packing& packing,
   const AxisId row = writer.merge(tile, std::span(own).subspan(1), "row", "These are neighbours in memory.");
   share_out_copy(writer, tile, std::gcd(lanes, writer.extent(tile, row)), how);
   return tile;
+}
+
+/// TMA keeps more bytes on their way than threads do, and takes none of their time.
+bool streams_by_tma(const StepWriter& writer, const Matmul& matmul, std::span<const OperandMemory> memory) {
+  return writer.target.has_tma() && matmul.element_bytes() <= 2 && matmul.batch.size() <= 3 &&
+         std::ranges::all_of(memory, [&](const OperandMemory& one) {
+           return one.is_view && one.along_k && one.lanes * matmul.element_bytes() == 16;
+         });
 }
 
 /// Each thread adds the warps' sums for a few neighbouring results.
@@ -231,14 +239,18 @@ std::vector<StageId> schedule_skinny_matmul(StepWriter& writer, StageId lead,
 
   const Copying how{.width = warp_size, .height = warps, .stages = pipeline.stages, .is_padded = true};
   std::vector<StageId> others{own.stage, run.stage};
+  const bool by_tma = !packing && streams_by_tma(writer, matmul, memory);
   for (size_t k = 0; k < 2; ++k) {
     if (packing && k == skinny.weights) {
       others.push_back(copy_packed(writer, run.stage, *packing, tiles.k, how));
       continue;
     }
-    others.push_back(copy_tile(writer, run, k, memory[k], tiles.k.outer, how));
+    others.push_back(by_tma ? add_operand_tile(writer, run, k, tiles.k.outer, CopyVia::Tma)
+                            : copy_tile(writer, run, k, memory[k], tiles.k.outer, how));
+    if (by_tma) pipeline_operand(writer, others.back(), pipeline.stages, false);
     load_by_ldmatrix(writer, run, others.back(), memory[k]);
   }
+  if (by_tma) specialize_warps(writer, run.stage, {}, {});
   return close_product(writer, matmul, others);
 }
 

@@ -178,6 +178,8 @@ class Debugger::Driver final : public sim::Observer {
       stand_still({&block, nullptr, StopKind::Barrier},
                   {.reason = barrier->number == std::to_underlying(sim::Rendezvous::SomeWarps)
                                  ? "All but the warps that only load are at the barrier."
+                             : barrier->number == std::to_underlying(sim::Rendezvous::OwnGroup)
+                                 ? "A warpgroup is at its barrier."
                                  : "The whole block is at the barrier."});
     }
   }

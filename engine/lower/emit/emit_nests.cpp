@@ -10,7 +10,9 @@
 #include "lower/emit/stage_values.h"
 #include "lower/emit/tma_copies.h"
 #include "lower/emit/updates.h"
+#include "lower/plan/loaded_lengths.h"
 #include "lower/plan/stage_predicates.h"
+#include "lower/plan/untested_stages.h"
 #include "lower/rewriting.h"
 
 namespace fusescope::lowering {
@@ -86,6 +88,8 @@ class NestEmitter {
   void emit_live_iterations(Code& code, std::span<const StageId> stages, int depth, const SkippedLoop& loop) {
     const StageRun& run = plan_.stages[stages.back()];
     Code own = code.from(plan_.origin_of(stages.back(), run.domain.loops[depth]));
+    load_lengths(plan_, own, loop.lengths);
+    for (const ir::Let& bound : loop.bounds) own.add(bound);
     if (loop.earlier_turns) {
       const ir::Element count = turn_counts_.at(&loop);
       own.add(ir::Let{*loop.earlier_turns, own.load(count)});
@@ -137,10 +141,11 @@ class NestEmitter {
     if (declared.loops_over_source()) return emit_update(plan_, code, stage);
     if (declared.is_reduction()) return reductions_.at(stage).accumulate(code);
     if (declared.is_running_scan()) return scans_.at(stage).compute(code);
-    code.when(stage_predicate(plan_, stage, false), [&](Code& inside) {
-      store_result(plan_, inside, stage, declared.tensor(),
-                   StageValues(plan_, inside, stage, false).result());
-    });
+    code.when(needs_no_test(plan_, stage) ? ir::Predicate() : stage_predicate(plan_, stage, false),
+              [&](Code& inside) {
+                store_result(plan_, inside, stage, declared.tensor(),
+                             StageValues(plan_, inside, stage, false).result());
+              });
   }
 
   void after_loop(Code& code, StageId stage, int depth) {

@@ -58,11 +58,4 @@ Sweep FlatKernels::fill(ir::BufferId buffer, const Number& value) const {
   return {{program_.buffers[buffer].size}, store, widest_lanes(type)};
 }
 
-Expr flat_index(std::span<const Expr> shape, std::span<const Expr> at) {
-  Flat flat;
-  for (size_t axis = 0; axis < shape.size(); ++axis)
-    flat.append(shape[axis].is(1) ? 0 : at[axis], shape[axis]);
-  return flat.index;
-}
-
 }  // namespace fusescope::lowering

@@ -41,7 +41,4 @@ class FlatKernels {
 /// The elements in the widest access.
 constexpr int64_t widest_lanes(DType type) { return 16 / size_of(type); }
 
-/// The row-major number of an element. Axes of extent 1 do not count, whatever `at` has for them.
-Expr flat_index(std::span<const Expr> shape, std::span<const Expr> at);
-
 }  // namespace fusescope::lowering

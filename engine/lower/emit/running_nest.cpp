@@ -26,6 +26,21 @@ ir::Value lowest_base(DType type) {
       type);
 }
 
+/// Leaves one iteration of each loop whose iterations are all alike.
+ir::Block without_repeats(ir::Block block) {
+  replace_statements(block, [](ir::Statement& statement, ir::Block& out) {
+    auto* loop = statement.as<ir::For>();
+    if (loop == nullptr || is_launched(loop->type)) return false;
+    bool differs = false;
+    ir::for_each_statement(loop->body, [&](const ir::Statement& inner) {
+      ir::for_each_expr(inner, [&](const Expr& expr) { differs |= mentions(expr, loop->index); });
+    });
+    if (!differs) std::ranges::move(loop->body, std::back_inserter(out));
+    return !differs;
+  });
+  return block;
+}
+
 }  // namespace
 
 void ReductionNest::start_base(Code& code) {
@@ -90,6 +105,7 @@ void ReductionNest::finish_base(Code& code) const {
 }
 
 void ReductionNest::rescale(Code& code, int depth) const {
+  using enum ir::Primitive;
   const StageId maximum = plan_.schedule.tensors[stage_.parts.front().rescale->by].stage;
   const ir::Predicate test =
       plan_.stages[maximum].memory == Memory::Local ? ir::Predicate() : stage_predicate(plan_, id_, false);
@@ -97,11 +113,31 @@ void ReductionNest::rescale(Code& code, int depth) const {
   const size_t operand = plan_.nest.stages[id_].reads.parts.front().size() - 1;
   ir::Block block;
   Code scaling(code.program(), block, code.origin());
-  for_each_result(scaling, depth, [&](Code& inside) {
-    inside.when(test, [&](Code& one) {
-      const ir::Value total = one.load(sum);
-      const ir::Value factor = StageValues(plan_, one, id_, run_, operand).operand(0, operand, total->type);
-      one.store(sum, ir::compute(ir::Primitive::Mul, {total, factor}));
+  const auto for_each_factor = [&](Code& outside, const std::function<void(Code&, const ir::Value&)>& use) {
+    for_each_result(outside, depth, [&](Code& inside) {
+      inside.when(test, [&](Code& one) {
+        use(one, StageValues(plan_, one, id_, run_, operand).operand(0, operand, one.load(sum)->type));
+      });
+    });
+  };
+  // A matmul has many sums in each row, and whole warps. Its last rescaling is hardly ever by 1.
+  ir::Predicate is_needed;
+  if (run_.matmul && depth == run_.rescale_depth) {
+    const ir::Element moved = scaling.variable("has_moved", ir::constant(false, DType::Bool));
+    ir::Block tests;
+    Code testing(code.program(), tests, code.origin());
+    for_each_factor(testing, [&](Code& one, const ir::Value& factor) {
+      one.store(moved, ir::compute(Or, {one.load(moved),
+                                        ir::compute(Ne, {factor, ir::constant(1.0, factor->type)})}));
+    });
+    scaling.append(without_repeats(std::move(tests)));
+    const Expr any = new_index(code.program(), "any_moved", 2);
+    scaling.add(ir::Let{any, ir::cast(ir::compute(AnyLane, {scaling.load(moved)}), DType::I32)});
+    is_needed = {negate(equal(any, 0)), {Why::BaseMoved, code.origin()}};
+  }
+  scaling.when(is_needed, [&](Code& inside) {
+    for_each_factor(inside, [&](Code& one, const ir::Value& factor) {
+      one.store(sum, ir::compute(Mul, {one.load(sum), factor}));
     });
   });
   // After an rfactor, the part of a row is worked out from a term's place, for which the first term's will

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "lower/emit/op_values.h"
 #include "lower/emit/random_values.h"
+#include "lower/plan/loaded_lengths.h"
 #include "lower/plan/stage_predicates.h"
 #include "lower/plan/storage_layout.h"
 #include "schedule/index_maps.h"
@@ -61,8 +62,10 @@ StageValues::StageValues(const Plan& plan, Code& code, StageId stage, const Stag
 void StageValues::read_all(bool at_finish, std::optional<size_t> only) {
   values_.resize(reads_.reads.size());
   std::vector<int> uses(values_.size());
+  std::vector<bool> chooses(values_.size());
   const auto count = [&](std::span<const OperandRead> operands, OpKind kind, int times = 1) {
     const bool repeats = has_trait(kind, OpTrait::RepeatsOperand);
+    if (kind == OpKind::Where && operands.front().read >= 0) chooses[operands.front().read] = true;
     for (const OperandRead& operand : operands) {
       if (operand.read >= 0) uses[operand.read] += repeats ? 2 * times : times;
     }
@@ -100,7 +103,7 @@ void StageValues::read_all(bool at_finish, std::optional<size_t> only) {
       value =
           code_.from(origin).named(cat(schedule.tensors[read.tensor].name, is_folded ? "" : "_value"), value);
     }
-    values_[k] = std::move(value);
+    values_[k] = run_.is_masked && is_folded && chooses[k] ? mask_by_lengths(read, value) : std::move(value);
   }
 }
 
@@ -109,11 +112,38 @@ Value StageValues::mask_by_position(const Read& read) {
   std::vector<Expr> compared;
   const std::optional<Expr> mask = value_by_position(plan_.schedule, {read.tensor, read.index}, &compared);
   if (!mask) return nullptr;
+  make_room_for(compared);
+  return ir::index_value(here(*mask), DType::Bool);
+}
+
+void StageValues::make_room_for(std::span<const Expr> compared) {
   for (const Expr& difference : compared) {
     for (const Expr& side : {here(difference), -here(difference)})
       code_.program().large_values.push_back(upper_bound(side, varies).value_or(0));
   }
-  return ir::index_value(here(*mask), DType::Bool);
+}
+
+Value StageValues::mask_by_lengths(const Read& read, const Value& computed) {
+  if (plan_.schedule.tensors[read.tensor].dtype != DType::Bool || !read.specified.is(1) || read.at_finish)
+    return computed;
+  std::vector<LoadedLength> loaded;
+  for (int depth = 0; depth < plan_.loop_count(id_); ++depth) {
+    if (const SkippedLoop* loop = plan_.skipped_loop(id_, depth))
+      std::ranges::copy(loop->lengths, std::back_inserter(loaded));
+  }
+  std::vector<Expr> compared;
+  Lengths lengths;
+  const std::optional<Expr> mask =
+      loaded.empty() ? std::nullopt
+                     : value_by_position(plan_.schedule, {read.tensor, read.index}, &compared, &lengths);
+  if (!mask) return computed;
+  const Expr known = with_lengths(plan_, *mask, lengths, run_.roots, loaded);
+  if (mentions(known,
+               [](const Symbol& symbol) { return symbol_number(symbol, SymbolUse::Length).has_value(); }))
+    return computed;
+  make_room_for(compared);
+  return ir::compute(Primitive::Select, {ir::index_value(are_exact(loaded), DType::Bool),
+                                         ir::index_value(known, DType::Bool), computed});
 }
 
 /// A read's guard joins those of the ops through which it is reached, and the tests for their margins.

@@ -28,6 +28,11 @@ class StageValues {
   void read_all(bool at_finish, std::optional<size_t> only);
   /// Null unless the read is a bool that depends on no data.
   ir::Value mask_by_position(const Read& read);
+  /// With the same mask as a condition on indices and loaded lengths, if there is one, for where that is
+  /// exact.
+  ir::Value mask_by_lengths(const Read& read, const ir::Value& computed);
+  /// In the index type.
+  void make_room_for(std::span<const Expr> compared);
   ir::Predicate guard_of(const Read& read);
   ir::Value read_value(size_t number);
   ir::Value stored_value(size_t number, const ir::Predicate& guard);

@@ -15,6 +15,7 @@
 #include "lower/plan/stage_predicates.h"
 #include "lower/plan/storage_layout.h"
 #include "lower/rewriting.h"
+#include "schedule/index_maps.h"
 #include "schedule/updates.h"
 
 namespace fusescope::lowering {

@@ -21,7 +21,7 @@ struct Tap {
   ir::Predicate predicate;
 };
 
-struct Window {
+struct SharedWindow {
   ir::BufferId buffer;
   Expr start;
   int64_t step = 1;
@@ -29,7 +29,7 @@ struct Window {
   std::vector<Tap> taps;
 };
 
-void add_tap(std::vector<Window>& windows, const VectorLoop& loop, const ir::Access& access, Tap tap) {
+void add_tap(std::vector<SharedWindow>& windows, const VectorLoop& loop, const ir::Access& access, Tap tap) {
   if (access.writes || !mentions(access.index, loop.lane) || mentions(access.index, loop.is_inner)) return;
   const Expr start = substitute(access.index, loop.lane, 0);
   const Expr step = substitute(access.index, loop.lane, 1) - start;
@@ -38,7 +38,7 @@ void add_tap(std::vector<Window>& windows, const VectorLoop& loop, const ir::Acc
     return;
   const int widest = loop.widest(access);
   if (widest == 0) return;
-  for (Window& window : windows) {
+  for (SharedWindow& window : windows) {
     if (window.buffer != access.buffer || window.step != step.constant()) continue;
     const Expr offset = start - window.start;
     const auto overlaps = [&](const Tap& other) {
@@ -52,7 +52,7 @@ void add_tap(std::vector<Window>& windows, const VectorLoop& loop, const ir::Acc
 }
 
 void find_windows(const VectorLoop& loop, ir::Block& block, const ir::Predicate& predicate,
-                  std::vector<Window>& windows) {
+                  std::vector<SharedWindow>& windows) {
   if (mentions(predicate.condition(), loop.is_inner)) return;
   for (ir::Statement& statement : block) {
     if (auto* branch = statement.as<ir::If>())
@@ -67,7 +67,7 @@ void find_windows(const VectorLoop& loop, ir::Block& block, const ir::Predicate&
 /// By their offsets, when each element is needed. Empty if for one of them no tap's test covers the others'.
 using Needs = std::map<int64_t, ir::Predicate>;
 
-Needs needs_of(const VectorLoop& loop, const Window& window) {
+Needs needs_of(const VectorLoop& loop, const SharedWindow& window) {
   Needs needs;
   for (const Tap& tap : window.taps) {
     for (int64_t lane = 0; lane < loop.width; ++lane) {
@@ -88,7 +88,7 @@ struct Alignment {
   int64_t first = 0;  ///< The last aligned offset that is not beyond the first needed one.
 };
 
-Alignment alignment_of(const Window& window, const Needs& needs) {
+Alignment alignment_of(const SharedWindow& window, const Needs& needs) {
   const int64_t least = needs.begin()->first;
   for (int count = window.widest; count > 1; count /= 2) {
     for (int64_t first = least; first > least - count; --first) {
@@ -121,7 +121,7 @@ void load_piece(Code& code, const Needs& needs, const ir::Element& target, const
   });
 }
 
-void share(const VectorLoop& loop, const Window& window, Code& before) {
+void share(const VectorLoop& loop, const SharedWindow& window, Code& before) {
   const auto is_first = [](const Tap& tap) { return tap.offset == 0; };
   if (std::ranges::all_of(window.taps, is_first)) return;
   const Needs needs = needs_of(loop, window);
@@ -146,9 +146,9 @@ void share(const VectorLoop& loop, const Window& window, Code& before) {
 }  // namespace
 
 void share_windows(const VectorLoop& loop, ir::Block& body, Code& before) {
-  std::vector<Window> windows;
+  std::vector<SharedWindow> windows;
   find_windows(loop, body, {}, windows);
-  for (const Window& window : windows) share(loop, window, before);
+  for (const SharedWindow& window : windows) share(loop, window, before);
 }
 
 }  // namespace fusescope::lowering

@@ -1,16 +1,17 @@
 #include "lower/passes/specialize_warps.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 #include <utility>
 
+#include "lower/passes/deal_out_iterations.h"
 #include "lower/positions.h"
 #include "lower/rewriting.h"
 
 namespace fusescope::lowering {
 namespace {
 
-constexpr int warpgroup_threads = 128;
 constexpr int producer_registers = 40;
 constexpr int most_consumer_registers = 232;
 
@@ -19,32 +20,47 @@ bool is_load(const ir::Statement& statement) {
   return intrinsic != nullptr && traits_of(*intrinsic).is_producers;
 }
 
-/// The variables that the loads' addresses come from: both roles count the turns of a skipped loop.
-std::set<ir::BufferId> counters_in(const ir::Block& block) {
+/// The symbols that say where the loads go, and how many there are.
+SymbolFilter symbols_of_loads(const ir::Block& block) {
   std::vector<Expr> mentioned;
+  const auto add = [&](const ir::Statement& statement) {
+    ir::for_each_expr(statement, [&](const Expr& expr) {
+      std::ranges::move(symbols_in(expr), std::back_inserter(mentioned));
+    });
+  };
+  std::vector<const ir::Statement*> definitions;
   ir::for_each_statement(block, [&](const ir::Statement& statement) {
-    if (is_load(statement))
-      ir::for_each_expr(statement, [&](const Expr& expr) {
-        std::ranges::move(symbols_in(expr), std::back_inserter(mentioned));
-      });
+    const auto* loop = statement.as<ir::For>();
+    if (is_load(statement) || (loop != nullptr && ir::contains<ir::TmaLoad>(loop->body))) add(statement);
+    if (statement.as<ir::Let>() != nullptr) definitions.push_back(&statement);
   });
-  const SymbolFilter is_mentioned = is_one_of(mentioned);
-  std::set<ir::BufferId> counters;
-  ir::for_each_statement(block, [&](const ir::Statement& statement) {
-    if (const auto* let = statement.as<ir::Let>(); let != nullptr && is_mentioned(let->symbol.symbol()))
-      ir::for_each_access(statement, [&](const ir::Access& access) { counters.insert(access.buffer); });
-  });
-  return counters;
+  for (const ir::Statement* definition : std::views::reverse(definitions)) {
+    if (is_one_of(mentioned)(definition->as<ir::Let>()->symbol.symbol())) add(*definition);
+  }
+  return is_one_of(mentioned);
 }
 
-ir::Block part_of(ir::Block block, bool loads) {
-  const std::set<ir::BufferId> counters = counters_in(block);
+/// Both roles find the bounds of a skipped loop, and count its turns.
+ir::Block part_of(const ir::Program& program, ir::Block block, bool loads) {
+  const SymbolFilter is_needed = symbols_of_loads(block);
+  const auto defines_needed = [&](const ir::Statement& statement) {
+    const auto* let = statement.as<ir::Let>();
+    return let != nullptr && is_needed(let->symbol.symbol());
+  };
+  std::set<ir::BufferId> counters;
+  ir::for_each_statement(block, [&](const ir::Statement& statement) {
+    if (!defines_needed(statement)) return;
+    ir::for_each_access(statement, [&](const ir::Access& access) {
+      if (program.buffers[access.buffer].memory == Memory::Local) counters.insert(access.buffer);
+    });
+  });
   replace_statements(block, [&](ir::Statement& statement, ir::Block&) {
     const auto* allocate = statement.as<ir::Allocate>();
-    bool counts = allocate != nullptr && counters.contains(allocate->buffer);
+    bool is_for_both =
+        defines_needed(statement) || (allocate != nullptr && counters.contains(allocate->buffer));
     ir::for_each_access(statement,
-                        [&](const ir::Access& access) { counts |= counters.contains(access.buffer); });
-    return ir::blocks_of(statement).empty() && !counts && is_load(statement) != loads;
+                        [&](const ir::Access& access) { is_for_both |= counters.contains(access.buffer); });
+    return ir::blocks_of(statement).empty() && !is_for_both && is_load(statement) != loads;
   });
   prune(block);
   return block;
@@ -65,18 +81,23 @@ void move_registers(ir::Kernel& kernel, const ProducerWarps& warps, ir::Block& c
   producer.insert(producer.begin(), {ir::LowerRegisters{producer_registers}, warps.origin});
 }
 
-void split_roles(ir::Kernel& kernel, const ProducerWarps& warps, ir::Block& work, int threads) {
+void split_roles(ir::Program& program, const ProducerWarps& warps, ir::Block& work, int threads) {
+  ir::Kernel& kernel = program.kernels[warps.kernel];
   const Origin& origin = warps.origin;
-  ir::Block consumer = part_of(work, false);
+  ir::Block consumer = part_of(program, work, false);
   replace_statements(consumer, [&](ir::Statement& statement, ir::Block&) {
     if (auto* barrier = statement.as<ir::Barrier>()) barrier->threads = threads;
     return false;
   });
   ir::Block producer;
   append_if(producer, {equal(launch_index(kernel, Parallel::TIDx), 0), {Why::IssuesTma, origin}},
-            part_of(std::move(work), true), {}, origin);
+            part_of(program, std::move(work), true), {}, origin);
   Expr& rows = kernel.launch[index_of(Parallel::TIDy)];
-  rows = rows + 1;
+  const bool is_dealt = !warps.dealt_loop.is_constant();
+  rows = (is_dealt ? pingpong_groups : rows) + 1;
+  if (is_dealt)
+    deal_out_iterations(program, consumer, warps.dealt_loop, launch_index(kernel, Parallel::TIDy),
+                        warps.dealt_origin);
   move_registers(kernel, warps, consumer, producer);
   work.clear();
   append_if(work, {less(launch_index(kernel, Parallel::TIDy), rows - 1), {Why::WarpRoles, origin}},
@@ -122,7 +143,7 @@ ir::Program specialize_warps(ir::Program program, std::span<const TmaPipeline> p
     }
     const int threads = static_cast<int>(product(std::span(kernel.launch).last(3)).constant());
     const auto warps = std::ranges::find(producers, number, &ProducerWarps::kernel);
-    if (warps != producers.end()) split_roles(kernel, *warps, work, threads);
+    if (warps != producers.end()) split_roles(program, *warps, work, threads);
     Code code(program, kernel.body, pipeline->origin);
     open_tma_pipelines(code, pipelines, number, threads / warp_size);
     ir::Statement opening = kernel.body.back();

@@ -59,16 +59,26 @@ int fill_rank(const ir::Value& value) {
   return std::isinf(number) ? 3 : number == 0 ? 2 : 1;
 }
 
+/// Where a mask is a condition on indices, and that condition. One with lengths is so only if they are small.
+std::pair<Expr, Expr> mask_by_index(const ir::Value& mask) {
+  const auto is_index = [](const ir::Value& value) { return value->kind == ir::ValueKind::Index; };
+  if (is_index(mask)) return {1, mask->index};
+  if (mask->kind != ir::ValueKind::Apply || mask->primitive != ir::Primitive::Select ||
+      !is_index(mask->operands[0]) || !is_index(mask->operands[1]))
+    return {0, 0};
+  return {mask->operands[0]->index, mask->operands[1]->index};
+}
+
 /// Removes the masks that depend on a skipped loop, and returns the test that they mask nothing.
 ir::Predicate assume_unmasked(ir::Block& block, const SymbolFilter& changes, const SymbolFilter& is_turn,
                               const Origin& origin) {
   ir::Predicate unmasked;
   const auto without_mask = [&](const ir::Value& value) {
     if (value->kind != ir::ValueKind::Apply || value->primitive != ir::Primitive::Select) return value;
-    const ir::ValueNode& mask = *value->operands[0];
-    if (mask.kind != ir::ValueKind::Index || !mentions(mask.index, is_turn)) return value;
+    const auto [is_known, mask] = mask_by_index(value->operands[0]);
+    if (!mentions(mask, is_turn)) return value;
     const bool keeps_first = fill_rank(value->operands[1]) <= fill_rank(value->operands[2]);
-    const Expr always = for_all(keeps_first ? mask.index : negate(mask.index), changes);
+    const Expr always = for_all(both(is_known, keeps_first ? mask : negate(mask)), changes);
     if (always.is(0)) return value;
     unmasked &= {always, {Why::Unmasked, origin}};
     return value->operands[keeps_first ? 1 : 2];

@@ -38,7 +38,7 @@ void plan_producer_warps(Plan& plan);
 /// Works out how each tensorized stage gets its operands.
 void plan_matmuls(Plan& plan);
 
-/// Checks what `lag` and `alternate` ask for.
+/// Checks what `lag`, `alternate` and `pingpong` ask for.
 void plan_overlaps(Plan& plan);
 
 /// Finds the loops that `reverse` names, and that can run backwards.

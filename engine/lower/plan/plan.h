@@ -8,11 +8,13 @@
 #include "lower/findings.h"
 #include "lower/kernels/slice.h"
 #include "lower/lower.h"
+#include "lower/passes/lag_fragments.h"
 #include "lower/passes/overlap_wgmmas.h"
 #include "lower/passes/reverse_loops.h"
 #include "lower/plan/update_plan.h"
 #include "lower/positions.h"
 #include "lower/tma_pipeline.h"
+#include "schedule/cells.h"
 #include "schedule/digits.h"
 #include "schedule/indexing.h"
 #include "schedule/symbol_ids.h"
@@ -110,6 +112,12 @@ struct StageRun {
   bool needs_fence = false;  ///< Tensor cores or TMA read what its threads write.
 };
 
+/// An integer that a mask reads from global memory, and that a block loads before a skipped loop.
+struct LoadedLength {
+  Cell cell;
+  Expr symbol;  ///< Its value, clamped to the symbol's range.
+};
+
 /// A loop that runs over its live iterations only: `index = first + turn`, for `turn` below `trips`.
 struct SkippedLoop {
   Expr turn;
@@ -118,6 +126,8 @@ struct SkippedLoop {
   Expr known = 1;  ///< What holds in each turn, and needs no test.
   /// If a TMA pipeline runs on through it, the symbol for the turns that it has made before.
   std::optional<Expr> earlier_turns;
+  std::vector<LoadedLength> lengths;
+  std::vector<ir::Let> bounds;  ///< With lengths, `first` and `trips` are long, and get names.
 };
 
 struct TensorBuffers {
@@ -157,6 +167,7 @@ struct Plan {
   std::vector<Reversal> reversals;
   std::map<LoopId, SkippedLoop> skipped;
   std::vector<LaggedMatmul> lagged;
+  std::vector<LaggedFragments> lagged_fragments;
   std::vector<Turns> turns;
   std::unordered_map<Expr, std::string, ExprHash> index_names;
 

@@ -1,10 +1,12 @@
 // A causal mask leaves out the terms with `j > i`. For the rows 128 b to 128 b + 127 and the keys 128 t to
 // 128 t + 127, that holds throughout if `128 t > 128 b + 127`. So the loop over t stops at b + 1.
 #include <algorithm>
+#include <ranges>
 
 #include "algebra/bounds.h"
 #include "base/text.h"
 #include "lower/plan/decisions.h"
+#include "lower/plan/loaded_lengths.h"
 #include "lower/plan/unfit.h"
 #include "lower/rewriting.h"
 #include "schedule/axis_names.h"
@@ -72,11 +74,20 @@ SymbolFilter changes_within(const Plan& plan, StageId stage, int depth) {
   };
 }
 
-LiveRange live_range(const Plan& plan, StageId stage, int depth) {
+LiveRange live_range(Plan& plan, StageId stage, int depth, std::vector<LoadedLength>& lengths) {
   const StageRun& run = plan.stages[stage];
+  const Expr& index = run.indices.loops[depth];
   const SymbolFilter is_within = changes_within(plan, stage, depth);
-  return range_outside(for_all(plan.refine(dead_terms(plan.schedule, stage), run.roots), is_within),
-                       run.indices.loops[depth], run.domain.loop(depth).extent);
+  const DeadTerms dead = dead_terms(plan.schedule, stage);
+  add_lengths(
+      plan, stage, dead.lengths,
+      [&](const Symbol& symbol) { return is_within(symbol) || symbol.is(index.symbol()); }, lengths);
+  const SymbolFilter is_loaded =
+      is_one_of(lengths | std::views::transform(&LoadedLength::symbol) | std::ranges::to<std::vector>());
+  const Expr throughout =
+      for_all(with_lengths(plan, dead.where, dead.lengths, run.roots, lengths),
+              [&](const Symbol& symbol) { return is_within(symbol) && !is_loaded(symbol); });
+  return range_outside(throughout, index, run.domain.loop(depth).extent);
 }
 
 /// An iteration that is left out computes nothing, so nothing outside it may need its results.
@@ -91,14 +102,14 @@ void check_stays_inside(const Plan& plan, StageId stage, int depth) {
     unfit(cat(plan.quoted(stage), " is computed in that loop, and all of it is needed"));
 }
 
-LiveRange unmasked_range(const Plan& plan, const Loop& loop, int depth) {
+LiveRange unmasked_range(Plan& plan, const Loop& loop, int depth, std::vector<LoadedLength>& lengths) {
   std::optional<LiveRange> all;
   for (const StageId stage : loop.stages) {
     if (!plan.stages[stage].domain.loop(depth).is_reduction()) {
       check_stays_inside(plan, stage, depth);
       continue;
     }
-    const LiveRange own = live_range(plan, stage, depth);
+    const LiveRange own = live_range(plan, stage, depth, lengths);
     all = all ? around(*all, own) : own;
   }
   return *all;
@@ -111,6 +122,17 @@ Expr is_before_end(const Plan& plan, StageId stage, int depth) {
   return split != nullptr && split->is_split()
              ? less(run.indices.of[split->whole], run.domain.axes[split->whole].extent)
              : 1;
+}
+
+void name_bounds(Plan& plan, SkippedLoop& loop, const Expr& extent) {
+  const auto name = [&](Expr& bound, std::string text, int64_t least) {
+    if (bound.is_constant()) return;
+    const Expr symbol(Symbol{
+        .id = new_symbol_id(plan.program), .name = std::move(text), .min = least, .extent = extent + least});
+    loop.bounds.push_back({symbol, ir::index_value(std::exchange(bound, symbol), DType::I64)});
+  };
+  name(loop.first, "first_live", 0);
+  name(loop.trips, "live_count", 1);
 }
 
 void plan_skip(Plan& plan, StageId asking, int depth) {
@@ -128,8 +150,9 @@ void plan_skip(Plan& plan, StageId asking, int depth) {
   const bool is_masked = plan.stages[asking].domain.loop(depth).is_reduction();
   const Expr has_work = is_masked ? 1 : is_before_end(plan, asking, depth);
   const Expr has_none = for_all(negate(has_work), changes_within(plan, asking, depth));
+  std::vector<LoadedLength> lengths;
   const LiveRange live =
-      is_masked ? unmasked_range(plan, loop, depth) : range_outside(has_none, index, extent);
+      is_masked ? unmasked_range(plan, loop, depth, lengths) : range_outside(has_none, index, extent);
   if (live.first.is(0) && live.stop == extent) {
     if (is_masked) {
       plan.findings.note("skip-unused",
@@ -150,13 +173,17 @@ void plan_skip(Plan& plan, StageId asking, int depth) {
   }
   // One dead iteration does no harm, and pipelines need no case for none.
   plan.require(less(0, extent), "a loop that skips tiles has one");
-  const Expr first = min(live.first, extent - 1);
+  const Expr first = select(are_exact(lengths), min(live.first, extent - 1), 0);
+  const Expr stop = select(are_exact(lengths), live.stop, extent);
   const bool ends_in_time =
       live.stop != extent && has_none == negate(has_work) && substitute(has_work, index, 0).is(1);
-  plan.skipped[plan.nest.stages[asking].path[depth]] = {.turn = plan.new_index(index.symbol().name, extent),
-                                                        .first = first,
-                                                        .trips = max(live.stop - first, 1),
-                                                        .known = ends_in_time ? has_work : 1};
+  SkippedLoop& skipped = plan.skipped[plan.nest.stages[asking].path[depth]] = {
+      .turn = plan.new_index(index.symbol().name, extent),
+      .first = first,
+      .trips = max(stop - first, 1),
+      .known = ends_in_time ? has_work : 1,
+      .lengths = std::move(lengths)};
+  if (!skipped.lengths.empty()) name_bounds(plan, skipped, extent);
   for (const StageId stage : loop.stages) plan.stages[stage].is_masked |= is_masked;
 }
 

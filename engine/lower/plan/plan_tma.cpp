@@ -279,7 +279,11 @@ class TmaPlanner {
     for (const Parallel type : {Parallel::BIDz, Parallel::BIDy, Parallel::BIDx}) {
       const auto depends = [&](const Expr& index) { return mentions(index, kernel.index[index_of(type)]); };
       const auto bounds_depend = [&](const auto& loop) {
-        return depends(loop.second.first) || depends(loop.second.trips);
+        const auto index_depends = [&](const LoadedLength& length) {
+          return std::ranges::any_of(length.cell.index, depends);
+        };
+        return depends(loop.second.first) || depends(loop.second.trips) ||
+               std::ranges::any_of(loop.second.lengths, index_depends);
       };
       if (!kernel.used.has(type) || std::ranges::any_of(coordinates_, depends) ||
           std::ranges::any_of(plan_.skipped, bounds_depend))

@@ -29,22 +29,16 @@ std::optional<FactorUse> factor_use(const Schedule& schedule, const Cell& cell, 
   return std::nullopt;
 }
 
-Expr flat_index(std::span<const Expr> index, std::span<const Expr> shape) {
-  Expr flat;
-  for (size_t axis = 0; axis < shape.size(); ++axis) flat = flat * shape[axis] + index[axis];
-  return flat;
-}
-
 /// The shape in which the factor broadcasts to the sum's result, if a reshape gives it one.
 std::optional<std::vector<Expr>> aligned_shape(const Schedule& schedule, StageId sum, const Cell& factor) {
-  const Expr flat = flat_index(factor.index, schedule.tensors[factor.tensor].shape);
+  const Expr flat = flat_index(schedule.tensors[factor.tensor].shape, factor.index);
   std::vector<Expr> index = result_index(schedule.stages[sum].domain);
   std::vector<Expr> shape = schedule.tensors[schedule.stages[sum].tensor()].shape;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (index[axis].is_constant() || !mentions(flat, index[axis]))
       std::tie(index[axis], shape[axis]) = std::pair(0, 1);
   }
-  return flat_index(index, shape) == flat && product(shape) == product(schedule.tensors[factor.tensor].shape)
+  return flat_index(shape, index) == flat && product(shape) == product(schedule.tensors[factor.tensor].shape)
              ? std::optional(shape)
              : std::nullopt;
 }

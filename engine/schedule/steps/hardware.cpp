@@ -36,13 +36,18 @@ Result<void> WarpSpecialize::apply(StepCall& call) const {
 Result<void> Lag::apply(StepCall& call) const {
   if (!is_matmul(call.stage().kind()))
     return call.refuse("lag-not-matmul",
-                       cat(call.quoted(), " is not a matmul, and only `wgmma` runs in the background"));
+                       cat(call.quoted(), " is not a matmul, and only tensor cores run in the background"));
   call.stage().lag_step = off ? -1 : call.step;
   return {};
 }
 
 Result<void> Alternate::apply(StepCall& call) const {
   call.stage().alternate_step = off ? -1 : call.step;
+  return {};
+}
+
+Result<void> Pingpong::apply(StepCall& call) const {
+  call.stage().pingpong_step = off ? -1 : call.step;
   return {};
 }
 

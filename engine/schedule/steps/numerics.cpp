@@ -46,12 +46,12 @@ Result<void> Skip::apply(StepCall& call) const {
             " is neither reduced nor the outer half of a split, so each iteration has results"),
         {}, {loop});
   }
-  if (!off && is_reduced && dead_terms(call.schedule, call.stage_id()).is(0)) {
+  if (!off && is_reduced && dead_terms(call.schedule, call.stage_id()).where.is(0)) {
     auto refusal = call.refuse("skip-no-mask", cat("no mask is known to leave out terms of ", call.quoted()));
     refusal.error().notes = {
-        "a mask is a condition on `iota`s, or a triangle, that makes a term 0 in a sum and -inf in a "
-        "maximum; a "
-        "finite number such as -1e9 leaves out nothing"};
+        "a mask is a condition on `iota`s and lengths, or a triangle, that makes a term 0 in a sum and -inf "
+        "in a "
+        "maximum; a finite number such as -1e9 leaves out nothing"};
     return refusal;
   }
   Domain& domain = call.stage().domain;

@@ -160,8 +160,8 @@ Result<void> Fold::apply(StepCall& call) const {
 }
 
 Result<void> Cut::apply(StepCall& call) const {
-  call.stage().cut_step = call.step;
-  call.stage().placement = {.step = call.step};
+  call.stage().cut_step = off ? -1 : call.step;
+  if (!off) call.stage().placement = {.step = call.step};
   return {};
 }
 
