@@ -6,6 +6,7 @@
 #include "algebra/print.h"
 #include "base/overloaded.h"
 #include "base/text.h"
+#include "fusion/formula.h"
 #include "fusion/rules.h"
 
 namespace fusescope {
@@ -104,6 +105,11 @@ void read_layout(const FieldReader& reader, Tensor& input) {
 
 const OpSpec& read_op_name(const Item& name) {
   if (const OpSpec* spec = find_op(name.word())) return *spec;
+  if (std::ranges::contains(formula_functions(), name.word())) {
+    reject(name.path, "unknown-op",
+           cat("`", name.word(),
+               "` is no single op, so JSON cannot name it; the console and a fusion in text can"));
+  }
   std::vector<std::string> names;
   for (const OpSpec& spec : op_table()) names.emplace_back(spec.name);
   reject(name.path, "unknown-op", cat("unknown op `", name.word(), "`", did_you_mean(name.word(), names)));

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "fusion/declare.h"
 #include "fusion/field_reader.h"
+#include "fusion/formula.h"
 #include "fusion/line.h"
 #include "fusion/text.h"
 
@@ -212,6 +213,35 @@ Fusion declared_again(const Declarations& declarations) {
   return or_fail(std::move(declared));
 }
 
+/// Renames the tensors that only the formula of `name` needed, so that a new formula can have their names,
+/// and returns them.
+std::vector<std::string> set_parts_aside(Fusion& fusion, const std::string& name) {
+  Table<TensorId, int> readers(fusion.tensors.size());
+  const auto count_reads = [&](const Op& op, int by) {
+    for (const Operand& operand : op.in) {
+      if (const auto* read = std::get_if<TensorId>(&operand)) readers[*read] += by;
+    }
+  };
+  for (const Op& op : fusion.ops) count_reads(op, 1);
+  const auto is_part = [&](TensorId id) {
+    return readers[id] == 0 && fusion.output_of(id) == nullptr &&
+           fusion.tensors[id].name.starts_with(name + '.');
+  };
+  const OpId last = fusion.tensors[fusion.find(name)].producer;
+  if (!last) return {};
+  const Table<TensorId, int> at_first = readers;
+  std::vector<std::string> parts;
+  for (int number = last.value; number >= 0; --number) {
+    const Op& op = fusion.ops[OpId(number)];
+    const bool was_read = std::ranges::any_of(op.out, [&](TensorId id) { return at_first[id] > 0; });
+    if (number != last.value && !(was_read && std::ranges::all_of(op.out, is_part))) continue;
+    count_reads(op, -1);
+    for (const TensorId id : number == last.value ? std::span<const TensorId>() : std::span(op.out))
+      fusion.rename(id, parts.emplace_back(fusion.tensors[id].name + " (replaced)"));
+  }
+  return parts;
+}
+
 /// False, and nothing changes, unless the line is sound and only adds something.
 bool append_line(Fusion& fusion, const Line& line) {
   switch (line.kind) {
@@ -231,11 +261,18 @@ Result<Fusion> edit_fusion(const Fusion& fusion, std::string_view line, std::vec
     Fusion result = fusion;
     bool has_appended = false;
     while (!line.empty()) {
-      const Line next = take_line(line);
+      Line next = take_line(line);
+      const bool replaces = next.kind == Kind::Op && result.find(next.name);
+      const std::optional<Fusion> before = replaces ? std::optional(result) : std::nullopt;
+      const std::vector<std::string> parts =
+          replaces ? set_parts_aside(result, next.name) : std::vector<std::string>();
+      if (needs_expanding(result, next)) next = expand_formula(result, next);
       has_appended = append_line(result, next);
       if (has_appended) continue;
-      Fusion declared = declared_again(edited(result, next));
-      if (redeclared != nullptr) add_redeclared(*redeclared, result, declared, next);
+      Declarations declarations = edited(result, next);
+      for (const std::string& part : parts) std::erase_if(declarations.ops, naming("out", part));
+      Fusion declared = declared_again(declarations);
+      if (redeclared != nullptr) add_redeclared(*redeclared, before ? *before : result, declared, next);
       result = std::move(declared);
     }
     // This checks the sizes, and gives the inputs the first ids.

@@ -102,6 +102,9 @@ DType Item::dtype() const {
   std::string hint = did_you_mean(word(), {dtype_names.begin(), dtype_names.end()});
   if (const std::string bare = lower_case(word()); bare == "float" || bare == "int")
     hint = cat("; it has 32 bits in PyTorch and 64 in NumPy, so write ", bare[0], "32 or ", bare[0], "64");
+  if (lower_case(word()).contains("fp8") || lower_case(word()).contains("float8") ||
+      lower_case(word()) == "f8")
+    hint = "; write f8e4m3 or f8e5m2";
   if (hint.empty()) hint = "; the types are " + join(dtype_names, " ");
   reject(path, "unknown-type", cat("unknown type `", word(), "`", hint));
 }

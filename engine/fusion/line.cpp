@@ -36,6 +36,17 @@ size_t bare_length(std::string_view text) {
   return text.size();
 }
 
+/// Up to the line's end, a `;` or a comment.
+size_t statement_length(std::string_view text) {
+  bool is_quoted = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '\n' || (!is_quoted && (text[i] == ';' || text[i] == '#'))) return i;
+    if (text[i] == '"') is_quoted = !is_quoted;
+    if (is_quoted && text[i] == '\\') ++i;
+  }
+  return text.size();
+}
+
 std::string in_quotes(std::string_view word) {
   std::string text = "\"";
   for (const char letter : word) text += letter == '"' || letter == '\\' ? cat('\\', letter) : cat(letter);
@@ -80,8 +91,9 @@ class LineParser {
       line.fields.emplace_back("name", line.name);
       add_options(line);
     } else if (first == "boundary") {
-      line = parse_op(name());
+      line = parse_results(name());
       line.kind = Line::Kind::Boundary;
+      parse_call(line);
     } else if (first == "remove") {
       line = {Remove, name()};
       if (line.name == "output" && !at_end()) line = {RemoveOutput, name()};
@@ -108,26 +120,40 @@ class LineParser {
     return line;
   }
 
-  Line parse_op(const std::string& first) {
+  Line parse_results(const std::string& first) {
     Line line = {Line::Kind::Op, first};
     Term::List results = {term_of(first)};
     while (accept(',')) results.push_back(term_of(name()));
     expect('=');
     line.fields.emplace_back("out", results);
+    return line;
+  }
+
+  Line parse_op(const std::string& first) {
+    Line line = parse_results(first);
+    const std::string_view start = rest_;
+    line.formula_column = static_cast<int>(length_ - rest_.size()) + 1;
+    line.formula = start.substr(0, statement_length(start));
+    Line call = line;
+    if (catch_failure([&] { parse_call(call); }) && at_end()) line = std::move(call);
+    rest_ = start.substr(line.formula.size());
+    return line;
+  }
+
+  void parse_call(Line& line) {
     line.fields.emplace_back("op", name("an op, as in y = add(a, b)"));
     expect('(');
     Term::List operands;
     items_until(')', [&] {
       Term argument = term();
       if (argument.word() != nullptr && accept('=')) {
-        reject_if_nested(*argument.word(), "");
+        if (!std::ranges::all_of(*argument.word(), is_name_letter)) fail("a key");
         line.fields.emplace_back(lower_case(*argument.word()), term());
       } else {
         operands.push_back(std::move(argument));
       }
     });
     line.fields.emplace_back("in", operands);
-    return line;
   }
 
   /// `key=name` and `key=[list]`, separated by spaces.

@@ -14,6 +14,9 @@ struct Line {
   std::string name;  ///< What the line is about; an op's first result.
   /// A declaration's, with the keys of the file format; `value` for a size and `to` for a rename.
   Fields fields;
+  /// Of an op: all that follows the `=`. Unless that is one call, `fields` has only `out`. See formula.h.
+  std::string formula;
+  int formula_column = 0;
 };
 
 /// Takes one line, up to a `;` or a line break, off the front of `text`. Throws a Failure with a column.
@@ -25,7 +28,7 @@ std::string line_text(Line::Kind kind, const Fields& fields);
 inline constexpr std::array<std::string_view, 7> line_keywords = {"fusion",   "size",   "input", "output",
                                                                   "boundary", "remove", "rename"};
 
-/// Throws a Failure if the operand starts like the call of an op.
+/// For files, which have no formulas. Throws a Failure if the operand starts like the call of an op.
 void reject_if_nested(std::string_view operand, std::string_view path);
 
 bool is_name_letter(char letter);

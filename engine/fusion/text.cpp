@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "fusion/declare.h"
 #include "fusion/field_reader.h"
+#include "fusion/formula.h"
 #include "fusion/line.h"
 #include "fusion/matrix_axes.h"
 #include "fusion/op_table.h"
@@ -13,6 +14,16 @@ namespace fusescope {
 namespace {
 
 using Kind = Line::Kind;
+
+/// The name before the innermost parenthesis that is still open.
+std::string_view open_call(std::string_view text) {
+  for (int depth = 0; !text.empty() && depth >= 0; text.remove_suffix(1))
+    depth += static_cast<int>(text.back() == ')') - static_cast<int>(text.back() == '(');
+  text = text.substr(0, text.find_last_not_of(' ') + 1);
+  size_t start = text.size();
+  while (start > 0 && is_word_letter(text[start - 1])) --start;
+  return text.substr(start);
+}
 
 /// What may come after `before`, which ends between two words.
 std::vector<std::string> candidates_after(const Fusion& fusion, std::string_view before) {
@@ -42,14 +53,17 @@ std::vector<std::string> candidates_after(const Fusion& fusion, std::string_view
   } else if (before.starts_with("output ") && spaces == 1) {
     words = {"overwrites=", "stride_order="};
   } else if (open != std::string_view::npos && (before.ends_with('(') || before.ends_with(','))) {
-    const size_t start = before.rfind('=', open) + 1;
-    const OpSpec* spec = find_op(trimmed(before.substr(start, open - start)));
-    if (spec == nullptr) return {};
-    for (const AttributeSpec& attribute : spec->attributes) words.push_back(cat(attribute.name, "="));
-    if (!spec->operands.empty()) add_names(tensor_names(fusion));
+    const OpSpec* spec = find_op(open_call(before));
+    for (const AttributeSpec& attribute :
+         spec != nullptr ? std::span(spec->attributes) : std::span<const AttributeSpec>())
+      words.push_back(cat(attribute.name, "="));
+    if (spec == nullptr || !spec->operands.empty()) add_names(tensor_names(fusion));
   } else if (open == std::string_view::npos && before.ends_with('=') && !before.starts_with("size ") &&
              !before.starts_with("input ")) {
     for (const OpSpec& spec : op_table()) words.emplace_back(spec.name);
+    std::ranges::move(formula_functions(), std::back_inserter(words));
+  } else if (before.contains('=') && std::string_view("+-*/@%&|^<>~").contains(before.back())) {
+    add_names(tensor_names(fusion));
   }
   return words;
 }
@@ -60,7 +74,8 @@ Result<void> declare(Fusion& fusion, const Line& line) {
     case Kind::Name: fusion.name = line.name; return {};
     case Kind::Size: return declare_size(fusion, line.name, line.fields.front().value);
     case Kind::Input: return declare_input(fusion, line.fields);
-    case Kind::Op: return declare_op(fusion, line.fields);
+    case Kind::Op:
+      return declare_op(fusion, (needs_expanding(fusion, line) ? expand_formula(fusion, line) : line).fields);
     case Kind::Output: return declare_output(fusion, line.fields);
     case Kind::Boundary: return declare_boundary(fusion, line.fields);
     default: reject("", "syntax", "`remove` and `rename` only edit a fusion that exists");
@@ -119,6 +134,17 @@ Result<Fusion> parse_fusion_text(std::string_view text) {
   }
   // Once more, so that inputs get their ids first, as they do in a file.
   return declare_all(declarations_of(fusion));
+}
+
+bool is_fusion_text(std::string_view text) {
+  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  while (!text.empty() && std::string_view(" \t\r\n#").contains(text.front()))
+    text.remove_prefix(text.front() == '#' ? std::min(text.find_first_of("\r\n"), text.size()) : 1);
+  // Python may assign to these names too.
+  const size_t next = text.find_first_not_of(" \t", text.find_first_of(" \t"));
+  return next != std::string_view::npos && (is_name_letter(text[next]) || text[next] == '"') &&
+         std::ranges::contains(std::array<std::string_view, 3>{"fusion", "size", "input"},
+                               text.substr(0, text.find_first_of(" \t")));
 }
 
 bool is_fusion_line(std::string_view line) {

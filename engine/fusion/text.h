@@ -5,7 +5,8 @@
 //   input x f32[8, N] strides=[1, 8] range=[0, 1]
 //   input scale f64 = 0.5
 //   var, m = var_mean(x, axes=[1], keepdim=true)
-//   output m
+//   y = (x - m) * rsqrt(var + 1e-5)
+//   output y
 #pragma once
 #include <string>
 #include <string_view>
@@ -26,6 +27,9 @@ std::string name_text(std::string_view name);
 
 /// Reads what `to_text` prints. Lines may also be separated by `;`.
 Result<Fusion> parse_fusion_text(std::string_view text);
+
+/// Whether a file begins as that does.
+bool is_fusion_text(std::string_view text);
 
 /// Whether a console line is for `edit_fusion` rather than a schedule step.
 bool is_fusion_line(std::string_view line);

@@ -123,7 +123,7 @@ TEST(Rules, Outputs) {
 TEST(Rules, MisspellingsGetTheNearestWord) {
   EXPECT_THAT(outcome("y = sigmod(x)"), HasSubstr("did you mean `sigmoid`?"));
   EXPECT_THAT(outcome("y = neg(colum)"), HasSubstr("did you mean `column`?"));
-  EXPECT_THAT(outcome("y = sum(x, dim=1)"), HasSubstr("did you mean `axes`?"));
+  EXPECT_THAT(outcome("y = sum(x, axse=1)"), HasSubstr("did you mean `axes`?"));
 }
 
 TEST(Sizes, ConditionsAreCheckedForEachValue) {

@@ -45,7 +45,7 @@ TEST(Edit, RemovesAndRenames) {
 
 TEST(Completion, OffersOpsOperandsAndAttributes) {
   const Fusion fusion = fusion_of("input keys f32[4]");
-  EXPECT_THAT(complete_fusion_line(fusion, "y = sq"), testing::ElementsAre("sqrt", "squeeze"));
+  EXPECT_THAT(complete_fusion_line(fusion, "y = sq"), testing::ElementsAre("sqrt", "squeeze", "square"));
   EXPECT_THAT(complete_fusion_line(fusion, "y = sum(ke"), testing::ElementsAre("keepdim=", "keys"));
   EXPECT_TRUE(is_fusion_line("y = sum(keys)"));
   EXPECT_FALSE(is_fusion_line("split \"a=b\" 0 4"));
