@@ -38,6 +38,7 @@ requirements:
     - mesalib
     - graphviz
     - cairo
+    - fontconfig
     - fonts-conda-forge
     - nlohmann_json
     - isl

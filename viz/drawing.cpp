@@ -7,6 +7,11 @@
 
 namespace fusescope::viz {
 
+Color Box::fill_color(Theme theme) const {
+  const Swatch colors = swatch(fill, theme);
+  return mix(colors.fill, colors.line, shade);
+}
+
 Rect Label::backing() const {
   return {at.x - 1, at.y - (0.6F * size), text_width(text, size) + 2, 1.2F * size};
 }

@@ -1,4 +1,4 @@
-// A laid-out graph, as shapes. It holds no colours, so one drawing serves both themes.
+// A laid-out graph or a picture, as shapes. It holds no colours, so one drawing serves both themes.
 // Units are pixels at zoom 1, and y grows downwards. Draw the boxes, then the curves, then the labels.
 #pragma once
 #include <array>
@@ -34,12 +34,12 @@ struct Rect {
 /// Something that can be hovered, clicked, found and lit up: a tensor, an axis, a statement or an edge.
 struct Element {
   Rect bounds;
-  /// One for each tensor that it stands for, so never empty. A click selects the first.
+  /// One for each tensor that it stands for, and in a graph never empty. A click selects the first.
   std::vector<Origin> origins;
   int mapping_class = -1;  ///< Equal for axes that are mapped; -1 for those mapped to none.
   std::string name;        ///< What a search matches.
   std::string tooltip;     ///< May have several lines.
-  int item = -1;           ///< In a dependence graph, the position of its statement or edge.
+  int item = -1;           ///< The position of its statement, edge, kernel or span.
   int curve = -1;          ///< Of an edge's label: a position in `Drawing::curves`.
 };
 
@@ -50,6 +50,10 @@ struct Box {
   Tone line = Tone::Card;  ///< Its swatch's `line`.
   float line_width = 1;    ///< 0 for no outline.
   bool dashed = false;
+  float shade = 0;  ///< How far its fill is mixed towards that swatch's `line`, from 0 to 1.
+  bool hollow = false;
+
+  [[nodiscard]] Color fill_color(Theme theme) const;
 };
 
 struct Curve {

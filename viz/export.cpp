@@ -45,8 +45,14 @@ Result<std::string> export_graph(const Graph& graph, ImageFormat format, Theme t
   Result<Drawing> drawing = lay_out(graph);
   if (!drawing) return std::unexpected(drawing.error());
   add_caption(*drawing);
-  if (format == ImageFormat::Svg) return to_svg(*drawing, theme);
-  return to_png(*drawing, theme);
+  return export_picture(*drawing, format, theme);
+}
+
+Result<std::string> export_picture(const Drawing& drawing, ImageFormat format, Theme theme) {
+  if (format == ImageFormat::Svg) return to_svg(drawing, theme);
+  if (format == ImageFormat::Png) return to_png(drawing, theme);
+  return std::unexpected(Diagnostic{.code = "unknown-image-format",
+                                    .message = "this picture is no graph; write it as .svg or .png"});
 }
 
 }  // namespace fusescope::viz

@@ -11,8 +11,9 @@ struct Focus {
   static constexpr int automatic = -1;  ///< Everything in a small fusion, a neighbourhood in a large one.
   static constexpr int everything = 0;
 
-  TensorId centre;         ///< None for the first output.
-  int radius = automatic;  ///< Otherwise, how many ops away from the centre a tensor may be.
+  TensorId centre;               ///< None for the first output.
+  int radius = automatic;        ///< Otherwise, how many ops away from the centre a tensor may be.
+  Table<TensorId, bool> within;  ///< If it is not empty, no other tensor is shown: those of one kernel.
 
   bool operator==(const Focus&) const = default;
 };

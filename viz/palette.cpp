@@ -10,13 +10,6 @@ constexpr Color rgb(uint32_t hex) {
   return {static_cast<uint8_t>(hex >> 16), static_cast<uint8_t>(hex >> 8), static_cast<uint8_t>(hex)};
 }
 
-Color mix(Color from, Color to, double share) {
-  const auto part = [share](uint8_t a, uint8_t b) {
-    return static_cast<uint8_t>(std::lround(a + (b - a) * share));
-  };
-  return {part(from.red, to.red), part(from.green, to.green), part(from.blue, to.blue)};
-}
-
 /// One hue, from which both themes' colours are mixed, or else the colours of each.
 struct ToneColors {
   uint32_t hue = 0;
@@ -59,6 +52,13 @@ constexpr EnumTable<Tone, ToneColors> tone_colors = {{
 }};
 
 }  // namespace
+
+Color mix(Color from, Color to, double share) {
+  const auto part = [share](uint8_t a, uint8_t b) {
+    return static_cast<uint8_t>(std::lround(a + (b - a) * share));
+  };
+  return {part(from.red, to.red), part(from.green, to.green), part(from.blue, to.blue)};
+}
 
 Swatch swatch(Tone tone, Theme theme) {
   const bool dark = theme == Theme::Dark;

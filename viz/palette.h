@@ -37,6 +37,7 @@ struct Swatch {
   Color text;
 };
 
+Color mix(Color from, Color to, double share);
 Swatch swatch(Tone tone, Theme theme);
 Tone tone_of(Parallel type);
 Tone tone_of(Memory memory);

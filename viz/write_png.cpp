@@ -36,8 +36,8 @@ void paint_box(cairo_t* cairo, const Box& box, Theme theme) {
   cairo_arc(cairo, rect.x + radius, rect.y + radius, radius, 2 * quarter, 3 * quarter);
   cairo_arc(cairo, rect.right() - radius, rect.y + radius, radius, 3 * quarter, 4 * quarter);
   cairo_close_path(cairo);
-  set_color(cairo, swatch(box.fill, theme).fill);
-  cairo_fill_preserve(cairo);
+  set_color(cairo, box.fill_color(theme));
+  if (!box.hollow) cairo_fill_preserve(cairo);
   stroke_path(cairo, swatch(box.line, theme).line, box.line_width, box.dashed);
 }
 

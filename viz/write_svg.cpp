@@ -36,7 +36,7 @@ std::string to_svg(const Drawing& drawing, Theme theme, std::span<const Patch> p
                " shape-rendering=\"crispEdges\"/>\n");
   for (const Box& box : drawing.boxes) {
     svg += cat(open_rect(box.rect), attribute("rx", box.rounding),
-               attribute("fill", hex(swatch(box.fill, theme).fill)),
+               attribute("fill", box.hollow ? "none" : hex(box.fill_color(theme))),
                stroke(swatch(box.line, theme).line, box.line_width, box.dashed), "/>\n");
   }
   for (const Curve& curve : drawing.curves) {

@@ -22,7 +22,8 @@ inline constexpr EnumTable<View> view_names = {{{View::Fusion, "fusion"},
                                                 {View::Ptx, "ptx"},
                                                 {View::Sass, "sass"},
                                                 {View::Access, "access"}}};
-inline constexpr std::array<std::string_view, 3> graph_names = {"fusion", "domains", "deps"};
+inline constexpr std::array<std::string_view, 7> graph_names = {"fusion", "domains", "deps",    "kernels",
+                                                                "tiles",  "memory",  "timeline"};
 inline constexpr std::array<std::string_view, 4> format_names = {"cuda", "torch", "nvfuser", "json"};
 
 /// What every command that reads a fusion takes.
@@ -113,6 +114,9 @@ struct GraphCommand {
   DependenceOptions dependences;
   std::string graph;
   std::string mapping = "exact";
+  std::string kernel;
+  std::string at;
+  bool predict = false;
   std::string output;
   bool force = false;
 };

@@ -206,14 +206,23 @@ class CommandLine {
     add_budget(show, show_.seconds, "For access: the time to look for fixes; default 10", 0);
     show.add_flag("--notes", show_.notes, "For schedule: print each step's note after it");
 
-    CLI::App& graph = add("graph", "Draw a graph", graph_,
-                          {"graph samples/softmax.json domains --mapping loop -o domains.svg",
-                           "graph samples/stencil.loops deps -o deps.png"});
+    CLI::App& graph =
+        add("graph", "Draw a graph, or a picture of the kernels", graph_,
+            {"graph samples/softmax.json domains --mapping loop -o domains.svg",
+             "graph samples/stencil.loops deps -o deps.png", "graph samples/sgemm.json tiles -o tiles.png"});
     add_source(graph, graph_.source);
     one_of(graph.add_option("GRAPH", graph_.graph, "What to draw"), graph_names)->required();
     add_dependence_flags(graph, graph_.dependences);
     one_of(graph.add_option("--mapping", graph_.mapping, "For domains; default exact"), mapping_names);
-    add_output(graph, graph_, "A .svg, .png or .dot file")->required();
+    graph
+        .add_option("--kernel", graph_.kernel,
+                    "For a picture: a kernel's number or name; default the slowest")
+        ->type_name("K");
+    graph.add_option("--at", graph_.at, "For a picture: the tensor, or its element, to show")
+        ->type_name("T[I,J]");
+    graph.add_flag("--predict", graph_.predict, "For timeline: do not measure it, even if there is a GPU");
+    add_output(graph, graph_, "A .svg or .png file; .dot for a graph, .json for a timeline in Perfetto")
+        ->required();
 
     CLI::App& deps = add(
         "deps", "List the memory dependences of a fusion's kernels or a .loops file", deps_,

@@ -147,7 +147,7 @@ std::string present_text(const std::string& path) {
 
 void refuse_if_work(const std::string& output, const std::string& present) {
   if (is_loops_path(output)) refuse_loss(output, "this `.loops` file");
-  if (looks_like_fusion_file(present)) refuse_loss(output, "this fusion file");
+  if (looks_like_fusion_file(present) || is_fusion_text(present)) refuse_loss(output, "this fusion file");
   if (present.contains("FusionDefinition") && !nvfuser::is_unedited_export(present))
     refuse_loss(output, "this nvFuser script");
 }
@@ -186,7 +186,7 @@ void refuse_to_replace_source(const std::string& output, std::string_view text, 
 FusionOutput::FusionOutput(const std::vector<std::string>& inputs, std::string output, bool force)
     : path_(std::move(output)), force_(force) {
   for (const std::string& input : inputs) {
-    if (is_same_file(input, path_) && nvfuser::is_script(present_text(input), input))
+    if (is_same_file(input, path_) && is_imported(present_text(input), input))
       refuse_to_replace(input, path_);
   }
 }
@@ -198,7 +198,7 @@ std::string FusionOutput::text_for(const FusionFile& file) {
   std::optional<std::string> lost = old ? "another fusion" : "this file's contents";
   FusionFile merged = file;
   try {
-    if (old && !nvfuser::is_script(replaced_, path_) && is_same_fusion(old->fusion, file.fusion))
+    if (old && !is_imported(replaced_, path_) && is_same_fusion(old->fusion, file.fusion))
       lost = take_over(merged, *old);
   } catch (const Json::exception&) {
     lost = "this file's steps, or a history that they cannot be added to";

@@ -2,6 +2,7 @@ find_package(CLI11 REQUIRED)
 find_package(glfw3 REQUIRED)
 find_library(IMGUI_LIBRARY imgui REQUIRED)
 find_library(IMPLOT_LIBRARY implot REQUIRED)
+find_library(FONTCONFIG_LIBRARY fontconfig REQUIRED)  # It comes with cairo.
 find_library(GL_LIBRARY GL REQUIRED)
 find_library(EGL_LIBRARY EGL REQUIRED)
 find_path(IMGUI_INCLUDE imgui.h REQUIRED)
@@ -11,7 +12,7 @@ find_file(MESA_EGL_VENDOR 50_mesa.json
 
 fusescope_library(gui
   PUBLIC fusescope_workspace ${IMPLOT_LIBRARY} ${IMGUI_LIBRARY}
-  PRIVATE glfw ${GL_LIBRARY} ${EGL_LIBRARY} ${CMAKE_DL_LIBS})
+  PRIVATE glfw ${FONTCONFIG_LIBRARY} ${GL_LIBRARY} ${EGL_LIBRARY} ${CMAKE_DL_LIBS})
 target_include_directories(fusescope_gui SYSTEM PUBLIC ${IMGUI_INCLUDE})
 target_compile_definitions(fusescope_gui
   PRIVATE FUSESCOPE_FONT_FOLDER="${FONT_FOLDER}" FUSESCOPE_MESA_EGL_VENDOR="${MESA_EGL_VENDOR}")

@@ -201,7 +201,8 @@ void handle_shortcuts(Ui& ui) {
     return chord && (*chord & ImGuiMod_Mask_) == io.KeyMods &&
            ImGui::IsKeyPressed(static_cast<ImGuiKey>(*chord & ~ImGuiMod_Mask_), (*chord & ImGuiMod_Alt) != 0);
   };
-  if (!editing && pressed("Ctrl+V") && nvfuser::is_script(clipboard_text(), "")) {
+  if (!editing && pressed("Ctrl+V") &&
+      (nvfuser::is_script(clipboard_text(), "") || are_ops_and_steps(clipboard_text()))) {
     // The console would take it too.
     ImGui::SetKeyOwner(ImGuiKey_V, ImGui::GetID("paste"), ImGuiInputFlags_LockUntilRelease);
     return invoke(ui, Action::Paste);

@@ -15,6 +15,11 @@ std::span<const Tab> tab_table() {
       {Pane::History, "history", "History", "", make_history_panel},
       {Pane::Tensors, "tensors", "Tensors", "Alt+T", make_tensors_panel},
       {Pane::Tensors, "ops", "Ops", "Alt+O", make_ops_panel},
+      {Pane::Tensors, "knobs", "Knobs", "", make_knobs_panel},
+      {Pane::Graphs, "kernel_graph", "Kernels", "Alt+6", make_kernel_graph_panel, "kernels"},
+      {Pane::Graphs, "tiles", "Tiles", "Alt+7", make_tiles_panel, "tiles"},
+      {Pane::Graphs, "memory", "Memory", "Alt+8", make_memory_panel, "memory"},
+      {Pane::Graphs, "timeline", "Timeline", "Alt+9", make_timeline_panel, "timeline"},
       {Pane::Graphs, "fusion", "Fusion", "Alt+F", [] { return make_graph_panel(GraphKind::Fusion); }},
       {Pane::Graphs, "domains", "Domains", "Alt+D", [] { return make_graph_panel(GraphKind::Domains); }},
       {Pane::Graphs, "deps", "Dependences", "Alt+E", make_dependences_panel},
@@ -31,12 +36,16 @@ std::span<const Tab> tab_table() {
       {Pane::Code, "pass", "Passes", "Alt+5", [] { return make_code_panel(CodeKind::Pass); }},
       {Pane::Timings, "result", "Result", "Alt+R", make_result_panel},
       {Pane::Timings, "by_step", "By step", "Alt+S", make_by_step_panel},
-      {Pane::Timings, "kernels", "Kernels", "Alt+K", make_kernels_panel},
+      {Pane::Timings, "kernels", "Resources", "Alt+K", make_kernels_panel},
       {Pane::Timings, "tune", "Tune", "", make_tune_panel},
       {Pane::Timings, "sweep", "Sweep", "", make_sweep_panel},
       {Pane::Timings, "roofline", "Roofline", "", make_roofline_panel},
   });
   return tabs;
+}
+
+std::string_view Layout::picture() const {
+  return std::ranges::find(tab_table(), tab_of(Pane::Graphs), &Tab::name)->picture;
 }
 
 void Layout::show(std::string_view tab) {

@@ -21,6 +21,7 @@ struct Tab {
   std::string_view title;
   std::string_view shortcut;
   std::unique_ptr<Panel> (*make)() = nullptr;
+  std::string_view picture;  ///< What the workspace must keep up to date for it, if anything.
 };
 
 std::span<const Tab> tab_table();
@@ -34,6 +35,8 @@ struct Layout {
   std::optional<Pane> maximized;  ///< Not saved.
 
   [[nodiscard]] std::string_view tab_of(Pane pane) const { return tabs[static_cast<size_t>(pane)]; }
+  /// That of the tab in front of the graphs.
+  [[nodiscard]] std::string_view picture() const;
   /// Brings the tab to the front, and out from behind a maximized pane. Ignores an unknown name.
   void show(std::string_view tab);
   /// Keeps every pane large enough to be found again.

@@ -40,46 +40,58 @@ std::string tab_title(const Ui& ui, const Tab& tab) {
   return problems > 0 ? cat(tab.title, " ⚠ ", problems) : std::string(tab.title);
 }
 
-void draw_tab_strip(Ui& ui, Pane pane) {
+/// One row of them. True if one was double-clicked.
+bool draw_tabs(Ui& ui, std::span<const Tab> tabs, ImVec2 corner, float height, float padding) {
   Layout& layout = ui.shell.layout;
-  const UseFace face(ui.look, Face::Strong);
-  const ImVec2 corner = ImGui::GetCursorScreenPos();
-  const float height = ui.px(28);
-  const float right = corner.x + ImGui::GetWindowWidth();
-  const float bottom = corner.y + height;
   ImDrawList* list = ImGui::GetWindowDrawList();
-  list->AddLine({corner.x, bottom - 1}, {right, bottom - 1}, ui.look.border);
-
-  float letters = 0;
-  float count = 0;
-  for (const Tab& tab : tab_table()) {
-    if (tab.pane != pane) continue;
-    letters += text_extent(tab_title(ui, tab)).x;
-    ++count;
-  }
-  const float padding =
-      std::floor(std::clamp((right - corner.x - height - letters) / count / 2, ui.px(2), ui.px(10)));
+  const float bottom = corner.y + height;
   const float text_top = corner.y + std::floor((height - ImGui::GetTextLineHeight()) / 2);
   bool toggle = false;
-  for (const Tab& tab : tab_table()) {
-    if (tab.pane != pane) continue;
+  for (const Tab& tab : tabs) {
+    ImGui::SetCursorScreenPos(corner);
     const std::string name = cat("tab/", tab.name);
     const std::string title = tab_title(ui, tab);
     if (ImGui::InvisibleButton(name.c_str(), {text_extent(title).x + 2 * padding, height}))
       layout.show(tab.name);
-    const bool front = layout.tab_of(pane) == tab.name;
+    const bool front = layout.tab_of(tab.pane) == tab.name;
     ui.probe.item(name, title, {.selected = front});
     toggle |= ImGui::IsItemHovered() && ImGui::IsMouseDoubleClicked(ImGuiMouseButton_Left);
     const float left = ImGui::GetItemRectMin().x + padding;
     const ImU32 ink = front || ImGui::IsItemHovered() ? ui.look.text : ui.look.quiet;
     const float end = paint_text({left, text_top}, title == tab.title ? ink : ui.look.warning, title);
     if (front) list->AddRectFilled({left, bottom - ui.px(2)}, {end, bottom}, ui.look.accent);
+    corner.x = ImGui::GetItemRectMax().x;
     item_tip(ui, tab.shortcut);
-    ImGui::SameLine(0, 0);
   }
+  return toggle;
+}
+
+void draw_tab_strip(Ui& ui, Pane pane) {
+  Layout& layout = ui.shell.layout;
+  const UseFace face(ui.look, Face::Strong);
+  const ImVec2 corner = ImGui::GetCursorScreenPos();
+  const float height = ui.px(28);
+  const float right = corner.x + ImGui::GetWindowWidth();
+  const std::span<const Tab> tabs = std::ranges::equal_range(tab_table(), pane, {}, &Tab::pane);
+  const auto padding_of = [&](std::span<const Tab> row) {
+    float letters = 0;
+    for (const Tab& tab : row) letters += text_extent(tab_title(ui, tab)).x;
+    return std::floor(
+        std::min((right - corner.x - height - letters) / static_cast<float>(row.size()) / 2, ui.px(10)));
+  };
+  // Where they do not fit one row, the first half has a row of its own.
+  const size_t first = padding_of(tabs) >= ui.px(3) || tabs.size() < 8 ? tabs.size() : tabs.size() / 2 + 1;
+  const bool has_two_rows = first < tabs.size();
+  const float row_height = has_two_rows ? ui.px(24) : height;
+  const float bottom = corner.y + (has_two_rows ? 2 : 1) * row_height;
+  const float padding = std::max(padding_of(tabs.first(first)), ui.px(2));
+  ImDrawList* list = ImGui::GetWindowDrawList();
+  list->AddLine({corner.x, bottom - 1}, {right, bottom - 1}, ui.look.border);
+  bool toggle = draw_tabs(ui, tabs.subspan(first), {corner.x, corner.y + row_height}, row_height, padding);
+  toggle |= draw_tabs(ui, tabs.first(first), corner, row_height, padding);
 
   const bool maximized = layout.maximized == pane;
-  ImGui::SetCursorScreenPos({std::max(right - height, ImGui::GetCursorScreenPos().x), corner.y});
+  ImGui::SetCursorScreenPos({std::max(right - height, ImGui::GetItemRectMax().x), corner.y});
   toggle |= ImGui::InvisibleButton("maximize", {height, height});
   ui.probe.item(cat("pane/", pane_names[pane], "/maximize"), {}, {.selected = maximized});
   const ImU32 ink = maximized                ? ui.look.accent
@@ -158,12 +170,34 @@ void Panes::make_room_for_debugger(Ui& ui) {
   }
 }
 
+void Panes::make_room_for_pictures(Ui& ui) {
+  Layout& layout = ui.shell.layout;
+  // From this many kernels on, a list of tensors says little.
+  constexpr int many_kernels = 6;
+  if (ui.snapshot.analysis->kernel_count() >= many_kernels &&
+      std::exchange(opened_on_kernels_, ui.snapshot.document.generation) != ui.snapshot.document.generation &&
+      (layout.tab_of(Pane::Graphs) == "fusion" || layout.tab_of(Pane::Graphs) == "domains"))
+    layout.show("kernel_graph");
+  // Only dividers that the user has not moved make way, and come back.
+  const Layout usual;
+  const std::array<std::tuple<float*, float, float>, 3> dividers = {
+      {{&layout.columns[0], usual.columns[0], 0.215F},
+       {&layout.columns[1], usual.columns[1], 0.725F},
+       {&layout.rows[1], usual.rows[1], 0.85F}}};
+  const bool wanted = !layout.picture().empty();
+  if (std::exchange(shows_picture_, wanted) == wanted) return;
+  for (const auto& [divider, narrow, wide] : dividers) {
+    if (*divider == (wanted ? narrow : wide)) *divider = wanted ? wide : narrow;
+  }
+}
+
 void Panes::draw(Ui& ui, float below) {
   Layout& layout = ui.shell.layout;
   const ImVec2 corner = ImGui::GetCursorScreenPos();
   const ImVec2 room = ImGui::GetContentRegionAvail();
   const Region whole{corner, {corner.x + room.x, corner.y + room.y - below}};
   if (ui.snapshot.document.loops) return draw_loops_document(ui, whole);
+  make_room_for_pictures(ui);
   make_room_for_debugger(ui);
   const bool comparing = ui.snapshot.comparison != nullptr;
   if (comparing) layout.maximized.reset();

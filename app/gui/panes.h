@@ -18,6 +18,7 @@ class Panes {
  private:
   void draw_pane(Ui& ui, Pane pane, Region region);
   void make_room_for_debugger(Ui& ui);
+  void make_room_for_pictures(Ui& ui);
 
   /// The editor above the console, and beside them the dependences.
   void draw_loops_document(Ui& ui, Region whole);
@@ -26,6 +27,8 @@ class Panes {
   std::unique_ptr<Panel> comparison_;
   std::unique_ptr<Panel> editor_;
   std::optional<float> row_before_debugger_;
+  bool shows_picture_ = false;
+  std::optional<uint64_t> opened_on_kernels_;            ///< The generation of the last document that did.
   std::array<float, 2> loops_dividers_ = {0.4F, 0.72F};  ///< As parts of the width and the height.
 };
 

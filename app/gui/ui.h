@@ -2,6 +2,7 @@
 #pragma once
 #include <optional>
 #include <string>
+#include <tuple>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -42,7 +43,10 @@ enum class PaletteScope : uint8_t { Everything, Ops };
 /// What panels ask of each other. A request stays until the panel that serves it takes it.
 struct Shell {
   Layout layout;
-  std::string pass;              ///< The one that the Passes tab shows; empty for the default.
+  std::string pass;  ///< The one that the Passes tab shows; empty for the default.
+  /// The µs that Memory and Timeline show, once the user has moved them.
+  std::optional<std::pair<double, double>> time_window;
+  std::tuple<uint64_t, int, int64_t> timed_block;  ///< The document, kernel and block that it is of.
   bool console_is_idle = false;  ///< It has the keyboard but no text, so editing keys are free.
 
   std::optional<std::string> console_draft;
@@ -56,6 +60,7 @@ struct Shell {
   bool find_in_code = false;
   bool find_in_graph = false;
   bool fit_graph = false;
+  bool is_playing = false;  ///< The next frame is due even without input.
 };
 
 /// Returns the request and clears it.

@@ -82,7 +82,8 @@ bool Window::frame() {
   if (const Theme theme = snapshot_->settings->theme; theme != look_.theme || scale != look_.scale) {
     look_ = apply_look(theme, scale, look_.fonts);
   }
-  ImGui::NewFrame();
+  cover_names();
+  type_ahead_.new_frame();
   probe_.begin_frame();
   Ui ui{*snapshot_, look_, probe_, shell_};
   for (std::string& line : take(lines_)) ui.submit(std::move(line));
@@ -100,6 +101,24 @@ bool Window::frame() {
   return !ui.outbox.empty();
 }
 
+void Window::cover_names() {
+  const auto cover = [&](std::string_view text) { system_fonts_.cover(look_.fonts, text); };
+  for (const ImGuiInputEvent& event : ImGui::GetCurrentContext()->InputEventsQueue) {
+    if (event.Type == ImGuiInputEventType_Text) system_fonts_.cover(look_.fonts, event.Text.Char);
+  }
+  if (std::exchange(covered_version_, snapshot_->version) == snapshot_->version) return;
+  const DocumentInfo& document = snapshot_->document;
+  for (const std::string* text :
+       {&document.title, &document.path, &document.description, document.loops.get()}) {
+    if (text != nullptr) cover(*text);
+  }
+  for (const OutlineRow& row : *snapshot_->outline) cover(row.line);
+  for (const HistoryRow& row : *snapshot_->history) {
+    for (const std::string* text : {&row.step, &row.name, &row.note}) cover(*text);
+  }
+  if (!snapshot_->console->empty()) cover(snapshot_->console->back().text);
+}
+
 void Window::draw(Ui& ui) {
   ImGui::SetNextWindowPos({0, 0});
   ImGui::SetNextWindowSize(ImGui::GetIO().DisplaySize);
@@ -112,7 +131,7 @@ void Window::draw(Ui& ui) {
                    ImGuiWindowFlags_NoBringToFrontOnFocus | ImGuiWindowFlags_NoScrollWithMouse);
   ImGui::PopStyleVar(4);
   handle_shortcuts(ui);
-  shell_.console_is_idle = false;
+  shell_.console_is_idle = shell_.is_playing = false;
   draw_menu_bar(ui);
   if (model_bar_) model_bar_->draw(ui);
   draw_what_if_banner(ui);
@@ -155,6 +174,12 @@ void Window::keep_workspace_informed(Ui& ui) {
   if (const bool wanted = shell_.layout.tab_of(Pane::Graphs) == "access";
       wanted != (ui.snapshot.access != nullptr))
     ui.emit(command(Action::Access, wanted ? "on" : "off"));
+  if (const std::string_view picture = shell_.layout.picture();
+      picture != std::exchange(told_picture_, picture))
+    ui.emit(command(Action::Picture, picture.empty() ? "off" : picture));
+  if (const bool wanted = shell_.layout.tab_of(Pane::Tensors) == "knobs";
+      wanted != std::exchange(told_knobs_, wanted))
+    ui.emit(command(Action::Knobs, wanted ? "on" : "off"));
   if (ImGui::IsAnyMouseDown()) return;
   if (const std::string layout = to_string(shell_.layout); layout != std::exchange(told_layout_, layout)) {
     ui.emit(command(Action::Set, layout_setting, layout));
@@ -165,7 +190,8 @@ bool Window::frame_when_needed(double seconds) {
   if (frames_owed_ == 0) {
     constexpr double tooltip_wait = 0.2;
     constexpr double progress_tick = 0.1;
-    const bool shows_progress = std::ranges::contains(snapshot_->jobs, false, &JobInfo::background);
+    const bool shows_progress =
+        shell_.is_playing || std::ranges::contains(snapshot_->jobs, false, &JobInfo::background);
     const bool timed = shows_progress || tooltip_due_;
     const bool woken = surface_->wait(shows_progress ? progress_tick : tooltip_due_ ? tooltip_wait : seconds);
     if (!woken && !timed) return false;

@@ -6,6 +6,7 @@
 
 #include "gui/panes.h"
 #include "gui/platform/surface.h"
+#include "gui/platform/type_ahead.h"
 #include "gui/ui.h"
 #include "workspace/workspace.h"
 
@@ -48,6 +49,8 @@ class Window {
 
  private:
   Window();
+  /// Finds fonts for the user's own text.
+  void cover_names();
   void draw(Ui& ui);
   void serve_desktop(Ui& ui);
   void keep_workspace_informed(Ui& ui);
@@ -58,6 +61,9 @@ class Window {
   std::shared_ptr<const Snapshot> snapshot_;
   float fixed_scale_ = 0;
   Look look_;
+  SystemFonts system_fonts_;
+  uint64_t covered_version_ = 0;
+  TypeAhead type_ahead_;
   Probe probe_;
   Shell shell_;
   Panes panes_;
@@ -69,6 +75,8 @@ class Window {
   // What the workspace was last told.
   std::string told_preview_;
   std::string told_layout_;
+  std::string_view told_picture_;
+  bool told_knobs_ = false;
   bool told_dependences_ = false;
   Command told_view_;
 

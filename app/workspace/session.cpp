@@ -9,7 +9,10 @@
 #include "workspace/commands/words.h"
 #include "workspace/document/given_inputs.h"
 #include "workspace/views/debugger_view.h"
+#include "workspace/views/knobs_view.h"
+#include "workspace/views/next_view.h"
 #include "workspace/views/numerics_view.h"
+#include "workspace/views/picture_view.h"
 #include "workspace/views/what_if.h"
 
 namespace fusescope {
@@ -60,6 +63,9 @@ constexpr EnumTable<CommandGroup, CommandHandler> command_handlers = {{
     {CommandGroup::Dependences, {run_dependence_command}},
     {CommandGroup::Runner, {run_runner_command}},
     {CommandGroup::Console, {run_console_command}},
+    {CommandGroup::Pictures, {run_picture_command}},
+    {CommandGroup::Knobs, {run_knob_command}},
+    {CommandGroup::Offers, {run_next_command}},
 }};
 
 bool needs_fusion(Action action) {

@@ -26,6 +26,8 @@ struct SwitchedOffGuard;
 struct Stepping;
 struct NumericsLab;
 struct NotedStep;
+struct PictureRequests;
+struct KnobRequests;
 
 using Arguments = std::vector<std::string>;
 
@@ -109,6 +111,11 @@ struct Session {
   std::shared_ptr<const SwitchedOffGuard> switched_off;  ///< Null if none; see what_if.cpp.
   std::shared_ptr<Stepping> stepping;                    ///< Null until needed; see debugger_commands.cpp.
   std::shared_ptr<NumericsLab> numerics;                 ///< Likewise; see numerics_commands.cpp.
+
+  std::shared_ptr<PictureRequests> pictures;  ///< Likewise; see picture_view.cpp.
+  std::shared_ptr<KnobRequests> knobs;        ///< Likewise; see knobs_view.cpp.
+
+  std::map<NodeId, std::shared_ptr<const NextView>> offers;
 
   ViewRequests requests;
   DependenceRequests dependences;
@@ -217,6 +224,8 @@ void look_for_gpu(Session& session);
 Result<void> start_sweep(Session& session, const Command& command);
 
 // tune_commands.cpp
+/// Those that lead to the current node and apply.
+std::vector<NotedStep> current_steps(const Session& session);
 Result<void> start_tuning(Session& session, const Arguments& arguments);
 /// Adds what the search has found to the history, once.
 void end_tuning(Session& session);

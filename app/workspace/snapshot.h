@@ -28,6 +28,9 @@ struct DebuggerView;
 struct NumericsView;
 struct TuningView;
 struct Profile;
+struct PictureView;
+struct KnobsView;
+struct NextView;
 
 struct DocumentInfo {
   std::string title;
@@ -83,9 +86,21 @@ struct Analysis {
   std::vector<std::string> passes;
   int64_t bytes = 0;  ///< Of the inputs and outputs: the least that any schedule moves.
   double flops = 0;   ///< One for each element of an elementwise op or reduction, two for a matmul's.
+  double matmul_flops = 0;
+  Table<TensorId, int> kernel_of;  ///< See `kernels_of_tensors`. Empty if lowering failed.
+
+  [[nodiscard]] int kernel_count() const {
+    return lowered ? static_cast<int>(lowered->program.kernels.size()) : 0;
+  }
 };
 
-struct Suggestion {
+/// The one kernel that the panels show.
+struct Narrowing {
+  int kernel = 0;
+  Table<TensorId, bool> tensors;  ///< Those that it reads or computes.
+};
+
+struct SuggestedStep {
   std::string group;  ///< A heading for a menu: "Split", "Parallelize".
   std::string label;  ///< Short, within its group: "by 8", "TIDx".
   std::string step;
@@ -94,8 +109,8 @@ struct Suggestion {
 
 struct Suggestions {
   TensorId tensor;
-  int position = -1;              ///< The loop axis; -1 for the tensor as a whole.
-  std::vector<Suggestion> steps;  ///< A group's are next to each other.
+  int position = -1;                 ///< The loop axis; -1 for the tensor as a whole.
+  std::vector<SuggestedStep> steps;  ///< A group's are next to each other.
 };
 
 /// What a step would do.
@@ -218,6 +233,7 @@ struct Snapshot {
 
   std::shared_ptr<const DependenceView> dependences;  ///< Null until it is asked for.
 
+  std::shared_ptr<const Narrowing> narrowed;  ///< Null while all kernels are shown.
   Selection selection;
   std::shared_ptr<const Highlight> highlight;
   std::shared_ptr<const Suggestions> suggestions;  ///< Null until ready, as are the next four.
@@ -228,6 +244,9 @@ struct Snapshot {
 
   // Each is null until it is asked for, and has a header of its name.
   std::shared_ptr<const AccessView> access;
+  std::shared_ptr<const PictureView> pictures;  ///< May be of an earlier `analysis`, until the next is made.
+  std::shared_ptr<const KnobsView> knobs;
+  std::shared_ptr<const NextView> next;
   std::shared_ptr<const WhatIf> what_if;
   std::shared_ptr<const GivenInputs> inputs;
   std::shared_ptr<const DebuggerView> debugger;

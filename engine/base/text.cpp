@@ -54,7 +54,7 @@ std::string count_of(int64_t count, std::string_view singular, std::string_view 
 }
 
 std::string byte_count(int64_t bytes) {
-  constexpr std::array<std::string_view, 5> units = {"B", "KB", "MB", "GB", "TB"};
+  constexpr std::array<std::string_view, 5> units = {"B", "KiB", "MiB", "GiB", "TiB"};
   auto amount = static_cast<double>(bytes);
   size_t unit = 0;
   for (; amount >= 1024 && unit + 1 < units.size(); ++unit) amount /= 1024;

@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "base/text.h"
+#include "driver/smaller_tiles.h"
 #include "kernel/print.h"
 #include "schedule/knob_fixes.h"
 #include "schedule/step.h"
@@ -44,6 +45,7 @@ struct Compilation::Made {
   bool general = false;
   std::shared_ptr<const Lowered> lowered;
   std::optional<Diagnostic> failure;
+  Lazy<std::vector<Diagnostic>> problems;
   Lazy<Listing> loops;
   Lazy<CudaSource> cuda;
   Lazy<std::vector<PassResult>> passes;
@@ -104,12 +106,17 @@ const std::shared_ptr<const Lowered>& Compilation::lowered() const { return made
 const std::optional<Diagnostic>& Compilation::failure() const { return made_->failure; }
 
 std::vector<Diagnostic> Compilation::problems() const {
-  return made_->failure ? std::vector{*made_->failure} : made_->lowered->problems;
+  if (made_->failure) return {*made_->failure};
+  return made_->problems.get([&] {
+    std::vector<Diagnostic> found = lowered()->problems;
+    if (!made_->general) add_smaller_tiles(found, *schedule(), *lowered(), target(), made_->cache.get());
+    return found;
+  });
 }
 
 Result<const ir::Program*> Compilation::launchable() const {
-  if (std::vector<Diagnostic> found = problems(); !found.empty())
-    return std::unexpected(std::move(found.front()));
+  if (made_->failure) return std::unexpected(*made_->failure);
+  if (!lowered()->problems.empty()) return std::unexpected(lowered()->problems.front());
   return &made_->lowered->program;
 }
 

@@ -17,6 +17,7 @@
 #include "formats/nvfuser/import.h"
 #include "formats/old_loops.h"
 #include "fusion/declare.h"
+#include "fusion/text.h"
 #include "schedule/step.h"
 
 namespace fusescope {
@@ -395,8 +396,18 @@ std::string one_a_line(const std::vector<Item>& items, Spell spell) {
 }  // namespace
 
 Result<FusionFile> parse_fusion_file(std::string_view text, const std::string& file_name) {
+  if (is_fusion_text(text)) {
+    Result<Fusion> fusion = parse_fusion_text(plain_text(text));
+    if (fusion) return FusionFile{*std::move(fusion)};
+    fusion.error().place.file = file_name;
+    return std::unexpected(std::move(fusion.error()));
+  }
   if (nvfuser::is_script(text, file_name)) return nvfuser::import_script(text, file_name);
   return Reader(text, file_name).read();
+}
+
+bool is_imported(std::string_view text, std::string_view file_name) {
+  return is_fusion_text(text) || nvfuser::is_script(text, file_name);
 }
 
 Result<FusionFile> load_fusion_file(const std::string& path) {

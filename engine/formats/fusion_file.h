@@ -27,6 +27,8 @@ struct FusionFile {
 
 /// `file_name` is only for the places in messages. The fusion has passed `check_sizes`.
 Result<FusionFile> parse_fusion_file(std::string_view text, const std::string& file_name = {});
+/// Whether it is a fusion in text or an nvFuser script. Saving over either would lose what its author wrote.
+bool is_imported(std::string_view text, std::string_view file_name);
 Result<FusionFile> load_fusion_file(const std::string& path);
 
 /// One input, op or step a line.

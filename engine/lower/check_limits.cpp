@@ -119,15 +119,36 @@ class LimitChecker {
     return false;
   }
 
+  [[nodiscard]] int64_t bytes_of(ir::BufferId id) const {
+    return plan_.value_of(program_.buffers[id].size * size_of(program_.buffers[id].type));
+  }
+
+  /// The deepest pipelines that save `excess` bytes, if all are cut to that depth. It names the largest.
+  [[nodiscard]] std::vector<Fix> fewer_stages(std::span<const ir::BufferId> buffers, int64_t excess) const {
+    const auto stages_of = [&](ir::BufferId id) { return program_.buffers[id].stages; };
+    for (int depth = stages_of(std::ranges::max(buffers, {}, stages_of)) - 1; depth >= 1; --depth) {
+      const auto saved_by = [&](ir::BufferId id) {
+        return bytes_of(id) / stages_of(id) * std::max(stages_of(id) - depth, 0);
+      };
+      int64_t saved = 0;
+      for (const ir::BufferId id : buffers) saved += saved_by(id);
+      if (saved < excess) continue;
+      const ir::BufferId most = std::ranges::max(buffers, {}, saved_by);
+      return {fix_by(
+          steps::Pipeline{plan_.schedule.tensors[program_.buffers[most].tensor].name, depth},
+          saved_by(most) >= excess ? "makes it fit" : "makes it fit, if the other tiles get as many stages")};
+    }
+    return {};
+  }
+
   void report_memory(std::string_view code, std::span<const ir::BufferId> buffers, int64_t total,
                      int64_t limit) {
-    const auto bytes_of = [&](ir::BufferId id) {
-      return plan_.value_of(program_.buffers[id].size * size_of(program_.buffers[id].type));
-    };
-    const ir::BufferId id = std::ranges::max(buffers, {}, bytes_of);
+    const ir::BufferId id = std::ranges::max(buffers, {}, [&](ir::BufferId one) { return bytes_of(one); });
     const ir::Buffer& largest = program_.buffers[id];
     std::vector<Fix> fixes;
-    if (largest.tensor) {
+    if (largest.stages > 1 || largest.tma_use != ir::TmaUse::None) {
+      fixes = fewer_stages(buffers, total - limit);
+    } else if (largest.tensor) {
       const std::string& name = plan_.schedule.name_of(plan_.schedule.tensors[largest.tensor].stage);
       fixes = {fix_by(steps::InlineMost{{name}}, "stores only what one iteration needs"),
                fix_by(steps::SetMemory{name, Memory::Auto}, "puts it where it fits")};
@@ -138,6 +159,16 @@ class LimitChecker {
             " of ", name_of(largest.memory), " memory, ", byte_count(bytes_of(id)), " of it for `",
             largest.name, "`, and ", target_.name, " allows ", byte_count(limit)),
         {largest.origin}, fixes);
+    std::vector<ir::BufferId> sizable(buffers.begin(), buffers.end());
+    std::erase_if(sizable, [&](ir::BufferId one) {
+      return program_.buffers[one].reuses || bytes_of(one) * 50 < total;
+    });
+    if (sizable.size() < 2 || findings_.problems.back().code != code) return;
+    findings_.problems.back().notes = {join(sizable, "; ", [&](ir::BufferId one) {
+      const ir::Buffer& buffer = program_.buffers[one];
+      return cat('`', buffer.name, "` takes ", buffer.stages > 1 ? cat(buffer.stages, " stages of ") : "",
+                 byte_count(bytes_of(one) / buffer.stages));
+    })};
   }
 
   bool check_shared(const Expr& bytes) {

@@ -137,6 +137,15 @@ void name_launched_loops(ir::Block& block, const Schedule& schedule) {
   }
 }
 
+/// The loop nest is taken before the warps get their roles, and would show loads among the arithmetic.
+ir::Program with_warp_roles(ir::Program program, const Plan& plan) {
+  std::vector<TmaPipeline> pipelines = plan.tma_pipelines;
+  std::erase_if(pipelines, [&](const TmaPipeline& pipeline) {
+    return !std::ranges::contains(plan.producer_warps, pipeline.kernel, &ProducerWarps::kernel);
+  });
+  return specialize_warps(std::move(program), pipelines, plan.producer_warps);
+}
+
 /// A form that is kept for reading.
 ir::Program snapshot(ir::Program program) {
   name_shared_parts(program);
@@ -145,6 +154,17 @@ ir::Program snapshot(ir::Program program) {
 }
 
 }  // namespace
+
+void make_decisions(Plan& plan, const Plan& whole, std::string_view& running) {
+  plan.sizes = whole.sizes;
+  plan.assumed = whole.assumed;
+  plan.program.requirements = whole.program.requirements;
+  for (const Decision& decision : decisions) {
+    running = decision.name;
+    decision.decide(plan);
+    credit(plan.program, decision.name);
+  }
+}
 
 Result<SliceCode> run_passes(Slice slice, const Plan& whole) {
   std::string_view running = "slice_kernels";
@@ -155,14 +175,7 @@ Result<SliceCode> run_passes(Slice slice, const Plan& whole) {
   try {
     const Schedule schedule = slice.schedule();
     Plan plan{schedule, *schedule.nest, whole.target, whole.options, slice};
-    plan.sizes = whole.sizes;
-    plan.assumed = whole.assumed;
-    plan.program.requirements = whole.program.requirements;
-    for (const Decision& decision : decisions) {
-      running = decision.name;
-      decision.decide(plan);
-      credit(plan.program, decision.name);
-    }
+    make_decisions(plan, whole, running);
     SliceCode code{.target = whole.target, .lowered = {.program = plan.program, .tensors = plan.tensors}};
     Lowered& result = code.lowered;
     Findings findings = plan.findings;
@@ -174,7 +187,8 @@ Result<SliceCode> run_passes(Slice slice, const Plan& whole) {
       if (auto valid = verify(result.program, pass.makes == Pass::Makes::Finished); !valid)
         return blame(valid.error());
       if (&pass == passes.data()) code.names_symbols = names_symbols(result.program);
-      if (pass.makes == Pass::Makes::LoopNest) result.loop_nest = snapshot(result.program);
+      if (pass.makes == Pass::Makes::LoopNest)
+        result.loop_nest = snapshot(with_warp_roles(result.program, plan));
       if (whole.options.keep_passes) result.passes.push_back({pass.name, snapshot(result.program)});
     }
     for (ir::Kernel& kernel : result.loop_nest.kernels) name_launched_loops(kernel.body, schedule);

@@ -104,6 +104,18 @@ Result<void> set_knob(std::span<std::string> lines, const std::string& name, int
 }
 
 Result<void> add_line(std::vector<std::string>& lines, const std::string& line) {
+  if (line.starts_with(cat(edit_step_word, ' '))) {
+    const std::string_view rest = std::string_view(line).substr(edit_step_word.size() + 1);
+    const int64_t number = parse_integer(rest.substr(0, rest.find(' '))).value_or(0);
+    if (number < 1 || number > std::ssize(lines) || !rest.contains(' ')) {
+      return std::unexpected(
+          Diagnostic{.code = "bad-argument",
+                     .message = cat('`', edit_step_word, "` takes the number of one of the ", lines.size(),
+                                    " steps, and its new line")});
+    }
+    lines[number - 1] = rest.substr(rest.find(' ') + 1);
+    return {};
+  }
   if (!line.starts_with(cat(set_knob_word, ' '))) {
     lines.push_back(line);
     return {};

@@ -30,8 +30,9 @@ Result<void> set_knob(std::span<std::string> lines, const std::string& name, int
 
 /// The console's command, which is also offered as a fix.
 inline constexpr std::string_view set_knob_word = "set_knob";
-/// Adds the line to the others, or if it is `set_knob NAME VALUE`, does that to them. So every fix can be
-/// given where a step can.
+inline constexpr std::string_view edit_step_word = "edit_step";
+/// Adds the line to the others, or if it is `set_knob NAME VALUE` or `edit_step NUMBER STEP`, does that to
+/// them. So every fix can be given where a step can.
 Result<void> add_line(std::vector<std::string>& lines, const std::string& line);
 
 /// Fails if the knob's value makes no difference, which whoever sets or sweeps it does not expect.

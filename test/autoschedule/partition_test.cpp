@@ -68,11 +68,13 @@ const std::vector<Partitioned>& partitioned() {
        "c = sub(a, b); y = mul(x, c); output y",
        1, "inline b"},
       {"ColumnsHeldAcrossTheGrid",
-       "input x f32[3000, 64]; v, m = var_mean(x, axes=[0], keepdim=true); d = sub(x, m); y = div(d, v); output y", 1,
-       "parallelize v part BIDy"},
+       "input x f32[3000, 64]; v, m = var_mean(x, axes=[0], keepdim=true); d = sub(x, m); y = div(d, v); "
+       "output y",
+       1, "parallelize v part BIDy"},
       {"AroundABoundary",
-       "input x f32[4096]; input a f32[4096]; q = exp(x); output q; boundary a = sdpa(q); y = add(a, q); output y", 2,
-       "parallelize y"},
+       "input x f32[4096]; input a f32[4096]; q = exp(x); output q; boundary a = sdpa(q); y = add(a, q); "
+       "output y",
+       2, "parallelize y"},
       {"ChannelsLastGroups", "input x f32[3, 640, 8, 6]; v, m = var_mean(x, axes=[1, 3]); output v; output m",
        2, "rfactor v"},
       {"ElementwiseBesideColumnSums",
@@ -133,7 +135,7 @@ TEST_F(Auto, StoresAnOperandWhereThatKeepsWgmmaAndSaysWhatFoldingWouldCost) {
   const auto cut =
       std::ranges::find(written.steps, "cut n", [](const NotedStep& noted) { return to_string(noted.step); });
   ASSERT_NE(cut, written.steps.end());
-  EXPECT_THAT(cut->note, testing::HasSubstr("Passing its 16 MB"));
+  EXPECT_THAT(cut->note, testing::HasSubstr("Passing its 16 MiB"));
   EXPECT_THAT(cut->note, testing::HasSubstr("With `n` computed again by its readers the estimate is"));
   const auto folded = std::ranges::find(written.runners_up, ChoiceKey{"n", "stored"}, &RunnerUp::key);
   ASSERT_NE(folded, written.runners_up.end());

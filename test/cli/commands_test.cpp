@@ -93,6 +93,19 @@ TEST_F(Commands, DrawsGraphs) {
   EXPECT_TRUE(read("g.png").starts_with("\x89PNG"));
 }
 
+TEST_F(Commands, DrawsThePicturesOfAKernel) {
+  output("graph f.json kernels -o g.svg");
+  EXPECT_THAT(read("g.svg"), HasSubstr("1 kernel"));
+  output("graph f.json tiles --kernel 1 --at 'y[2, 37]' -o g.svg");
+  EXPECT_THAT(read("g.svg"), AllOf(HasSubstr("warp 1"), HasSubstr("lane 5")));
+  output("graph f.json memory -o g.png");
+  EXPECT_TRUE(read("g.png").starts_with("\x89PNG"));
+  output("graph f.json timeline -o g.json");
+  EXPECT_THAT(read("g.json"), AllOf(HasSubstr("traceEvents"), HasSubstr("not measured")));
+  EXPECT_THAT(complaint("graph f.json tiles --kernel 2 -o h.svg"), HasSubstr("1 kernel"));
+  EXPECT_THAT(complaint("graph f.json tiles --at 'y[4, 0]' -o h.svg"), HasSubstr("y"));
+}
+
 TEST_F(Commands, ExportsKeepSizesAndSteps) {
   output("export f.json --as json --size N=48 --step 'specialize N' -o g.json");
   EXPECT_EQ(output("show g.json cuda"), output("show f.json cuda --size N=48 --step 'specialize N'"));

@@ -28,6 +28,19 @@ TEST_F(KnobFlag, AFixSetsTheKnobAndCanBeGivenAsAStep) {
   EXPECT_THAT(output(R"(show f.json schedule --step "set_knob tile 512")"), HasSubstr("knob tile 512"));
 }
 
+TEST_F(KnobFlag, ATileThatDoesNotFitIsOneProblemWhoseFixKeepsTheTensorCores) {
+  write("m.json", value_of(read_file("docs/tutorial/matmul.json")));
+  for (const auto& [knob, fix] :
+       {std::pair{"tile_m=256", "set_knob tile_m 128"}, std::pair{"tile_k=128", "set_knob tile_k 64"},
+        std::pair{"stages=6", "set_knob stages 4"}}) {
+    const std::string said = complaint(cat("estimate m.json --knob ", knob));
+    EXPECT_THAT(said, AllOf(HasSubstr("KiB of shared memory"), HasSubstr("227 KiB"), HasSubstr(fix),
+                            testing::Not(HasSubstr("tensorize"))));
+    EXPECT_EQ(said.find("problem:"), said.rfind("problem:")) << said;
+    output(cat("estimate m.json --knob ", knob, " --step '", fix, "'"));
+  }
+}
+
 TEST_F(KnobFlag, StepsThatTheWindowSavedAsMarkedAreNotLeftOutSilently) {
   write("f.json", R"({"format": 1, "inputs": [{"name": "x", "dtype": "f32", "shape": [64]}], "outputs": ["y"],
     "ops": [{"out": "y", "op": "neg", "in": ["x"]}], "schedule": ["knob n 0"],

@@ -2,9 +2,11 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
+#include <thread>
 
 #include "gui/script/script.h"
 #include "gui/window.h"
+#include "workspace/views/picture_view.h"
 
 namespace fusescope::gui {
 namespace {
@@ -79,10 +81,65 @@ bool frames_of_a_large_fusion() {
   return report("frames in three idle seconds", frames, 0, "") && met;
 }
 
+/// From the command until the first frame that has the new picture.
+bool knobs_reach_the_pictures() {
+  const std::unique_ptr<Window> window =
+      Window::open({.headless = true, .size = {2560, 1440}, .workspace = {.check_in_background = false}})
+          .value();
+  bool met = true;
+  int64_t tile = 256;
+  for (const char* key : {"Alt+6", "Alt+7", "Alt+8", "Alt+9"}) {
+    run_script(*window, key, cat(tile == 256 ? "open docs/tutorial/matmul.json\n" : "", "key ", key)).value();
+    std::vector<double> times;
+    // No value comes twice, so nothing is found in a cache.
+    for (int move = 0; move < 3; ++move) {
+      const std::shared_ptr<const PictureView> before = window->snapshot().pictures;
+      const Clock::time_point start = Clock::now();
+      window->workspace().post(command(Action::SetKnob, "tile_n", tile -= 8));
+      while (window->workspace().snapshot()->pictures == before)
+        std::this_thread::sleep_for(std::chrono::microseconds(200));
+      window->frame();
+      times.push_back(milliseconds_since(start));
+      window->settle();
+    }
+    met &= report(
+        cat("a knob's move reaches ", viz::picture_names[window->snapshot().pictures->facts.choice.picture]),
+        std::ranges::max(times), 100, " ms");
+  }
+  return met;
+}
+
+/// The window changes its width in each, so that the picture is drawn anew.
+bool frames_of_the_pictures(int64_t length) {
+  const std::unique_ptr<Window> window =
+      Window::open({.headless = true, .size = {2560, 1440}, .workspace = {.check_in_background = false}})
+          .value();
+  run_script(*window, "opening", cat("open docs/tutorial/attention.json\nresize S ", length)).value();
+  bool met = true;
+  for (const char* key : {"Alt+7", "Alt+8", "Alt+9"}) {
+    run_script(*window, key, cat("key ", key)).value();
+    std::vector<double> times(100);
+    for (double& time : times) {
+      window->surface().resize({2560 - (8 * static_cast<int>((&time - times.data()) % 2)), 1440});
+      const Clock::time_point start = Clock::now();
+      window->frame();
+      time = milliseconds_since(start);
+    }
+    std::ranges::sort(times);
+    met &= report(cat("median frame that redraws ",
+                      viz::picture_names[window->snapshot().pictures->facts.choice.picture],
+                      " for a sequence of ", length),
+                  times[times.size() / 2], 8, " ms");
+  }
+  return met;
+}
+
 }  // namespace
 }  // namespace fusescope::gui
 
 int main() {
-  const bool first = fusescope::gui::first_frame();
-  return fusescope::gui::frames_of_a_large_fusion() && first ? 0 : 1;
+  using namespace fusescope::gui;
+  const std::array met = {first_frame(), frames_of_a_large_fusion(), knobs_reach_the_pictures(),
+                          frames_of_the_pictures(4096), frames_of_the_pictures(1 << 20)};
+  return std::ranges::contains(met, false) ? 1 : 0;
 }

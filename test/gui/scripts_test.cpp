@@ -44,6 +44,7 @@ TEST_P(Tutorial, RunsAndMakesItsPictures) {
 INSTANTIATE_TEST_SUITE_P(Docs, Tutorial,
                          testing::Values(std::pair("softmax", "tutorial.md"),
                                          std::pair("panels", "debugging.md"),
+                                         std::pair("pictures", "pictures.md"),
                                          std::pair("transpose", "transpose.md")),
                          [](const auto& tutorial) { return tutorial.param.first; });
 
@@ -124,7 +125,7 @@ TEST_F(WindowTest, FindReachesTensorsOutsideTheNeighbourhood) {
 TEST_F(WindowTest, HistoryColumnsDoNotOverlap) {
   ASSERT_TRUE(passes("open rows.json\nresize N 4100\nmemory e shared\nwait"));
   const auto place = [&](const char* name) { return Robot(*window_).find_all({name}).at(0); };
-  EXPECT_THAT(place("history/1/shared").text, HasSubstr("128.2 KB"));
+  EXPECT_THAT(place("history/1/shared").text, HasSubstr("128.2 KiB"));
   EXPECT_LT(place("history/1/regs").max.x + 3, place("history/1/shared").min.x);
 }
 

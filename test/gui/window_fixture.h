@@ -19,8 +19,8 @@ class WindowTest : public testing::Test {
     ASSERT_NE(mkdtemp(folder.data()), nullptr);
     folder_ = folder;
     std::filesystem::copy(FUSESCOPE_SOURCE "/test/gui/files", folder_);
-    std::filesystem::copy(FUSESCOPE_SOURCE "/docs/tutorial/softmax.json", folder_);
-    std::filesystem::copy(FUSESCOPE_SOURCE "/docs/tutorial/timed.json", folder_);
+    for (const char* name : {"softmax", "timed", "attention", "matmul"})
+      std::filesystem::copy(cat(FUSESCOPE_SOURCE "/docs/tutorial/", name, ".json"), folder_);
     std::filesystem::current_path(folder_);
   }
 

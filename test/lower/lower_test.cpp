@@ -111,7 +111,7 @@ TEST_F(Lower, ProblemsNameTheAxisAndAWayOut) {
   expect_problem("memory-out-of-reach", "`t` is in local memory, but `y` reads what other threads computed",
                  "propagate y t");
   lower_steps("input x f32[512, 512]; t = neg(x); y = exp(t); output y", {"memory t shared"});
-  expect_problem("shared-too-large", "1 MB of it for `t`", "inline_most t");
+  expect_problem("shared-too-large", "1 MiB of it for `t`", "inline_most t");
   lower_steps(bias_text, {"parallelize y 1 vectorize"});
   expect_problem("extent-not-constant", "axis 1 (N) of `y` is vectorize", "specialize N");
 }

@@ -19,7 +19,7 @@ FORMULAS = [
     "-x**2 + 2**-x / math.sqrt(N) - N**-0.5 * x * (N / 4)",
     "x.masked_fill(torch.arange(N) > 2, float('-inf')).amax(dim=1)",
     "torch.where((x > 0) & ~(w >= 0.5), x.clamp(min=0.3), x.clamp(-0.2, 0.1))",
-    "torch.cat([x[1:, ::2], x[:-1, 1::2]], 1)[..., None, :] + x[-1] + x[:, 2:100].sum()",
+    "torch.cat([x[1:, ::2], x[:-1, 1::2]], 1)[..., None, :] + x[-1, 3] + x[:, 2:-1].sum()",
     "x[i].view(2, -1).transpose(0, 1).unsqueeze(1).cumsum(0)",
     "(i - 3) // 2 + (i - 3) % 2 * 10 + (i << 2 | 1) + (x[0, :4] * 10 // 3).long()",
 ]

@@ -207,10 +207,10 @@ TEST_F(Views, CodeIsComparedWithThePreviousStepOrPass) {
 TEST_F(Views, SuggestionsAreLegalExactlyWhenTheyApply) {
   type({centre_rows, "suggest m 1"});
   const auto offered = now->suggestions;
-  const auto merge = std::ranges::find(offered->steps, "merge m 0", &Suggestion::step);
+  const auto merge = std::ranges::find(offered->steps, "merge m 0", &SuggestedStep::step);
   ASSERT_TRUE(merge->refusal);
   EXPECT_THAT(refused(merge->step), HasSubstr(merge->refusal->message));
-  for (const Suggestion& each : offered->steps) {
+  for (const SuggestedStep& each : offered->steps) {
     if (!each.refusal) type({each.step, "undo"});
   }
 }
@@ -220,7 +220,7 @@ TEST_F(Views, OnlyTheTargetsInstructionsAreSuggested) {
   const auto offered = [&](const std::string& tensor) {
     type({"suggest " + tensor});
     std::vector<std::string> steps;
-    for (const Suggestion& each : now->suggestions->steps) steps.push_back(each.step);
+    for (const SuggestedStep& each : now->suggestions->steps) steps.push_back(each.step);
     return steps;
   };
   type({"new", "input a bf16[64, 64]", "input b bf16[64, 64]", "y = linear(a, b)", "output y"});

@@ -58,6 +58,11 @@ class CodePanel final : public Panel {
     const std::shared_ptr<const CodeView>& newest = ui.snapshot.code[index_of(kind_)];
     stale_ = newest == nullptr;
     if (newest && newest != view_) adopt(ui, newest);
+    if (const int kernel = ui.snapshot.narrowed ? ui.snapshot.narrowed->kernel : -1;
+        std::exchange(kernel_, kernel) != kernel && view_) {
+      list_rows();
+      aim_at(Goal::Kernel);
+    }
     if (!view_) return empty_state(ui, cat(name_, "/empty"), "Compiling…", "");
     if (view_->failure) return draw_diagnostic(ui, cat(name_, "/failure"), *view_->failure, !stale_);
     draw_toolbar(ui);
@@ -119,6 +124,16 @@ class CodePanel final : public Panel {
         const bool added = static_cast<size_t>(line) <= view_->added.size() && view_->added[line - 1];
         rows_.push_back({line, added ? Change::Added : Change::Same, view_->listing.line_text(line)});
       }
+    }
+    // A removed line goes with the one before it.
+    int kernel = -1;
+    std::erase_if(rows_, [&](const Row& row) {
+      if (row.line > 0) kernel = view_->listing.lines[row.line - 1].kernel;
+      return kernel_ >= 0 && kernel >= 0 && kernel != kernel_;
+    });
+    if (kernel_ >= 0) {
+      const auto both_blank = [](const Row& a, const Row& b) { return a.code.empty() && b.code.empty(); };
+      rows_.erase(std::ranges::unique(rows_, both_blank).begin(), rows_.end());
     }
     longest_ = 0;
     for (const Row& row : rows_) longest_ = std::max(longest_, row.code.size());
@@ -397,6 +412,7 @@ class CodePanel final : public Panel {
   std::string_view name_;
   std::shared_ptr<const CodeView> view_;
   bool stale_ = false;
+  int kernel_ = -1;        ///< The only one that is listed, if any.
   std::vector<Row> rows_;  ///< They point into `view_`.
   size_t longest_ = 0;
   float gutter_ = 0;

@@ -1,10 +1,10 @@
 // The history tree, with what is known of each node.
 #include <algorithm>
-#include <map>
 
 #include "gui/actions.h"
 #include "gui/panels/panels.h"
 #include "gui/widgets/controls.h"
+#include "gui/widgets/history_folds.h"
 #include "gui/widgets/messages.h"
 #include "gui/widgets/rows.h"
 
@@ -102,6 +102,7 @@ class HistoryPanel final : public Panel {
  public:
   void draw(Ui& ui) override {
     if (rows_.changed(ui.snapshot.history) || scale_ != ui.look.scale) index_rows(ui);
+    folds_.follow(ui.snapshot);
     draw_scrubber(ui);
     const std::string_view note = note_of(ui);
     const float width = ImGui::GetContentRegionAvail().x;
@@ -133,8 +134,6 @@ class HistoryPanel final : public Panel {
 
   void index_rows(const Ui& ui) {
     const std::vector<HistoryRow>& rows = *ui.snapshot.history;
-    position_.clear();
-    for (size_t i = 0; i < rows.size(); ++i) position_[rows[i].id] = i;
     any_time_ =
         std::ranges::any_of(rows, [](const HistoryRow& row) { return row.timing || row.facts->estimate; });
     scale_ = ui.look.scale;
@@ -176,23 +175,28 @@ class HistoryPanel final : public Panel {
   }
 
   void draw_rows(Ui& ui) {
-    const std::vector<HistoryRow>& history = *ui.snapshot.history;
+    const std::vector<HistoryFolds::Line>& lines = folds_.lines();
     const float height = ui.px(21);
     {
-      const EvenRows rows(ui, history.size(), height);
+      const EvenRows rows(ui, lines.size(), height);
       // A list that has just grown can only be scrolled to its end a frame later.
       const std::pair view(ui.snapshot.current, ImGui::GetWindowHeight());
       if (std::exchange(shown_, view) != view) reveal_frames_ = 2;
-      const auto current = position_.at(ui.snapshot.current);
+      const auto current = folds_.line_of(ui.snapshot.current);
       if (reveal_frames_ > 0) {
         --reveal_frames_;
         rows.reveal(current, 0.7F);
       } else if (highlight_.changed(ui.snapshot.highlight) &&
                  ui.snapshot.selection.kind == Selection::Kind::Step) {
-        if (const auto lit = position_.find(ui.snapshot.selection.node); lit != position_.end())
-          rows.reveal(lit->second);
+        if (ui.snapshot.row(ui.snapshot.selection.node) != nullptr)
+          rows.reveal(folds_.line_of(ui.snapshot.selection.node));
+      } else if (narrowed_.changed(ui.snapshot.narrowed) && ui.snapshot.narrowed) {
+        rows.reveal(0);
       }
-      rows.for_each([&](size_t i, bool) { draw_row(ui, history[i], height); });
+      rows.for_each([&](size_t i, bool) {
+        if (lines[i].row == nullptr) return folds_.draw_heading(ui, lines[i].group, height);
+        draw_row(ui, *lines[i].row, height);
+      });
       paint_tree(ui, rows, height);
     }
     if (take(open_menu_)) ImGui::OpenPopup("node");
@@ -207,19 +211,22 @@ class HistoryPanel final : public Panel {
   }
 
   void paint_tree(const Ui& ui, const EvenRows& rows, float height) const {
-    const std::vector<HistoryRow>& history = *ui.snapshot.history;
+    const std::vector<HistoryFolds::Line>& lines = folds_.lines();
     ImDrawList* list = ImGui::GetWindowDrawList();
     const auto dot = [&](size_t i) {
-      return ImVec2(rows.corner(i).x + dot_offset(ui, history[i]), rows.corner(i).y + std::floor(height / 2));
+      return ImVec2(rows.corner(i).x + dot_offset(ui, *lines[i].row),
+                    rows.corner(i).y + std::floor(height / 2));
     };
     const auto in_view = [&](float top, float bottom) {
       return bottom + height > list->GetClipRectMin().y && top - height < list->GetClipRectMax().y;
     };
     // The current path is painted last, over the branches that share its line.
     for (const bool on_path : {false, true}) {
-      for (size_t i = 1; i < history.size(); ++i) {
-        if (history[i].on_path != on_path) continue;
-        const ImVec2 from = dot(position_.at(history[i].parent));
+      for (size_t i = 1; i < lines.size(); ++i) {
+        if (lines[i].row == nullptr || lines[i].row->on_path != on_path) continue;
+        size_t above = std::min(folds_.line_of(lines[i].row->parent), i - 1);
+        while (lines[above].row == nullptr) --above;
+        const ImVec2 from = dot(above);
         const ImVec2 to = dot(i);
         if (!in_view(from.y, to.y)) continue;
         list->PathLineTo(from);
@@ -228,11 +235,13 @@ class HistoryPanel final : public Panel {
         list->PathStroke(on_path ? ui.look.accent : ui.look.line(Tone::Canvas), 0, ui.px(1.5F));
       }
     }
-    for (size_t i = 0; i < history.size(); ++i) {
+    for (size_t i = 0; i < lines.size(); ++i) {
+      if (lines[i].row == nullptr) continue;
       const ImVec2 at = dot(i);
       if (!in_view(at.y, at.y)) continue;
-      const bool current = history[i].id == ui.snapshot.current;
-      list->AddCircleFilled(at, ui.px(current ? 6 : 4), history[i].on_path ? ui.look.accent : ui.look.quiet);
+      const bool current = lines[i].row->id == ui.snapshot.current;
+      list->AddCircleFilled(at, ui.px(current ? 6 : 4),
+                            lines[i].row->on_path ? ui.look.accent : ui.look.quiet);
       if (!current) list->AddCircleFilled(at, ui.px(4) - ui.look.scale * 1.5F, ui.look.pane);
     }
   }
@@ -306,7 +315,8 @@ class HistoryPanel final : public Panel {
 
   Watch<std::vector<HistoryRow>> rows_;
   Watch<Highlight> highlight_;
-  std::map<NodeId, size_t> position_;
+  Watch<Narrowing> narrowed_;
+  HistoryFolds folds_;
   bool any_time_ = false;
   std::array<float, fact_columns.size()> widths_ = {};
   float scale_ = 0;  ///< At which they were measured.

@@ -41,7 +41,9 @@ class KernelsPanel final : public Panel {
                                                                 : "See Problems for why.");
     }
     for (const KernelFacts& kernel : row.facts->kernels) {
-      if (&kernel != &row.facts->kernels.front()) ImGui::Separator();
+      const Narrowing* const narrowed = ui.snapshot.narrowed.get();
+      if (narrowed != nullptr && &kernel - row.facts->kernels.data() != narrowed->kernel) continue;
+      if (narrowed == nullptr && &kernel != &row.facts->kernels.front()) ImGui::Separator();
       {
         const UseFace face(ui.look, Face::Strong);
         paragraph(ui, kernel.name, ui.look.text, "kernel/name");

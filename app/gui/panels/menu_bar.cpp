@@ -157,6 +157,12 @@ void draw_document(Ui& ui, float right) {
   item_tip(ui, cat(document.path.empty() ? "Not saved to a file yet" : document.path,
                    document.dirty ? "\nIt has unsaved changes." : "",
                    document.description.empty() ? "" : "\n", document.description));
+  if (const auto& narrowed = ui.snapshot.narrowed;
+      narrowed &&
+      button(ui, "narrowed",
+             cat("Kernel ", narrowed->kernel + 1, " of ", ui.snapshot.analysis->kernel_count(), "  ×"),
+             {.on = true, .tip = "The panels show only this kernel. Click to see all again."}))
+    ui.submit("kernel");
   for (const Size& size : ui.snapshot.fusion->sizes) {
     const std::string label = cat(size.name, ' ', size.value);
     if (ImGui::GetCursorScreenPos().x + button_width(label) > right) break;

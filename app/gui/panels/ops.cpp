@@ -4,6 +4,7 @@
 #include "fusion/text.h"
 #include "gui/actions.h"
 #include "gui/panels/panels.h"
+#include "gui/widgets/code_field.h"
 #include "gui/widgets/controls.h"
 #include "gui/widgets/rows.h"
 #include "gui/widgets/syntax.h"
@@ -37,12 +38,22 @@ void draw_line_menu(Ui& ui, size_t position) {
 class OpsPanel final : public Panel {
  public:
   void draw(Ui& ui) override {
+    if (text_ && generation_ == ui.snapshot.document.generation) return draw_editor(ui);
+    text_ = nullptr;
     bool first = true;
     for (const std::string_view kind : {"size", "input", "op", "output"}) {
       const std::string label = cat("+ ", kind);
       if (!take(first)) same_line_if_fits(button_width(label));
       const WindowAction& action = window_action(cat("add_", kind));
       if (button(ui, cat("ops/add_", kind), label, {.tip = action.shortcut})) action.run(ui);
+    }
+    same_line_if_fits(button_width("As text"));
+    if (button(ui, "ops/edit", "As text",
+               {.tip = "Edit all the lines, as in `y = softmax(q @ k.T, dim=-1) @ v`"})) {
+      text_ = std::make_shared<const std::string>(to_text(*ui.snapshot.fusion));
+      generation_ = ui.snapshot.document.generation;
+      field_ = {};
+      error_.reset();
     }
     const Outline& outline = *ui.snapshot.outline;
     if (outline.empty()) {
@@ -70,6 +81,30 @@ class OpsPanel final : public Panel {
   }
 
  private:
+  void draw_editor(Ui& ui) {
+    field_.follow(text_);
+    const bool applies = button(ui, "ops/apply", "Apply",
+                                {.enabled = !error_, .primary = true, .tip = "The schedule is replayed"});
+    ImGui::SameLine();
+    const bool cancels = button(ui, "ops/cancel", "Cancel");
+    if (applies) ui.emit(command(Action::SetFusion, field_.text()));
+    // It stays open if the workspace refuses the text.
+    awaits_ = applies || awaits_;
+    const Result<Fusion> typed = awaits_ ? parse_fusion_text(field_.text()) : Fusion();
+    if (cancels || (awaits_ && typed && to_text(*typed) == to_text(*ui.snapshot.fusion))) {
+      text_ = nullptr;
+      awaits_ = false;
+    }
+    const std::span<const Diagnostic> messages = error_ ? std::span(&*error_, 1) : std::span<Diagnostic>();
+    if (field_.draw(ui, "ops", error_ ? ui.px(48) : 0, {messages})) {
+      const Result<Fusion> parsed = parse_fusion_text(field_.text());
+      error_ = parsed ? std::nullopt : std::optional(parsed.error());
+      awaits_ = false;
+    }
+    const UseFace face(ui.look, Face::Small);
+    if (error_) draw_line_message(ui, "ops/message", *error_);
+  }
+
   void draw_row(Ui& ui, size_t position) {
     const OutlineRow& row = (*ui.snapshot.outline)[position];
     const WidgetState state{.selected = row.tensor && ui.snapshot.highlight->has(row.tensor)};
@@ -93,6 +128,11 @@ class OpsPanel final : public Panel {
   }
 
   Watch<Highlight> highlight_;
+  std::shared_ptr<const std::string> text_;  ///< What the editor began with; null while it is closed.
+  uint64_t generation_ = 0;
+  CodeField field_;
+  std::optional<Diagnostic> error_;
+  bool awaits_ = false;
   size_t menu_row_ = 0;
   bool open_menu_ = false;
 };

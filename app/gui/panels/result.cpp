@@ -58,18 +58,25 @@ void draw_timing_figures(Ui& ui, const HistoryRow& row) {
                                         " of the nominal peak"
                                   : "of inputs and outputs"});
   }
+  if (const double flops = ui.snapshot.analysis->matmul_flops; flops > 0 && row.is_timed_in_full())
+    figures.push_back(
+        {"flops", flops_text(flops / timing.median_us * 1e6), "of its matmuls, masked terms included"});
   if (timing.samples > 1)
     figures.push_back({"spread", duration_text(timing.spread_us), "interquartile range"});
   draw_figures(ui, figures, Face::Figure);
 }
 
 void draw_estimate_figures(Ui& ui, const TimeEstimate& estimate) {
-  draw_figures(ui,
-               {{"estimate", estimated_duration_text(estimate.time_us),
-                 "an estimate, for the " + estimate.card, false, true},
-                {"bottleneck", std::string(words_for(estimate.bottleneck)),
-                 cat(estimate.kernels.size() > 1 ? "the slowest kernel: " : "", estimate.why), false, true}},
-               Face::Figure);
+  std::vector<Figure> figures = {{"estimate", estimated_duration_text(estimate.time_us),
+                                  "an estimate, for the " + estimate.card, false, true}};
+  if (const double flops = ui.snapshot.analysis->matmul_flops; flops > 0) {
+    figures.push_back({"estimated_flops", "≈" + flops_text(two_digits(flops / estimate.time_us * 1e6)),
+                       "of its matmuls, masked terms included", false, true});
+  }
+  figures.push_back({"bottleneck", std::string(words_for(estimate.bottleneck)),
+                     cat(estimate.kernels.size() > 1 ? "the slowest kernel: " : "", estimate.why), false,
+                     true});
+  draw_figures(ui, figures, Face::Figure);
 }
 
 void draw_resource_figures(Ui& ui, const Resources& used) {

@@ -11,12 +11,12 @@ namespace fusescope::gui {
 namespace {
 
 /// One heading with its steps. True if one was applied.
-bool draw_step_group(Ui& ui, std::span<const Suggestion> group, float column) {
+bool draw_step_group(Ui& ui, std::span<const SuggestedStep> group, float column) {
   ImGui::AlignTextToFramePadding();
   text(group.front().group, ui.look.quiet);
   ImGui::Indent(column);
   bool applied = false;
-  for (const Suggestion& step : group) {
+  for (const SuggestedStep& step : group) {
     if (&step == &group.front()) {
       ImGui::SameLine(ImGui::GetCursorPosX());
     } else {
@@ -25,7 +25,7 @@ bool draw_step_group(Ui& ui, std::span<const Suggestion> group, float column) {
     applied |= step_button(ui, cat("step/", step.step), step.label, step.step, {},
                            step.refusal ? &*step.refusal : nullptr);
   }
-  if (std::ranges::all_of(group, [](const Suggestion& step) { return step.refusal.has_value(); })) {
+  if (std::ranges::all_of(group, [](const SuggestedStep& step) { return step.refusal.has_value(); })) {
     const UseFace face(ui.look, Face::Small);
     paragraph(ui, group.front().refusal->message, ui.look.quiet, "steps/reason");
   }
@@ -92,10 +92,10 @@ class StepMenu final : public Panel {
       return done;
     }
     float column = 0;
-    for (const Suggestion& step : suggestions->steps)
+    for (const SuggestedStep& step : suggestions->steps)
       column = std::max(column, text_extent(step.group).x + ui.px(12));
     ImGui::PushStyleVarX(ImGuiStyleVar_ItemSpacing, ui.px(4));
-    for (std::span<const Suggestion> rest = suggestions->steps; !rest.empty();) {
+    for (std::span<const SuggestedStep> rest = suggestions->steps; !rest.empty();) {
       size_t count = 1;
       while (count < rest.size() && rest[count].group == rest.front().group) ++count;
       done |= draw_step_group(ui, rest.first(count), column);

@@ -167,10 +167,12 @@ class TensorsPanel final : public Panel {
     }
     std::vector<const TensorRow*> shown;
     for (const TensorRow& row : tensors) {
+      if (ui.snapshot.narrowed && !ui.snapshot.narrowed->tensors[row.tensor]) continue;
       if (filter_.empty() || find_ignoring_case(row.name, filter_) != std::string_view::npos)
         shown.push_back(&row);
     }
-    const bool rescheduled = analysis_.changed(ui.snapshot.analysis);
+    const bool is_narrowed_anew = narrowed_.changed(ui.snapshot.narrowed);
+    const bool rescheduled = analysis_.changed(ui.snapshot.analysis) || is_narrowed_anew;
     if (rescheduled) rows_.forget();
     if (highlight_.changed(ui.snapshot.highlight) || rescheduled) wanted_ = what_to_reveal(ui, shown);
     // Rows are measured in the frame after a change, and only then can one be scrolled to.
@@ -203,6 +205,7 @@ class TensorsPanel final : public Panel {
   UnevenRows rows_;
   std::optional<size_t> wanted_;
   Watch<Analysis> analysis_;
+  Watch<Narrowing> narrowed_;
   Watch<Highlight> highlight_;
 };
 

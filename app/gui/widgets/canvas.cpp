@@ -74,6 +74,17 @@ void Canvas::begin(Ui& ui, std::string_view name, const viz::Drawing& drawing, f
   ImGui::PushClipRect(view_.min, view_.max, true);
 }
 
+void Canvas::begin_page(Ui& ui, std::string_view name, const viz::Drawing& drawing, std::string_view text) {
+  zoom_ = ui.look.scale;
+  centre_ = drawing.bounds.center();
+  ImGui::InvisibleButton(
+      "page", {std::max(drawing.bounds.width * zoom_, 1.0F), std::max(drawing.bounds.height * zoom_, 1.0F)});
+  view_ = {ImGui::GetItemRectMin(), ImGui::GetItemRectMax()};
+  ui.probe.item(name, text);
+  ImGui::GetWindowDrawList()->AddRectFilled(view_.min, view_.max, ui.look.fill(Tone::Canvas), ui.px(4));
+  ImGui::PushClipRect(view_.min, view_.max, true);
+}
+
 void Canvas::frame(const Ui& ui, const viz::Drawing& drawing) {
   const viz::Rect& bounds = drawing.bounds;
   const ImVec2 size(view_.max.x - view_.min.x, view_.max.y - view_.min.y);
@@ -123,10 +134,13 @@ void Canvas::reveal(const Ui& ui, const viz::Rect& rect) {
 }
 
 void Canvas::paint_box(const Look& look, const viz::Box& box) const {
-  const auto [min, max] = to_screen(box.rect);
+  auto [min, max] = to_screen(box.rect);
+  max = {std::max(max.x, min.x + 1), std::max(max.y, min.y + 1)};
   ImDrawList& list = *ImGui::GetWindowDrawList();
-  list.AddRectFilled(min, max, look.fill(box.fill), box.rounding * zoom_);
-  if (box.line_width == 0 || max.y - min.y < 5) return;
+  if (!box.hollow)
+    list.AddRectFilled(min, max, mix(look.fill(box.fill), look.line(box.fill), box.shade),
+                       box.rounding * zoom_);
+  if (box.line_width == 0 || (!box.hollow && max.y - min.y < 5)) return;
   list.PathRect({min.x + 0.5F, min.y + 0.5F}, {max.x - 0.5F, max.y - 0.5F}, box.rounding * zoom_);
   stroke_path(list, look.line(box.line), std::max(1.0F, box.line_width * zoom_), true,
               box.dashed ? 4 * zoom_ : 0);

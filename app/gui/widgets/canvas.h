@@ -19,6 +19,8 @@ class Canvas {
 
   /// Takes the rest of the window, but for `below`, as the last item, and follows the mouse on it.
   void begin(Ui& ui, std::string_view name, const viz::Drawing& drawing, float below);
+  /// The same for a picture that was made for its size, and is neither zoomed nor panned.
+  void begin_page(Ui& ui, std::string_view name, const viz::Drawing& drawing, std::string_view text);
   void paint(const Ui& ui, const viz::Drawing& drawing) const;
   void paint_curve(const Look& look, const viz::Curve& curve) const;
   void end() const { ImGui::PopClipRect(); }

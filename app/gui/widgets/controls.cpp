@@ -155,6 +155,27 @@ bool button(Ui& ui, std::string_view name, std::string_view label, const ButtonS
   return pressed;
 }
 
+std::optional<int64_t> scrubber(Ui& ui, std::string_view name, std::string_view label, float width,
+                                int64_t value, int64_t count) {
+  ImGui::InvisibleButton(std::string(name).c_str(), {width, ImGui::GetFrameHeight()});
+  ui.probe.item(name, label);
+  const ImVec2 min = ImGui::GetItemRectMin();
+  const ImVec2 max = ImGui::GetItemRectMax();
+  ImDrawList* list = ImGui::GetWindowDrawList();
+  list->AddRectFilled(min, max, ui.look.control, ui.px(4));
+  list->AddRectFilled(
+      min,
+      {min.x + std::max(width * static_cast<float>(value + 1) / static_cast<float>(count), ui.px(4)), max.y},
+      with_alpha(ui.look.accent, 0.4F), ui.px(4));
+  paint_text({min.x + ui.px(8), min.y + ImGui::GetStyle().FramePadding.y}, ui.look.text, label);
+  int64_t wanted = value;
+  if (ImGui::IsItemHovered()) wanted += std::lround(ImGui::GetIO().MouseWheel);
+  if (ImGui::IsItemActive())
+    wanted = static_cast<int64_t>((ImGui::GetMousePos().x - min.x) / width * static_cast<float>(count));
+  wanted = std::clamp<int64_t>(wanted, 0, count - 1);
+  return wanted == value ? std::nullopt : std::optional(wanted);
+}
+
 bool row_button(Ui& ui, std::string_view name, std::string_view content, float height, WidgetState state) {
   const ImVec2 size(std::max(1.0F, ImGui::GetContentRegionAvail().x), height);
   const bool pressed = ImGui::InvisibleButton(hidden_label(name).c_str(), size);

@@ -43,6 +43,10 @@ struct ButtonStyle {
 float button_width(std::string_view label);
 bool button(Ui& ui, std::string_view name, std::string_view label, const ButtonStyle& style = {});
 
+/// A bar that is filled up to `value`, one of `count`. Returns another while it is dragged or scrolled there.
+std::optional<int64_t> scrubber(Ui& ui, std::string_view name, std::string_view label, float width,
+                                int64_t value, int64_t count);
+
 /// A row as wide as its window, to be painted on. True when it is clicked.
 bool row_button(Ui& ui, std::string_view name, std::string_view content, float height, WidgetState state);
 

@@ -150,8 +150,6 @@ std::string node_label(const HistoryRow& row) {
   return cat(row.name, row.name.empty() ? "" : ": ", row.parent ? row.step : "start");
 }
 
-std::string percent_text(double part) { return cat(fixed(100 * part, part > 0 && part < 0.01 ? 1 : 0), '%'); }
-
 std::string bandwidth_text(double bytes_per_second) {
   if (bytes_per_second >= 1e12) return cat(fixed(bytes_per_second / 1e12, 2), " TB/s");
   if (bytes_per_second >= 1e9) return cat(fixed(bytes_per_second / 1e9, 1), " GB/s");

@@ -34,7 +34,6 @@ void draw_node_details(Ui& ui, const HistoryRow& row);
 
 /// Its name if it has one, and its step or "start".
 std::string node_label(const HistoryRow& row);
-std::string percent_text(double part);
 /// "2.61 TB/s"
 std::string bandwidth_text(double bytes_per_second);
 /// `92 µs*` from another card, `92 µs↓` at reduced sizes, `(92 µs)` from before a change.

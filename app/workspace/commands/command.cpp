@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/enum_table.h"
+#include "formats/nvfuser/import.h"
 #include "fusion/text.h"
 #include "schedule/step.h"
 #include "workspace/commands/words.h"
@@ -17,17 +18,19 @@ constexpr auto table = std::to_array<CommandSpec>({
     {Action::New, Group::File, "new", "[NAME]", "New fusion", "Ctrl+N"},
     {Action::Open, Group::File, "open", "PATH", "Open a file"},
     {Action::Sample, Group::File, "sample", "NAME", "Open a sample"},
-    {Action::Paste, Group::File, "paste", "TEXT", "Paste an nvFuser script"},
+    {Action::Paste, Group::File, "paste", "TEXT", "Paste ops, steps or an nvFuser script"},
     {Action::Save, Group::File, "save", "[PATH]", "Save", "Ctrl+S"},
     {Action::Reload, Group::File, "reload", "", "Reload the file from disk"},
     {Action::Export, Group::File, "export",
-     "cuda|cuda_main|torch|nvfuser|json|loops|ptx|sass|fusion|domains|deps|heat PATH",
+     "cuda|cuda_main|torch|nvfuser|json|loops|ptx|sass|fusion|domains|deps|heat|kernels|tiles|memory|"
+     "timeline PATH",
      "Export code or a graph"},
     {Action::Quit, Group::File, "quit", "", "Quit", "Ctrl+Q"},
     {Action::Answer, Group::File, "answer", "WORD [PATH]", "Answer the open question"},
     {Action::Define, Group::Edit, "define", "LINE", "Add a size, input, op or output"},
     {Action::Redefine, Group::Edit, "redefine", "ROW LINE", "Replace a line of the fusion"},
     {Action::Undefine, Group::Edit, "undefine", "ROW", "Delete a line of the fusion"},
+    {Action::SetFusion, Group::Edit, "set_fusion", "TEXT", "Replace all the lines of the fusion"},
     {Action::Resize, Group::Edit, "resize", "SIZE NUMBER", "Change a size"},
     {Action::Arch, Group::Edit, "arch", "ARCH", "Choose the architecture"},
     {Action::Step, Group::Edit, "step", "LINE", "Apply a step"},
@@ -53,6 +56,16 @@ constexpr auto table = std::to_array<CommandSpec>({
     {Action::Focus, Group::View, "focus", "RADIUS [T]", "Focus the graphs on a neighbourhood"},
     {Action::Suggest, Group::View, "suggest", "[T] [AXIS]", "List the steps for a tensor or axis"},
     {Action::Preview, Group::View, "preview", "[LINE]", "Preview a step"},
+    {Action::Kernel, Group::Pictures, "kernel", "[KERNEL]", "Narrow the panels to one kernel, or show all"},
+    {Action::Holder, Group::Pictures, "holder", "ELEMENT",
+     "Find the block, lane and register that have an element"},
+    {Action::Picture, Group::Pictures, "picture", "kernels|tiles|memory|timeline|off [measured|predicted]",
+     "Keep a picture up to date, or measure the timeline on the GPU"},
+    {Action::Knobs, Group::Knobs, "knobs", "[on|off]", "List the knobs, or estimate their other values"},
+    {Action::KnobMap, Group::Knobs, "knob_map", "[KNOB] [KNOB]", "Estimate two knobs as a heat map"},
+    {Action::WhatNext, Group::Offers, "what_next", "", "What next? Estimate which changes help most"},
+    {Action::Take, Group::Offers, "take", "[NUMBER]", "List the schedules on offer, or take one"},
+    {Action::KeepKnobs, Group::Edit, "keep_knobs", "", "Keep the changed knobs as a branch"},
     {Action::Access, Group::Access, "access", "[WHICH] [PLACE...]",
      "List the loads and stores, or show one's lanes"},
     {Action::FixAccess, Group::Access, "mend", "[NUMBER]", "Apply a fix for the access that is shown"},
@@ -198,6 +211,18 @@ Result<Command> parse_command(std::string_view line) {
   const std::string hint = did_you_mean(words.front().text, known);
   return bad_command("unknown-command", cat("there is no step or command `", words.front().text, "`",
                                             hint.empty() ? "; `help` lists them" : hint));
+}
+
+bool are_ops_and_steps(std::string_view text) {
+  std::vector<std::string_view> lines = lines_of(text);
+  std::erase_if(lines, [](std::string_view line) {
+    return without_outer_space(line).empty() || without_outer_space(line).starts_with('#');
+  });
+  return lines.size() > 1 && !nvfuser::is_script(text, "") &&
+         std::ranges::all_of(lines, [](std::string_view line) {
+           const Result<Command> command = parse_command(line);
+           return command && (command->action == Action::Define || command->action == Action::Step);
+         });
 }
 
 std::string to_string(const Command& command) {

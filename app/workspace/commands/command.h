@@ -17,7 +17,7 @@ enum class Action : uint8_t {
   New,     ///< [NAME]
   Open,    ///< PATH
   Sample,  ///< NAME
-  Paste,   ///< TEXT: an nvFuser script.
+  Paste,   ///< TEXT: an nvFuser script, a whole fusion, or lines for the console.
   Save,    ///< [PATH]
   Reload,
   Export,  ///< cuda|json|loops|ptx|sass|fusion|domains|deps PATH; graphs as .svg, .png or .dot
@@ -25,11 +25,12 @@ enum class Action : uint8_t {
   Answer,  ///< WORD [PATH]: one of the open question's choices.
 
   // The fusion. The schedule is replayed after each.
-  Define,    ///< LINE: adds a size, input, op or output, as `Outline` spells them.
-  Redefine,  ///< ROW LINE: replaces that row of the outline, counted from 1.
-  Undefine,  ///< ROW
-  Resize,    ///< SIZE VALUE
-  Arch,      ///< NAME, or auto
+  Define,     ///< LINE: adds a size, input, op or output, as `Outline` spells them.
+  Redefine,   ///< ROW LINE: replaces that row of the outline, counted from 1.
+  Undefine,   ///< ROW
+  SetFusion,  ///< TEXT: replaces all its lines.
+  Resize,     ///< SIZE VALUE
+  Arch,       ///< NAME, or auto
 
   // The history.
   Step,  ///< LINE: applies it after the current node, which starts a branch if another step is there.
@@ -56,6 +57,16 @@ enum class Action : uint8_t {
   Focus,     ///< auto|all|RADIUS [T]; without T it follows the selection.
   Suggest,   ///< [T [AXIS]]: fills `Snapshot::suggestions`; AXIS is one of its loops.
   Preview,   ///< [LINE]: fills or clears `Snapshot::preview`.
+
+  // Pictures and knobs.
+  Kernel,     ///< [KERNEL]: narrows the panels to it; alone, widens them again.
+  Holder,     ///< ELEMENT: selects it, and says who has it.
+  Picture,    ///< kernels|tiles|memory|timeline|off: fills `Snapshot::pictures`.
+  Knobs,      ///< [on|off]: fills `Snapshot::knobs`; alone, lists them.
+  KnobMap,    ///< [KNOB KNOB]: estimates every pair of their values; alone, closes that map.
+  WhatNext,   ///< Fills `Snapshot::next` with the changes that the estimate says help most.
+  Take,       ///< [NUMBER]: takes one of `Snapshot::next`; alone, lists them.
+  KeepKnobs,  ///< Makes a branch of the knobs as they are, and gives the old one its values back.
 
   // Memory accesses.
   Access,     ///< on | off | NUMBER [worst|NAME=VALUE...]: fills `Snapshot::access`; alone, lists them.
@@ -121,6 +132,7 @@ Command command(Action action, const Arguments&... arguments) {
 // clang-format off
 enum class CommandGroup : uint8_t {
   File, Edit, HandEdit, View, Access, Run, WhatIf, Debugger, Numerics, Input, Dependences, Runner, Console,
+  Pictures, Knobs, Offers,
 };
 // clang-format on
 
@@ -155,6 +167,8 @@ Result<void> check_arguments(const Command& command);
 
 /// Steps and definitions need no command name before them.
 Result<Command> parse_command(std::string_view line);
+/// Whether the text has several lines, each of which is blank, a comment, a definition or a step.
+bool are_ops_and_steps(std::string_view text);
 /// A line that `parse_command` reads back as the same command.
 std::string to_string(const Command& command);
 

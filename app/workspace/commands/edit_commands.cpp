@@ -7,6 +7,8 @@
 #include "schedule/step_kinds.h"
 #include "workspace/commands/words.h"
 #include "workspace/session.h"
+#include "workspace/views/knobs_view.h"
+#include "workspace/views/next_view.h"
 #include "workspace/views/outline.h"
 
 namespace fusescope {
@@ -189,10 +191,32 @@ Result<void> add_step(Session& session, const std::string& line, bool tells_note
   return {};
 }
 
-void add_automatic_steps(Session& session, NodeId from, const Result<AutoSchedule>& written) {
+void start_auto(Session& session, NodeId from, const AutoOptions& options);
+
+void offer_runners_up(Session& session, NodeId from, AutoOptions options, const AutoSchedule& written) {
+  constexpr size_t most = 8;
+  std::vector<Offer> offers;
+  for (const RunnerUp& other :
+       std::span(written.runners_up).first(std::min(most, written.runners_up.size()))) {
+    options.choices = written.choices;
+    (*options.choices)[other.key] = other.option.value;
+    offers.push_back(
+        {"with " + other.option.words, other.time_us, other.against_us, [from, options](Session& own) {
+           start_auto(own, from, options);
+           return Result<void>();
+         }});
+  }
+  if (!offers.empty())
+    make_offers(session, "Auto's runners-up, with estimates for the kernels that they change",
+                std::move(offers));
+}
+
+void add_automatic_steps(Session& session, NodeId from, const AutoOptions& options,
+                         const Result<AutoSchedule>& written) {
   if (!written) return session.fail(written.error());
   if (Result<void> added = add_noted_steps(session, from, written->steps); !added)
     return session.fail(added.error());
+  offer_runners_up(session, from, options, *written);
   session.say(written->steps.empty() ? "Auto found nothing left to schedule."
                                      : cat("Auto wrote ", count_of(std::ssize(written->steps), "step"),
                                            ". Hover over one in History to see why."));
@@ -205,14 +229,14 @@ void start_auto(Session& session, NodeId from, const AutoOptions& options) {
       [&session, from, options, begun = session.replay[from],
        chosen = session.chosen_target](const JobContext& job) {
         const Target target = session.runs.target_for(chosen, job.stop);
-        job.deliver(
-            [&session, from, key = begun.key,
-             written = auto_schedule(*begun.schedule, target,
-                                     {options.exact, session.runs.lowering_cache().get(), job.progress})] {
-              if (session.document.history.nodes.contains(from) && session.replay[from].key == key)
-                return add_automatic_steps(session, from, written);
-              session.say("Auto's steps were left out, since the fusion or its steps changed meanwhile.");
-            });
+        job.deliver([&session, from, options, key = begun.key,
+                     written = auto_schedule(*begun.schedule, target,
+                                             {options.exact, session.runs.lowering_cache().get(),
+                                              job.progress, options.choices})] {
+          if (session.document.history.nodes.contains(from) && session.replay[from].key == key)
+            return add_automatic_steps(session, from, options, written);
+          session.say("Auto's steps were left out, since the fusion or its steps changed meanwhile.");
+        });
       });
 }
 
@@ -221,7 +245,8 @@ bool step_comes_first(const Session& session) {
   const NodeId current = session.document.history.current;
   if (session.undo.empty()) return true;
   const Edit& edit = session.undo.back();
-  return current.value >= edit.history.next_id || edit.retaken.contains(current);
+  const bool is_new = current.value >= edit.history.next_id && current != edit.reached_from;
+  return is_new || edit.retaken.contains(current);
 }
 
 Result<void> undo(Session& session) {
@@ -320,15 +345,37 @@ Result<void> change_knob(Session& session, const steps::Knob& changed) {
   const NodeId node(session.schedule().step_numbers[knob->step]);
   Result<void> used = check_knob_is_used(session.schedule(), changed.name);
   return edit_node(session, Action::EditStep, node, to_string(changed)).transform([&] {
-    session.say(cat("Step ", node.value, " is now `", to_string(changed), "`."));
+    if (session.typed) session.say(cat("Step ", node.value, " is now `", to_string(changed), "`."));
     if (used) return;
     used.error().severity = Severity::Note;
     session.tell(used.error());
   });
 }
 
-/// To declare a knob again is to change it. `--step` may also bring `set_knob` here.
+/// The steps from the first changed knob on become a new branch, and the old ones get their values back.
+Result<void> keep_knobs(Session& session) {
+  const std::map<NodeId, std::string> before = steps_before_knob_changes(session);
+  if (before.empty()) return bad_command("nothing-to-keep", "no knob was changed since the last other edit");
+  History history = session.document.history;
+  NodeId last = history.nodes.at(before.begin()->first).parent;
+  for (const NodeId node : history.steps_to(history.current)) {
+    if (node.value < before.begin()->first.value) continue;
+    const HistoryNode own = history.nodes.at(node);
+    last = history.add(last, own.step);
+    history.nodes.at(last).note = own.note;
+  }
+  for (const auto& [node, step] : before) history.nodes.at(node).step = step;
+  const NodeId left = std::exchange(history.current, last);
+  commit_history(session, std::move(history));
+  session.say(cat("The knobs are kept as the branch that ends at step ", last.value, ". Step ", left.value,
+                  " is as it was before."));
+  return {};
+}
+
+/// To declare a knob again is to change it. `--step` may also bring `set_knob` and `edit_step` here.
 Result<void> take_step(Session& session, const std::string& line) {
+  if (line.starts_with(cat(edit_step_word, ' ')))
+    return parse_command(line).and_then([&](const Command& edit) { return run_edit_command(session, edit); });
   const bool sets = line.starts_with(cat(set_knob_word, ' '));
   const Result<Step> step = parse_step(sets ? "knob" + line.substr(set_knob_word.size()) : line);
   const auto* knob = step ? step->as<steps::Knob>() : nullptr;
@@ -351,6 +398,8 @@ Result<void> perform_edit(Session& session, const Command& command) {
     case Action::Arch: return choose_arch(session, arguments[0]);
     case Action::Step: return take_step(session, arguments[0]);
     case Action::SetKnob: return change_knob(session, {arguments[0], *parse_integer(second)});
+    case Action::KeepKnobs: return keep_knobs(session);
+    case Action::SetFusion: return commit_fusion(session, parse_fusion_text(arguments[0]));
     case Action::Undo: return undo(session);
     case Action::Redo: return redo(session);
     case Action::Auto:

@@ -9,6 +9,7 @@
 #include "workspace/session.h"
 #include "workspace/views/make_code_view.h"
 #include "workspace/views/numerics_view.h"
+#include "workspace/views/picture_view.h"
 #include "workspace/views/select.h"
 
 namespace fusescope {
@@ -61,6 +62,12 @@ Result<Contents> plan_export(Session& session, const std::string& what, const st
       CodeView view = code_view_of(*compilation, kind, cache, progress);
       if (view.failure) return std::unexpected(*view.failure);
       return std::move(view.listing.text);
+    };
+  }
+  if (const std::optional<viz::Picture> picture = viz::picture_names.find(what)) {
+    refresh(session);
+    return [facts = plan_picture(session, *picture), path, theme = session.settings.theme](const Progress&) {
+      return viz::picture_file(facts(), path, theme);
     };
   }
   const Result<viz::ImageFormat> format = viz::image_format_of(path);

@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "formats/loops_file.h"
 #include "formats/nvfuser/import.h"
+#include "fusion/text.h"
 #include "workspace/commands/words.h"
 #include "workspace/document/gallery.h"
 #include "workspace/session.h"
@@ -132,10 +133,9 @@ Result<void> load(Session& session, const std::string& path) {
   const Result<std::string> text = read_file(path);
   if (!text) return std::unexpected(text.error());
   return read_document(*text, path).transform([&](ReadDocument read) {
-    // A script is imported, so that Save cannot replace it with JSON.
-    replace_document(
-        session, std::move(read),
-        nvfuser::is_script(*text, path) ? FileState() : FileState{path, stamp, hash_text(*text)});
+    // Save must not replace a script or a text with JSON.
+    replace_document(session, std::move(read),
+                     is_imported(*text, path) ? FileState() : FileState{path, stamp, hash_text(*text)});
   });
 }
 
@@ -149,7 +149,24 @@ Result<void> open_file(Session& session, const std::string& path) {
   return after_asking(session, [&session, path] { return load(session, path); });
 }
 
+/// As if they were typed, up to the first that fails or asks something.
+void paste_lines(Session& session, const std::string& text) {
+  const int failures = session.shown.failures;
+  const size_t questions = session.questions.size();
+  for (const std::string_view line : lines_of(text)) {
+    if (session.shown.failures == failures && session.questions.size() == questions) {
+      execute_line(session, std::string(line));
+    } else if (!without_outer_space(line).empty()) {
+      return session.say(cat("The pasted lines from `", without_outer_space(line), "` on were left out."));
+    }
+  }
+}
+
 Result<void> paste_script(Session& session, const std::string& text) {
+  if (are_ops_and_steps(text) && !(is_fusion_text(text) && text.contains("\noutput "))) {
+    paste_lines(session, plain_text(text));
+    return {};
+  }
   return read_document(text, "pasted.py").and_then([&](const ReadDocument& read) {
     return after_asking(session, [&session, read]() -> Result<void> {
       replace_document(session, read, {});

@@ -17,16 +17,6 @@ void show_progress(Session& session, TuneReport report) {
   session.shown.tuning = std::move(view);
 }
 
-NotedSteps current_steps(const Session& session) {
-  const History& history = session.document.history;
-  NotedSteps steps;
-  for (const NodeId node : history.path_to(history.current)) {
-    if (!session.replay[node].refusal)
-      steps.push_back({session.replay[node].schedule->steps.back(), history.nodes.at(node).note});
-  }
-  return steps;
-}
-
 /// What the job needs, taken while on the owner's thread.
 struct Request {
   std::shared_ptr<const Schedule> start;
@@ -99,6 +89,16 @@ std::string outcome_text(const TuningView& view, const History& history) {
 }
 
 }  // namespace
+
+NotedSteps current_steps(const Session& session) {
+  const History& history = session.document.history;
+  NotedSteps steps;
+  for (const NodeId node : history.path_to(history.current)) {
+    if (!session.replay[node].refusal)
+      steps.push_back({session.replay[node].schedule->steps.back(), history.nodes.at(node).note});
+  }
+  return steps;
+}
 
 Result<void> start_tuning(Session& session, const Arguments& arguments) {
   if (session.jobs.is_running(JobKind::Tune))

@@ -58,7 +58,7 @@ Result<void> set_focus(Session& session, const Arguments& arguments) {
 }
 
 std::string suggestions_text(const Suggestions& suggestions) {
-  return join(suggestions.steps, "\n", [](const Suggestion& each) {
+  return join(suggestions.steps, "\n", [](const SuggestedStep& each) {
     return each.refusal ? cat("  ", each.step, "   refused: ", each.refusal->message) : "  " + each.step;
   });
 }

@@ -32,6 +32,9 @@ size_t lane_of(JobKind kind) {
     case JobKind::Dependences: return 8;
     case JobKind::Access:
     case JobKind::FindFixes: return 9;
+    case JobKind::Pictures: return 10;
+    case JobKind::Knobs:
+    case JobKind::Advice: return 11;
     case JobKind::Check: break;
   }
   return 4;

@@ -54,6 +54,9 @@ enum class JobKind : uint8_t {
   Load,
   Debug,
   Numerics,
+  Pictures,
+  Knobs,
+  Advice,
 };
 
 /// What a job's work is given. It may be used on the job's thread only.
@@ -109,7 +112,7 @@ class Jobs {
   std::map<int, Active> active_;
   int next_id_ = 1;
   bool news_ = false;
-  std::array<TaskThread, 10> lanes_;
+  std::array<TaskThread, 12> lanes_;
 };
 
 }  // namespace fusescope

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "algebra/print.h"
+#include "analysis/kernels/kernel_graph.h"
 #include "codegen/print.h"
 #include "driver/sizing.h"
 #include "kernel/print.h"
@@ -108,8 +109,10 @@ Analysis analyse(const Compilation& compilation, const Schedule* before) {
                     .tensors = tensor_rows(compilation, before),
                     .problems = compilation.problems(),
                     .bytes = least_bytes_moved(fusion),
-                    .flops = count_flops(compilation.schedule()->fusion, sizes)};
+                    .flops = count_flops(compilation.schedule()->fusion, sizes),
+                    .matmul_flops = matmul_flops(*compilation.schedule())};
   if (compilation.lowered()) {
+    analysis.kernel_of = kernels_of_tensors(*compilation.schedule(), *compilation.lowered());
     analysis.notes = compilation.lowered()->notes;
     for (const std::string_view pass : pass_names()) analysis.passes.emplace_back(pass);
     if (compilation.lowered()->program.broken) analysis.passes.emplace_back(what_if_pass);

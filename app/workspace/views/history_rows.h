@@ -8,6 +8,7 @@
 #include "algebra/expr.h"
 #include "base/diagnostic.h"
 #include "check/coverage.h"
+#include "viz/figures.h"
 
 namespace fusescope {
 
@@ -118,10 +119,6 @@ struct HistoryRow {
   [[nodiscard]] bool timing_is_outdated() const { return timing && staleness >= Staleness::OtherSizes; }
 };
 
-/// "92.1 µs", "1.35 ms"
-std::string duration_text(double microseconds);
-/// "≈92 µs", "≈1.4 ms"
-std::string estimated_duration_text(double microseconds);
 /// "Estimated for the H100, not measured: ≈92 µs, bound by …"
 std::string estimate_text(const TimeEstimate& estimate);
 /// A `Timing::data` in words.

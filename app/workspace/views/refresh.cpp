@@ -11,9 +11,12 @@
 #include "workspace/views/access_view.h"
 #include "workspace/views/debugger_view.h"
 #include "workspace/views/highlight.h"
+#include "workspace/views/knobs_view.h"
 #include "workspace/views/make_code_view.h"
+#include "workspace/views/next_view.h"
 #include "workspace/views/numerics_view.h"
 #include "workspace/views/outline.h"
+#include "workspace/views/picture_view.h"
 #include "workspace/views/select.h"
 #include "workspace/views/what_if.h"
 
@@ -160,7 +163,9 @@ void refresh_graphs(Session& session) {
   } else if (shown.selection.tensor) {
     options.focus.centre = shown.selection.tensor;
   }
-  const uint64_t rest = digest(session.made_from.analysis, options.mapping, options.collapse);
+  options.focus.within = shown.narrowed ? shown.narrowed->tensors : Table<TensorId, bool>();
+  const uint64_t rest = digest(session.made_from.analysis, options.mapping, options.collapse,
+                               shown.narrowed ? shown.narrowed->kernel : -1);
   if (!renew(session.made_from.graph_options, digest(rest, options.focus.centre.value, options.focus.radius)))
     return;
   // While everything is shown, a new centre changes nothing.
@@ -260,6 +265,7 @@ void refresh_analysis(Session& session) {
         pass_view_of(*session.compilation_of(current), session.requests.pass));
   }
   refresh_highlight(session);
+  refresh_narrowing(session);
 }
 
 void refresh_rows(Session& session) {
@@ -307,6 +313,9 @@ void refresh(Session& session) {
   refresh_graphs(session);
   refresh_comparison(session);
   refresh_access(session);
+  refresh_pictures(session);
+  refresh_knobs(session);
+  refresh_next(session);
   refresh_profile(session);
   check_next_node(session);
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/tiles/scene.h"
 #include "schedule/axis_names.h"
 #include "viz/tensor_text.h"
 #include "workspace/commands/words.h"
@@ -135,6 +136,8 @@ Command select_command(const Snapshot& snapshot, const Selection& selection) {
   if (selection.kind == SelectionKind::None || selection.tensor.index() >= schedule.tensors.size())
     return command(Action::Select, "none");
   const std::string& name = schedule.tensors[selection.tensor].name;
+  if (!selection.element.empty())
+    return command(Action::Holder, tiles::element_text(schedule, selection.tensor, selection.element));
   const Domain domain = viz::domain_of(schedule, selection.tensor);
   if (selection.kind == SelectionKind::Tensor || selection.axis.index() >= domain.axes.size())
     return command(Action::Select, "tensor", name);
@@ -152,6 +155,12 @@ Selection carry_selection(const Snapshot& snapshot, const Schedule& next) {
   if (!selection.tensor) return selection;
   const Schedule& old = *snapshot.analysis->schedule;
   const TensorId tensor = next.find(old.tensors[selection.tensor].name);
+  if (tensor && !selection.element.empty() &&
+      tiles::parse_element(next, tiles::element_text(next, tensor, selection.element)) ==
+          std::pair(tensor, std::optional(selection.element))) {
+    selection.tensor = tensor;
+    return selection;
+  }
   if (!tensor || !selection.axis) return Selection::of({.tensor = tensor});
   const std::string name = viz::domain_of(old, selection.tensor).axes[selection.axis].name;
   const Domain domain = viz::domain_of(next, tensor);

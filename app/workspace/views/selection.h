@@ -26,7 +26,8 @@ struct Selection {
   TensorId tensor;
   AxisId axis;
   CodeKind view = CodeKind::Cuda;
-  int line = 0;  ///< From 1.
+  int line = 0;                  ///< From 1.
+  std::vector<int64_t> element;  ///< Of a Tensor, if one is chosen.
 
   /// The origin's axis if it has one, else its tensor.
   static Selection of(const Origin& origin);

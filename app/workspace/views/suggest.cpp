@@ -19,7 +19,7 @@ class Menu {
   Menu(const Schedule& schedule, const Target& target, TensorId tensor)
       : schedule_(schedule), target_(target), tensor_(tensor), name_(schedule.tensors[tensor].name) {}
 
-  std::vector<Suggestion> for_axis(int position) {
+  std::vector<SuggestedStep> for_axis(int position) {
     const Domain& domain = stage()->domain;
     const std::vector<LoopRef> loops = loop_refs(domain, domain.loops);
     const LoopRef& axis = loops[position];
@@ -47,7 +47,7 @@ class Menu {
     return std::move(steps_);
   }
 
-  std::vector<Suggestion> for_tensor() {
+  std::vector<SuggestedStep> for_tensor() {
     add("Copy to the others", "splits, merges and order", Propagate{name_});
     add("Copy to the others", "parallel types", ParallelizeLike{name_});
     add("Inline", "as deep as it goes", InlineMost{{name_}});
@@ -153,7 +153,7 @@ class Menu {
   const Target& target_;
   TensorId tensor_;
   std::string name_;
-  std::vector<Suggestion> steps_;
+  std::vector<SuggestedStep> steps_;
 };
 
 }  // namespace

@@ -18,6 +18,9 @@ struct SliceCode {
   std::set<int> used_hints;               ///< The `cache_hint` steps that found an access.
 };
 
+/// Fills the plan of a slice. `running` names each decision while it is made.
+void make_decisions(Plan& plan, const Plan& whole, std::string_view& running);
+
 /// Runs the decisions and passes. Sizes are assumed as in `whole`. Fails only with a Bug.
 Result<SliceCode> run_passes(Slice slice, const Plan& whole);
 

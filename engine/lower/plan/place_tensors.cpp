@@ -158,6 +158,23 @@ class TensorPlacer {
     return cat("a thread's part, ", to_string(elements), " elements, is not a constant");
   }
 
+  /// It is of no use in any other memory. So if it does not fit, its size is the problem to report.
+  [[nodiscard]] bool is_hardware_tile() const {
+    const auto needs_tile = [&](const Use& use) {
+      const Stage& reader = plan_.schedule.stages[use.reader];
+      const auto is_ldmatrix = [&](const Read& read) {
+        return read.kind == Read::Kind::Folded &&
+               plan_.schedule.stages[plan_.schedule.tensors[read.tensor].stage].via == CopyVia::Ldmatrix;
+      };
+      return (reader.via == CopyVia::Tma && plan_.stages[use.reader].kernel == run_.kernel) ||
+             (reader.tensorized && stage_.storage.swizzle > 0 &&
+              (reader.tensorized->instruction.family == MatrixFamily::Wgmma ||
+               std::ranges::any_of(plan_.nest.stages[use.reader].reads.reads, is_ldmatrix)));
+    };
+    return stage_.placement.is_inlined() && (stage_.via == CopyVia::Tma || stage_.via == CopyVia::CpAsync ||
+                                             std::ranges::any_of(plan_.nest.stages[id_].uses, needs_tile));
+  }
+
   void choose_memory() {
     const Expr per_thread = elements_in(layout_in(Memory::Local));
     const Expr per_block = elements_in(layout_in(Memory::Shared));
@@ -186,7 +203,7 @@ class TensorPlacer {
       // A general kernel keeps what grows with the sizes out of shared memory, if it has the choice.
       const bool may_outgrow =
           plan_.options.general && !per_block.is_constant() && stage_.via != CopyVia::CpAsync;
-      const bool fits = bytes_of(per_block) <= shared_left_ && !may_outgrow;
+      const bool fits = (bytes_of(per_block) <= shared_left_ || is_hardware_tile()) && !may_outgrow;
       memory = obstacle.empty() ? Memory::Local : fits && !crosses_blocks ? Memory::Shared : Memory::Global;
       choice_.reason = obstacle.empty() ? "only the thread that computes an element reads it" : obstacle;
       if (memory == Memory::Global && !crosses_blocks) {

@@ -56,6 +56,12 @@ void plan_producer_warps(Plan& plan) {
       plan.producer_warps.push_back(producer_warps(plan, number, origin));
       continue;
     }
+    // A copy that has a problem of its own is the cause.
+    if (std::ranges::any_of(plan.kernels[number].stages, [&](StageId copy) {
+          return plan.schedule.stages[copy].via == CopyVia::Tma && !plan.stages[copy].tma &&
+                 !plan.stages[copy].empty;
+        }))
+      continue;
     plan.findings.problem("warp-specialize-impossible",
                           cat(plan.quoted(stage), " asks for warps that only load, but ", obstacle), {origin},
                           {fix_by(steps::WarpSpecialize{.tensor = plan.schedule.name_of(stage), .off = true},

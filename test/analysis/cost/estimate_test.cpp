@@ -31,7 +31,7 @@ Steps wide_threads() {
 TEST(Estimate, AWideCopyIsBoundByTheCardsBandwidth) {
   const TimeEstimate copy = estimated(negation, wide_threads());
   EXPECT_EQ(copy.bottleneck, Bottleneck::Memory);
-  EXPECT_EQ(copy.why, "it moves 512 MB to and from memory");
+  EXPECT_EQ(copy.why, "it moves 512 MiB to and from memory");
   const double at_nominal_bandwidth_us = (512 << 20) / 3.352e6;
   EXPECT_GT(copy.time_us, at_nominal_bandwidth_us);
   EXPECT_LT(copy.time_us, 1.25 * at_nominal_bandwidth_us);

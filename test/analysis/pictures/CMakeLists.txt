@@ -1,0 +1,2 @@
+find_package(nlohmann_json REQUIRED)
+fusescope_test(pictures fusescope_viz fusescope_engine nlohmann_json::nlohmann_json)
