@@ -31,7 +31,7 @@ class Refusals(unittest.TestCase):
 
         def under_no_grad(x):
             with torch.no_grad(), torch.autocast("cpu"):
-                return x.repeat(20).sort().values
+                return x.as_strided([2], [1], 1) * 2
 
         def accumulating(x):
             y = x * 2
@@ -67,7 +67,7 @@ class Refusals(unittest.TestCase):
             return y * sum(x.tolist())
 
         for function, cause in [
-            (under_no_grad, "`sort`"),
+            (under_no_grad, "`as_strided`"),
             (accumulating, "`total` is changed in place"),
             (noting, "a hook or a custom backward changes"),
             (with_a_parameter, "makes a parameter"),
@@ -88,5 +88,5 @@ class Refusals(unittest.TestCase):
             weight.grad = randn(3)
             with self.subTest(cause):
                 self.assert_at(None, cause, kind([weight], **options).step)
-        self.assert_at(None, "`fractional_max_pool2d`", nn.FractionalMaxPool2d(2, 2), randn(1, 1, 5, 5))
+        self.assert_at(None, "`as_strided`", torch.as_strided_copy, randn(5), [2], [1], 1)
         self.assert_at(None, "no plain tensor", torch.neg, randn(3).to_sparse())
