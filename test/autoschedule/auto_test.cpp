@@ -123,7 +123,7 @@ TEST_F(Auto, PutsMatmulsOnTensorCoresUnlessTheyMustBeExact) {
   EXPECT_THAT(steps, testing::IsSupersetOf({"tensorize y_sums wgmma", "multicast b_tile"}));
   const Schedule for_ampere =
       value_of(auto_schedule(scheduled(workload("gemm_tn")), value_of(find_target("sm_80")))).schedule;
-  EXPECT_THAT(step_lines(for_ampere), Contains("tensorize y mma 16 8 16"));
+  EXPECT_THAT(step_lines(for_ampere), testing::IsSupersetOf({"tensorize y_sums mma 16 8 16", "lag y_sums"}));
   EXPECT_THAT(write(scheduled(workload("gemm_tn")), {.exact = true}).numerics, testing::IsEmpty());
   EXPECT_THAT(write(scheduled("input a f32[64, 64]; c = matmul(a, a); output c")).numerics,
               testing::IsEmpty());

@@ -114,7 +114,7 @@ inline std::vector<ChainedMatmul> chained_matmuls() {
        "n = mul(b, scale); y = cast(n, dtype=bf16); output y",
        1, "pingpong"},
       {"epilogue_by_turns",
-       "input x bf16[6200, 200]; input w bf16[2040, 200]; a = linear(x, w, dtype=f32); s = sigmoid(a);"
+       "input x bf16[6140, 200]; input w bf16[2040, 200]; a = linear(x, w, dtype=f32); s = sigmoid(a);"
        "h = mul(a, s); y = cast(h, dtype=bf16); output y",
        1, "pingpong"},
       {"long_rows", deep + "600, 320]; a = linear(x, w, dtype=f32); y = min(a, axes=[1]); output y", 2,

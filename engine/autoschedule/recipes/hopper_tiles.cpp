@@ -60,6 +60,11 @@ std::optional<HopperShape> pingpong_shape(const StepWriter& writer, const Matmul
       ops * terms_for_each_op < terms ||
       tile_count(writer, matmul, tile) < fewest_turns * writer.target.multiprocessors)
     return std::nullopt;
+  // Without multicast, L2 keeps up only while neighbouring blocks ask for the same columns.
+  if (writer.extent(matmul.stage, matmul.n) > columns &&
+      dividing_band(divide_up(writer.extent(matmul.stage, matmul.m), group_rows), hopper_band) <
+          hopper_band / 2)
+    return std::nullopt;
   HopperShape shape = hopper_shape(writer, matmul, {group_rows, columns});
   shape.is_pingpong = true;
   shape.cluster = 1;  // A pair of blocks would wait for each other's turns.
@@ -80,7 +85,7 @@ HopperLoops deal_out_tiles(StepWriter& writer, const Matmul& matmul, const Hoppe
           : writer.split_tile(stage, tiles.m.outer, shape.cluster, {"m_cluster", "block_in_cluster"},
                               "Two blocks take tiles that need the same columns.");
   const AxisId all = order_tiles(writer, matmul, pair.outer, shape.has_whole_rows ? AxisId() : tiles.n.outer,
-                                 hopper_band / shape.cluster);
+                                 hopper_band / shape.cluster, shape.is_pingpong);
   const int64_t blocks = resident_blocks(writer.extent(stage, all),
                                          std::max<int64_t>(writer.target.multiprocessors / shape.cluster, 1));
   const Halves turn =

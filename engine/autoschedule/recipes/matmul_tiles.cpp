@@ -175,12 +175,16 @@ Tiles split_in_tiles(StepWriter& writer, const Matmul& matmul, const TileShape& 
                         cat("It takes ", step, " terms at a time."))};
 }
 
-AxisId order_tiles(StepWriter& writer, const Matmul& matmul, AxisId rows, AxisId columns, int64_t band) {
-  const int64_t count = writer.extent(matmul.stage, rows);
-  // A band that does not divide would leave blocks with tiles that are not there.
-  while (count % band != 0) --band;
+int64_t dividing_band(int64_t rows, int64_t band) {
+  while (rows % band != 0) --band;
+  return band;
+}
+
+AxisId order_tiles(StepWriter& writer, const Matmul& matmul, AxisId rows, AxisId columns, int64_t band,
+                   bool needed) {
+  band = dividing_band(writer.extent(matmul.stage, rows), band);
   const Halves bands =
-      writer.extent(matmul.stage, columns) <= band
+      writer.extent(matmul.stage, columns) <= (needed ? 1 : band)
           ? Halves{.outer = rows}
           : writer.split(matmul.stage, rows, band, {"band", "m_in_band"},
                          "Tiles that run together then share rows as well as columns, which stay in L2.");

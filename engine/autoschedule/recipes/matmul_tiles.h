@@ -67,7 +67,11 @@ struct Tiles {
 Tiles split_in_tiles(StepWriter& writer, const Matmul& matmul, const TileShape& tile, int64_t step);
 
 /// One loop over all tiles, in which bands of `rows` go along N together, so that their operands stay in L2.
-AxisId order_tiles(StepWriter& writer, const Matmul& matmul, AxisId rows, AxisId columns, int64_t band);
+/// Where there are few columns, it makes bands only if they are `needed`.
+AxisId order_tiles(StepWriter& writer, const Matmul& matmul, AxisId rows, AxisId columns, int64_t band,
+                   bool needed = false);
+/// The most rows of tiles, up to `band`, that leave no block with a tile that is not there.
+int64_t dividing_band(int64_t rows, int64_t band);
 
 /// A copy of an operand for each turn of the loop `terms`. Its last two loops are its rows and columns.
 StageId add_operand_tile(StepWriter& writer, const Matmul& matmul, size_t operand, AxisId terms, CopyVia via,

@@ -60,6 +60,7 @@ void plan_lag(Plan& plan, StageId id, const Origin& origin) {
   if (depth < 0 || !run.domain.loop(depth).is_reduction())
     unfit("it does not get its operands in a serial loop that it reduces");
   LaggedMatmul lagged{.kernel = run.kernel, .loop = plan.turn_of(id, depth), .origin = origin};
+  if (lagged.loop.is_constant()) return;
   lagged.has_loading_warp = std::ranges::contains(plan.producer_warps, run.kernel, &ProducerWarps::kernel);
   std::vector<StageId> work;
   for (const StageId stage : plan.sequence) {
@@ -77,7 +78,6 @@ void plan_lag(Plan& plan, StageId id, const Origin& origin) {
     const TmaPipeline& own = plan.tma_pipelines[pipeline];
     lagged.mbarriers.insert(lagged.mbarriers.end(), {own.full_barriers, own.empty_barriers});
   }
-  if (lagged.loop.is_constant()) return;
   plan.require(less(0, run.domain.loop(depth).extent), "a loop with a lagging matmul has an iteration");
   plan.lagged.push_back(std::move(lagged));
 }
