@@ -4,6 +4,7 @@
 
 #include "lower/kernels/partition.h"
 #include "lower/kernels/slice_code.h"
+#include "lower/passes/deal_out_iterations.h"
 #include "lower/plan/arguments.h"
 #include "lower/plan/decisions.h"
 #include "lower/plan/stage_predicates.h"
@@ -22,11 +23,15 @@ constexpr int64_t longest_loop_in_a_tile = 8;
 class TilingReader {
  public:
   TilingReader(const Plan& plan, const SliceNames& names, int kernel)
-      : plan_(plan), names_(names), kernel_(kernel) {}
+      : plan_(plan), names_(names), kernel_(kernel) {
+    const auto warps = std::ranges::find(plan.producer_warps, kernel, &ProducerWarps::kernel);
+    if (warps != plan.producer_warps.end()) dealt_loop_ = warps->dealt_loop;
+  }
 
   Tiling read() {
     tiling_.launch = plan_.program.kernels[kernel_].launch;
     tiling_.cluster = plan_.program.kernels[kernel_].cluster;
+    if (!dealt_loop_.is_constant()) tiling_.launch[index_of(Parallel::TIDy)] = pingpong_groups;
     for (const StageId stage : plan_.kernels[kernel_].stages) {
       if (plan_.stages[stage].empty) continue;
       add_loops(stage);
@@ -69,11 +74,23 @@ class TilingReader {
     Expr live = 1;
     for (int depth = 0; depth < plan_.loop_count(stage); ++depth) {
       const SkippedLoop* const loop = plan_.skipped_loop(stage, depth);
-      if (loop == nullptr) continue;
+      // What lengths leave out is known only in a run.
+      if (loop == nullptr || !loop->lengths.empty()) continue;
       const Expr turn = plan_.stages[stage].indices.loops[depth] - loop->first;
       live = both(live, both(less_equal(0, turn), less(turn, loop->trips)));
     }
     return live;
+  }
+
+  /// What the pass `deal_out_iterations` does to the code.
+  [[nodiscard]] Expr is_own_tile(StageId stage) const {
+    Expr turn = dealt_loop_;
+    for (int depth = 0; depth < plan_.loop_count(stage); ++depth) {
+      const SkippedLoop* const loop = plan_.skipped_loop(stage, depth);
+      if (loop != nullptr && loop->turn == dealt_loop_)
+        turn = plan_.stages[stage].indices.loops[depth] - loop->first;
+    }
+    return equal(turn % pingpong_groups, hardware_symbol(Parallel::TIDy, pingpong_groups));
   }
 
   /// What the pass `reverse_loops` does to the code.
@@ -98,6 +115,8 @@ class TilingReader {
     access.live = live_in(stage);
     for (Expr& index : access.index) index = mirrored(index);
     for (Expr* part : {&access.guard, &access.live, &access.offset}) *part = mirrored(*part);
+    if (!dealt_loop_.is_constant() && access.agent == Agent::Lanes)
+      access.guard = both(access.guard, is_own_tile(stage));
     tiling_.accesses.push_back(std::move(access));
   }
 
@@ -166,6 +185,7 @@ class TilingReader {
   const Plan& plan_;
   const SliceNames& names_;
   int kernel_;
+  Expr dealt_loop_;
   Tiling tiling_;
 };
 

@@ -125,7 +125,8 @@ class Playback {
   }
 
   static bool takes_part(const Player& player, const Action& barrier) {
-    return player.action() != nullptr && (barrier.count == 0 || player.role->first_thread < barrier.count);
+    const int64_t place = player.role->first_thread - barrier.first_thread;
+    return player.action() != nullptr && (barrier.count == 0 || (place >= 0 && place < barrier.count));
   }
 
   bool can_go(const Player& player) {

@@ -325,7 +325,11 @@ class Tracer {
   }
 
   void walk(const ir::Let& let) {
-    indices_[let.symbol.symbol().id] = value_of(let.value);
+    // A mask's length is clamped, and at its largest it leaves no tile out.
+    const Symbol& symbol = let.symbol.symbol();
+    const bool is_clamped =
+        let.value->kind == ir::ValueKind::Apply && let.value->primitive == ir::Primitive::Min;
+    indices_[symbol.id] = is_clamped && symbol.extent ? value_of(*symbol.extent) - 1 : value_of(let.value);
     if (let.value->kind != ir::ValueKind::Index) compute(1);
   }
 
@@ -349,7 +353,10 @@ class Tracer {
   void walk(const ir::AsyncCommit& /*commit*/) { add({.kind = Kind::Commit}); }
   void walk(const ir::AsyncWait& wait) { add({.kind = Kind::WaitGroups, .count = wait.pending}); }
   void walk(const ir::Barrier& barrier) {
-    add({.kind = Kind::Barrier, .scope = barrier.scope, .count = barrier.threads});
+    add({.kind = Kind::Barrier,
+         .scope = barrier.scope,
+         .count = barrier.threads,
+         .first_thread = barrier.is_per_group ? role.first_thread : 0});
   }
   void walk(const ir::Arrive& /*arrive*/) { add({.kind = Kind::Barrier, .scope = ir::Sharing::Grid}); }
   void walk(const ir::Produce& produce) { walk(produce.body); }

@@ -41,7 +41,7 @@ struct Action {
     SetUp,       ///< `mbarrier`, for `count` arrivals.
     Arrive,      ///< `count` times at `mbarrier`, which then expects `bytes` more.
     WaitPhase,   ///< Of `mbarrier`, with the parity `count`.
-    Barrier,     ///< Among the first `count` threads, or all.
+    Barrier,     ///< Among `count` threads from `first_thread` on, or all.
     WaitTurn,    ///< Of the warpgroup `count`.
     PassTurn,
   };
@@ -53,6 +53,7 @@ struct Action {
   int stage = 0;
   std::pair<ir::BufferId, int64_t> mbarrier;
   int count = 0;  ///< Of a TMA load: the blocks that each fetch such a part for all.
+  int64_t first_thread = 0;
   double bytes = 0;
   DType operands = DType::F16;  ///< Of its matrix instructions.
   Work work;

@@ -118,6 +118,23 @@ TEST(Tiles, ReversedLoopsAndLargerLaunchesAreFollowed) {
                        "parallelize y 2 TIDx", "parallelize z 0 BIDx", "parallelize z 1 TIDx"})));
 }
 
+TEST(Tiles, UnderPingpongTheWarpgroupFollowsTheTurn) {
+  const Drawn matmul = drawn_pingpong();
+  expect_writers_as_drawn(matmul);
+  const TensorId tile = matmul.schedule->find("y_tile");
+  const WriteLog log(matmul, value_of(generate_inputs(matmul.fusion(), 1)),
+                     [&](const ir::Buffer& buffer) { return buffer.tensor == tile; });
+  std::set<std::pair<int64_t, int64_t>> real;
+  for (const Write& write : log.writes) real.emplace(write.block, write.thread / 128);
+  std::set<std::pair<int64_t, int64_t>> named;
+  const tiles::Scene scene = scene_at(matmul, "y_sums[0, 0]");
+  for (const auto& cell : scene.grid.cells) {
+    named.emplace(scene.tiles->block_number(cell->point), cell->thread() / 128);
+  }
+  EXPECT_EQ(named, real);
+  EXPECT_EQ(scene.chosen.thread(), 0);
+}
+
 TEST(Tiles, EachScoreIsInTheRegisterThatIsNamed) {
   constexpr int length = 256;
   const Drawn attention = drawn_file("docs/tutorial/attention.json", {{"H", 1}, {"S", length}});

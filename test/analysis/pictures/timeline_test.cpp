@@ -28,7 +28,7 @@ TEST(Timeline, EachStageIsFilledAsOftenAsInARun) {
   for (const Drawn& kernel :
        {drawn_file("docs/tutorial/attention.json", {{"H", 1}, {"S", 640}}),
         drawn_by_auto(fusion_of("input a bf16[128, 704]; input b bf16[256, 704]; y = a @ b.T; output y")),
-        drawn_file("samples/sgemm.json", {{"M", 128}, {"N", 128}, {"K", 96}})}) {
+        drawn_pingpong(), drawn_file("samples/sgemm.json", {{"M", 128}, {"N", 128}, {"K", 96}})}) {
     const auto is_tile = [](const ir::Buffer& buffer) {
       return buffer.memory == Memory::Shared && buffer.tensor;
     };

@@ -9,6 +9,7 @@
 #include "sim/arguments.h"
 #include "sim/observer.h"
 #include "support/schedules.h"
+#include "support/tiled_matmuls.h"
 
 namespace fusescope {
 
@@ -34,6 +35,14 @@ inline Drawn drawn_file(const std::string& path, const SizeValues& sizes = {}) {
   FusionFile file = value_of(load_fusion_file(path));
   for (const auto& [name, value] : sizes) file.fusion = value_of(with_size(file.fusion, name, value));
   return file.schedule.empty() ? drawn_by_auto(file.fusion) : drawn(scheduled(file.fusion, file.schedule));
+}
+
+/// Two warpgroups take its tiles in turn.
+inline Drawn drawn_pingpong() {
+  return drawn(
+      scheduled("size M = 330; size N = 136; size K = 400; input a bf16[M, K]; input b bf16[N, K]; y = "
+                "linear(a, b); output y",
+                wgmma_steps({"warp_specialize y_sums", "pingpong y_sums"})));
 }
 
 struct Write {
