@@ -114,7 +114,7 @@ bool frames_of_the_pictures(int64_t length) {
   const std::unique_ptr<Window> window =
       Window::open({.headless = true, .size = {2560, 1440}, .workspace = {.check_in_background = false}})
           .value();
-  run_script(*window, "opening", cat("open docs/tutorial/attention.json\nresize S ", length)).value();
+  run_script(*window, "opening", cat("open samples/attention.json\nresize S ", length)).value();
   bool met = true;
   for (const char* key : {"Alt+7", "Alt+8", "Alt+9"}) {
     run_script(*window, key, cat("key ", key)).value();

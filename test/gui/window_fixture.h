@@ -19,7 +19,7 @@ class WindowTest : public testing::Test {
     ASSERT_NE(mkdtemp(folder.data()), nullptr);
     folder_ = folder;
     std::filesystem::copy(FUSESCOPE_SOURCE "/test/gui/files", folder_);
-    for (const char* name : {"softmax", "timed", "attention", "matmul"})
+    for (const char* name : {"softmax", "timed", "matmul"})
       std::filesystem::copy(cat(FUSESCOPE_SOURCE "/docs/tutorial/", name, ".json"), folder_);
     std::filesystem::current_path(folder_);
   }

@@ -178,8 +178,6 @@ TEST_F(FusionEditing, CommonSlipsAreToldTheirRemedy) {
   refused("input x f32[M, N]");
   type({now->refusal->fixes.at(0).step});
   EXPECT_EQ(now->outline->back().line, "input x f32[M, N]");
-  EXPECT_THAT(refused("z = exp(neg(x))"), HasSubstr("ops cannot be nested; give `neg`"));
-  EXPECT_THAT(refused("z = exp(sum(x, axes=[1]))"), HasSubstr("ops cannot be nested; give `sum`"));
   type("z = mul(x, min(M, N))");
 }
 

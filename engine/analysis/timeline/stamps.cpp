@@ -55,7 +55,7 @@ std::string block_line(const std::string& records, int64_t blocks, bool at_end) 
              " == 0 && ", from_last, " % ", stride, " == 0, ", at_end ? "3, 2" : "0, 1", ");\n");
 }
 
-std::string opening_lines(const std::string& records, std::span<const Role> roles, int64_t block) {
+std::string opening_lines(std::span<const Role> roles, int64_t block) {
   std::string text = cat("  unsigned timeline_next = ", records_of_a_role - 1, ";\n");
   for (const Role& role : roles) {
     text += cat("  if (", this_block, " == ", block, " && ", this_thread, " == ", role.first_thread,
@@ -142,7 +142,7 @@ StampedProgram stamp_kernel(const Traced& traced, int64_t block, const Target& t
     stamped.text += cat(listing.line_text(line), '\n');
     if (site != sites.end()) stamped.text += cat(stamp(site->second, "timeline_before"), " }\n");
     if (line == opening) {
-      stamped.text += cat(block_line(records, blocks, false), opening_lines(records, roles, block), "  ",
+      stamped.text += cat(block_line(records, blocks, false), opening_lines(roles, block), "  ",
                           stamp(0, "timeline_clock()"), '\n');
     }
   }

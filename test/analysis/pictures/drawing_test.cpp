@@ -42,7 +42,7 @@ void expect_readable(const viz::Drawing& drawing) {
 
 TEST(Pictures, CanBeReadAtAnySize) {
   for (const char* file :
-       {"docs/tutorial/attention.json", "docs/tutorial/matmul.json", "samples/stencil.json",
+       {"samples/attention.json", "docs/tutorial/matmul.json", "samples/stencil.json",
         "samples/grid_sum.json", "samples/sgemm.json", "test/workloads/layer_norm_backward.json"}) {
     const Drawn kernels = drawn_file(file);
     const viz::PictureFacts tiled = facts_of(kernels, {viz::Picture::Tiles});
@@ -59,15 +59,15 @@ TEST(Pictures, CanBeReadAtAnySize) {
 }
 
 TEST(Pictures, ATraceHasEverySpanOnANamedTrack) {
-  const viz::PictureFacts facts =
-      facts_of(drawn_file("docs/tutorial/attention.json"), {viz::Picture::Timeline});
+  const viz::PictureFacts facts = facts_of(drawn_file("samples/attention.json"), {viz::Picture::Timeline});
   std::set<int> tracks;
   size_t spans = 0;
   const nlohmann::json trace = nlohmann::json::parse(value_of(viz::picture_file(facts, "trace.JSON")));
   for (const nlohmann::json& event : trace["traceEvents"]) {
     if (event["name"] == "thread_name") tracks.insert(event["tid"].get<int>());
-    if (event["name"] == "process_name")
+    if (event["name"] == "process_name") {
       EXPECT_THAT(event["args"]["name"].get<std::string>(), testing::HasSubstr("predicted"));
+    }
     spans += event["ph"] == "X" && tracks.contains(event["tid"].get<int>()) ? 1 : 0;
   }
   EXPECT_EQ(spans, facts.timeline->spans.size());

@@ -76,7 +76,9 @@ void expect_writers_as_drawn(const Drawn& drawn) {
       const std::optional<tiles::Holder> holder = holder_of(tiles, accesses, element);
       ASSERT_TRUE(holder);
       ASSERT_EQ(tiles.block_number(holder->point), write.block);
-      if (accesses[0]->is_by_lanes()) ASSERT_EQ(holder->thread(), write.thread);
+      if (accesses[0]->is_by_lanes()) {
+        ASSERT_EQ(holder->thread(), write.thread);
+      }
       if (sample < 3) expect_same_region(tiles, *holder, Level::Block, writes);
       if (sample < 3 && accesses[0]->is_by_lanes()) expect_same_region(tiles, *holder, Level::Lane, writes);
     }
@@ -94,7 +96,7 @@ TEST(Tiles, TheSamplesWriteWhatIsDrawn) {
     SCOPED_TRACE(name);
     expect_writers_as_drawn(drawn_file(cat("samples/", name, ".json"), sizes));
   }
-  expect_writers_as_drawn(drawn_file("docs/tutorial/attention.json", {{"H", 3}, {"S", 256}}));
+  expect_writers_as_drawn(drawn_file("samples/attention.json", {{"H", 3}, {"S", 256}}));
 }
 
 TEST(Tiles, AutosKernelsWriteWhatIsDrawn) {
@@ -137,7 +139,7 @@ TEST(Tiles, UnderPingpongTheWarpgroupFollowsTheTurn) {
 
 TEST(Tiles, EachScoreIsInTheRegisterThatIsNamed) {
   constexpr int length = 256;
-  const Drawn attention = drawn_file("docs/tutorial/attention.json", {{"H", 1}, {"S", length}});
+  const Drawn attention = drawn_file("samples/attention.json", {{"H", 1}, {"S", length}});
   // Then the score (i, j) is 256 i + j.
   Inputs inputs(3, HostTensor::zeros(DType::BF16, {1, length, 128}));
   for (int64_t place = 0; place < length; ++place) {
@@ -148,12 +150,13 @@ TEST(Tiles, EachScoreIsInTheRegisterThatIsNamed) {
   }
   const TensorId masked = attention.schedule->find("x_unscaled");
   const WriteLog log(attention, inputs, [&](const ir::Buffer& buffer) { return buffer.tensor == masked; });
-  // Of the four tiles, the one above the diagonal is never made.
-  EXPECT_EQ(log.writes.size(), 3 * 128 * 128);
+  // Blocks come in groups of eight heads. Of a head's four tiles, the one above the diagonal is never made.
+  const auto is_of_the_head = [](const Write& write) { return write.block % 8 == 0; };
+  EXPECT_EQ(std::ranges::count_if(log.writes, is_of_the_head), 3 * 128 * 128);
   const tiles::Tiles tiles = tiles_in(attention);
   for (size_t k = 0; k < log.writes.size(); k += 29) {
     const Write& write = log.writes[k];
-    if (write.value < 0) continue;
+    if (write.value < 0 || !is_of_the_head(write)) continue;
     for (const TensorId tensor : {masked, attention.schedule->find("s")}) {
       const auto code = static_cast<int64_t>(write.value);
       const tiles::Holder holder =
@@ -205,7 +208,7 @@ TEST(Tiles, AHaloReachesPastItsTile) {
 }
 
 TEST(Tiles, AHugeTensorCostsNoMoreCells) {
-  const Drawn huge = drawn_file("docs/tutorial/attention.json", {{"H", 8}, {"S", 1 << 20}});
+  const Drawn huge = drawn_file("samples/attention.json", {{"H", 8}, {"S", 1 << 20}});
   const tiles::Scene scene = scene_at(huge, "s[7, 1000000, 999999]");
   EXPECT_LE(scene.grid.cells.size(), 2048);
   EXPECT_THAT(patches_at(scene, Level::Warp), testing::ElementsAre(tiles::Patch{1000000, 999936, 16, 128}));

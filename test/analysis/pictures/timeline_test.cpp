@@ -26,7 +26,7 @@ double total_of(std::span<const timeline::Share> shares) {
 
 TEST(Timeline, EachStageIsFilledAsOftenAsInARun) {
   for (const Drawn& kernel :
-       {drawn_file("docs/tutorial/attention.json", {{"H", 1}, {"S", 640}}),
+       {drawn_file("samples/attention.json", {{"H", 1}, {"S", 640}}),
         drawn_by_auto(fusion_of("input a bf16[128, 704]; input b bf16[256, 704]; y = a @ b.T; output y")),
         drawn_pingpong(), drawn_file("samples/sgemm.json", {{"M", 128}, {"N", 128}, {"K", 96}})}) {
     const auto is_tile = [](const ir::Buffer& buffer) {
@@ -95,7 +95,7 @@ TEST(Timeline, TheLiveBytesAreThoseOfARun) {
 }
 
 TEST(Timeline, TotalsAgreeAndWaitsEndAfterTheirCauses) {
-  const Timeline whole = timeline_of(drawn_file("docs/tutorial/attention.json"));
+  const Timeline whole = timeline_of(drawn_file("samples/attention.json"));
   ASSERT_FALSE(whole.is_cut);
   EXPECT_NEAR(total_of(whole.critical_path), whole.duration, 1e-6);
   EXPECT_NEAR(total_of(whole.tensor_cores_wait) + whole.tensor_cores_busy, whole.duration, 1e-6);
@@ -104,12 +104,14 @@ TEST(Timeline, TotalsAgreeAndWaitsEndAfterTheirCauses) {
   std::map<std::pair<int, int>, double> busy_until;
   for (const Span& span : whole.spans) {
     EXPECT_GE(span.begin + 1e-9, std::exchange(busy_until[{span.row, span.lane}], span.end)) << span.text;
-    if (span.cause >= 0) EXPECT_LE(whole.spans[span.cause].end, span.end) << span.text;
+    if (span.cause >= 0) {
+      EXPECT_LE(whole.spans[span.cause].end, span.end) << span.text;
+    }
   }
 }
 
 TEST(Timeline, ABlockSkipsTheTilesThatItsMaskHides) {
-  const Drawn attention = drawn_file("docs/tutorial/attention.json");
+  const Drawn attention = drawn_file("samples/attention.json");
   EXPECT_EQ(std::ranges::count(timeline_of(attention, 8 * 30).spans, Activity::Matmul, &Span::activity),
             2 * 2 * 2);
 }
