@@ -175,7 +175,7 @@ PyMethodDef method(const char* name) {
   const auto entry = +[](PyObject* self, PyObject* const* arguments, Py_ssize_t count) {
     return guarded([&] { return Function(self, Objects(arguments, count)); });
   };
-  return {name, std::bit_cast<PyCFunction>(entry), METH_FASTCALL, nullptr};
+  return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(entry)), METH_FASTCALL, nullptr};
 }
 
 Object load(PyObject* /*module*/, Objects arguments) {
