@@ -51,10 +51,12 @@ bool leaves_no_problem(const Schedule& schedule, const Edit& edit, const Target&
 
 void add_smaller_tiles(std::vector<Diagnostic>& problems, const Schedule& schedule, const Lowered& lowered,
                        const Target& target, LoweringCache* cache) {
-  if (problems.empty()) return;
-  Diagnostic& problem = problems.front();
-  const TensorId culprit = problem.highlights.empty() ? TensorId() : problem.highlights.front().tensor;
-  if (!culprit || (problem.code != "shared-too-large" && problem.code != "too-many-registers")) return;
+  const auto of_size = std::ranges::find_if(problems, [](const Diagnostic& one) {
+    return one.code == "shared-too-large" || one.code == "too-many-registers";
+  });
+  if (of_size == problems.end() || of_size->highlights.empty()) return;
+  const TensorId culprit = of_size->highlights.front().tensor;
+  if (!culprit) return;
   std::vector<Fix> fixes;
   std::vector<std::string> tried;
   for (size_t position = 0; position < schedule.steps.size() && fixes.size() < most_offered; ++position) {
@@ -69,7 +71,9 @@ void add_smaller_tiles(std::vector<Diagnostic>& problems, const Schedule& schedu
     if (leaves_no_problem(schedule, *edit, target, cache))
       fixes.push_back({edit->line, "halves that side of the tile, and all fits"});
   }
-  problem.fixes.insert(problem.fixes.begin(), fixes.begin(), fixes.end());
+  of_size->fixes.insert(of_size->fixes.begin(), fixes.begin(), fixes.end());
+  // Such a fix mends the other problems too, so it is told first.
+  if (!fixes.empty()) std::rotate(problems.begin(), of_size, of_size + 1);
 }
 
 }  // namespace fusescope

@@ -4,7 +4,7 @@
 
 namespace fusescope {
 
-/// If the first problem is one of size, tries halving each tile of its kernel, and puts those that leave no
+/// If a problem is one of size, tries halving each tile of its kernel, and puts those that leave no
 /// problem first among its fixes: as `set_knob`, or else as `edit_step`.
 void add_smaller_tiles(std::vector<Diagnostic>& problems, const Schedule& schedule, const Lowered& lowered,
                        const Target& target, LoweringCache* cache);

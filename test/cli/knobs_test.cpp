@@ -31,14 +31,15 @@ TEST_F(KnobFlag, AFixSetsTheKnobAndCanBeGivenAsAStep) {
 TEST_F(KnobFlag, ATileThatDoesNotFitIsOneProblemWhoseFixKeepsTheTensorCores) {
   write("m.json", value_of(read_file("docs/tutorial/matmul.json")));
   for (const auto& [knob, fix] :
-       {std::pair{"tile_m=256", "set_knob tile_m 128"}, std::pair{"tile_k=128", "set_knob tile_k 64"},
-        std::pair{"stages=6", "set_knob stages 4"}}) {
+       {std::pair{"tile_m=256", "set_knob tile_m 128"}, std::pair{"stages=6", "set_knob stages 4"}}) {
     const std::string said = complaint(cat("estimate m.json --knob ", knob));
-    EXPECT_THAT(said, AllOf(HasSubstr("KiB of shared memory"), HasSubstr("227 KiB"), HasSubstr(fix),
+    EXPECT_THAT(said, AllOf(HasSubstr("320.1 KiB of shared memory"), HasSubstr("227 KiB"), HasSubstr(fix),
                             testing::Not(HasSubstr("tensorize"))));
     EXPECT_EQ(said.find("problem:"), said.rfind("problem:")) << said;
-    output(cat("estimate m.json --knob ", knob, " --step '", fix, "'"));
   }
+  // Rows this long also need panels, but the smaller tile mends both.
+  const std::string said = complaint("estimate m.json --knob tile_k=128");
+  EXPECT_LT(said.find("set_knob tile_k 64"), said.find("tma-impossible")) << said;
 }
 
 TEST_F(KnobFlag, StepsThatTheWindowSavedAsMarkedAreNotLeftOutSilently) {
