@@ -75,10 +75,10 @@ class Boundaries(unittest.TestCase):
         y = fast(function, x)(x)
         assert_close(torch.autograd.grad(y.sum(), x)[0], y.detach())
 
-    def test_that_draw_numbers_cannot_follow_a_seed_within_the_function(self):
+    def test_that_draw_numbers_cannot_follow_a_state_that_the_function_sets(self):
         def function(x):
-            torch.manual_seed(1)
-            return torch.multinomial(x.exp(), 2)
+            with torch.random.fork_rng(devices=[]):
+                return torch.multinomial(x.exp(), 2)
 
         with self.assertRaisesRegex(fusescope.CaptureError, "sets the generator's state"):
             fast(function, randn(8))(randn(8))
