@@ -159,8 +159,11 @@ KernelGraph kernel_graph(const Schedule& schedule, const Lowered& lowered, const
   for (const Step& step : schedule.steps) {
     const TensorId skipping =
         step.spec().name == "skip" ? schedule.find(tensors_in(step).front()) : TensorId();
-    if (skipping && lowered.tensors[skipping].kernel >= 0)
-      graph.kernels[lowered.tensors[skipping].kernel].skips_tiles = true;
+    if (!skipping || lowered.tensors[skipping].kernel < 0) continue;
+    // Without a mask, only turns past the tensor's end are skipped.
+    KernelNode& node = graph.kernels[lowered.tensors[skipping].kernel];
+    node.skips_tiles = std::ranges::any_of(ops_of(schedule, node.tensors),
+                                           [&](OpId op) { return fusion.ops[op].kind == OpKind::Where; });
   }
   if (estimate == nullptr) return graph;
   graph.card = estimate->card;

@@ -21,6 +21,8 @@ using Kind = Action::Kind;
 using Why = ir::Reason::Kind;
 
 constexpr size_t most_actions = 6000;
+/// A loop whose turns all join one action adds none, so its statements count too.
+constexpr int64_t most_statements = 400000;
 constexpr int warpgroup_threads = 128;
 /// Less work than this joins its neighbour, whatever tensor it is for.
 constexpr double least_instructions = 12;
@@ -364,7 +366,7 @@ class Tracer {
 
   void walk(const ir::Block& block) {
     for (const ir::Statement& statement : block) {
-      role.is_cut |= !in_brief_ && role.actions.size() >= most_actions;
+      role.is_cut |= !in_brief_ && (role.actions.size() >= most_actions || ++statements_ > most_statements);
       if (role.is_cut) return;
       statement_ = &statement;
       const size_t before = role.actions.size();
@@ -393,6 +395,7 @@ class Tracer {
   double times_ = 1;    ///< The turns of the loops around it that are summed up.
   int summing_ = 0;     ///< How many those are.
   int64_t summed_work_ = -1;
+  int64_t statements_ = 0;
   int64_t loading_ = -1;  ///< The Load that further loads join.
   double stored_bytes_ = 0;
   std::pair<const ir::Statement*, ir::BufferId> last_store_;
