@@ -16,6 +16,7 @@ struct Wanted {
   int logit_axis = 0;  ///< Counted back from the end, so that 1 is the last; 0 if it holds no logits.
   bool is_compared = false;
   bool orders_nans = false;
+  bool scales_logits = false;  ///< It is the first factor of a matmul that gives logits.
 };
 
 /// Follows each maximum, minimum and comparison back through the ops that keep elements apart.
@@ -36,6 +37,9 @@ Table<TensorId, Wanted> wanted_of_tensors(const Fusion& fusion) {
       if (scans_logits) passed.logit_axis = rank - op->attributes.axis;
       if ((op->kind == ScatterMax || op->kind == ScatterMin) && &operand != &op->in[1])
         passed = {.logit_axis = 1, .orders_nans = true};
+      wanted[*read].scales_logits |=
+          passed.scales_logits ||
+          (is_matmul(op->kind) && &operand == &op->in.front() && wanted[op->out.front()].logit_axis > 0);
       wanted[*read].orders_nans |= passed.orders_nans || scans_logits || is_ranking(op->kind);
       if (passed.logit_axis > 0) wanted[*read].logit_axis = passed.logit_axis;
       wanted[*read].is_compared |= passed.is_compared || is_comparison(op->kind);
@@ -46,6 +50,8 @@ Table<TensorId, Wanted> wanted_of_tensors(const Fusion& fusion) {
 
 /// `exp` overflows f32 from 89 on, and logits are often scaled down first.
 constexpr double steep = 1000;
+/// With queries so much larger, the greatest logit of a row often leaves the next too far behind for `exp`.
+constexpr int64_t steep_factor = 256;
 
 double hard_logit(double plain, int64_t place, int64_t length, uint64_t row) {
   constexpr double masked = -std::numeric_limits<double>::infinity();
@@ -110,7 +116,8 @@ std::vector<Hardness> hardness_of_inputs(const Fusion& fusion) {
                                       : std::min(indexed[id] - 1, integer_limits(input.dtype).second)};
     }
     if (!is_float(input.dtype) || input.range || scanned[id].range(input.dtype)) continue;
-    if (wanted[id].is_compared) hardness.kind = Ties;
+    if (wanted[id].is_compared) hardness = {Ties};
+    if (wanted[id].scales_logits) hardness = {.kind = Ties, .length = steep_factor};
     if (wanted[id].logit_axis == 0 || std::cmp_greater(wanted[id].logit_axis, input.rank())) continue;
     const size_t axis = input.rank() - wanted[id].logit_axis;
     const int64_t stride = evaluate(strides_of(fusion, id)[axis], sizes);
@@ -131,7 +138,7 @@ void harden(HostTensor& part, int64_t first, const Hardness& hardness, uint64_t 
   for (int64_t at = 0; hardness.kind != None && at < part.shape.front(); ++at) {
     const int64_t slot = first + at;
     if (hardness.kind == Ties) {
-      part.set(at, std::round(part.real(at)));
+      part.set(at, std::round(part.real(at) * static_cast<double>(hardness.length)));
     } else if (hardness.kind == Duplicates) {
       const uint64_t draw = slot < hardness.length ? hash_mix(stream + 1, slot) % 4 : 2;
       if (draw > 0) part.set(at, draw == 1 ? hardness.first : hardness.last);

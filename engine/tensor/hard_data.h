@@ -13,7 +13,7 @@ struct Hardness {
   enum class Kind : uint8_t {
     None,
     Logits,      ///< Each row rises, falls, spikes, ties, lies far below 0, or is masked in part or in whole.
-    Ties,        ///< Whole numbers, for comparisons, and for long sums that no order rounds.
+    Ties,        ///< Times `length`, and then whole: for comparisons, and for sums that no order rounds.
     Duplicates,  ///< Indices that are mostly `first` or `last`, and all `last` from `length` on.
     Signs,       ///< Factors of 1 and -1, with which the first term of a scan reaches its end exactly.
     Lasting,     ///< Divided by `length` and moved by `first`, so that the decay made of them is near 1.

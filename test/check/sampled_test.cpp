@@ -204,6 +204,19 @@ TEST_F(Sampled, ASoftmaxWithoutItsMaximumFailsOnHardData) {
   }
 }
 
+TEST_F(Sampled, AMaximumOfSomeOfAMatmulsLogitsFailsOnHardData) {
+  const auto softmax = [&](int stop) {
+    return scheduled(cat("input q f32[655360, 16]; input k f32[16, 64]; s = matmul(q, k); "
+                         "p = slice(s, start=[0, 0], stop=[655360, ",
+                         stop,
+                         "]); m = max(p, axes=[1], keepdim=true); d = sub(s, m); e = exp(d); "
+                         "l = sum(e, axes=[1], keepdim=true); y = div(e, l); output y"),
+                     {"parallelize y 0 BIDx", "parallelize_like y", "inline_most"});
+  };
+  expect_right_by_sample(softmax(64));
+  EXPECT_THAT(said_of(program_of(softmax(48)), softmax(64)), HasSubstr("only on hard data"));
+}
+
 TEST_F(Sampled, EveryFaultThatAllBlocksShowIsCaught) {
   const Schedule schedule =
       automatic("input x f32[3001, 700]; m = mean(x, axes=[1], keepdim=true); y = sub(x, m); output y");
