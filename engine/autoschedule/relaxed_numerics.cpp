@@ -101,7 +101,13 @@ void relax_s_curve(StepWriter& writer, StageId stage) {
              cat("Only 1 + ", name_of(kind), " is used, which needs no small relative error near 0."));
 }
 
-void relax_sigmoid(StepWriter& writer, StageId stage) {
+/// The instruction's 11 bits are as many as `f16` has, so only `bf16` hides its error.
+bool is_coarse_tanh(const Schedule& schedule, StageId stage) {
+  return op_of(schedule, stage).kind == OpKind::Tanh &&
+         schedule.tensors[schedule.stages[stage].tensor()].dtype == DType::BF16;
+}
+
+void relax_rounded(StepWriter& writer, StageId stage) {
   const Schedule& schedule = writer.now();
   if (has_approximation(op_of(schedule, stage)) &&
       schedule.stages[stage].parts.front().form == OpForm::Plain &&
@@ -119,7 +125,8 @@ void relax_numerics(StepWriter& writer) {
     const OpKind kind = declared.parts.front().op.kind;
     if (kind == OpKind::Sum) writer.attempt([&] { relax_softmax(writer, stage); });
     if (kind != OpKind::Tanh && kind != OpKind::Erf && kind != OpKind::Sigmoid) continue;
-    writer.attempt([&] { (kind == OpKind::Sigmoid ? relax_sigmoid : relax_s_curve)(writer, stage); });
+    const bool is_rounded = kind == OpKind::Sigmoid || is_coarse_tanh(writer.now(), stage);
+    writer.attempt([&] { (is_rounded ? relax_rounded : relax_s_curve)(writer, stage); });
   }
 }
 

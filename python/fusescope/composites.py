@@ -108,7 +108,15 @@ def repeats_owners(repeats: Tensor, *, output_size: Any = None) -> Any:
     return torch.searchsorted(ends, places, right=True).clamp(max=len(repeats) - 1).to(repeats.dtype)
 
 
+def identity(rows: int, columns: int | None = None, *, dtype: Any = None, device: Any = None, **_: Any) -> Tensor:
+    """PyTorch's counts in the narrowest type that fits, which may be one that fusions lack."""
+    row, column = (torch.arange(size, device=device) for size in (rows, rows if columns is None else columns))
+    return (row[:, None] == column).to(dtype or torch.get_default_dtype())
+
+
 COMPOSITES: dict[str, Callable[..., Any]] = {
+    "eye.default": identity,
+    "eye.m": identity,
     **{f"replication_pad{count}d_backward.default": replication_gradient for count in (1, 2, 3)},
     "addbmm.default": batched_product_and_bias,
     "_trilinear.default": trilinear,

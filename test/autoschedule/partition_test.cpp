@@ -94,6 +94,14 @@ const std::vector<Partitioned>& partitioned() {
        "bh = broadcast(h, axes=[3]); c = cat(bl, bh, axis=3); r = reshape(c, shape=[3, 70, 80]);"
        "y = permute(r, axes=[0, 2, 1]); output y",
        1, "layout r"},
+      {"TransposeOfWhatAnotherKernelReads",
+       "input x bf16[2, 640, 48] strides=[30720, 1, 640]; f = cast(x, dtype=f32); s = sum(f, axes=[0, 1, 2]);"
+       "m = mul(f, s); y = cast(m, dtype=bf16); output y",
+       2, "cache_after f as f_tile"},
+      {"TransposedThenJoined",
+       "input x f32[3, 80, 70]; input c f32[3, 1, 80]; t = permute(x, axes=[0, 2, 1]); j = cat(c, t, axis=1);"
+       "y = neg(j); output y",
+       1, "layout j"},
       {"OneHotInARow",
        "input x f32[33, 500]; input i i64[33, 1]; z = full(shape=[33, 500], value=0.5); h = scatter(z, i, "
        "1.0, axis=1);"

@@ -94,6 +94,10 @@ class Factors(AgainstEager):
         self.same(lambda x: x + torch.arange(2**24 + 1, 2**24 + 6, dtype=float64), torch.zeros(5).double())
         self.same(lambda x: x + torch.arange(0.5, 4, 1.5, dtype=int32), torch.zeros(3, dtype=int32))
 
+    def test_eye_counts_past_a_byte(self):
+        self.same(lambda x: x + torch.eye(300), torch.zeros(300))
+        self.same(lambda x: x + torch.eye(2, 300, dtype=int32), torch.zeros(300, dtype=int32))
+
     def test_addmm_rounds_once(self):
         hundreds = torch.full((8, 8), 100.0).half()
         self.same(torch.addmm, torch.full((8,), -5e4).half(), hundreds, hundreds.clone())

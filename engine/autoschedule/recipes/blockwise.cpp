@@ -247,8 +247,12 @@ bool is_worth_joining(StepWriter& writer, StageId lead, const Rows& rows, const 
   const int64_t terms = term_count(writer, lead);
   const StageId largest =
       std::ranges::max(others, {}, [&](StageId stage) { return term_count(writer, stage); });
-  const bool is_usual =
-      terms <= launch_bound_terms || 8 * term_count(writer, largest) >= terms || rows.length <= warp_size * 8;
+  // Few blocks on tall strips of one sector each stream poorly, which only operands kept on chip repay.
+  const bool streams_poorly = rows.lie_side_by_side && rows.length > 1024 &&
+                              rows.count < 64 * writer.target.multiprocessors &&
+                              operands_to_hold(writer, rows.group).empty();
+  const bool is_usual = terms <= launch_bound_terms || rows.length <= warp_size * 8 ||
+                        (8 * term_count(writer, largest) >= terms && !streams_poorly);
   const std::string pair = cat('`', writer.name(lead), "` and `", writer.name(largest), "` in ");
   return writer.decide(Decision::Kind::Partition, {writer.subject, "joined"}, is_usual, pair + "one kernel",
                        pair + "two kernels");

@@ -41,7 +41,9 @@ void ChainWriter::load_by_tma(std::vector<StageId>& stages) {
     pad_tile(writer_, tile, instruction_side);
     (operand.is_held ? held : streamed).push_back(tile);
   }
-  const bool holds_two = is_persistent_ && room - held_bytes >= 2 * stage_bytes;
+  // A lagging matmul keeps two stages in use, so only a third lets a load run ahead.
+  const int64_t wanted_stages = std::clamp<int64_t>(room / stage_bytes, 2, 3);
+  const bool holds_two = is_persistent_ && room - held_bytes >= wanted_stages * stage_bytes;
   room -= holds_two ? held_bytes : 0;
   for (const StageId tile : held) {
     swizzle_tile(writer_, tile, "As TMA writes it and tensor cores read it.");

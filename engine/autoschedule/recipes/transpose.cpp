@@ -46,9 +46,18 @@ StageId tile_stage(StepWriter& writer, StageId reader, TensorId source, std::spa
         reads[read.operands.front().read].tensor == tensor)
       tensor = read.tensor;
   }
-  if (!is_read_only_by(schedule, tensor, members))
-    return writer.cache(source, "_tile", note, CopyVia::Plain, reader);
-  return tensor == source ? writer.cache(source, "_tile", note) : schedule.tensors[tensor].stage;
+  if (is_read_only_by(schedule, tensor, members))
+    return tensor == source ? writer.cache(source, "_tile", note) : schedule.tensors[tensor].stage;
+  // Other kernels read it too, so the copy is for the first op after it that is this kernel's alone.
+  for (const Read& read : reads) {
+    if (read.kind != Read::Kind::Folded) continue;
+    const StageId taker = schedule.tensors[read.tensor].stage;
+    if (!std::ranges::contains(schedule.stages[taker].operands(), tensor)) continue;
+    if (is_read_only_by(schedule, read.tensor, members))
+      return writer.cache(tensor, "_tile", note, CopyVia::Plain, taker);
+    tensor = read.tensor;
+  }
+  return writer.cache(tensor, "_tile", note, CopyVia::Plain, reader);
 }
 
 StageId add_tile(StepWriter& writer, StageId reader, const Stream& source, std::span<const StageId> members,
@@ -57,14 +66,20 @@ StageId add_tile(StepWriter& writer, StageId reader, const Stream& source, std::
   writer.inline_in(tile, reader, 1, "One tile at a time.");
   std::vector<AxisId> loops = traffic_of(writer, tile).kept;
   const Traffic traffic = traffic_of(writer, tile);
-  const bool is_copy = traffic.streams.size() == 2 && traffic.streams.front().is_plain;
-  const Stream& loaded = is_copy ? traffic.streams.front() : traffic.streams.back();
   const Domain& domain = writer.domain(tile);
   const int outside = writer.now().stages[tile].placement.position;
   std::erase_if(loops, [&](AxisId loop) { return domain.position_of(loop) < outside; });
   if (loops.size() != 2) fail({.code = "no-tile"});
-  std::ranges::sort(loops, std::greater(), [&](AxisId loop) { return loaded.stride[loop]; });
-  writer.layout(tile, loops, divide_up(bank_bytes, source.element_bytes),
+  // A packed operand has no stride along its words, so it lies as what is unpacked from it.
+  const Stream* loaded = &traffic.streams.back();
+  for (const Stream& stream : traffic.streams) {
+    if (!stream.writes && stream.stride[loops[0]] != 0 && stream.stride[loops[1]] != 0 &&
+        (loaded->writes || stream.elements > loaded->elements))
+      loaded = &stream;
+  }
+  std::ranges::sort(loops, std::greater(), [&](AxisId loop) { return loaded->stride[loop]; });
+  const int tile_bytes = size_of(writer.now().tensors[writer.now().stages[tile].tensor()].dtype);
+  writer.layout(tile, loops, divide_up(bank_bytes, tile_bytes),
                 "With one more bank a row, a column spreads over the banks.");
   walk_tile(writer, tile, {loops[0], loops[1]}, tile_lanes(std::min(16 / source.element_bytes, 8), row, side),
             side);
@@ -72,23 +87,25 @@ StageId add_tile(StepWriter& writer, StageId reader, const Stream& source, std::
 }
 
 /// Where a large operand is unpacked or reshaped before it is transposed: the last tensor before the
-/// transpose.
+/// transpose. Where it is joined to others after that: the join, with the operand's strides.
 std::optional<Stream> turned_intermediate(const StepWriter& writer, StageId stage, const Traffic& traffic) {
   constexpr int64_t sector_bytes = 32;
   constexpr int64_t most_unpacked = 16;
   const AxisId along = traffic.kept.back();
-  if (std::ranges::none_of(traffic.streams, [&](const Stream& stream) {
-        const int64_t elements = writer.value_of(product(writer.now().tensors[stream.tensor].shape));
-        return !stream.is_plain && most_unpacked * elements >= term_count(writer, stage) &&
-               stream.stride[along] * stream.element_bytes >= sector_bytes;
-      }))
-    return std::nullopt;
+  const auto operand = std::ranges::find_if(traffic.streams, [&](const Stream& stream) {
+    const int64_t elements = writer.value_of(product(writer.now().tensors[stream.tensor].shape));
+    return !stream.is_plain && most_unpacked * elements >= term_count(writer, stage) &&
+           stream.stride[along] * stream.element_bytes >= sector_bytes;
+  });
+  if (operand == traffic.streams.end()) return std::nullopt;
   const Schedule& schedule = writer.now();
   for (const Read& read : schedule.nest->stages[stage].reads.reads | std::views::reverse) {
     if (read.kind != Read::Kind::Folded || !read.guard.is(1) ||
         !is_read_only_by(schedule, read.tensor, {&stage, 1}))
       continue;
-    const Stream stream = stream_of(writer, stage, read);
+    Stream stream = stream_of(writer, stage, read);
+    const OpKind kind = schedule.stages[schedule.tensors[read.tensor].stage].kind();
+    if (kind == OpKind::Cat || kind == OpKind::Pad) stream.stride = operand->stride;
     if (stream.is_plain && stream.elements == term_count(writer, stage) && traffic.innermost(stream) != along)
       return stream;
   }

@@ -18,13 +18,13 @@ constexpr const char* usage = R"(usage, in the project's root: bench_estimate [C
   fit [FILE...]      print the constants that suit the fitting schedules best
   draw SEED          move the held-out schedules to the fitting ones, and draw new ones, with no times yet
   offer OUT FILE...  write Auto's candidates for these fusions to OUT, with no times yet
-  measure [FILE...]  time what has no time yet, on this machine's H100; by default in all three sets
+  measure [FILE...]  time what has no time yet, on this machine's Hopper card; by default in all sets
 )";
 constexpr const char* fitting_file = "test/bench/estimate/fitting.jsonl";
 constexpr const char* model_fitting_file = "test/bench/estimate/fitting_models.jsonl";
 constexpr const char* held_out_file = "test/bench/estimate/held_out.jsonl";
-constexpr const char* tensor_core_file = "test/bench/estimate/held_out_tensor_cores.jsonl";
-constexpr double most_median_error = 0.25;
+constexpr double most_median_error = 0.15;
+constexpr double least_within_twice = 0.95;
 constexpr double least_rank_correlation = 0.85;
 
 Accuracy print_row(const std::string& label, std::span<const CountedCase> cases,
@@ -69,10 +69,6 @@ void print_worst(std::span<const CountedCase> cases, const estimate::Constants& 
     std::puts(line.c_str());
 }
 
-bool uses_wgmma(const CountedCase& one) {
-  return std::ranges::any_of(one.kernels, [](const auto& kernel) { return kernel.warp.operand_bytes > 0; });
-}
-
 int judge() {
   const std::vector<Case> cases = read_cases(held_out_file);
   if (std::ranges::all_of(cases, [](const Case& one) { return one.time_us == 0; })) {
@@ -82,28 +78,20 @@ int judge() {
   const Accuracy accuracy = print_table(counted(cases, true));
   print_row("All, with registers guessed", counted(cases, false));
 
-  std::puts("\nOn tensor cores:\n");
-  std::vector<CountedCase> matmuls = counted(read_cases(tensor_core_file), true);
-  print_table(matmuls);
-  const auto others = std::ranges::stable_partition(matmuls, uses_wgmma);
-  print_row("With `wgmma`", {matmuls.begin(), others.begin()});
-  print_row("With `mma`", others);
-  return accuracy.median_error <= most_median_error && accuracy.rank_correlation >= least_rank_correlation
-             ? 0
-             : 1;
+  const bool is_met = accuracy.median_error <= most_median_error && accuracy.within_twice >= least_within_twice &&
+                      accuracy.rank_correlation >= least_rank_correlation;
+  return is_met ? 0 : 1;
 }
 
 /// What has been looked at can judge no longer, but is still good to fit to.
 void draw(uint64_t seed) {
   std::vector<Case> fitting = read_cases(fitting_file);
-  for (const char* file : {held_out_file, tensor_core_file})
-    std::ranges::move(read_cases(file), std::back_inserter(fitting));
+  std::ranges::move(read_cases(held_out_file), std::back_inserter(fitting));
   std::ranges::stable_sort(fitting, {}, &Case::workload);
-  const std::vector<Case> held_out = varied_cases(seed, 1, 10, fitting);
-  const std::vector<Case> matmuls = tensor_core_cases(seed, 2, 10, fitting);
+  std::vector<Case> held_out = varied_cases(seed, 1, 10, fitting);
+  std::ranges::move(tensor_core_cases(seed, 2, 10, fitting), std::back_inserter(held_out));
   write_cases(fitting_file, fitting);
   write_cases(held_out_file, held_out);
-  write_cases(tensor_core_file, matmuls);
 }
 
 bool measure_file(const std::string& file) {
@@ -141,7 +129,7 @@ int execute(const std::vector<std::string>& words) {
   }
   if (words[0] == "measure") {
     std::vector<std::string> files(words.begin() + 1, words.end());
-    if (files.empty()) files = {fitting_file, held_out_file, tensor_core_file};
+    if (files.empty()) files = {fitting_file, model_fitting_file, held_out_file};
     return std::ranges::all_of(files, measure_file) ? 0 : 1;
   }
   std::fputs(usage, stderr);
