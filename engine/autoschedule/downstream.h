@@ -6,8 +6,8 @@
 
 namespace fusescope::autoschedule {
 
-/// Finds the stages that need a member's result by way of a boundary, or of a stage that is no member. It sweeps downstream, no
-/// further than it is asked.
+/// Finds the stages that need a member's result by way of a boundary, or of a stage that is no member. It
+/// sweeps downstream, no further than it is asked.
 class Downstream {
  public:
   Downstream(const Schedule& schedule, std::span<const StageId> members);

@@ -108,7 +108,9 @@ def repeats_owners(repeats: Tensor, *, output_size: Any = None) -> Any:
     return torch.searchsorted(ends, places, right=True).clamp(max=len(repeats) - 1).to(repeats.dtype)
 
 
-def identity(rows: int, columns: int | None = None, *, dtype: Any = None, device: Any = None, **_: Any) -> Tensor:
+def identity(
+    rows: int, columns: int | None = None, *, dtype: Any = None, device: Any = None, **_: Any
+) -> Tensor:
     """PyTorch's counts in the narrowest type that fits, which may be one that fusions lack."""
     row, column = (torch.arange(size, device=device) for size in (rows, rows if columns is None else columns))
     return (row[:, None] == column).to(dtype or torch.get_default_dtype())

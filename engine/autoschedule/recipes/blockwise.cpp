@@ -35,7 +35,7 @@ struct Rows {
   int64_t count = 1;
   int64_t length = 1;  ///< The lead's terms in one.
   bool lie_side_by_side = false;
-  bool span_grid = false;  ///< They are too long for a block, but the shared memory of all holds them.
+  bool span_grid = false;       ///< They are too long for a block, but the shared memory of all holds them.
   int64_t terms_of_result = 1;  ///< Fewer than `length` where a row has several.
 };
 
@@ -95,7 +95,9 @@ BlockShape shape_across_rows(StepWriter& writer, const Rows& rows, int64_t most_
 BlockShape shape_across_grid(StepWriter& writer, const Rows& rows, int64_t most_lanes) {
   constexpr int64_t line_in_vectors = 8;
   // Each lane's column is joined across the blocks in a round of its own.
-  BlockShape shape{.lanes = writer.choose("lanes", std::max<int64_t>(most_lanes / 4, 1), {most_lanes / 2, most_lanes}), .holds = true};
+  BlockShape shape{
+      .lanes = writer.choose("lanes", std::max<int64_t>(most_lanes / 4, 1), {most_lanes / 2, most_lanes}),
+      .holds = true};
   shape.rows = line_in_vectors * most_lanes;
   shape.width = shape.rows / shape.lanes;
   shape.height = writer.choose("threads", 4 * streaming_threads, {2 * streaming_threads}) / shape.width;
@@ -150,16 +152,18 @@ void lay_out_member(StepWriter& writer, StageId stage, const RowDigits& digits, 
   const bool goes_across = across && (!x.outer || 2 * writer.extent(stage, across) > shape.height);
   const Halves y = writer.split(stage, goes_across ? across : x.outer, shape.height, {"turn", "warp"},
                                 "The block's height.");
-  const Halves part = writer.split_outer(stage, goes_across ? y.outer : across, writer.extent(stage, across) >= rows.length ? shape.parts : 1,
-                                         {"part", "turn_in_part"}, cat(shape.parts, " blocks hold these columns between them."));
+  const Halves part = writer.split_outer(
+      stage, goes_across ? y.outer : across, writer.extent(stage, across) >= rows.length ? shape.parts : 1,
+      {"part", "turn_in_part"}, cat(shape.parts, " blocks hold these columns between them."));
   const AxisId turns = part.inner;
   const AxisId trips = goes_across ? x.outer : y.outer;
   const auto reduces = [&](AxisId loop) { return loop && writer.domain(stage).axes[loop].is_reduction(); };
   const bool turns_inside = reduces(turns) || !trips || writer.extent(stage, trips) == 1;
   const AxisId walk = turns_inside ? turns : trips;
   const Halves unrolled = shape.holds ? Halves{.inner = walk} : unroll_trips(writer, stage, walk);
-  std::vector<AxisId> order{block.outer, part.outer, y.inner,        x.inner, turns_inside ? trips : turns,
-                            unrolled.outer, unrolled.inner, pieces,  vector.inner};
+  std::vector<AxisId> order{
+      block.outer,    part.outer,     y.inner, x.inner,     turns_inside ? trips : turns,
+      unrolled.outer, unrolled.inner, pieces,  vector.inner};
   // The sums of a result stay in registers while its terms pass.
   std::ranges::stable_partition(order.begin(), order.end() - 1, std::not_fn(reduces));
   writer.reorder(stage, order, "A thread's own loops go inside.");
@@ -180,7 +184,8 @@ bool fits_on_chip(const StepWriter& writer, StageId lead, const Traffic& traffic
   double bytes = 0;
   for (const Stream& stream : traffic.streams) bytes += stream.bytes();
   const int64_t blocks = target.multiprocessors / strips * strips;
-  return target.has_async_copies() && writer.extent(lead, traffic.kept.back()) % (line_in_vectors * traffic.lanes) == 0 &&
+  return target.has_async_copies() &&
+         writer.extent(lead, traffic.kept.back()) % (line_in_vectors * traffic.lanes) == 0 &&
          bytes <= 0.9 * static_cast<double>(blocks * target.max_shared_per_block);
 }
 
@@ -197,7 +202,8 @@ std::optional<Rows> find_rows(const StepWriter& writer, StageId lead, const Traf
     rows.terms_of_result = traffic.reduces_innermost ? writer.extent(lead, traffic.reduced) : rows.length;
     const int64_t together = rows.lie_side_by_side ? 16 : 1;
     const bool fills_gpu = 2 * rows.count >= together * writer.target.multiprocessors;
-    const bool fits_block = rows.length * together <= (fills_gpu ? most_terms_in_block : most_terms_in_block / 16);
+    const bool fits_block =
+        rows.length * together <= (fills_gpu ? most_terms_in_block : most_terms_in_block / 16);
     rows.span_grid = !fits_block && rows.lie_side_by_side && fits_on_chip(writer, lead, traffic, rows.count);
     if (rows.count == 1 || !(fits_block || rows.span_grid)) continue;
     rows.group = gather_block_group(writer, lead, axes, open, 4 * rows.length);
@@ -206,7 +212,8 @@ std::optional<Rows> find_rows(const StepWriter& writer, StageId lead, const Traf
   return best;
 }
 
-void hold_operands(StepWriter& writer, BlockGroup& group, const std::map<TensorId, RowDigits>& held, CopyVia via) {
+void hold_operands(StepWriter& writer, BlockGroup& group, const std::map<TensorId, RowDigits>& held,
+                   CopyVia via) {
   for (const auto& [tensor, digits] : held) {
     StageId stage = writer.now().tensors[tensor].stage;
     if (stage && writer.now().stages[stage].placement.folded) {
@@ -275,11 +282,14 @@ std::vector<StageId> schedule_blockwise(StepWriter& writer, StageId lead, const 
   const int64_t run =
       writer.extent(lead, traffic.reduces_innermost ? traffic.reduced.back() : traffic.kept.back());
   const int64_t lanes = std::gcd(traffic.lanes, run);
-  BlockShape shape = rows->span_grid ? shape_across_grid(writer, *rows, lanes) : rows->lie_side_by_side
+  BlockShape shape =
+      rows->span_grid ? shape_across_grid(writer, *rows, lanes)
+      : rows->lie_side_by_side
           ? shape_across_rows(writer, *rows, lanes, static_cast<int>(16 / traffic.lanes), std::ssize(held))
           : shape_along_rows(writer, *rows, lanes, std::ssize(held));
-  shape.holds = shape.holds && (rows->span_grid || writer.decide(Decision::Kind::Knob, {writer.subject, "holds"}, true,
-                                             "its operands kept on chip", "its operands loaded again"));
+  shape.holds = shape.holds &&
+                (rows->span_grid || writer.decide(Decision::Kind::Knob, {writer.subject, "holds"}, true,
+                                                  "its operands kept on chip", "its operands loaded again"));
   const std::vector<StageId> own = group.in_order(writer.now());
   group_alike_reductions(writer, group);
   if (shape.holds) hold_operands(writer, group, held, rows->span_grid ? CopyVia::CpAsync : CopyVia::Plain);

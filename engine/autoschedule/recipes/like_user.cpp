@@ -32,10 +32,15 @@ class Finisher {
       const std::optional<Parallel> type = first_free(Parallel::TIDx);
       if (threads >= warp_size || !type) return;
       const bool fits = writer_.domain(stage_).axes[loop].extent.is_constant() &&
-                        writer_.extent(stage_, loop) <= (threads == 1 ? writer_.target.max_threads_per_block : usual_threads / threads);
-      const int64_t count = std::min(usual_threads / threads, static_cast<int64_t>(std::bit_ceil<uint64_t>(writer_.extent(stage_, loop))));
-      writer_.parallelize(stage_, fits ? loop : writer_.split(stage_, loop, count, {"share", "thread"}, "A block's share.").inner,
-                          *type, "It had less than a warp, and this loop moves least in memory.");
+                        writer_.extent(stage_, loop) <=
+                            (threads == 1 ? writer_.target.max_threads_per_block : usual_threads / threads);
+      const int64_t count =
+          std::min(usual_threads / threads,
+                   static_cast<int64_t>(std::bit_ceil<uint64_t>(writer_.extent(stage_, loop))));
+      writer_.parallelize(
+          stage_,
+          fits ? loop : writer_.split(stage_, loop, count, {"share", "thread"}, "A block's share.").inner,
+          *type, "It had less than a warp, and this loop moves least in memory.");
     }
   }
 
@@ -57,14 +62,17 @@ class Finisher {
     if (!writer_.now().stages[stage_].is_reduction() || writer_.now().stages[stage_].placement.is_inlined() ||
         fills_gpu() || !type || writer_.extent(stage_, reduced) < fewest_trips)
       return;
-    const AxisId loop = std::ranges::max(reduced, {}, [&](AxisId one) { return writer_.extent(stage_, one); });
-    writer_.parallelize(stage_, shared_out(loop), *type, "There are few results, so blocks share their terms.");
+    const AxisId loop =
+        std::ranges::max(reduced, {}, [&](AxisId one) { return writer_.extent(stage_, one); });
+    writer_.parallelize(stage_, shared_out(loop), *type,
+                        "There are few results, so blocks share their terms.");
   }
 
  private:
   [[nodiscard]] std::vector<AxisId> serial(std::vector<AxisId> loops) const {
     std::erase_if(loops, [&](AxisId loop) {
-      return running_loop(writer_.now(), stage_, loop).parallel != Parallel::Serial || writer_.extent(stage_, loop) == 1;
+      return running_loop(writer_.now(), stage_, loop).parallel != Parallel::Serial ||
+             writer_.extent(stage_, loop) == 1;
     });
     return loops;
   }
@@ -77,7 +85,9 @@ class Finisher {
     return extents;
   }
   [[nodiscard]] bool is_used(bool (*is_kind)(Parallel)) const { return !loops_on(is_kind).empty(); }
-  [[nodiscard]] int64_t count_on(bool (*is_kind)(Parallel)) const { return writer_.value_of(product(loops_on(is_kind))); }
+  [[nodiscard]] int64_t count_on(bool (*is_kind)(Parallel)) const {
+    return writer_.value_of(product(loops_on(is_kind)));
+  }
   [[nodiscard]] bool fills_gpu() const { return count_on(is_block) >= writer_.target.multiprocessors; }
 
   [[nodiscard]] std::optional<Parallel> first_free(Parallel x) const {
@@ -87,7 +97,8 @@ class Finisher {
     return std::nullopt;
   }
 
-  /// Elementwise work may have to share its rows with a reduction, which blocks along another axis would prevent.
+  /// Elementwise work may have to share its rows with a reduction, which blocks along another axis would
+  /// prevent.
   [[nodiscard]] bool may_divide(AxisId loop) const {
     const Schedule& schedule = writer_.now();
     const Domain& domain = writer_.domain(stage_);
@@ -102,8 +113,10 @@ class Finisher {
   }
 
   AxisId shared_out(AxisId loop) {
-    const int64_t blocks = std::min(divide_up(4 * writer_.target.multiprocessors, count_on(is_block)), writer_.extent(stage_, loop));
-    return writer_.split_outer(stage_, loop, blocks, {"part", "in_part"}, "Enough parts to fill the GPU.").outer;
+    const int64_t blocks = std::min(divide_up(4 * writer_.target.multiprocessors, count_on(is_block)),
+                                    writer_.extent(stage_, loop));
+    return writer_.split_outer(stage_, loop, blocks, {"part", "in_part"}, "Enough parts to fill the GPU.")
+        .outer;
   }
 
   StepWriter& writer_;

@@ -111,7 +111,8 @@ std::vector<GroupEdge> find_group_edges(Plan& whole, const std::vector<TopGroup>
     for (const StageId reader : resumed_after(whole.schedule, stage)) {
       if (group_of[stage] >= group_of[reader]) continue;
       edges.push_back({group_of[stage], group_of[reader], stage,
-                       cat("cut after ", whole.quoted(stage), ": it goes to a boundary, whose result ", whole.quoted(reader), " needs")});
+                       cat("cut after ", whole.quoted(stage), ": it goes to a boundary, whose result ",
+                           whole.quoted(reader), " needs")});
     }
   }
   if (!in_place.empty() || !whole.schedule.fusion->boundaries.empty()) sort_edges(edges, groups.size());

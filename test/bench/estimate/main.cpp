@@ -78,7 +78,8 @@ int judge() {
   const Accuracy accuracy = print_table(counted(cases, true));
   print_row("All, with registers guessed", counted(cases, false));
 
-  const bool is_met = accuracy.median_error <= most_median_error && accuracy.within_twice >= least_within_twice &&
+  const bool is_met = accuracy.median_error <= most_median_error &&
+                      accuracy.within_twice >= least_within_twice &&
                       accuracy.rank_correlation >= least_rank_correlation;
   return is_met ? 0 : 1;
 }
