@@ -79,7 +79,7 @@ class FormulaReader {
   }
 
   /// An op with several results can only be a line of its own.
-  Value single(Value value) {
+  Value single(const Value& value) {
     const auto* pending = value.as<Value::Pending>();
     if (pending != nullptr && find_op(pending->op)->results.size() > 1) {
       refuse("result-count",

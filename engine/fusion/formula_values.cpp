@@ -197,7 +197,7 @@ Value Builder::binary(std::string_view sign, const Value& a, const Value& b, boo
 }
 
 Value Builder::cast(const Value& value, DType type) {
-  const Value known = settled(value);
+  Value known = settled(value);
   if (known.is_tensor() && tensor_of(known, "a cast").dtype == type) return known;
   return op("cast", {known}, {{"dtype", type}});
 }

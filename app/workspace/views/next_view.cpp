@@ -16,6 +16,7 @@ void list_offers(Session& session, const NextView& view) {
 
 void offer_advice(Session& session, const WhatNext& advice) {
   std::vector<Offer> offers;
+  offers.reserve(advice.suggestions.size());
   for (const Suggestion& one : advice.suggestions) {
     offers.push_back({one.what, one.time_us, advice.time_us,
                       [steps = one.steps](Session& own) { return add_noted_steps(own, start_node, steps); }});

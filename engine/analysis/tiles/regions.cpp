@@ -41,7 +41,7 @@ void merge(std::vector<Patch>& patches) {
 void blur(Region& region) { region = {{region.bounds()}, false}; }
 
 /// Every sum of an element of each.
-void add_offsets(Region& region, Region offsets) {
+void add_offsets(Region& region, const Region& offsets) {
   constexpr size_t most_sums = 8 * most_patches;
   if (region.patches.size() * offsets.patches.size() > most_sums) blur(region);
   std::vector<Patch> sums;
