@@ -2,7 +2,8 @@
 // check allows just this much, and the user is told the same numbers.
 #pragma once
 
-#include <optional>#include <string>
+#include <optional>
+#include <string>
 #include <string_view>
 
 #include "base/inexact_op.h"
