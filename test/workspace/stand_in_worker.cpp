@@ -1,6 +1,7 @@
 // Speaks the GPU worker's protocol without a GPU, so that what the workspace does with timings and
 // faults can be tested anywhere. It runs nothing: outputs are zeros, and a thread "takes" 1 µs a byte.
-// A block of 13 threads faults, one of 17 hangs, and one of 19 gives a wrong answer at once.
+// A block of 13 threads faults, one of 17 hangs, and one of 19 gives a wrong answer at once. So do those of
+// 16 times as many.
 #include <unistd.h>
 
 #include <cstdio>
@@ -37,8 +38,9 @@ int main() {
     for (const JobBuffer& buffer : job.buffers) take(job.sends(buffer) ? buffer.bytes : 0);
     put(encode(Stage::Started));
     const uint32_t threads = job.launches.at(0).shape[3];
-    if (threads == 17) take(1);  // Like the real one, it ends when its client has gone.
-    if (threads == 13) {
+    const auto is_of = [&](uint32_t count) { return threads == count || threads == 16 * count; };
+    if (is_of(17)) take(1);  // Like the real one, it ends when its client has gone.
+    if (is_of(13)) {
       put(encode(WorkerFailure{Trouble::Fault, "an illegal memory access", 0}));
       return 0;
     }
@@ -46,8 +48,8 @@ int main() {
     double time = 0;
     for (const JobBuffer& buffer : job.buffers) {
       if (!buffer.download) continue;
-      if (job.returns(buffer)) put(std::string(buffer.bytes, threads == 19 ? '@' : '\0'));
-      time += threads == 19 ? 0.5 : static_cast<double>(buffer.bytes) / threads;
+      if (job.returns(buffer)) put(std::string(buffer.bytes, is_of(19) ? '@' : '\0'));
+      time += is_of(19) ? 0.5 : static_cast<double>(buffer.bytes) / threads;
     }
     if (job.timing_seconds > 0) put(encode(Timed{{time}, {job.launches.size(), {time}}}));
   }

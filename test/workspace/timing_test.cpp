@@ -136,8 +136,9 @@ TEST_F(Tuning, CancellingKeepsTheBestAsATimedBranch) {
 }
 
 TEST_F(Tuning, SurvivesAFaultAHangAndAWrongAnswer) {
+  // Each start is faster than Auto's schedule, so the search soon halves its block.
   for (const auto& [threads, cause] :
-       {std::pair(26, "illegal memory"), {34, "stopped after"}, {38, "is wrong"}}) {
+       {std::pair(416, "illegal memory"), {544, "stopped after"}, {608, "is wrong"}}) {
     start(0.3);
     type({cat("split y 0 ", threads), "parallelize y 0 BIDx", "parallelize y 1 TIDx"});
     tune_until([](const TuneReport& report) { return !report.failures.empty() && !report.best.empty(); });
