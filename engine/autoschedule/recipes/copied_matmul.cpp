@@ -187,7 +187,7 @@ std::vector<StageId> schedule_thread_matmul(StepWriter& writer, StageId lead,
     const Copying how{.width = warp_size,
                       .height = thread_side * thread_side / warp_size,
                       .stages = stages_that_fit(writer, (tile.m + tile.n) * thread_side * bytes, 2),
-                      .is_transposed = is_async && memory[k].along_k};
+                      .is_transposed = memory[k].along_k};
     others.push_back(copy_tile(writer, matmul, k, memory[k], tiles.k.outer, how));
   }
   if (is_async && tile.m == largest_side)
