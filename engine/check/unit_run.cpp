@@ -128,6 +128,7 @@ Result<CheckReport> UnitRun::check(const Subfusion& part, BlockChoice& choice) c
   return catch_failure([&] {
     RunData run(*this, part, choice);
     std::vector<SampledResult> results;
+    results.reserve(unit.results.size());
     for (size_t number = 0; number < unit.results.size(); ++number)
       results.push_back(settled_result(*this, part, number, run.reference, choice));
     std::vector<FoundElements> found;

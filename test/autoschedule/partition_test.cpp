@@ -81,7 +81,7 @@ const std::vector<Partitioned>& partitioned() {
        "input x f32[9000, 256]; e = tanh(x); s = sum(e, axes=[0]); output e; output s", 2,
        "propagate s_part e"},
       {"ColumnSumsOfEachSample",
-       "input x f32[3, 4300, 256]; m = mean(x, axes=[2], keepdim=true); y = sub(x, m); s = sum(y, axes=[1]);"
+       "input x f32[3, 1500, 1024]; m = mean(x, axes=[2], keepdim=true); y = sub(x, m); s = sum(y, axes=[1]);"
        "output y; output s",
        2, "parallelize m 0 BIDy"},
       {"TwoResultsOfATranspose",

@@ -16,7 +16,7 @@ std::string manual_example(std::string_view language) {
 
 TEST(FusionManual, ItsExamplesAreRead) {
   EXPECT_EQ(value_of(parse_fusion_file(manual_example("json"))).fusion.ops.size(), 3);
-  EXPECT_EQ(fusion_of(manual_example("text")).ops.size(), 3);
+  EXPECT_EQ(fusion_of(manual_example("text")).ops.size(), 9);
 }
 
 }  // namespace

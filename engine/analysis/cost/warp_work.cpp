@@ -294,7 +294,8 @@ class WorkCounter {
   /// How many independent copies of an instruction lie side by side.
   [[nodiscard]] double copies_of(Loops loops) const {
     double copies = 1;
-    for (size_t depth = loops_.size(); depth-- > 0 && loops_[depth].fence < Fence::Barrier;) {
+    for (size_t depth = loops_.size(); depth-- > 0;) {
+      if (loops_[depth].fence >= Fence::Barrier) break;
       if ((loops >> std::min<size_t>(depth, 62) & 1) != 0) copies *= loops_[depth].copies;
       if (!loops_[depth].is_unrolled) break;
     }
