@@ -55,7 +55,8 @@ bool Evaluator::recall_or_evaluate_run(TensorId tensor, Line line, Run& run) {
     return true;
   }
   if (!evaluate_run(tensor, line, run)) return false;
-  if ((kept_in_runs_ += line.length) > most_kept) return true;
+  kept_in_runs_ += line.length;
+  if (kept_in_runs_ > most_kept) return true;
   std::vector<double>& kept = node.kept_runs[line];
   kept.reserve(parts.size() * line.length);
   for (const auto* part : parts) kept.insert(kept.end(), part->begin(), part->begin() + line.length);

@@ -81,6 +81,7 @@ std::vector<estimate::TimedWork> time_schedules(const Target& target, ScheduleEv
                                                 double seconds, const Progress& progress) {
   constexpr uint64_t most_turns = 60;
   std::vector<Subject> subjects;
+  subjects.reserve(std::size(fusions));
   for (const std::string_view text : fusions) subjects.emplace_back(text, target);
   const auto began = std::chrono::steady_clock::now();
   Progress::Task task(progress, "timing schedules");

@@ -22,7 +22,7 @@ Variation adding(std::vector<Step> steps) {
 /// For one stage, and passed on to all that can follow it.
 void add_parallel_loops(const Schedule& schedule, StageId stage, std::vector<Variation>& found) {
   const Domain& domain = schedule.stages[stage].domain;
-  const std::string tensor = schedule.name_of(stage);
+  const std::string& tensor = schedule.name_of(stage);
   const Nest& nest = *schedule.nest;
   const auto has = [&](bool (*is_kind)(Parallel)) {
     return std::ranges::any_of(nest.stages[stage].path,
