@@ -23,6 +23,7 @@ TEST_F(WindowTest, NoKeyIsLostWhenManyArriveInOneFrame) {
 }
 
 TEST_F(WindowTest, AChineseNameTakesAFontFromTheSystem) {
+  // NOLINTNEXTLINE(bugprone-command-processor): it asks fontconfig apart from the code under test.
   if (std::system("fc-list :charset=6743 | grep -q .") != 0)
     GTEST_SKIP() << "the system has no font for Chinese";
   open_window();
