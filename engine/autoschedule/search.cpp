@@ -132,6 +132,7 @@ class ChoiceSearch {
     }
     std::map<size_t, double> times = region_times(regions, best_);
     std::vector<const Decision*> decisions;
+    decisions.reserve(best_.draft.written.decisions.size());
     for (const Decision& decision : best_.draft.written.decisions) decisions.push_back(&decision);
     std::ranges::stable_sort(decisions, {}, &Decision::kind);
     std::set<size_t> busy;

@@ -5,6 +5,7 @@ import copy
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
+from unittest import mock
 
 import sympy
 import torch
@@ -132,6 +133,8 @@ class Forward:
             explaining(rehearsal.function),
             warnings.catch_warnings(),
             torch.fx.traceback.preserve_node_meta(),
+            # Once torch.compile has run, Dynamo marks export's own tracer, and export rejects the clashing marks.
+            mock.patch.object(torch.fx.traceback, "annotate", contextlib.nullcontext),
         ):
             warnings.simplefilter(
                 "ignore"

@@ -140,7 +140,8 @@ class Case:
         if draw.random() < 0.6:
             self._make_awkward(draw, data)
         self.example = self.tensors = self._tensors()
-        if draw.random() < 0.3:
+        # Segments that no longer add up to their axis make eager read memory that nothing wrote.
+        if draw.random() < 0.3 and op.name != "_segment_reduce":
             self._make_symbolic(draw)
         self.needs_gradients = (
             op.supports_autograd and is_inexact(torch.empty(0, dtype=self.dtype)) and draw.random() < 0.4

@@ -26,7 +26,7 @@ std::vector<StageId> sums_beside(const StepWriter& writer, StageId lead, const T
 
 std::vector<StageId> schedule_window_sums(StepWriter& writer, StageId lead,
                                           const Table<StageId, bool>& open) {
-  const std::vector<StageId> sums = sums_beside(writer, lead, open);
+  std::vector<StageId> sums = sums_beside(writer, lead, open);
   const Stencil stencil = find_stencil_of_sums(writer, sums);
   const Traffic traffic = traffic_of(writer, lead);
   if (!stencil.source || traffic.kept.empty() || !is_read_only_by(writer.now(), stencil.source, sums))

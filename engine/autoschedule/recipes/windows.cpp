@@ -36,8 +36,10 @@ std::optional<std::pair<AxisId, std::pair<int64_t, int64_t>>> reach_along(const 
     if (!root) return std::nullopt;
     if (const AxisId own = domain.roots[*root]; reduces_window && domain.axes[own].is_reduction()) {
       most += std::abs(term.coefficient) * (writer.extent(stage, own) - 1);
-    } else if (std::exchange(moving, own) || (stride = term.coefficient) < 0) {
+    } else if (std::exchange(moving, own) || term.coefficient < 0) {
       return std::nullopt;
+    } else {
+      stride = term.coefficient;
     }
   }
   return std::pair(moving, std::pair(most - least + 1, stride));

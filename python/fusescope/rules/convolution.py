@@ -74,7 +74,10 @@ class Convolution:
 
     def _mirrored_term(self, mirrored: Windows, y: Value, tap: Tap) -> Value:
         opposite = tuple(width - 1 - place for width, place in zip(mirrored.widths, tap or (), strict=True))
-        return computed(self.site, "mul", self.wide, mirrored.read(y, tap), self._weight_at(opposite))
+        site, tests = self.site, mirrored.inside(tap)
+        term = computed(site, "mul", self.wide, mirrored.read(y, tap), self._weight_at(opposite))
+        # The margin is no term of the sum, though its product with an infinite weight is NaN.
+        return site.op("where", site.all_of(tests), term, 0) if tests else term
 
     def backward(self, y: Value) -> Value:
         site, count, windows = self.site, self.count, self.windows
