@@ -35,6 +35,16 @@ from fusescope.views import ResultView, find_views
 Symbolic = Mapping[str, Mapping[int, str]]
 
 
+def without_method_marks() -> contextlib.AbstractContextManager[Any]:
+    """Once torch.compile has run, Dynamo marks export's own tracer, and export rejects the clashing marks."""
+    annotate = torch.fx.traceback.annotate
+
+    def without(marks: dict[str, Any]) -> Any:
+        return annotate({key: mark for key, mark in marks.items() if key != "_torchdynamo_disable_method"})
+
+    return mock.patch.object(torch.fx.traceback, "annotate", without)
+
+
 @contextlib.contextmanager
 def shielded() -> Iterator[None]:
     """From the caller's saved-tensor hooks and dispatch modes, such as a checkpoint's: a trace is not part of its work."""
@@ -133,8 +143,7 @@ class Forward:
             explaining(rehearsal.function),
             warnings.catch_warnings(),
             torch.fx.traceback.preserve_node_meta(),
-            # Once torch.compile has run, Dynamo marks export's own tracer, and export rejects the clashing marks.
-            mock.patch.object(torch.fx.traceback, "annotate", contextlib.nullcontext),
+            without_method_marks(),
         ):
             warnings.simplefilter(
                 "ignore"

@@ -82,6 +82,7 @@ std::vector<Lane> lanes_of(const KernelGraph& graph) {
     }
   }
   std::vector<Lane> lanes;
+  lanes.reserve(by_writer.size());
   for (auto& [from, lane] : by_writer) lanes.push_back(std::move(lane));
   const auto last_of = [](const Lane& lane) { return lane.bytes.rbegin()->first; };
   // Short ones lie nearest to the kernels, so that few cross.

@@ -255,6 +255,7 @@ class MemoryPainter {
         band.registers[column] += registers;
     }
     std::vector<Band> bands;
+    bands.reserve(named.size());
     for (auto& [name, band] : named) bands.push_back(std::move(band));
     // Those that stay lie at the bottom, so that the others move least.
     std::ranges::stable_sort(bands, std::greater(), &Band::live);
