@@ -61,6 +61,15 @@ TEST_P(Sample, EveryStepHasAProblemOrIsRight) {
   // Tiles in registers take the CUDA compiler seconds, so it sees those only at the sample's own sizes.
   options.compile = unit == 1;
   walk_through(with_all_sizes(unit));
+  // Attention's heads only repeat its work, which grows with the square of its length.
+  if (GetParam() == "attention") {
+    options.simulator_seconds = 0.3;
+    options.patience_seconds = 2;
+    walk_through(value_of(with_size(with_all_sizes(9), "S", 40)));
+    walk_through(value_of(with_size(with_all_sizes(1), "S", 264)));
+    expect_right(scheduled(file.fusion, file.schedule));
+    return;
+  }
   walk_through(with_all_sizes(32 + unit));
   // One size at a time, since a matmul would take minutes with all of them.
   for (const Size& size : file.fusion.sizes)
