@@ -1,6 +1,4 @@
-#include <algorithm>
-
-#include "algebra/node.h"
+#include "algebra/operation_value.h"
 #include "base/diagnostic.h"
 
 namespace fusescope {
@@ -12,36 +10,8 @@ static int64_t evaluate_node(const Expr& expr, const std::function<int64_t(const
     return memo(part, [&] { return evaluate_node(part, value_of, memo); });
   };
   const auto at = [&](size_t operand) { return value(operands[operand]); };
-  const auto holds = [&](const Expr& condition) { return value(condition) != 0; };
-  switch (expr.kind()) {
-    case ExprKind::Constant: return expr.constant();
-    case ExprKind::Symbol: return value_of(expr.symbol());
-    case ExprKind::Sum: {
-      int64_t total = expr.constant();
-      for (size_t i = 0; i < operands.size(); ++i) {
-        total = saturating_add(total, saturating_multiply(expr.coefficients()[i], at(i)));
-      }
-      return total;
-    }
-    case ExprKind::Product: {
-      int64_t total = 1;
-      for (size_t i = 0; i < operands.size(); ++i) total = saturating_multiply(total, at(i));
-      return total;
-    }
-    case ExprKind::Div: return floor_quotient(at(0), at(1));
-    case ExprKind::Mod: return floor_remainder(at(0), at(1));
-    case ExprKind::Min: return std::min(at(0), at(1));
-    case ExprKind::Max: return std::max(at(0), at(1));
-    case ExprKind::Xor: return at(0) ^ at(1);
-    case ExprKind::Pow2: return int64_t{1} << std::clamp<int64_t>(at(0), 0, 62);
-    case ExprKind::Select: return at(0) != 0 ? at(1) : at(2);
-    case ExprKind::NonNegative: return at(0) >= 0;
-    case ExprKind::Zero: return at(0) == 0;
-    case ExprKind::NonZero: return at(0) != 0;
-    case ExprKind::And: return std::ranges::all_of(operands, holds);
-    case ExprKind::Or: break;
-  }
-  return std::ranges::any_of(operands, holds);
+  if (expr.kind() == ExprKind::Symbol) return value_of(expr.symbol());
+  return operation_value(expr.kind(), expr.constant(), expr.coefficients(), operands.size(), at);
 }
 
 int64_t evaluate(const Expr& expr, const std::function<int64_t(const Symbol&)>& value_of) {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "algebra/node.h"
+#include "algebra/operation_value.h"
 #include "base/archive.h"
 
 namespace fusescope::launch {
@@ -13,33 +13,8 @@ constexpr std::string_view heading = "fusescope kernels 001\n";
 
 int64_t value_of(const Term& term, std::span<const int64_t> known, std::span<const int64_t> sizes) {
   const auto at = [&](size_t operand) { return known[term.operands[operand]]; };
-  const auto holds = [&](TermId condition) { return known[condition] != 0; };
-  int64_t total = term.constant;
-  switch (term.kind) {
-    case ExprKind::Constant: return total;
-    case ExprKind::Symbol: return sizes[term.constant];
-    case ExprKind::Sum:
-      for (size_t k = 0; k < term.operands.size(); ++k)
-        total = saturating_add(total, saturating_multiply(term.coefficients[k], at(k)));
-      return total;
-    case ExprKind::Product:
-      total = 1;
-      for (const TermId factor : term.operands) total = saturating_multiply(total, known[factor]);
-      return total;
-    case ExprKind::Div: return floor_quotient(at(0), at(1));
-    case ExprKind::Mod: return floor_remainder(at(0), at(1));
-    case ExprKind::Min: return std::min(at(0), at(1));
-    case ExprKind::Max: return std::max(at(0), at(1));
-    case ExprKind::Xor: return at(0) ^ at(1);
-    case ExprKind::Pow2: return int64_t{1} << std::clamp<int64_t>(at(0), 0, 62);
-    case ExprKind::Select: return at(0) != 0 ? at(1) : at(2);
-    case ExprKind::NonNegative: return at(0) >= 0;
-    case ExprKind::Zero: return at(0) == 0;
-    case ExprKind::NonZero: return at(0) != 0;
-    case ExprKind::And: return std::ranges::all_of(term.operands, holds);
-    case ExprKind::Or: break;
-  }
-  return std::ranges::any_of(term.operands, holds);
+  if (term.kind == ExprKind::Symbol) return sizes[term.constant];
+  return operation_value(term.kind, term.constant, term.coefficients, term.operands.size(), at);
 }
 
 }  // namespace
